@@ -1,0 +1,1 @@
+"""A nova scheduler plugin for CPU accounting, SMT, vGPUs and spreading."""

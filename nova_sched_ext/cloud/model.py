@@ -1,0 +1,219 @@
+"""A cloud with nothing left implicit.
+
+The live reader and the cloud file both produce this; the checks, the
+repairs and the simulator consume it.
+"""
+
+from collections.abc import Mapping
+import dataclasses
+from dataclasses import field
+
+#: {provider UUID: {resource class: amount}}
+Allocations = Mapping[str, Mapping[str, int]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Inventory:
+    total: int
+    reserved: int = 0
+    allocation_ratio: float = 1.0
+    min_unit: int = 1
+    max_unit: int = 2147483647
+    step_size: int = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Provider:
+    uuid: str
+    name: str
+    #: Its own UUID for a root. A compute node's root has the host's UUID.
+    root: str
+    parent: str | None = None
+    traits: frozenset[str] = frozenset()
+    inventories: Mapping[str, Inventory] = field(default_factory=dict)
+    #: UUIDs of Placement aggregates, nova's mirrored ones included.
+    aggregates: frozenset[str] = frozenset()
+
+
+@dataclasses.dataclass(frozen=True)
+class Pages:
+    size_kb: int
+    total: int
+    used: int = 0
+    reserved: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class HostCell:
+    """A NUMA cell as the compute reports it, usage included."""
+
+    id: int
+    cpuset: frozenset[int]
+    pcpuset: frozenset[int]
+    siblings: tuple[frozenset[int], ...]
+    memory_mb: int
+    pinned_cpus: frozenset[int] = frozenset()
+    cpu_usage: int = 0
+    memory_usage_mb: int = 0
+    pages: tuple[Pages, ...] = ()
+    socket: int | None = None
+    physnets: frozenset[str] = frozenset()
+    tunneled: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class PCIPool:
+    vendor_id: str
+    product_id: str
+    count: int
+    numa_node: int | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Host:
+    """A compute node and its service. Ironic nodes share one ``name``."""
+
+    uuid: str
+    name: str
+    node: str
+    vcpus: int
+    memory_mb: int
+    disk_gb: int
+    cell: str = 'cell1'
+    #: Empty if the host reports no NUMA topology.
+    numa_cells: tuple[HostCell, ...] = ()
+    vcpus_used: int = 0
+    memory_mb_used: int = 0
+    disk_gb_used: int = 0
+    disk_available_least_gb: int | None = None
+    cpu_allocation_ratio: float = 4.0
+    ram_allocation_ratio: float = 1.0
+    disk_allocation_ratio: float = 1.0
+    disabled: bool = False
+    up: bool = True
+    service_version: int | None = None
+    hypervisor_type: str = 'QEMU'
+    hypervisor_version: int = 8000000
+    #: (architecture, hypervisor type, VM mode)
+    supported_instances: tuple[tuple[str, str, str], ...] = (
+        ('x86_64', 'kvm', 'hvm'),
+    )
+    #: The compute's JSON, which ComputeCapabilitiesFilter reads.
+    cpu_info: str = '{}'
+    pci_pools: tuple[PCIPool, ...] = ()
+    failed_builds: int = 0
+    io_workload: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Aggregate:
+    uuid: str
+    name: str
+    hosts: tuple[str, ...] = ()
+    #: A zone is an aggregate with ``availability_zone`` here.
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Flavor:
+    name: str
+    vcpus: int
+    memory_mb: int
+    root_gb: int = 0
+    ephemeral_gb: int = 0
+    swap_mb: int = 0
+    flavorid: str | None = None
+    extra_specs: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """A server group. Its members name it."""
+
+    uuid: str
+    name: str
+    policy: str
+    max_server_per_host: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class GuestCell:
+    """A guest's NUMA cell; ``id`` is the host cell that holds it."""
+
+    id: int
+    memory_mb: int
+    floating_vcpus: frozenset[int] = frozenset()
+    #: {guest vCPU: host CPU}
+    pinning: Mapping[int, int] = field(default_factory=dict)
+    #: Host CPUs kept for an isolated emulator thread.
+    reserved_cpus: frozenset[int] = frozenset()
+    pagesize_kb: int | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Migration:
+    """A move in progress."""
+
+    uuid: str
+    kind: str
+    status: str
+    source_host: str | None = None
+    dest_host: str | None = None
+    #: What the migration itself holds, on the source.
+    allocations: Allocations = field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Guest:
+    uuid: str
+    name: str
+    #: The copy that the guest was built with.
+    flavor: Flavor
+    project_id: str = 'project'
+    user_id: str = 'user'
+    host: str | None = None
+    node: str | None = None
+    vm_state: str = 'active'
+    task_state: str | None = None
+    #: The zone that was asked for, which binds every later move.
+    zone: str | None = None
+    #: UUID of its server group.
+    group: str | None = None
+    hints: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    image_properties: Mapping[str, str] = field(default_factory=dict)
+    volume_backed: bool = False
+    numa_cells: tuple[GuestCell, ...] = ()
+    allocations: Allocations = field(default_factory=dict)
+    migration: Migration | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Gap:
+    """Something that could not be read. Unknown is never fine."""
+
+    #: ``cell``, ``placement`` or ``cyborg``
+    kind: str
+    name: str
+    cause: str = ''
+
+
+@dataclasses.dataclass(frozen=True)
+class Cloud:
+    hosts: tuple[Host, ...] = ()
+    providers: tuple[Provider, ...] = ()
+    aggregates: tuple[Aggregate, ...] = ()
+    flavors: tuple[Flavor, ...] = ()
+    groups: tuple[Group, ...] = ()
+    guests: tuple[Guest, ...] = ()
+    #: By consumer UUID: what is held by neither a guest nor a migration.
+    other_allocations: Mapping[str, Allocations] = field(default_factory=dict)
+    #: Custom traits that Placement knows, on a provider or not.
+    custom_traits: frozenset[str] = frozenset()
+    #: {section: {option: value}}: the nova.conf options that bear on
+    #: scheduling. Never a secret.
+    options: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    nova_version: str | None = None
+    #: The highest microversion that Placement offers.
+    placement_version: str | None = None
+    gaps: tuple[Gap, ...] = ()

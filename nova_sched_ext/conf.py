@@ -1,0 +1,129 @@
+"""The ``[nova_sched_ext]`` options."""
+
+import copy
+import dataclasses
+
+from oslo_config import cfg
+from oslo_config import types
+
+GROUP = 'nova_sched_ext'
+
+OPTIONS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        'mode',
+        default='enforce',
+        choices=[
+            ('enforce', 'Apply the rules.'),
+            (
+                'report',
+                'Change no decision, and log what enforce would have refused.',
+            ),
+        ],
+        help='Whether the rules decide or only report. The COMPUTE_SMT '
+        'renaming and FastNUMATopologyFilter act in both modes.',
+    ),
+    cfg.BoolOpt(
+        'placement_hook',
+        default=True,
+        help="Wrap the scheduler's requests and its Placement calls. Without "
+        'the hook the filters read Placement themselves, queries are not '
+        'amended, COMPUTE_SMT is not understood, claims are not checked '
+        'against parallel workers, and faults name no reason.',
+    ),
+    cfg.Opt(
+        'smt_trait',
+        type=types.String(
+            regex=r'^(COMPUTE_SMT|HW_CPU_HYPERTHREADING|CUSTOM_[A-Z0-9_]+)$',
+            max_length=255,
+        ),
+        default='COMPUTE_SMT',
+        help='The trait that marks hosts with simultaneous multithreading. '
+        'COMPUTE_SMT is sent to Placement as HW_CPU_HYPERTHREADING. A '
+        'CUSTOM_* name is sent as it is, and must exist in Placement.',
+    ),
+    cfg.StrOpt(
+        'unowned_providers',
+        default='shared',
+        choices=[
+            ('shared', 'It serves flavors and device profiles alike.'),
+            ('refuse', 'It serves nobody.'),
+        ],
+        help='What to do with a device provider that has neither OWNER_NOVA '
+        'nor OWNER_CYBORG. Root providers, sharing providers and those with '
+        'NET_* inventory are not device providers.',
+    ),
+    cfg.StrOpt(
+        'failure_domain_key',
+        default='failure_domain',
+        help="The aggregate metadata key that names a host's failure domain, "
+        'such as its rack.',
+    ),
+    cfg.BoolOpt(
+        'reason_in_fault',
+        default=True,
+        help='Append a reason code and one sentence to the "No valid host" '
+        'text that the user sees. Neither names a host, a rack or a count.',
+    ),
+    cfg.FloatOpt(
+        'load_spread_weight_multiplier',
+        default=1000.0,
+        help="Multiplier of LoadSpreadWeigher. The default outvotes nova's "
+        'default weighers, except BuildFailureWeigher and CrossCellWeigher. '
+        'A negative value packs, and 0 turns the weigher off. Aggregate '
+        'metadata of the same name overrides it; the lowest value wins.',
+    ),
+    cfg.FloatOpt(
+        'group_spread_weight_multiplier',
+        default=120000.0,
+        help='Multiplier of GroupSpreadWeigher. Keep it 120 times the load '
+        "multiplier, so that a server group's policy comes before load, and "
+        'well below build_failure_weight_multiplier. 0 turns the weigher '
+        'off. Aggregate metadata of the same name overrides it; the lowest '
+        'value wins.',
+    ),
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The options' values, read once so that a request sees one set."""
+
+    mode: str
+    placement_hook: bool
+    smt_trait: str
+    unowned_providers: str
+    failure_domain_key: str
+    reason_in_fault: bool
+    load_spread_weight_multiplier: float
+    group_spread_weight_multiplier: float
+
+    @property
+    def enforcing(self) -> bool:
+        return self.mode == 'enforce'
+
+    @property
+    def refuse_unowned(self) -> bool:
+        return self.unowned_providers == 'refuse'
+
+
+def register_opts(config: cfg.ConfigOpts) -> None:
+    """Register the options. Doing so again is harmless."""
+    config.register_opts(OPTIONS, group=GROUP)
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    """The ``oslo.config.opts`` entry point."""
+    return [(GROUP, copy.deepcopy(OPTIONS))]
+
+
+def read(config: cfg.ConfigOpts) -> Settings:
+    """Raises ``cfg.ConfigFileValueError`` for a bad value."""
+    if GROUP not in config:
+        register_opts(config)
+    group = config[GROUP]
+    values = {}
+    for option in OPTIONS:
+        value = group[option.dest]
+        # oslo.config reads "option =" as None or ''.
+        values[option.dest] = option.default if value in (None, '') else value
+    return Settings(**values)

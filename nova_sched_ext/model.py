@@ -1,0 +1,61 @@
+"""The values that the rules judge, and their verdict."""
+
+from collections.abc import Collection, Mapping
+import dataclasses
+import enum
+from typing import NamedTuple
+
+
+@dataclasses.dataclass(frozen=True)
+class Refusal:
+    """A rule's "no": a code from ``reasons`` and the facts behind it.
+
+    A rule that has no objection returns None.
+    """
+
+    code: str
+    facts: Mapping[str, object] = dataclasses.field(default_factory=dict)
+
+    def __str__(self) -> str:
+        facts = ', '.join(f'{k}={v}' for k, v in self.facts.items())
+        return f'{self.code} ({facts})' if facts else self.code
+
+
+@dataclasses.dataclass(frozen=True)
+class CPUDemand:
+    """What a guest asks of a host's CPUs."""
+
+    pinned_vcpus: int = 0
+    #: ``isolate``, ``require``, ``prefer`` or None.
+    thread_policy: str | None = None
+    emulator_isolated: bool = False
+
+    @property
+    def pinned(self) -> bool:
+        return self.pinned_vcpus > 0
+
+
+class Owner(enum.Enum):
+    """The service that manages a device. The values are the traits."""
+
+    NOVA = 'OWNER_NOVA'
+    CYBORG = 'OWNER_CYBORG'
+
+
+@dataclasses.dataclass(frozen=True)
+class ProviderFacts:
+    """What the ownership rule needs to know of a resource provider."""
+
+    is_root: bool
+    traits: Collection[str]
+    resource_classes: Collection[str]
+
+
+class FailureDomain(NamedTuple):
+    """A rack. One name in two zones is two racks; None is the default zone."""
+
+    zone: str | None
+    name: str
+
+    def __str__(self) -> str:
+        return f'{self.zone}/{self.name}' if self.zone else self.name

@@ -1,0 +1,1 @@
+"""What joins the rules to a running nova-scheduler."""
