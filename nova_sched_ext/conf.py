@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from typing import Any
 
 from oslo_config import cfg
 from oslo_config import types
@@ -121,7 +122,7 @@ def read(config: cfg.ConfigOpts) -> Settings:
     if GROUP not in config:
         register_opts(config)
     group = config[GROUP]
-    values = {}
+    values: dict[str, Any] = {}
     for option in OPTIONS:
         value = group[option.dest]
         # oslo.config reads "option =" as None or ''.

@@ -240,7 +240,7 @@ class Cloud(libvirt_base.ServersTestBase):
         """
         rp = self._get_provider_uuid_by_name(provider)
         response = self.placement.put(
-            '/allocations/%s' % uuid.uuid4(),
+            f'/allocations/{uuid.uuid4()}',
             {
                 'allocations': {rp: {'resources': {resource_class: amount}}},
                 'project_id': 'other',
@@ -291,7 +291,7 @@ class Cloud(libvirt_base.ServersTestBase):
             ):
                 return server
             time.sleep(0.2)
-        self.fail('server %s never settled' % server_id)
+        self.fail(f'server {server_id} never settled')
 
     def boot_many(self, flavor, count, **kwargs):
         return [self.settle(i) for i in self.submit(flavor, count, **kwargs)]
@@ -459,7 +459,7 @@ def cases(**named):
                 def test(cloud, args=args):
                     self.body(cloud, *args)
 
-                test.__name__ = 'test_%s_%s' % (name, case)
+                test.__name__ = f'test_{name}_{case}'
                 setattr(owner, test.__name__, test)
 
     return Expand
