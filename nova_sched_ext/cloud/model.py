@@ -33,6 +33,8 @@ class Provider:
     inventories: Mapping[str, Inventory] = field(default_factory=dict)
     #: UUIDs of Placement aggregates, nova's mirrored ones included.
     aggregates: frozenset[str] = frozenset()
+    #: Whether Cyborg's API lists it as one of its deployables.
+    listed_by_cyborg: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -149,6 +151,9 @@ class GuestCell:
     #: Host CPUs kept for an isolated emulator thread.
     reserved_cpus: frozenset[int] = frozenset()
     pagesize_kb: int | None = None
+    #: The policy that it was pinned under. None leaves it to the flavor and
+    #: the image.
+    thread_policy: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -192,10 +197,23 @@ class Guest:
 class Gap:
     """Something that could not be read. Unknown is never fine."""
 
-    #: ``cell``, ``placement`` or ``cyborg``
+    #: ``api-database``, ``cell``, ``placement``, ``cyborg`` or ``config``
     kind: str
     name: str
     cause: str = ''
+
+
+@dataclasses.dataclass(frozen=True)
+class ConfigProblem:
+    """What check-config found in the files that the cloud was read with."""
+
+    code: str
+    #: ``warning`` or ``failure``
+    severity: str
+    file: str
+    message: str
+    remedy: str
+    line: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -217,3 +235,6 @@ class Cloud:
     #: The highest microversion that Placement offers.
     placement_version: str | None = None
     gaps: tuple[Gap, ...] = ()
+    config_problems: tuple[ConfigProblem, ...] = ()
+    #: Why the hook does not fit the cloud's nova. Empty if it does.
+    hook_mismatches: tuple[str, ...] = ()
