@@ -1,0 +1,60 @@
+# Thin wrappers over tox, which is installed into .venv on first use.
+# ARGS goes to the command: make test ARGS='-k spread'
+
+PYTHON ?= python3
+TOX = .venv/bin/tox
+RUN = $(TOX) run -q -e
+
+.PHONY: help demo test test-threading test-core31 test-releases lint docs \
+	genconfig bench integration integration-smoke cloud-up cloud-down clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1:/p' Makefile | \
+		awk -F: '{printf "%-18s %s\n", $$1, $$2}'
+
+$(TOX):
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet tox tox-uv
+
+demo: $(TOX) ## Compare stock nova with the plugin on an example cloud
+	@$(RUN) demo -- $(ARGS)
+
+test: $(TOX) ## Run the test suite on nova 34
+	$(RUN) nova34 -- $(ARGS)
+
+test-threading: $(TOX) ## Run the core tests on nova 34 with native threads
+	$(RUN) threading -- $(ARGS)
+
+test-core31: $(TOX) ## Run the core tests on nova 31
+	$(RUN) core31 -- $(ARGS)
+
+test-releases: $(TOX) ## Run the test suite on nova 31, 32, 33 and 34
+	$(RUN) nova31,nova32,nova33,nova34 -- $(ARGS)
+
+lint: $(TOX) ## Check style, types, imports, shell scripts and Zuul jobs
+	$(RUN) lint
+
+docs: $(TOX) ## Build the manual into doc/build/html
+	$(RUN) docs
+
+genconfig: $(TOX) ## Write the sample configuration file
+	$(RUN) genconfig
+
+bench: $(TOX) ## Run the benchmarks
+	$(RUN) bench
+
+integration: $(TOX) ## Start a real cloud on loopback, test it and stop it
+	$(RUN) integration -- test $(ARGS)
+
+integration-smoke: $(TOX) ## The same with a few short tests
+	$(RUN) integration -- test -m smoke $(ARGS)
+
+cloud-up: $(TOX) ## Start that cloud and leave it up
+	@$(RUN) integration -- up
+
+cloud-down: $(TOX) ## Stop it
+	@$(RUN) integration -- down
+
+clean: ## Stop that cloud, and delete environments and build output
+	@if [ -d build/cloud ]; then $(MAKE) cloud-down; fi
+	rm -rf .tox .venv build doc/build
