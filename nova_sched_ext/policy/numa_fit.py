@@ -1,0 +1,228 @@
+"""Whether a guest fits a host's NUMA cells, decided by counting.
+
+Nova tries every ordering of the host's cells. As it goes it rewrites the
+guest's cells (their ids and page size) and caches results by those ids, so
+its answer can depend on the order of its walk. Two bounds hold for any order:
+
+* a *sure* host cell fits every guest cell, whatever nova rewrote;
+* a *possible* host cell fits some guest cell in some such state.
+
+Enough sure cells mean yes, and too few possible ones mean no. Between the
+bounds only nova's own walk gives nova's answer.
+"""
+
+from collections.abc import Sequence, Set
+from typing import NamedTuple, Protocol
+
+from nova_sched_ext.policy import cpu
+
+# How nova encodes hw:mem_page_size = small, large and any.
+SMALL_PAGES = -1
+LARGE_PAGES = -2
+ANY_PAGES = -3
+
+
+class Pages(Protocol):
+    """A host cell's memory pages of one size."""
+
+    @property
+    def size_kb(self) -> int: ...
+    @property
+    def free_kb(self) -> int: ...
+    @property
+    def total_kb(self) -> int: ...
+
+
+class HostCell(cpu.Cell, Protocol):
+    """A host's NUMA cell with its usage. Memory is in MiB."""
+
+    @property
+    def pinned_cpus(self) -> Set[int]: ...
+    @property
+    def cpu_usage(self) -> int: ...
+    @property
+    def memory(self) -> int: ...
+    @property
+    def memory_usage(self) -> int: ...
+    @property
+    def mempages(self) -> Sequence[Pages]: ...
+
+
+class GuestCell(NamedTuple):
+    """What one cell of a guest asks of a host cell."""
+
+    #: ``dedicated``, ``mixed``, ``shared`` or None.
+    cpu_policy: str | None
+    thread_policy: str | None
+    pinned_cpus: int
+    shared_cpus: int
+    #: CPUs for an isolated emulator thread, which the first cell carries.
+    emulator_cpus: int
+    memory_mb: int
+    #: In KiB, or one of the ``*_PAGES`` values, or None.
+    page_size: int | None
+
+
+class Ratios(NamedTuple):
+    cpu: float
+    ram: float
+
+
+class Count(NamedTuple):
+    """What counting can tell."""
+
+    #: None if only nova's own walk can tell.
+    fits: bool | None
+    #: Whether each host cell fits or not regardless of what nova tried first.
+    order_free: bool
+
+
+class _NoSiblings(Exception):
+    """A cell has CPUs to pin but lists no cores. Nova raises on it."""
+
+
+def count(
+    guest: Sequence[GuestCell],
+    host: Sequence[HostCell],
+    ratios: Ratios,
+    networks: Sequence[Set[int]] = (),
+) -> Count:
+    """Judge CPUs, memory and network affinity, but not PCI devices.
+
+    :param networks: for each of the guest's networks that the host ties to
+        cells, the positions of those cells. The guest must use one of each.
+    """
+    wanted = len(guest)
+    if len(host) < wanted:
+        return Count(False, True)
+
+    sure: set[int] | None = None
+    possible: set[int] = set()
+    try:
+        for asked in dict.fromkeys(guest):
+            for state in _states(asked, host):
+                fitting = {
+                    position
+                    for position, cell in enumerate(host)
+                    if _cell_fits(state, cell, ratios)
+                }
+                sure = fitting if sure is None else sure & fitting
+                possible |= fitting
+            if not possible:
+                # Every ordering stops at the guest's first cell.
+                return Count(False, True)
+    except _NoSiblings:
+        return Count(None, False)
+
+    order_free = sure == possible
+    if sure and len(sure) >= wanted and _reach(networks, sure, wanted):
+        return Count(True, order_free)
+    if len(possible) < wanted or not _reach(networks, possible, wanted):
+        return Count(False, order_free)
+    return Count(None, False)
+
+
+def _reach(networks: Sequence[Set[int]], cells: Set[int], most: int) -> bool:
+    """Can ``most`` of these cells, or fewer, reach every network?"""
+    if not networks:
+        return True
+    return most > 0 and any(
+        _reach([n for n in networks if cell not in n], cells, most - 1)
+        for cell in networks[0] & cells
+    )
+
+
+def _states(asked: GuestCell, host: Sequence[HostCell]) -> list[GuestCell]:
+    """A guest cell as it is, and as nova may rewrite it on this host.
+
+    The first host cell with suitable pages fixes the size of "small",
+    "large" or "any", even if the guest then does not fit that cell.
+    """
+    if not asked.page_size or asked.page_size > 0:
+        return [asked]
+    sizes = {_page_size(asked, cell.mempages) for cell in host}
+    return [asked, *(asked._replace(page_size=s) for s in sizes if s)]
+
+
+def _page_size(asked: GuestCell, pages: Sequence[Pages]) -> int | None:
+    """The largest allowed page size with room for the guest cell."""
+    allowed = sorted(pages, key=_size, reverse=True)
+    if asked.page_size == SMALL_PAGES:
+        allowed = allowed[-1:]
+    elif asked.page_size == LARGE_PAGES:
+        allowed = allowed[:-1]
+    elif asked.page_size != ANY_PAGES:
+        allowed = [p for p in allowed if p.size_kb == asked.page_size]
+    for candidate in allowed:
+        if _pages_hold(asked, candidate.size_kb, candidate.free_kb):
+            return candidate.size_kb
+    return None
+
+
+def _size(pages: Pages) -> int:
+    return pages.size_kb
+
+
+def _pages_hold(asked: GuestCell, size_kb: int, room_kb: int) -> bool:
+    memory_kb = asked.memory_mb * 1024
+    return memory_kb <= room_kb and memory_kb % size_kb == 0
+
+
+def _cell_fits(asked: GuestCell, cell: HostCell, ratios: Ratios) -> bool:
+    pins = asked.cpu_policy in ('dedicated', 'mixed')
+    floats = asked.cpu_policy != 'dedicated'
+    if not _memory_fits(asked, cell, pins):
+        return False
+    if floats and asked.shared_cpus > len(cell.cpuset):
+        return False
+    if pins and not _pins_fit(asked, cell):
+        return False
+    return not floats or (
+        cell.cpu_usage + asked.shared_cpus <= len(cell.cpuset) * ratios.cpu
+        and cell.memory_usage + asked.memory_mb <= cell.memory * ratios.ram
+    )
+
+
+def _memory_fits(asked: GuestCell, cell: HostCell, pins: bool) -> bool:
+    pages = cell.mempages
+    if asked.page_size:
+        return _page_size(asked, pages) is not None
+    # A floating guest may overcommit memory, though not against itself.
+    if pages:
+        small = min(pages, key=_size)
+        room_kb = small.free_kb if pins else small.total_kb
+        return _pages_hold(asked, small.size_kb, room_kb)
+    return asked.memory_mb <= cell.memory - (cell.memory_usage if pins else 0)
+
+
+def _pins_fit(asked: GuestCell, cell: HostCell) -> bool:
+    vcpus = asked.pinned_cpus
+    needed = vcpus + asked.emulator_cpus
+    free = cell.pcpuset - cell.pinned_cpus
+    if needed > len(free):
+        return False
+    cores = cell.siblings
+    if not cores:
+        raise _NoSiblings
+    # Nova finds the emulator thread a CPU only beside pinned vCPUs.
+    if not vcpus and (asked.emulator_cpus or not asked.shared_cpus):
+        return False
+
+    free_threads = [len(free & core) for core in cores]
+    if asked.thread_policy == 'isolate':
+        threads = cpu.threads_per_core([cell]) or 1
+        if threads > 1 and cell.pcpuset != cell.cpuset:
+            return False
+        # vCPUs take whole cores; the emulator thread, any other free thread.
+        return 0 < vcpus <= free_threads.count(threads) and needed <= len(
+            free_threads
+        ) - free_threads.count(0)
+    if needed > sum(free_threads):
+        return False
+    if asked.thread_policy == 'require':
+        # The guest takes the same number of threads, two or more, per core.
+        return any(
+            vcpus <= threads * sum(n >= threads for n in free_threads)
+            for threads in range(2, max(free_threads) + 1)
+        )
+    return True
