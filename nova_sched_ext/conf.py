@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 from typing import Any
 
 from oslo_config import cfg
@@ -117,14 +118,21 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return [(GROUP, copy.deepcopy(OPTIONS))]
 
 
+def value(config: cfg.ConfigOpts, name: str) -> Any:
+    """One option's value; a bad one raises ``cfg.ConfigFileValueError``."""
+    found = config[GROUP][name]
+    # oslo.config reads "option =" as None or ''.
+    if found in (None, ''):
+        return next(opt.default for opt in OPTIONS if opt.dest == name)
+    if isinstance(found, float) and not math.isfinite(found):
+        raise cfg.ConfigFileValueError(
+            f'[{GROUP}] {name} must be a finite number, not {found}'
+        )
+    return found
+
+
 def read(config: cfg.ConfigOpts) -> Settings:
-    """Raises ``cfg.ConfigFileValueError`` for a bad value."""
+    """Every option's value, registering the options first if need be."""
     if GROUP not in config:
         register_opts(config)
-    group = config[GROUP]
-    values: dict[str, Any] = {}
-    for option in OPTIONS:
-        value = group[option.dest]
-        # oslo.config reads "option =" as None or ''.
-        values[option.dest] = option.default if value in (None, '') else value
-    return Settings(**values)
+    return Settings(**{opt.dest: value(config, opt.dest) for opt in OPTIONS})

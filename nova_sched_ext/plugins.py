@@ -1,5 +1,6 @@
 """Loading of entry points, ours and other packages'."""
 
+from collections.abc import Iterable
 from importlib import metadata
 from typing import Any, TypeVar
 
@@ -12,8 +13,13 @@ class PluginError(Exception):
     """An entry point is broken, of the wrong type or a duplicate."""
 
 
-def load_classes(namespace: str, base: type[T]) -> list[type[T]]:
-    """The subclasses of ``base`` in an entry point group, by name."""
+def load_classes(
+    namespace: str, base: type[T], reserved: Iterable[type] = ()
+) -> list[type[T]]:
+    """The subclasses of ``base`` in an entry point group, by name.
+
+    :param reserved: classes whose names no entry point may take.
+    """
 
     def fail(
         manager: Any, entry_point: metadata.EntryPoint, error: BaseException
@@ -27,7 +33,7 @@ def load_classes(namespace: str, base: type[T]) -> list[type[T]]:
         namespace, on_load_failure_callback=fail
     )
     classes = []
-    taken: dict[str, metadata.EntryPoint] = {}
+    taken = {c.__name__: f'{c.__module__}.{c.__name__}' for c in reserved}
     for found in sorted(manager, key=lambda found: found.name):
         entry_point, plugin = found.entry_point, found.plugin
         if not (isinstance(plugin, type) and issubclass(plugin, base)):
@@ -39,11 +45,10 @@ def load_classes(namespace: str, base: type[T]) -> list[type[T]]:
         for name in {found.name, plugin.__name__}:
             if name in taken:
                 raise PluginError(
-                    f'Duplicate name {name}: '
-                    f'{_describe(namespace, taken[name])} and '
+                    f'Duplicate name {name}: {taken[name]} and '
                     f'{_describe(namespace, entry_point)}'
                 )
-            taken[name] = entry_point
+            taken[name] = _describe(namespace, entry_point)
         classes.append(plugin)
     return classes
 

@@ -3,7 +3,6 @@
 import collections
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import dataclasses
-import re
 
 from oslo_utils import strutils
 
@@ -13,8 +12,6 @@ from nova_sched_ext import reasons
 CAP_HINT = 'max_per_failure_domain'
 DIFFERENT_HINT = 'different_failure_domain'
 CAP_SPEC = 'spread:max_per_failure_domain'
-# The bound on digits keeps int() within its own limit.
-CAP_PATTERN = r'\s*0{0,99}[1-9][0-9]{0,99}\s*'
 
 Domains = frozenset[model.FailureDomain]
 
@@ -28,9 +25,11 @@ class Cap:
 
 
 def _parse_limit(text: str) -> int | None:
-    if not re.fullmatch(CAP_PATTERN, text):
+    # int() is what the flavor API validates with.
+    limit = int(text)
+    if limit < 1:
         raise ValueError(text)
-    return int(text)
+    return limit
 
 
 def _parse_different(text: str) -> int | None:

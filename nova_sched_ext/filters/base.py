@@ -1,0 +1,90 @@
+"""What the rule filters share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from nova.scheduler import filters
+from nova.scheduler import utils as scheduler_utils
+from oslo_log import log as logging
+
+from nova_sched_ext import model
+from nova_sched_ext import reasons
+from nova_sched_ext.scheduler import hook
+from nova_sched_ext.scheduler import request as requests
+from nova_sched_ext.scheduler import summary
+from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.rules.base import Rule
+
+LOG = logging.getLogger(__name__)
+
+
+class RuleFilter(filters.BaseHostFilter):
+    """Runs a Rule over the hosts, in the configured mode."""
+
+    # A rebuild stays on its host and claims nothing.
+    RUN_ON_REBUILD = False
+
+    rule: type[Rule]
+
+    def __init__(self) -> None:
+        # For a nova.conf that names this class instead of all_filters.
+        hook.install()
+
+    def host_passes(self, host_state: Any, spec_obj: Any) -> bool:
+        return bool(self.filter_all([host_state], spec_obj))
+
+    def filter_all(
+        self, filter_obj_list: Iterable[Any], spec_obj: Any
+    ) -> list[Any]:
+        states = list(filter_obj_list)
+        if not states or scheduler_utils.request_is_rebuild(spec_obj):
+            return states
+        name = type(self).__name__
+        request = requests.of(spec_obj, states, name)
+        hosts = request.hosts(states)
+        refused = self._refusals(request, hosts)
+        if not refused:
+            return states
+
+        debug = LOG.isEnabledFor(logging.DEBUG)
+        for host, refusal in refused.items():
+            request.refusals.setdefault(host.uuid, refusal)
+            if debug:
+                LOG.debug('%s refuses %s: %s', name, host.name, refusal)
+        if not request.hooked:
+            summary.log_filter(request, name, hosts, refused)
+        if not request.settings.enforcing:
+            return states
+        return [host.state for host in hosts if host not in refused]
+
+    def _refusals(
+        self, request: requests.Request, hosts: list[Host]
+    ) -> dict[Host, model.Refusal]:
+        """Never raises: nova would leak a multi-create's earlier claims."""
+        broken = model.Refusal(reasons.INTERNAL_ERROR)
+        try:
+            rule = request.once(self.rule)
+            if not rule.applies:
+                return {}
+        except Exception:
+            LOG.exception('%s cannot read the request', type(self).__name__)
+            return dict.fromkeys(hosts, broken)
+        request.rules[type(self).__name__] = rule
+
+        refused = {}
+        passed, spans_hosts, logged = rule.passed, rule.spans_hosts, False
+        for host in hosts:
+            if passed.get(host) == host.picks and not spans_hosts:
+                continue
+            try:
+                refusal = rule.judge(host)
+            except Exception:
+                # One odd host must not cost the request all the others.
+                if not logged:
+                    LOG.exception('Cannot judge host %s', host.name)
+                refusal, logged = broken, True
+            if refusal is None:
+                passed[host] = host.picks
+            else:
+                refused[host] = refusal
+        return refused

@@ -1,0 +1,1 @@
+"""Prefilters amend each query that the scheduler sends to Placement."""

@@ -1,0 +1,16 @@
+from nova_sched_ext.policy import smt
+from nova_sched_ext.prefilters import base
+from nova_sched_ext.scheduler.query import Query
+from nova_sched_ext.scheduler.request import Request
+
+
+class SMTAliasPrefilter(base.Prefilter):
+    """Send COMPUTE_SMT under the name that Placement knows."""
+
+    def acts_on(self, request: Request) -> bool:
+        # In every mode: without it a flavor that uses the name cannot boot.
+        return True
+
+    def amend(self, query: Query, request: Request) -> None:
+        trait = smt.placement_trait(request.settings.smt_trait)
+        query.rename_trait(smt.ALIAS, trait)

@@ -1,0 +1,115 @@
+"""Aggregate metadata: ratios, multipliers and failure domains."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nova import objects
+from oslo_log import log as logging
+
+from nova_sched_ext.policy import overcommit
+from nova_sched_ext.policy import spread
+from nova_sched_ext.scheduler import request as requests
+from nova_sched_ext.scheduler.host import Host
+
+LOG = logging.getLogger(__name__)
+
+# Junk stays until an operator mends it; say so once, not on every request.
+_WARNED: set[tuple[object, ...]] = set()
+
+
+def forget_warnings() -> None:
+    _WARNED.clear()
+
+
+def _metadata(aggregate: Any) -> Mapping[str, str]:
+    return requests.field(aggregate, 'metadata') or {}
+
+
+def _warn_of_junk(aggregate: Any, key: str, expected: str) -> None:
+    name, value = requests.field(aggregate, 'name'), aggregate.metadata[key]
+    junk = requests.field(aggregate, 'uuid'), name, key, value
+    if junk not in _WARNED:
+        _WARNED.add(junk)
+        LOG.warning(
+            'Ignoring %s=%r of aggregate %s: it is not %s.',
+            key,
+            value,
+            name,
+            expected,
+        )
+
+
+def multiplier(host_state: Any, key: str, default: float) -> float:
+    """The lowest override among a host's aggregates, as in nova.
+
+    Nova's helper lets nan through, which would scramble the host order.
+    """
+    lowest = None
+    for aggregate in host_state.aggregates:
+        metadata = aggregate.metadata
+        if metadata and key in metadata:
+            value = overcommit.parse_number(metadata[key])
+            if value is None:
+                _warn_of_junk(aggregate, key, 'a finite number')
+            elif lowest is None or value < lowest:
+                lowest = value
+    return default if lowest is None else lowest
+
+
+class Ratios:
+    """The strictest aggregate ratios of each host."""
+
+    def __init__(self) -> None:
+        self._by_aggregates: dict[tuple[int, ...], dict[str, float]] = {}
+
+    def of(self, host: Host) -> Mapping[str, float]:
+        aggregates = host.state.aggregates
+        # The hosts of a rack share their aggregate objects.
+        key = tuple(map(id, aggregates))
+        ratios = self._by_aggregates.get(key)
+        if ratios is None:
+            ratios = overcommit.strictest(map(self._read, aggregates))
+            self._by_aggregates[key] = ratios
+        return ratios
+
+    @staticmethod
+    def _read(aggregate: Any) -> dict[str, float]:
+        ratios, junk = overcommit.read_ratios(_metadata(aggregate))
+        for key in junk:
+            _warn_of_junk(aggregate, key, 'a finite number above 0')
+        return ratios
+
+
+class FailureDomains:
+    """The failure domains of any host, offered by Placement or not."""
+
+    def __init__(self, request: requests.Request) -> None:
+        self._request = request
+        self._offered = {h.name: h.state for h in request.seen_hosts()}
+        self._domains: dict[str, spread.Domains] = {}
+
+    def of(self, host: str) -> spread.Domains:
+        domains = self._domains.get(host)
+        if domains is None:
+            if host in self._offered:
+                aggregates = self._offered[host].aggregates
+            else:
+                aggregates = self._request.once(_by_host).get(host, ())
+            domains = self._domains[host] = spread.domains_of(
+                map(_metadata, aggregates),
+                self._request.settings.failure_domain_key,
+            )
+        return domains
+
+
+def _by_host(request: requests.Request) -> dict[str, list[Any]]:
+    if request.hooked:
+        aggregates = list(request.host_manager.aggs_by_id.values())
+    else:
+        context = request.once(requests.admin_context)
+        aggregates = objects.AggregateList.get_all(context)
+    by_host: dict[str, list[Any]] = {}
+    for aggregate in aggregates:
+        for host in aggregate.hosts:
+            by_host.setdefault(host, []).append(aggregate)
+    return by_host

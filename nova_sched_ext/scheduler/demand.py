@@ -1,0 +1,79 @@
+"""What a request asks for, read from nova's objects."""
+
+from typing import Any
+
+from nova import exception
+from nova import objects
+from nova.virt import hardware
+
+from nova_sched_ext import model
+from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.request import field
+
+_DEVICE_PROFILE_PREFIX = 'device_profile_'
+
+
+def of_topology(topology: Any) -> model.CPUDemand:
+    """The demand of an InstanceNUMATopology, which may be None."""
+    if not topology:
+        return model.CPUDemand()
+    return model.CPUDemand(
+        pinned_vcpus=sum(
+            len(field(cell, 'pcpuset') or ()) for cell in topology.cells
+        ),
+        thread_policy=field(topology.cells[0], 'cpu_thread_policy'),
+        emulator_isolated=topology.emulator_threads_isolated,
+    )
+
+
+def of_flavor(flavor: Any, image: Any) -> model.CPUDemand:
+    return of_topology(hardware.numa_get_constraints(flavor, image))
+
+
+def cpus(request: Request) -> model.CPUDemand:
+    """From the flavor and the image, as nova's query and the compute do."""
+    try:
+        return of_flavor(request.spec.flavor, _image(request))
+    except exception.NovaException:
+        # An old guest's flavor may break rules that nova added later.
+        return of_topology(field(request.spec, 'numa_topology'))
+
+
+def thread_policy(request: Request) -> str | None:
+    """From the flavor or the image; a boot volume's is in the image."""
+    policy: str | None = hardware.get_cpu_thread_policy_constraint(
+        request.spec.flavor, _image(request)
+    )
+    return policy
+
+
+def _image(request: Request) -> Any:
+    image = field(request.spec, 'image')
+    if image is None or 'properties' not in image:
+        return objects.ImageMeta(properties=objects.ImageMetaProps())
+    return image
+
+
+class DeviceOwners:
+    """Which service will attach the devices of each request group."""
+
+    def __init__(self, request: Request) -> None:
+        pci = field(request.spec, 'pci_requests')
+        aliases = {
+            field(wanted, 'request_id')
+            for wanted in (pci.requests if pci else ())
+            if field(wanted, 'alias_name')
+        }
+        self._not_from_flavor: dict[str, model.Owner | None] = {}
+        for group in field(request.spec, 'requested_resources') or ():
+            name, owner = group.requester_id or '', None
+            if name.startswith(_DEVICE_PROFILE_PREFIX):
+                owner = model.Owner.CYBORG
+            elif name.rpartition('-')[0] in aliases:
+                owner = model.Owner.NOVA
+            if name:
+                self._not_from_flavor[name] = owner
+
+    def of(self, suffix: str) -> model.Owner | None:
+        """None for a port's group, which is Neutron's business."""
+        return self._not_from_flavor.get(suffix, model.Owner.NOVA)

@@ -1,0 +1,169 @@
+"""Why a request found no host.
+
+A code other than ``no-capacity`` means that some host had room, and that
+only the thing named kept the guest off it.
+"""
+
+import copy
+from typing import Any
+
+from nova.scheduler import utils as scheduler_utils
+import os_resource_classes as orc
+
+from nova_sched_ext import model
+from nova_sched_ext import reasons
+from nova_sched_ext.policy import smt
+from nova_sched_ext.scheduler import demand
+from nova_sched_ext.scheduler import request as requests
+from nova_sched_ext.scheduler.offers import Offers
+from nova_sched_ext.scheduler.query import Query
+from nova_sched_ext.scheduler.rules import spread
+
+_CAP_FILTER = 'SpreadConstraintFilter'
+_GROUP_FILTERS = (_CAP_FILTER, 'ServerGroupAntiAffinityFilter')
+_SMT_CODES = (reasons.SMT_FORBIDDEN, reasons.SMT_REQUIRED)
+_DOMAIN_CODES = (reasons.FAILURE_DOMAIN_FULL, reasons.FAILURE_DOMAIN_MISSING)
+# A failing request must not cost much more than one that succeeds.
+_MOST_HOSTS_RETRIED = 200
+
+
+class Diagnosis:
+    """``code`` for the user, and ``refusals`` by host for the operator."""
+
+    def __init__(self, request: requests.Request) -> None:
+        self._request = request
+        self._offers = request.once(Offers)
+        self._offered = self._offers.by_host()
+        by_nova = model.Refusal(reasons.OTHER_FILTER)
+        self.refusals = {
+            **dict.fromkeys(self._offered, by_nova),
+            **request.refusals,
+        }
+        self.code = self._find_code()
+
+    def _find_code(self) -> str:
+        request = self._request
+        if scheduler_utils.request_is_rebuild(request.spec):
+            return reasons.NO_CAPACITY
+        if (
+            request.is_enabled(_CAP_FILTER)
+            and request.once(spread.SpreadRule).invalid
+        ):
+            return reasons.INVALID_HINT
+        if self._refused_for(reasons.GROUP_UNREADABLE):
+            return reasons.GROUP_UNREADABLE
+        if self._offers.failed or self._refused_for(
+            reasons.PLACEMENT_UNAVAILABLE
+        ):
+            return reasons.PLACEMENT_UNAVAILABLE
+        at_host_limit = self._hosts_at_group_limit()
+        if self._any_fits(self._refused_for(*_DOMAIN_CODES), _CAP_FILTER):
+            return reasons.FAILURE_DOMAIN_FULL
+        if self._any_fits(at_host_limit, *_GROUP_FILTERS):
+            return reasons.ANTI_AFFINITY_FULL
+        self._note_hosts_hidden_by_smt()
+        if self._refused_for(*_SMT_CODES):
+            return reasons.THREAD_POLICY_UNAVAILABLE
+        return reasons.NO_CAPACITY
+
+    def _refused_for(self, *codes: str) -> list[str]:
+        return [h for h, why in self.refusals.items() if why.code in codes]
+
+    def _hosts_at_group_limit(self) -> list[str]:
+        """The hosts that nova's own anti-affinity filter turns away."""
+        request = self._request
+        group = requests.field(request.spec, 'instance_group')
+        if not group or requests.field(group, 'policy') != 'anti-affinity':
+            return []
+        full = []
+        states = request.once(_offered_states)
+        for nova_filter in request.host_manager.enabled_filters:
+            if type(nova_filter).__name__ in _GROUP_FILTERS[1:]:
+                full += [
+                    uuid
+                    for uuid, state in states.items()
+                    if not nova_filter.host_passes(state, request.spec)
+                ]
+        for uuid in full:
+            self.refusals[uuid] = model.Refusal(reasons.ANTI_AFFINITY_FULL)
+        return full
+
+    def _any_fits(self, uuids: list[str], *but_for: str) -> bool:
+        """Would one of these hosts do, without the filters named?"""
+        request = self._request
+        others = [
+            each
+            for each in request.host_manager.enabled_filters
+            if type(each).__name__ not in but_for
+        ]
+        for uuid in uuids[:_MOST_HOSTS_RETRIED]:
+            state = request.once(_offered_states).get(uuid)
+            if (
+                state is not None
+                and all(
+                    list(each.filter_all([state], request.spec) or ())
+                    for each in others
+                )
+                and any(
+                    map(
+                        request.usage.has_room_for, state.allocation_candidates
+                    )
+                )
+            ):
+                return True
+        return False
+
+    def _note_hosts_hidden_by_smt(self) -> None:
+        """Ask Placement for the hosts that the SMT trait ruled out."""
+        request = self._request
+        trait = smt.placement_trait(request.settings.smt_trait)
+        wanted = smt.wants_smt(request.once(demand.thread_policy))
+        for number, sent in enumerate(self._offers.queries):
+            if wanted is None:
+                wanted = sent.host_trait(trait)
+            if wanted is None:
+                return
+            query = Query(sent.resources)
+            query.drop_trait(smt.STANDARD_TRAIT)
+            query.drop_trait(trait)
+            if not sent.contradicts_itself:
+                query.set_host_trait(trait, required=not wanted)
+            body = request.placement.get(
+                f'/allocation_candidates?{query.resources.to_querystring()}'
+            )
+            refusal = model.Refusal(
+                reasons.SMT_REQUIRED if wanted else reasons.SMT_FORBIDDEN
+            )
+            for uuid in _hosts_in(body, fallback=number > 0):
+                self.refusals.setdefault(uuid, refusal)
+
+
+def _hosts_in(body: Any, *, fallback: bool) -> list[str]:
+    """For the fallback query, a host's free VCPU is no room beside PCPU."""
+    summaries = body['provider_summaries'] if body else {}
+    return [
+        uuid
+        for uuid, summary in summaries.items()
+        if (orc.PCPU in summary['resources'] and not fallback)
+        or (
+            orc.VCPU in summary['resources']
+            and orc.PCPU not in summary['resources']
+        )
+    ]
+
+
+def _offered_states(request: requests.Request) -> dict[str, Any]:
+    """HostStates by UUID, also of hosts that never reached our filters."""
+    offered = request.once(Offers).by_host()
+    states = {host.uuid: host.state for host in request.seen_hosts()}
+    if unseen := list(offered.keys() - states.keys()):
+        ignored = requests.field(request.spec, 'ignore_hosts') or ()
+        for state in request.host_manager.get_host_states_by_uuids(
+            request.once(requests.admin_context), unseen, request.spec
+        ):
+            if state.host not in ignored and state.uuid in offered:
+                state.allocation_candidates = copy.deepcopy(
+                    offered[state.uuid]
+                )
+                states[state.uuid] = state
+    return states

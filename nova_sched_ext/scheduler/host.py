@@ -1,0 +1,87 @@
+"""One host as one request sees it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nova_sched_ext import model
+from nova_sched_ext.scheduler.candidates import Candidate
+
+
+class Host:
+    """Nova's HostState, and what the plugin has found out about it."""
+
+    __slots__ = (
+        'state',
+        'uuid',
+        'name',
+        'picks',
+        'instances_at_start',
+        'last_candidates',
+        'lost_race',
+        'would_drop',
+        '_enforcing',
+    )
+
+    def __init__(self, state: Any, enforcing: bool) -> None:
+        self.state = state
+        self.uuid: str = state.uuid
+        self.name: str = state.host
+        #: How many of this request's guests were placed here.
+        self.picks = 0
+        self.instances_at_start: int = state.num_instances
+        #: The candidates as our filters last left them.
+        self.last_candidates: list[Candidate] = state.allocation_candidates
+        #: Whether a parallel request took the room that the filters saw.
+        self.lost_race = False
+        #: In report mode, the candidates that enforcing would have removed.
+        self.would_drop: list[tuple[Candidate, model.Refusal]] = []
+        self._enforcing = enforcing
+
+    @property
+    def cells(self) -> Sequence[Any]:
+        """Nova's NUMACells; none if the host reports no topology."""
+        topology = self.state.numa_topology
+        return () if topology is None else topology.cells
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        offered: list[Candidate] = self.state.allocation_candidates
+        if not self.would_drop:
+            return offered
+        return [c for c in offered if self.objection_to(c) is None]
+
+    def objection_to(self, candidate: Candidate) -> model.Refusal | None:
+        """In report mode, why enforcing would not have claimed this."""
+        for dropped, refusal in self.would_drop:
+            if dropped is candidate:
+                return refusal
+        return None
+
+    def prune(
+        self, judge: Callable[['Host', Candidate], model.Refusal | None]
+    ) -> model.Refusal | None:
+        """Drop the candidates that ``judge`` refuses.
+
+        :returns: the first refusal, if no candidate is left.
+        """
+        kept, dropped = [], []
+        for candidate in self.candidates:
+            refusal = judge(self, candidate)
+            if refusal is None:
+                kept.append(candidate)
+            else:
+                dropped.append((candidate, refusal))
+        if not dropped:
+            return None
+        if self._enforcing:
+            self._offer(kept)
+        else:
+            self.would_drop += dropped
+        return None if kept else dropped[0][1]
+
+    def amend(self, change: Callable[['Host', Candidate], Candidate]) -> None:
+        if self._enforcing:
+            self._offer([change(self, c) for c in self.candidates])
+
+    def _offer(self, candidates: list[Candidate]) -> None:
+        self.state.allocation_candidates = self.last_candidates = candidates

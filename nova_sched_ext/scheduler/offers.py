@@ -1,0 +1,64 @@
+"""The queries of one request, and what Placement offered."""
+
+from collections.abc import Callable, Sequence
+import time
+from typing import Any
+
+from oslo_log import log as logging
+
+from nova_sched_ext.prefilters.base import Prefilter
+from nova_sched_ext.scheduler import placement
+from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.query import Query
+from nova_sched_ext.scheduler.request import Request
+
+LOG = logging.getLogger(__name__)
+
+
+class Offers:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._candidates: list[Candidate] = []
+        #: As amended; a pinned guest's second one is the VCPU fallback.
+        self.queries: list[Query] = []
+        self.failed = False
+
+    def ask(
+        self,
+        resources: Any,
+        prefilters: Sequence[Prefilter],
+        send: Callable[[Any], Any],
+    ) -> Any:
+        """Like nova's ``get_allocation_candidates``."""
+        request, query = self._request, Query(resources)
+        for prefilter in prefilters:
+            try:
+                if prefilter.acts_on(request):
+                    prefilter.amend(query, request)
+            except Exception:
+                # Its filter still judges whatever Placement offers.
+                LOG.exception('%s failed', type(prefilter).__name__)
+        self.queries.append(query)
+        nothing: Any = [], {}, placement.VERSION
+        if request.settings.enforcing and query.contradicts_itself:
+            return nothing
+
+        asked_at = time.monotonic()
+        reply = send(query.resources)
+        if not reply or reply[0] is None:
+            self.failed = True
+            # Nova meets a failed fallback query with a TypeError.
+            return nothing if request.settings.enforcing else reply
+        self._candidates += reply[0]
+        request.usage.absorb(reply[1], asked_at, time.monotonic())
+        return reply
+
+    def by_host(self) -> dict[str, list[Candidate]]:
+        """The candidates of each compute node, by its UUID."""
+        usage = self._request.usage
+        offered: dict[str, list[Candidate]] = {}
+        for candidate in self._candidates:
+            for uuid in candidate['allocations']:
+                if usage.root_of(uuid) == uuid and not usage.is_sharing(uuid):
+                    offered.setdefault(uuid, []).append(candidate)
+        return offered

@@ -1,0 +1,128 @@
+"""The guests that hold a legacy host's CPUs, arrived or still on their way.
+
+Placement knows who holds VCPU, but not whether they are pinned. The compute
+knows that, but only once they have arrived.
+"""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from nova import context as nova_context
+from nova import exception
+from nova import objects
+from nova.compute import task_states
+import os_resource_classes as orc
+
+from nova_sched_ext.scheduler import demand
+from nova_sched_ext.scheduler import request as requests
+from nova_sched_ext.scheduler.host import Host
+
+_BETWEEN_FLAVORS = (
+    task_states.RESIZE_PREP,
+    task_states.RESIZE_MIGRATING,
+    task_states.RESIZE_MIGRATED,
+    task_states.RESIZE_FINISH,
+)
+
+
+class Residents(NamedTuple):
+    """A host's guests, without the one that is being placed."""
+
+    has_pinned: bool
+    has_floating: bool
+    #: Held by anyone, nova's guest or not.
+    vcpu: int
+
+
+def read(request: requests.Request, host: Host) -> Residents | None:
+    """None if Placement cannot be read. Database errors are raised."""
+    body = request.placement.get(
+        f'/resource_providers/{host.uuid}/allocations'
+    )
+    if body is None:
+        return None
+    held = {
+        consumer: allocation['resources'][orc.VCPU]
+        for consumer, allocation in body['allocations'].items()
+        if orc.VCPU in allocation['resources'] and consumer != request.guest
+    }
+    if not held:
+        return Residents(False, False, 0)
+
+    context = request.once(requests.admin_context)
+    cell = objects.CellMapping.get_by_uuid(context, host.state.cell_uuid)
+    with nova_context.target_cell(context, cell) as cell_context:
+        instances = _instances(cell_context, held)
+        pinned = {
+            _is_pinned(instance)
+            for instance in instances.values()
+            if _is_on(instance, host)
+        }
+        unknown = held.keys() - instances.keys()
+        # While a guest moves, its migration holds its place on the source.
+        for migration in _migrations(cell_context, uuid=list(unknown)):
+            unknown.remove(migration.uuid)
+            if migration.instance_uuid == request.guest:
+                del held[migration.uuid]
+            else:
+                pinned.add(_was_pinned(cell_context, migration))
+    pinned.update(_is_requested_pinned(context, uuid) for uuid in unknown)
+    return Residents(True in pinned, False in pinned, sum(held.values()))
+
+
+def _instances(context: Any, uuids: Collection[str]) -> dict[str, Any]:
+    """Deleted ones too, so that what they leaked is not taken for a guest."""
+    found = objects.InstanceList.get_by_filters(
+        context, {'uuid': list(uuids)}, expected_attrs=['numa_topology']
+    )
+    return {instance.uuid: instance for instance in found}
+
+
+def _migrations(context: Any, **filters: Any) -> list[Any]:
+    if not all(filters.values()):
+        return []
+    return list(objects.MigrationList.get_by_filters(context, filters))
+
+
+def _is_on(instance: Any, host: Host) -> bool:
+    # An evacuated guest keeps its allocation on the host that it left.
+    return not instance.deleted and (
+        instance.host in (host.name, None) or instance.task_state is not None
+    )
+
+
+def _is_pinned(instance: Any) -> bool | None:
+    if instance.task_state not in _BETWEEN_FLAVORS:
+        return demand.of_topology(instance.numa_topology).pinned
+    flavor = instance.new_flavor or _flavor_resized_to(instance)
+    return demand.of_flavor(flavor, instance.image_meta).pinned
+
+
+def _flavor_resized_to(instance: Any) -> Any:
+    """Until the destination claims, only the migration names the flavor."""
+    context = instance.obj_context
+    for migration in _migrations(
+        context, instance_uuid=instance.uuid, status='pre-migrating'
+    ):
+        if migration.migration_type == 'resize':
+            return objects.Flavor.get_by_id(
+                context, migration.new_instance_type_id
+            )
+    return instance.flavor
+
+
+def _was_pinned(context: Any, migration: Any) -> bool | None:
+    for instance in _instances(context, [migration.instance_uuid]).values():
+        if not instance.deleted:
+            flavor = instance.old_flavor or instance.flavor
+            return demand.of_flavor(flavor, instance.image_meta).pinned
+    return None
+
+
+def _is_requested_pinned(context: Any, uuid: str) -> bool | None:
+    """A new guest reaches a cell's database only after it is scheduled."""
+    try:
+        spec = objects.RequestSpec.get_by_instance_uuid(context, uuid)
+    except exception.RequestSpecNotFound:
+        return None
+    return demand.of_topology(requests.field(spec, 'numa_topology')).pinned

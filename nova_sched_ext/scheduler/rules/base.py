@@ -1,0 +1,62 @@
+"""What the filters and the hook expect of a rule."""
+
+import abc
+from collections.abc import Sequence
+
+from nova_sched_ext import model
+from nova_sched_ext import reasons
+from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.request import Request
+
+UNPROVEN = model.Refusal(reasons.PLACEMENT_UNAVAILABLE)
+
+Option = tuple[Host, Candidate]
+
+
+class Rule(abc.ABC):
+    """One rule for one request; made afresh, so it may keep state."""
+
+    #: Whether a pick on one host can change the verdict on another. If not,
+    #: a multi-create judges a host again only after picking it.
+    spans_hosts = False
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        #: {host: its number of picks when it last passed}
+        self.passed: dict[Host, int] = {}
+
+    @property
+    def applies(self) -> bool:
+        """False if the rule has nothing to say about this pass."""
+        return True
+
+    @abc.abstractmethod
+    def judge(self, host: Host) -> model.Refusal | None:
+        """Judge a host. May prune or amend its candidates."""
+
+    def precheck(self, host: Host) -> model.Refusal | None:
+        """Just before a claim: object from what is known, without I/O."""
+        return None
+
+    def confirm(
+        self, host: Host, candidate: Candidate, *, claimed: bool
+    ) -> model.Refusal | None:
+        """Judge by a fresh read, to catch what parallel requests did.
+
+        What cannot be read is no objection: the filter had its proof.
+
+        :param claimed: whether Placement holds the candidate already.
+        """
+        return None
+
+    def admits_alternate(
+        self, option: Option, own: Sequence[Option], others: Sequence[Option]
+    ) -> bool:
+        """May a guest keep this alternate host?
+
+        :param own: the guest's pick and its alternates so far.
+        :param others: the alternates of the other guests, which may all be
+            used at once.
+        """
+        return True

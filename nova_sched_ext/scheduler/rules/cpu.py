@@ -1,0 +1,189 @@
+"""CPU accounting for one request."""
+
+import os_resource_classes as orc
+from oslo_log import log as logging
+
+from nova_sched_ext import model
+from nova_sched_ext import reasons
+from nova_sched_ext.policy import cpu
+from nova_sched_ext.policy import overcommit
+from nova_sched_ext.scheduler import candidates
+from nova_sched_ext.scheduler import demand
+from nova_sched_ext.scheduler import inventory
+from nova_sched_ext.scheduler import residents
+from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.rules import base
+
+LOG = logging.getLogger(__name__)
+
+
+class CPURule(base.Rule):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._demand = request.once(demand.cpus)
+        self._pinned = self._demand.pinned
+        self._guest = request.guest
+        self._database_failed = False
+
+    def judge(self, host: Host) -> model.Refusal | None:
+        if not cpu.is_legacy(host.cells):
+            return host.prune(self._judge_pool) if self._pinned else None
+        # Our own picks are all of one kind, so one look is enough.
+        if host not in self.passed and (refusal := self._judge_sharing(host)):
+            return refusal
+        if not self._pinned:
+            return None
+        host.amend(self.charge)
+        return host.prune(self._judge_room)
+
+    def charge(self, host: Host, candidate: Candidate) -> Candidate:
+        """The candidate, raised to the host CPUs that the guest will take."""
+        if not self._pinned:
+            return candidate
+        held = candidates.held_on(candidate, host.uuid)
+        if orc.VCPU not in held or not cpu.is_legacy(host.cells):
+            return candidate
+        taken = cpu.cpus_taken(self._demand, host.cells)
+        if cpu.judge_charge(charged=held[orc.VCPU], taken=taken) is None:
+            return candidate
+        return candidates.with_amount(candidate, host.uuid, orc.VCPU, taken)
+
+    def confirm(
+        self, host: Host, candidate: Candidate, *, claimed: bool
+    ) -> model.Refusal | None:
+        wanted = candidates.held_on(candidate, host.uuid).get(orc.VCPU)
+        if not wanted or not cpu.is_legacy(host.cells):
+            return None
+        found = self._residents(host)
+        if found is None:
+            return None
+        refusal = self._judge_residents(found)
+        if refusal or not self._pinned:
+            return refusal
+        return cpu.judge_pinnable(
+            used=found.vcpu,
+            wanted=wanted,
+            pinnable=cpu.pinnable_cpus(host.cells),
+        )
+
+    def _judge_pool(
+        self, host: Host, candidate: Candidate
+    ) -> model.Refusal | None:
+        held = candidates.held_on(candidate, host.uuid)
+        if orc.PCPU in held:
+            return None
+        new_style = bool(host.cells)
+        if not new_style:
+            usage = self.request.usage
+            if not usage.knows(host.uuid):
+                return base.UNPROVEN
+            new_style = usage.of(host.uuid, orc.PCPU) is not None
+        return cpu.judge_pool(
+            self._demand,
+            vcpu=held.get(orc.VCPU, 0),
+            pcpu=0,
+            new_style=new_style,
+        )
+
+    def _judge_room(
+        self, host: Host, candidate: Candidate
+    ) -> model.Refusal | None:
+        held = candidates.held_on(self.charge(host, candidate), host.uuid)
+        wanted = held.get(orc.VCPU)
+        usage = self.request.usage.of(host.uuid, orc.VCPU)
+        if not wanted or usage is None:
+            return None
+        used, capacity = usage
+        refusal = overcommit.judge_capacity(
+            orc.VCPU, used=used, wanted=wanted, capacity=capacity
+        )
+        # A guest that is resized in place is in ``used`` as its old self.
+        if refusal or self._is_source(host):
+            return refusal
+        return cpu.judge_pinnable(
+            used=max(used, _pinned_cpus(host)),
+            wanted=wanted,
+            pinnable=cpu.pinnable_cpus(host.cells),
+        )
+
+    def _judge_sharing(self, host: Host) -> model.Refusal | None:
+        if not any(candidates.cpu_pool(c, host.uuid) for c in host.candidates):
+            return None
+        other_kind = None
+        if not self._is_source(host):
+            other_kind = (
+                self._has_floating(host)
+                if self._pinned
+                else self._has_pinned(host)
+            )
+        if other_kind is not None:
+            return cpu.judge_sharing(
+                self._pinned, has_pinned=other_kind, has_floating=other_kind
+            )
+        found = self._residents(host)
+        if found is not None:
+            return self._judge_residents(found)
+        if self._database_failed:
+            return model.Refusal(reasons.GUESTS_UNREADABLE)
+        return base.UNPROVEN
+
+    def _judge_residents(
+        self, found: residents.Residents
+    ) -> model.Refusal | None:
+        return cpu.judge_sharing(
+            self._pinned,
+            has_pinned=found.has_pinned,
+            has_floating=found.has_floating,
+        )
+
+    def _has_pinned(self, host: Host) -> bool | None:
+        """None if only the host's list of allocations can tell."""
+        if _pinned_cpus(host):
+            return True
+        state = host.state
+        # No pinned guest is sent to join floating ones. The hook checks the
+        # rare exceptions, such as a resize in place, after the claim.
+        if state.num_instances and self.request.hooked:
+            return False
+        usage = self.request.usage.of(host.uuid, orc.VCPU)
+        if usage is None:
+            return False if state.num_instances else None
+        # On an empty host ``vcpus_used`` is just ``reserved_host_cpus``.
+        arrived = state.vcpus_used if state.num_instances else 0
+        return False if usage[0] <= arrived else None
+
+    def _has_floating(self, host: Host) -> bool | None:
+        """None if only the host's list of allocations can tell."""
+        state, cells, pins = host.state, host.cells, _pinned_cpus(host)
+        if any(cell.cpu_usage for cell in cells) or state.num_instances > pins:
+            return True
+        cpus = self.request.usage.of(host.uuid, orc.VCPU)
+        memory = self.request.usage.of(host.uuid, orc.MEMORY_MB)
+        if cpus is None or memory is None:
+            return None
+        usable, _ = inventory.usable_bounds(host, orc.VCPU, cpus[1])
+        if state.vcpus_used - (state.vcpus_total - usable) > pins:
+            return True
+        # CPU counts cannot tell an ``isolate`` guest from two guests, but
+        # memory can: the cells count that of arrived NUMA guests only.
+        all_arrived = memory[0] == sum(cell.memory_usage for cell in cells)
+        return False if all_arrived and cpus[0] <= pins else None
+
+    def _is_source(self, host: Host) -> bool:
+        return self._guest in host.state.instances and not host.picks
+
+    def _residents(self, host: Host) -> residents.Residents | None:
+        if self._database_failed:
+            return None
+        try:
+            return residents.read(self.request, host)
+        except Exception:
+            LOG.exception('Cannot read the guests of host %s', host.name)
+            self._database_failed = True
+            return None
+
+
+def _pinned_cpus(host: Host) -> int:
+    return sum(len(cell.pinned_cpus) for cell in host.cells)

@@ -1,0 +1,49 @@
+"""Device ownership for one request."""
+
+from nova_sched_ext import model
+from nova_sched_ext.policy import ownership
+from nova_sched_ext.scheduler import candidates
+from nova_sched_ext.scheduler import demand
+from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.rules import base
+
+
+class OwnershipRule(base.Rule):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._owners = request.once(demand.DeviceOwners)
+        self._refuse_unowned = request.settings.refuse_unowned
+
+    def judge(self, host: Host) -> model.Refusal | None:
+        return host.prune(self._judge_candidate)
+
+    def _judge_candidate(
+        self, host: Host, candidate: candidates.Candidate
+    ) -> model.Refusal | None:
+        for suffix, providers in candidate['mappings'].items():
+            wanted = self._owners.of(suffix)
+            if wanted is None:
+                continue
+            for provider in providers:
+                # The compute node itself is nova's, whatever it is tagged.
+                if provider == host.uuid and wanted is model.Owner.NOVA:
+                    continue
+                held = candidates.held_on(candidate, provider)
+                if not any(map(ownership.is_device_class, held)):
+                    continue
+                if refusal := self._judge_provider(host, provider, wanted):
+                    return refusal
+        return None
+
+    def _judge_provider(
+        self, host: Host, provider: str, wanted: model.Owner
+    ) -> model.Refusal | None:
+        usage = self.request.usage
+        if not usage.knows(host.uuid):
+            return base.UNPROVEN
+        if usage.is_sharing(provider):
+            return None
+        return ownership.judge(
+            wanted, usage.facts(provider), refuse_unowned=self._refuse_unowned
+        )

@@ -1,0 +1,134 @@
+"""The failure domain cap of one request."""
+
+import collections
+from collections.abc import Sequence
+
+from oslo_log import log as logging
+
+from nova_sched_ext import model
+from nova_sched_ext import reasons
+from nova_sched_ext.policy import spread
+from nova_sched_ext.scheduler import members
+from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.group import Group
+from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.request import field
+from nova_sched_ext.scheduler.rules import base
+
+LOG = logging.getLogger(__name__)
+
+
+class SpreadRule(base.Rule):
+    spans_hosts = True
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self._limit: int | None = None
+        #: Set if a first boot must fail, whatever the host.
+        self.invalid: model.Refusal | None = None
+        self._tally: spread.Tally | None = None
+        self._picks_tallied = 0
+        self._verdicts: dict[spread.Domains, model.Refusal | None] = {}
+        if field(request.spec, 'instance_group') is not None:
+            self._read_cap()
+
+    def _read_cap(self) -> None:
+        spec = self.request.spec
+        cap = spread.read_cap(
+            field(spec, 'scheduler_hints') or {},
+            field(spec.flavor, 'extra_specs') or {},
+        )
+        self._limit = cap.limit
+        if not cap.invalid:
+            return
+        keys = ', '.join(cap.invalid)
+        if members.is_move(self.request):
+            # Hints cannot be edited, so a refusal would be for ever.
+            LOG.warning(
+                'Ignoring the invalid %s stored with instance %s.',
+                keys,
+                self.request.guest,
+            )
+        else:
+            self.invalid = model.Refusal(reasons.INVALID_HINT, {'key': keys})
+
+    @property
+    def applies(self) -> bool:
+        return self._limit is not None or self.invalid is not None
+
+    def judge(self, host: Host) -> model.Refusal | None:
+        if self.invalid or self._limit is None:
+            return self.invalid
+        group = self.request.once(Group)
+        if host.name == group.members.source:
+            return None
+        if group.members.unreadable:
+            return model.Refusal(
+                reasons.GROUP_UNREADABLE,
+                {'down': ', '.join(group.members.unreadable)},
+            )
+        domains, tally = group.domains.of(host.name), self._current_tally()
+        if domains not in self._verdicts:
+            source = group.members.source
+            self._verdicts[domains] = spread.judge_cap(
+                domains,
+                tally.per_domain,
+                limit=self._limit,
+                joining=self._joining(),
+                already_in=group.domains.of(source) if source else frozenset(),
+            )
+        return self._verdicts[domains]
+
+    def precheck(self, host: Host) -> model.Refusal | None:
+        # A failed confirmation leaves newer counts than the filter had.
+        return self.judge(host)
+
+    def confirm(
+        self, host: Host, candidate: Candidate, *, claimed: bool
+    ) -> model.Refusal | None:
+        if not self.request.once(Group).refresh():
+            return None
+        self._tally = None
+        return self.judge(host)
+
+    def admits_alternate(
+        self,
+        option: base.Option,
+        own: Sequence[base.Option],
+        others: Sequence[base.Option],
+    ) -> bool:
+        if self._limit is None:
+            return True
+        group = self.request.once(Group)
+        if option[0].name == group.members.source:
+            return True
+        domains_of = group.domains.of
+        places = [host.name for host, _ in own]
+        if group.members.source:
+            places.append(group.members.source)
+        worst = collections.Counter(self._current_tally().per_domain)
+        for host, _ in others:
+            worst.update(domains_of(host.name))
+        refusal = spread.judge_cap(
+            domains_of(option[0].name),
+            worst,
+            limit=self._limit,
+            already_in=frozenset().union(*map(domains_of, places)),
+        )
+        return refusal is None
+
+    def _joining(self) -> int:
+        # Nova gives all of a multi-create's guests the same alternates. Only
+        # the hook can thin them out afterwards.
+        if self.request.choosing_alternates and not self.request.hooked:
+            return len(self.request.picks)
+        return 1
+
+    def _current_tally(self) -> spread.Tally:
+        picks = len(self.request.picks)
+        if self._tally is None or self._picks_tallied != picks:
+            self._tally = self.request.once(Group).tally()
+            self._picks_tallied = picks
+            self._verdicts.clear()
+        return self._tally

@@ -1,0 +1,36 @@
+from nova_sched_ext.policy import ranking
+from nova_sched_ext.scheduler import inflight
+from nova_sched_ext.scheduler import members
+from nova_sched_ext.scheduler.group import Group
+from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.request import field
+from nova_sched_ext.weights import base
+
+
+class GroupSpreadWeigher(base.RankWeigher):
+    """Spread a group over hosts and racks, or gather a soft-affinity one."""
+
+    multiplier_name = 'group_spread_weight_multiplier'
+
+    def score(self, request: Request, hosts: list[Host]) -> list[float] | None:
+        asked = field(request.spec, 'instance_group')
+        policy = field(asked, 'policy') if asked else None
+        if policy not in (
+            'anti-affinity',
+            'soft-anti-affinity',
+            'soft-affinity',
+        ):
+            return None
+        group = request.once(Group)
+        if members.PLACEMENT in group.members.unreadable:
+            return None
+        on_their_way = inflight.members(request, group.members.read_at)
+        tally = group.tally(
+            host
+            for guest, host in on_their_way.items()
+            if not group.members.hosts.get(guest or '')
+        )
+        if policy == 'soft-affinity':
+            return ranking.scores([-tally.per_host[h.name] for h in hosts])
+        return ranking.scores([tally.crowding(h.name) for h in hosts])
