@@ -1,0 +1,126 @@
+"""The cloud file: a cloud in YAML, written by hand or by ``snapshot``."""
+
+from collections.abc import Iterator
+import contextlib
+import gc
+import os
+import tempfile
+from typing import Any
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import codec
+from nova_sched_ext.cloud.file import document
+from nova_sched_ext.cloud.file import encoding
+from nova_sched_ext.cloud.file import expansion
+from nova_sched_ext.cloud.file import place
+from nova_sched_ext.cloud.file import scalars
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.cloud.file import syntax
+
+Path = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[scenario.Scenario]:
+    """Read a file. An Invalid raised in the block gets its name and line."""
+    text = ''
+    try:
+        try:
+            text = encoding.read_text(os.fspath(path))
+        except OSError as error:
+            raise place.Invalid(error.strerror or str(error)) from None
+        with _collector_paused():
+            found = expansion.expand(_decode(syntax.parse(text)))
+        yield found
+    except place.Invalid as error:
+        line = error.line or error.place and syntax.line_of(text, error.place)
+        where = f'{path}:{line}' if line else path
+        raise errors.Error(f'{where}: {error}') from None
+
+
+def load(path: Path) -> model.Cloud:
+    """The cloud of a file, before its requests.
+
+    Guests in short form need nova: see ``simulator.load_cloud``.
+    """
+    with opened(path) as found:
+        if found.residents:
+            raise place.Invalid(
+                'only the simulator can place guests in short form',
+                ('guests',),
+            )
+        return found.cloud
+
+
+def save(cloud: model.Cloud, path: Path) -> None:
+    """Write a cloud, losing nothing. The file appears whole or not at all."""
+    fields = codec.changed_fields(cloud)
+    tree = {
+        'version': document.VERSION,
+        'options': codec.encode(fields.pop('options', {})),
+        'snapshot': {
+            # Lazily, so that a large cloud is not in memory twice.
+            name: map(codec.encode, value)
+            if isinstance(value, tuple)
+            else codec.encode(value)
+            for name, value in fields.items()
+        },
+    }
+    target = os.path.realpath(path)
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise errors.Error(f'Cannot write {path}: it is not a regular file')
+    try:
+        # Only the owner may read it: it lists every tenant's servers.
+        descriptor, draft = tempfile.mkstemp(
+            dir=os.path.dirname(target), prefix='.cloud-', suffix='.tmp'
+        )
+        try:
+            with open(descriptor, 'w', encoding='utf-8') as stream:
+                syntax.write(tree, stream)
+                stream.flush()
+                os.fsync(descriptor)
+            os.replace(draft, target)
+        except BaseException:
+            os.unlink(draft)
+            raise
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, 'strerror', None) or error
+        raise errors.Error(f'Cannot write {path}: {cause}') from None
+
+
+def _decode(tree: Any) -> document.Document:
+    if not isinstance(tree, dict):
+        raise place.Invalid(
+            f'this is not a cloud file, which starts with '
+            f'"version: {document.VERSION}"'
+            if tree
+            else 'the file is empty'
+        )
+    # A later format has keys that would be reported as mistakes.
+    for key, value in tree.items():
+        if place.plain_key(key) == 'version':
+            try:
+                version = scalars.whole_number(value)
+            except place.Invalid as error:
+                raise error.under('version') from None
+            if version != document.VERSION:
+                raise place.Invalid(
+                    f'this release reads format version {document.VERSION}, '
+                    f'not {version}',
+                    ('version',),
+                )
+    decoded: document.Document = codec.decoder(document.Document)(tree)
+    return decoded
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Millions of new objects, none in a cycle, would be scanned in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,57 @@
+"""The text of a file, however an editor saved it."""
+
+import codecs
+import re
+
+from nova_sched_ext.cloud.file import limits
+from nova_sched_ext.cloud.file import place
+
+# UTF-32's little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, 'utf-32'),
+    (codecs.BOM_UTF32_BE, 'utf-32'),
+    (codecs.BOM_UTF16_LE, 'utf-16'),
+    (codecs.BOM_UTF16_BE, 'utf-16'),
+)
+_FALSE_INDENT = re.compile('\n[ -]*[\u00a0\u2000-\u200b\u202f\u3000]')
+_TOO_LARGE = f'the file is larger than {limits.FILE_BYTES >> 20} MiB'
+
+
+def read_text(path: str) -> str:
+    """Raises OSError or Invalid."""
+    with open(path, 'rb') as stream:
+        if stream.seekable():
+            if stream.seek(0, 2) > limits.FILE_BYTES:
+                raise place.Invalid(_TOO_LARGE)
+            stream.seek(0)
+        data = stream.read(limits.FILE_BYTES + 1)
+    if len(data) > limits.FILE_BYTES:
+        raise place.Invalid(_TOO_LARGE)
+    encoding = _encoding_of(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise place.Invalid(
+            f'this is not {encoding.upper()} text; save the file as UTF-8',
+            line=data.count(b'\n', 0, error.start) + 1,
+        ) from None
+    # Joining files leaves byte order marks at the start of lines.
+    text = text.replace('\r\n', '\n').replace('\r', '\n')
+    text = text.lstrip('\ufeff').replace('\n\ufeff', '\n').rstrip('\x1a')
+    if found := _FALSE_INDENT.search(text):
+        raise place.Invalid(
+            f'the line is indented with U+{ord(found[0][-1]):04X}, which '
+            f'only looks like a space; use ordinary spaces',
+            line=text.count('\n', 0, found.end()) + 1,
+        )
+    return text
+
+
+def _encoding_of(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # YAML's own rule: the first character is ASCII.
+    if data[:1] == b'\0':
+        return 'utf-16-be'
+    return 'utf-16-le' if data[1:2] == b'\0' else 'utf-8'

@@ -1,0 +1,235 @@
+"""What a libvirt compute would report for a host in short form."""
+
+from collections.abc import Iterator
+import re
+import uuid
+
+import os_resource_classes as orc
+import os_traits
+
+from nova_sched_ext import model as rules
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import document
+from nova_sched_ext.cloud.file import limits
+from nova_sched_ext.cloud.file import names
+from nova_sched_ext.cloud.file import place
+from nova_sched_ext.cloud.file import scalars
+
+_CUSTOM = re.compile(r'CUSTOM_[A-Z0-9_]+')
+_STANDARD_TRAITS = frozenset(os_traits.get_traits())
+_COMPUTE_TRAITS = frozenset(
+    {
+        os_traits.COMPUTE_NODE,
+        os_traits.COMPUTE_ACCELERATORS,
+        os_traits.COMPUTE_IMAGE_TYPE_QCOW2,
+        os_traits.COMPUTE_IMAGE_TYPE_RAW,
+        rules.Owner.NOVA.value,
+    }
+)
+_FIRST_GPU_BUS = 0x40
+_MOST_GPUS = 0x100 - _FIRST_GPU_BUS
+
+
+class Machine:
+    """One entry of ``hosts``, checked once for all of its hosts."""
+
+    def __init__(self, entry: document.Hosts) -> None:
+        self._entry = entry
+        self._cpus = entry.cores * entry.threads_per_core
+        self._check_shape()
+        self._shared, self._dedicated = self._cpu_sets()
+        self._cells = tuple(map(self._cell, range(entry.numa_nodes)))
+        self._inventories = self._root_inventories()
+        self._traits = _COMPUTE_TRAITS | _traits(entry.traits)
+        if entry.threads_per_core > 1:
+            self._traits |= {os_traits.HW_CPU_HYPERTHREADING}
+        if entry.disabled:
+            self._traits |= {os_traits.COMPUTE_STATUS_DISABLED}
+        self._gpus = list(self._each_gpu())
+
+    def host(self, name: str) -> model.Host:
+        entry = self._entry
+        return model.Host(
+            uuid=names.uuid_of('host', name),
+            name=name,
+            node=name,
+            vcpus=len(self._shared),
+            memory_mb=entry.memory_mb,
+            disk_gb=entry.disk_gb,
+            cell=entry.cell,
+            numa_cells=self._cells,
+            memory_mb_used=entry.reserved_host_memory_mb,
+            cpu_allocation_ratio=entry.cpu_allocation_ratio,
+            ram_allocation_ratio=entry.ram_allocation_ratio,
+            disk_allocation_ratio=entry.disk_allocation_ratio,
+            disabled=entry.disabled,
+            up=entry.up,
+            hypervisor_version=entry.hypervisor_version,
+            failed_builds=entry.failed_builds,
+        )
+
+    def providers(self, host: model.Host) -> Iterator[model.Provider]:
+        yield model.Provider(
+            uuid=host.uuid,
+            name=host.node,
+            root=host.uuid,
+            traits=self._traits,
+            inventories=self._inventories,
+        )
+        for bus, (owner, traits, inventories) in enumerate(
+            self._gpus, _FIRST_GPU_BUS
+        ):
+            # Each service's own naming, which is what "tag" goes by.
+            if owner is rules.Owner.NOVA:
+                name = f'{host.node}_pci_0000_{bus:02x}_00_0'
+                identity = names.uuid_of('gpu', name)
+            else:
+                name = f'{host.node}_0000:{bus:02x}:00.0'
+                identity = str(uuid.uuid3(uuid.NAMESPACE_DNS, name))
+            yield model.Provider(
+                uuid=identity,
+                name=name,
+                root=host.uuid,
+                parent=host.uuid,
+                traits=traits,
+                inventories=inventories,
+                listed_by_cyborg=owner is rules.Owner.CYBORG,
+            )
+
+    def _check_shape(self) -> None:
+        entry = self._entry
+        if self._cpus > limits.CPUS:
+            raise place.Invalid(
+                f'a host has at most {limits.CPUS} CPUs', ('cores',)
+            )
+        if entry.cores % (entry.numa_nodes or 1):
+            raise place.Invalid(
+                f'{entry.cores} cores do not divide among '
+                f'{entry.numa_nodes} NUMA nodes',
+                ('numa_nodes',),
+            )
+        huge_mb = entry.huge_pages_2m * 2 + entry.huge_pages_1g * 1024
+        taken = entry.reserved_host_memory_mb + huge_mb * entry.numa_nodes
+        if taken > entry.memory_mb:
+            raise place.Invalid(
+                f'{entry.memory_mb} MB is less than the {taken} MB of '
+                f'reserved_host_memory_mb and huge pages',
+                ('memory_mb',),
+            )
+        if sum(gpus.count for gpus in entry.gpus) > _MOST_GPUS:
+            raise place.Invalid(
+                f'a host has at most {_MOST_GPUS} GPUs', ('gpus',)
+            )
+
+    def _cpu_sets(self) -> tuple[frozenset[int], frozenset[int]]:
+        """The CPUs reported as VCPU, and those reported as PCPU."""
+        entry = self._entry
+        for key in ('cpu_shared_set', 'cpu_dedicated_set', 'vcpu_pin_set'):
+            cpus = getattr(entry, key)
+            if cpus is not None and not cpus:
+                raise place.Invalid('the set is empty', (key,))
+            if cpus and max(cpus) >= self._cpus:
+                raise place.Invalid(
+                    f'the host has no CPU {max(cpus)}: cores x '
+                    f'threads_per_core gives 0-{self._cpus - 1}',
+                    (key,),
+                )
+        shared = entry.cpu_shared_set or frozenset()
+        dedicated = entry.cpu_dedicated_set or frozenset()
+        if shared & dedicated:
+            raise place.Invalid(
+                f'CPUs {scalars.format_cpu_set(shared & dedicated)} are in '
+                f'cpu_shared_set too',
+                ('cpu_dedicated_set',),
+            )
+        # These are the libvirt driver's rules of precedence.
+        if dedicated:
+            return shared, dedicated
+        every_cpu = frozenset(range(self._cpus))
+        return entry.vcpu_pin_set or shared or every_cpu, dedicated
+
+    def _cell(self, node: int) -> model.HostCell:
+        entry = self._entry
+        legacy = not self._dedicated and bool(
+            entry.vcpu_pin_set or not entry.cpu_shared_set
+        )
+        size = self._cpus // entry.numa_nodes
+        span = range(node * size, (node + 1) * size)
+        usable = self._shared | self._dedicated
+        cores = (
+            usable.intersection(range(first, first + entry.threads_per_core))
+            for first in span[:: entry.threads_per_core]
+        )
+        memory_mb = entry.memory_mb // entry.numa_nodes
+        huge = {2048: entry.huge_pages_2m, 1048576: entry.huge_pages_1g}
+        small_kb = memory_mb * 1024 - sum(kb * n for kb, n in huge.items())
+        pinnable = self._shared if legacy else self._dedicated
+        return model.HostCell(
+            id=node,
+            cpuset=self._shared.intersection(span),
+            pcpuset=pinnable.intersection(span),
+            siblings=tuple(filter(None, cores)),
+            memory_mb=memory_mb,
+            pages=(
+                model.Pages(4, max(small_kb, 0) // 4),
+                *(model.Pages(kb, n) for kb, n in huge.items() if n),
+            ),
+            socket=node,
+        )
+
+    def _root_inventories(self) -> dict[str, model.Inventory]:
+        entry = self._entry
+        amounts = {
+            orc.VCPU: (len(self._shared), 0, entry.cpu_allocation_ratio),
+            orc.PCPU: (len(self._dedicated), 0, 1.0),
+            orc.MEMORY_MB: (
+                entry.memory_mb,
+                entry.reserved_host_memory_mb,
+                entry.ram_allocation_ratio,
+            ),
+            orc.DISK_GB: (entry.disk_gb, 0, entry.disk_allocation_ratio),
+        }
+        return {
+            name: model.Inventory(total, reserved, ratio, max_unit=total)
+            for name, (total, reserved, ratio) in amounts.items()
+            if total
+        }
+
+    def _each_gpu(
+        self,
+    ) -> Iterator[
+        tuple[rules.Owner, frozenset[str], dict[str, model.Inventory]]
+    ]:
+        for index, gpus in enumerate(self._entry.gpus):
+            owner = rules.Owner[gpus.owner.upper()]
+            try:
+                traits = _traits(gpus.traits)
+                resource_class = _placement_name(
+                    gpus.resource_class, 'resource_class', orc.STANDARDS
+                )
+            except place.Invalid as error:
+                raise error.under('gpus', index) from None
+            if gpus.tagged:
+                traits |= {owner.value}
+            inventory = model.Inventory(gpus.vgpus, max_unit=gpus.vgpus)
+            for _ in range(gpus.count):
+                yield owner, traits, {resource_class: inventory}
+
+
+def _traits(given: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(
+        _placement_name(name, 'traits', _STANDARD_TRAITS) for name in given
+    )
+
+
+def _placement_name(
+    name: str, key: str, standard: frozenset[str] | list[str]
+) -> str:
+    name = name.upper()
+    if name not in standard and not _CUSTOM.fullmatch(name):
+        raise place.Invalid(
+            f'{place.quote(name)} is neither standard nor CUSTOM_*'
+            f'{place.suggest(name, standard)}',
+            (key,),
+        )
+    return name

@@ -1,0 +1,119 @@
+"""Single values of a cloud file: text to Python, by the type asked for."""
+
+from collections.abc import Iterable
+import itertools
+import math
+import re
+from typing import Any
+import unicodedata
+
+from nova_sched_ext.cloud.file import limits
+from nova_sched_ext.cloud.file import place
+from nova_sched_ext.cloud.file import syntax
+
+_WHOLE = re.compile(r'[-+]?[0-9]{1,18}(\.0*)?')
+_CANONICAL_WHOLE = re.compile(r'0|-?[1-9][0-9]{0,17}')
+_CANONICAL_NUMBER = re.compile(r'-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]+)?')
+_CPU_RULE = re.compile(r'(\^?)\s*([0-9]{1,9})(?:\s*-\s*([0-9]{1,9}))?')
+_BOOLEANS = {
+    **dict.fromkeys(('true', 'yes', 'on', 'y', '1'), True),
+    **dict.fromkeys(('false', 'no', 'off', 'n', '0'), False),
+}
+
+
+def unexpected(wanted: str, node: Any) -> place.Invalid:
+    if isinstance(node, str):
+        found = place.quote(node)
+    else:
+        found = {dict: 'a mapping', list: 'a list'}.get(type(node), 'nothing')
+    return place.Invalid(f'expected {wanted}, found {found}')
+
+
+def text(node: Any) -> str:
+    if not isinstance(node, str):
+        raise unexpected('text', node)
+    return str(node)
+
+
+def tidy(name: str) -> str:
+    """One spelling for names that look the same."""
+    return unicodedata.normalize('NFC', name).strip()
+
+
+def name(node: Any) -> str:
+    tidied = tidy(text(node))
+    if not 0 < len(tidied) <= 255 or not tidied.isprintable():
+        raise unexpected('a name of 1 to 255 printable characters', node)
+    return tidied
+
+
+def whole_number(node: Any) -> int:
+    if not isinstance(node, str) or not _WHOLE.fullmatch(node.strip()):
+        raise unexpected('a whole number', node)
+    digits, _, zeros = node.strip().partition('.')
+    if len(zeros) == 3:
+        # It is a thousand times as much in much of the world.
+        raise unexpected('a whole number without separators', node)
+    return int(digits)
+
+
+def number(node: Any) -> float:
+    try:
+        value = float(node)
+    except (TypeError, ValueError):
+        value = math.nan
+    if not math.isfinite(value):
+        raise unexpected('a number such as 1.5', node)
+    return value
+
+
+def boolean(node: Any) -> bool:
+    value = _BOOLEANS.get(str(node).strip().lower()[:9])
+    if value is None:
+        raise unexpected('true or false', node)
+    return value
+
+
+def anything(node: Any) -> object:
+    """An option's value, whose type only nova knows."""
+    if isinstance(node, list):
+        return [anything(item) for item in node]
+    if isinstance(node, dict):
+        return {str(key): anything(value) for key, value in node.items()}
+    if node is None:
+        return None
+    if not isinstance(node, syntax.Quoted):
+        if node in ('true', 'false'):
+            return node == 'true'
+        if _CANONICAL_WHOLE.fullmatch(node):
+            return int(node)
+        if _CANONICAL_NUMBER.fullmatch(node):
+            return float(node)
+    return str(node)
+
+
+def cpu_set(node: Any) -> frozenset[int]:
+    """Nova's notation, such as ``4-12,^8,15``, or a list of its parts."""
+    if isinstance(node, list):
+        node = ','.join(text(part) for part in node)
+    taken: set[int] = set()
+    left_out: set[int] = set()
+    for rule in {rule.strip() for rule in text(node).split(',')} - {''}:
+        found = _CPU_RULE.fullmatch(rule)
+        if not found or int(found[2]) > int(found[3] or found[2]):
+            raise unexpected('a CPU set such as "4-12,^8,15"', node)
+        first, last = int(found[2]), int(found[3] or found[2])
+        if last >= limits.CPUS:
+            raise place.Invalid(f'CPU numbers end at {limits.CPUS - 1}')
+        (left_out if found[1] else taken).update(range(first, last + 1))
+    return frozenset(taken - left_out)
+
+
+def format_cpu_set(cpus: Iterable[int]) -> str:
+    parts = []
+    for _, run in itertools.groupby(
+        enumerate(sorted(cpus)), key=lambda pair: pair[1] - pair[0]
+    ):
+        first, *rest = (cpu for _, cpu in run)
+        parts.append(f'{first}-{rest[-1]}' if rest else str(first))
+    return ','.join(parts)

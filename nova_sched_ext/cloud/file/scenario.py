@@ -1,0 +1,52 @@
+"""A cloud file with its short forms written out and its names resolved."""
+
+import dataclasses
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import document
+from nova_sched_ext.cloud.file import place
+
+#: The extra spec that asks for Cyborg's devices.
+DEVICE_PROFILE = 'accel:device_profile'
+
+
+@dataclasses.dataclass(frozen=True)
+class Boot:
+    """New guests, which have no host yet."""
+
+    place: place.Place
+    guests: tuple[model.Guest, ...]
+    mode: document.Mode
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """A move or a deletion of some guests, or of all on some hosts."""
+
+    place: place.Place
+    action: document.Action
+    guest_uuids: tuple[str, ...] = ()
+    host_names: tuple[str, ...] = ()
+    #: The new flavor of a resize.
+    flavor: model.Flavor | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Residents:
+    """Guests in short form: they name a host, but hold nothing there yet.
+
+    Only nova can tell what they pin and what they are charged.
+    """
+
+    place: place.Place
+    guests: tuple[model.Guest, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Scenario:
+    cloud: model.Cloud
+    description: str = ''
+    #: Whether the options are a real cloud's, to be taken as they are.
+    is_snapshot: bool = False
+    residents: tuple[Residents, ...] = ()
+    requests: tuple[Boot | Change, ...] = ()

@@ -1,0 +1,267 @@
+"""YAML to a tree of dicts, lists and text, and back.
+
+PyYAML's loaders would turn the CPU set ``010`` into 8 and the zone ``no``
+into False, keep the last of two equal keys, and recurse without a bound. So
+the tree is built from its parser's events, and the schema gives the types.
+"""
+
+from collections.abc import Iterator
+import dataclasses
+import re
+from typing import Any, TextIO
+
+import yaml
+
+from nova_sched_ext.cloud.file import limits
+from nova_sched_ext.cloud.file import place
+
+_Loader = getattr(yaml, 'CBaseLoader', yaml.BaseLoader)
+_Dumper = getattr(yaml, 'CDumper', yaml.Dumper)
+_NULLS = frozenset({'', '~', 'null', 'Null', 'NULL'})
+_MERGE = '<<'
+_NO_KEY = object()
+# Text that every YAML reader takes for text when it has no quotes.
+_SAFE_BARE = re.compile(
+    r'(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z_][\w.-]*', re.I | re.A
+)
+_TOO_MANY = f'the file holds more than {limits.VALUES:,} values'
+
+
+class Quoted(str):
+    """Text that stays text even if it looks like a number."""
+
+    __slots__ = ()
+
+
+@dataclasses.dataclass(slots=True)
+class _Open:
+    """A list or a mapping whose end has not come yet."""
+
+    node: Any
+    anchor: str | None
+    values_before: int
+    key: Any = _NO_KEY
+
+
+def parse(text: str) -> Any:
+    """Raises Invalid, with the line."""
+    # Counting takes a moment, where parsing would take minutes.
+    if text.count(',') + text.count('\n') > limits.VALUES // 2:
+        raise place.Invalid(_TOO_MANY)
+    try:
+        return _build(_events(text))
+    except yaml.MarkedYAMLError as error:
+        raise _explain(error, text) from None
+    except yaml.reader.ReaderError as error:
+        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        raise place.Invalid(
+            f'this is not YAML text: {error.reason}',
+            line=text.count('\n', 0, found.start() if found else 0) + 1,
+        ) from None
+
+
+def _events(text: str) -> Iterator[Any]:
+    return iter(_Loader(text).get_event, None)
+
+
+def _build(events: Iterator[Any]) -> Any:
+    documents: list[Any] = []
+    top = _Open(documents, None, 0)
+    stack: list[_Open] = []
+    anchors: dict[str, tuple[Any, int]] = {}
+    # A snapshot repeats a few keys and values millions of times.
+    bare: dict[str, str | None] = dict.fromkeys(_NULLS)
+    values = aliased = 0
+    node: Any
+    for event in events:
+        kind = type(event)
+        if kind is yaml.ScalarEvent:
+            text = event.value
+            if event.style or event.tag:
+                node = Quoted(text)
+            else:
+                node = bare.setdefault(text, text)
+            values += 1
+            if event.anchor:
+                anchors[event.anchor] = node, 1
+        elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+            stack.append(top)
+            if len(stack) > limits.DEPTH:
+                raise _at(event, f'nested more than {limits.DEPTH} deep')
+            node = {} if kind is yaml.MappingStartEvent else []
+            top = _Open(node, event.anchor, values)
+            values += 1
+            continue
+        elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+            node = top.node
+            if kind is yaml.MappingEndEvent and _MERGE in node:
+                node = _merged(node, event)
+            if top.anchor:
+                anchors[top.anchor] = node, values - top.values_before
+            top = stack.pop()
+        elif kind is yaml.AliasEvent:
+            if event.anchor not in anchors:
+                raise _at(event, f'*{event.anchor} is not defined above')
+            node, size = anchors[event.anchor]
+            values += size
+            aliased += size
+            if aliased > limits.ALIASED_VALUES:
+                raise _at(
+                    event,
+                    f'aliases expand to more than '
+                    f'{limits.ALIASED_VALUES:,} values',
+                )
+        else:
+            if kind is yaml.DocumentStartEvent and any(documents):
+                second = event
+            continue
+        if values > limits.VALUES:
+            raise _at(event, _TOO_MANY)
+        if not stack:
+            if node is not None and any(documents):
+                raise _at(second, 'a second YAML document starts here')
+            documents.append(node)
+        elif type(top.node) is list:
+            top.node.append(node)
+        elif top.key is not _NO_KEY:
+            top.node[top.key] = node
+            top.key = _NO_KEY
+        elif not isinstance(node, str):
+            raise _at(event, 'a key must be text')
+        elif node in top.node:
+            raise _at(event, f'the key {place.quote(node)} is given twice')
+        else:
+            top.key = node
+    return next(filter(None, documents), None)
+
+
+def _merged(mapping: dict[str, Any], event: Any) -> dict[str, Any]:
+    key = next(key for key in mapping if key == _MERGE)
+    if isinstance(key, Quoted):
+        return mapping
+    bases = mapping.pop(_MERGE)
+    for base in bases if isinstance(bases, list) else [bases]:
+        if not isinstance(base, dict):
+            raise _at(event, '<< needs a mapping, or a list of them')
+        mapping = base | mapping
+    return mapping
+
+
+def _at(event: Any, cause: str) -> place.Invalid:
+    return place.Invalid(cause, line=event.start_mark.line + 1)
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str) -> place.Invalid:
+    line = error.problem_mark.line if error.problem_mark else 0
+    content = ''.join(text.split('\n', line + 1)[line : line + 1])
+    if re.match(r'[ -]*\t', content):
+        cause = 'the line is indented with a tab; YAML needs spaces'
+    else:
+        cause = f'bad YAML: {error.problem}'
+        if error.context and error.context_mark:
+            cause += f', {error.context} of line {error.context_mark.line + 1}'
+    return place.Invalid(cause, line=line + 1)
+
+
+def line_of(text: str, where: place.Place) -> int | None:
+    """The line of a place, or of the nearest one above it that exists.
+
+    Parsing again on an error spares a good file a line number per value.
+    """
+    events = (
+        event
+        for event in _events(text)
+        if isinstance(event, yaml.NodeEvent | yaml.CollectionEndEvent)
+    )
+    line = None
+    event = next(events, None)
+    for step in where:
+        if not isinstance(event, yaml.CollectionStartEvent):
+            break
+        keyed = isinstance(event, yaml.MappingStartEvent)
+        for index, first in enumerate(events):
+            if isinstance(first, yaml.CollectionEndEvent):
+                return line
+            event = next(events) if keyed else first
+            if step == index and not keyed or keyed and _is_key(first, step):
+                line = first.start_mark.line + 1 if first.start_mark else line
+                break
+            _skip(event, events)
+    return line
+
+
+def _is_key(event: Any, step: str | int) -> bool:
+    key = getattr(event, 'value', '')
+    return place.plain_key(key) == place.plain_key(str(step))
+
+
+def _skip(event: Any, events: Iterator[Any]) -> None:
+    depth = int(isinstance(event, yaml.CollectionStartEvent))
+    while depth:
+        event = next(events)
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+
+
+def write(document: dict[str, Any], stream: TextIO) -> None:
+    """Write a tree, which may hold iterators, with one record a line."""
+    yaml.emit(
+        _document_events(document),
+        stream,
+        Dumper=_Dumper,
+        width=limits.AMOUNT,
+        allow_unicode=True,
+    )
+
+
+def _document_events(document: dict[str, Any]) -> Iterator[Any]:
+    yield yaml.StreamStartEvent()
+    yield yaml.DocumentStartEvent()
+    yield from _block_events(document, depth=0)
+    yield yaml.DocumentEndEvent()
+    yield yaml.StreamEndEvent()
+
+
+def _block_events(node: Any, depth: int) -> Iterator[Any]:
+    if isinstance(node, dict) and depth < 3:
+        yield yaml.MappingStartEvent(None, None, True, flow_style=False)
+        for key, value in node.items():
+            yield _scalar_event(key)
+            yield from _block_events(value, depth + 1)
+        yield yaml.MappingEndEvent()
+    elif isinstance(node, list | Iterator):
+        yield yaml.SequenceStartEvent(None, None, True, flow_style=False)
+        for item in node:
+            yield from _flow_events(item, [])
+        yield yaml.SequenceEndEvent()
+    else:
+        yield from _flow_events(node, [])
+
+
+def _flow_events(node: Any, events: list[Any]) -> list[Any]:
+    if isinstance(node, dict):
+        events.append(
+            yaml.MappingStartEvent(None, None, True, flow_style=True)
+        )
+        for key, value in node.items():
+            events.append(_scalar_event(key))
+            _flow_events(value, events)
+        events.append(yaml.MappingEndEvent())
+    elif isinstance(node, list):
+        events.append(
+            yaml.SequenceStartEvent(None, None, True, flow_style=True)
+        )
+        for item in node:
+            _flow_events(item, events)
+        events.append(yaml.SequenceEndEvent())
+    else:
+        events.append(_scalar_event(node))
+    return events
+
+
+def _scalar_event(value: object) -> Any:
+    if isinstance(value, str):
+        bare = bool(_SAFE_BARE.fullmatch(value))
+        return yaml.ScalarEvent(None, None, (bare, True), str(value))
+    text = 'null' if value is None else repr(value).lower()
+    return yaml.ScalarEvent(None, None, (True, False), text)

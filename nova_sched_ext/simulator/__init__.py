@@ -1,0 +1,1 @@
+"""Nova's real scheduler and real Placement, embedded on SQLite."""
