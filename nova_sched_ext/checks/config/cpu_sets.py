@@ -1,0 +1,117 @@
+"""A compute's CPU sets, judged as the libvirt driver does when it starts."""
+
+from collections.abc import Iterator
+import re
+
+from nova_sched_ext.checks.config import findings
+from nova_sched_ext.checks.config import options
+from nova_sched_ext.checks.config import values
+from nova_sched_ext.cloud.file import scalars
+
+#: Far above any kernel's limit. It keeps a typing slip from filling memory.
+_MAX_CPU = 1 << 16
+_SYNTAX = 'Write CPU numbers, ranges and exclusions, such as 4-12,^8,15.'
+_CONVERT = (
+    'Replace it with [compute] cpu_dedicated_set and cpu_shared_set. '
+    '"nova-sched-ext audit" proposes sets that hold the present guests.'
+)
+
+
+def check(merged: values.Merged) -> Iterator[findings.ConfigFinding]:
+    given: dict[options.Key, values.Value] = {}
+    cpus: dict[options.Key, set[int]] = {}
+    for key in (
+        options.VCPU_PIN_SET,
+        options.CPU_SHARED_SET,
+        options.CPU_DEDICATED_SET,
+    ):
+        value = merged.get(key)
+        if not (value and value.parsed):
+            continue
+        given[key] = value
+        try:
+            cpus[key] = parse(value.parsed)
+        except ValueError as error:
+            commented = values.COMMENT.search(value.parsed)
+            yield value.setting.finding(
+                findings.INVALID_CPU_SET,
+                findings.FAILURE,
+                f'{options.label(key[1])} {error}, so nova-compute does not '
+                'start.',
+                values.MOVE_COMMENT if commented else _SYNTAX,
+            )
+
+    dedicated = given.get(options.CPU_DEDICATED_SET)
+    if legacy := given.get(options.VCPU_PIN_SET):
+        yield _legacy(legacy, dedicated)
+        return
+
+    both = cpus.get(options.CPU_SHARED_SET, set()) & cpus.get(
+        options.CPU_DEDICATED_SET, set()
+    )
+    if dedicated and both:
+        shared = given[options.CPU_SHARED_SET].setting
+        yield dedicated.setting.finding(
+            findings.CPU_SETS_OVERLAP,
+            findings.FAILURE,
+            f'cpu_dedicated_set and cpu_shared_set ({shared.file}:'
+            f'{shared.line}) both hold {scalars.format_cpu_set(both)}, so '
+            'nova-compute does not start.',
+            'Keep each CPU in one of the sets.',
+        )
+    reserved = merged.get(options.RESERVED_HOST_CPUS)
+    if given and reserved and reserved.parsed:
+        yield reserved.setting.finding(
+            findings.RESERVED_CPUS_CONFLICT,
+            findings.FAILURE,
+            'reserved_host_cpus is set beside cpu_shared_set or '
+            'cpu_dedicated_set, so nova-compute does not start.',
+            "Remove it, and leave the host's own CPUs out of both sets.",
+        )
+
+
+def _legacy(
+    legacy: values.Value, dedicated: values.Value | None
+) -> findings.ConfigFinding:
+    if dedicated:
+        return legacy.setting.finding(
+            findings.LEGACY_CPU_PINNING,
+            findings.FAILURE,
+            'vcpu_pin_set is set beside cpu_dedicated_set '
+            f'({dedicated.setting.file}:{dedicated.setting.line}), so '
+            'nova-compute does not start.',
+            'Remove vcpu_pin_set.',
+        )
+    return legacy.setting.finding(
+        findings.LEGACY_CPU_PINNING,
+        findings.WARNING,
+        'vcpu_pin_set is deprecated. With it the host reports only VCPU, and '
+        'offers the same CPUs to pinned and floating guests.',
+        _CONVERT,
+    )
+
+
+def parse(text: str) -> set[int]:
+    """Read a CPU set as nova does. A ValueError's text holds no secret."""
+    if values.COMMENT.search(text):
+        raise ValueError('has a comment after its value')
+    included: set[int] = set()
+    excluded: set[int] = set()
+    for rule in filter(None, map(str.strip, text.split(','))):
+        shown = f' ({rule!a})' if re.fullmatch(r'[\d\W]{1,20}', rule) else ''
+        try:
+            ends = [int(end) for end in rule.removeprefix('^').split('-', 1)]
+        except ValueError:
+            raise ValueError(
+                f'has a part{shown} that is no CPU number or range'
+                + (' (a new line needs a comma)' if '\n' in rule else '')
+            ) from None
+        if ends[0] > ends[-1]:
+            raise ValueError(f'has a range{shown} that runs backwards')
+        if ends[-1] > _MAX_CPU:
+            raise ValueError(f'names a CPU above {_MAX_CPU}')
+        target = excluded if rule.startswith('^') else included
+        target.update(range(ends[0], ends[-1] + 1))
+    if included <= excluded:
+        raise ValueError('leaves no CPU')
+    return included - excluded

@@ -1,0 +1,56 @@
+"""What ``check-config`` reports. The codes are stable."""
+
+import dataclasses
+from typing import Literal
+
+Severity = Literal['warning', 'failure']
+#: Nova starts, but not as the file's author meant.
+WARNING: Severity = 'warning'
+#: A service does not start, or cannot schedule.
+FAILURE: Severity = 'failure'
+
+UNREADABLE_FILE = 'unreadable-file'
+BYTE_ORDER_MARK = 'byte-order-mark'
+INVALID_ENCODING = 'invalid-encoding'
+SYNTAX_ERROR = 'syntax-error'
+
+OPTION_IN_WRONG_SECTION = 'option-in-wrong-section'
+OPTION_IN_UPPER_CASE = 'option-in-upper-case'
+UNKNOWN_OPTION = 'unknown-option'
+REMOVED_OPTION = 'removed-option'
+REPEATED_OPTION = 'repeated-option'
+INDENTED_LINE = 'indented-line'
+
+INVALID_VALUE = 'invalid-value'
+INLINE_COMMENT = 'inline-comment'
+UNRESOLVED_REFERENCE = 'unresolved-reference'
+
+INVALID_CPU_SET = 'invalid-cpu-set'
+CPU_SETS_OVERLAP = 'cpu-sets-overlap'
+LEGACY_CPU_PINNING = 'legacy-cpu-pinning'
+RESERVED_CPUS_CONFLICT = 'reserved-cpus-conflict'
+
+BUILTIN_FILTERS_DROPPED = 'builtin-filters-dropped'
+UNKNOWN_FILTER = 'unknown-filter'
+INVALID_CLASS_PATH = 'invalid-class-path'
+NUMA_FILTER_TWICE = 'numa-filter-twice'
+NUMA_FILTER_MISSING = 'numa-filter-missing'
+BUILTIN_WEIGHERS_DROPPED = 'builtin-weighers-dropped'
+PLUGIN_WEIGHERS_MISSING = 'plugin-weighers-missing'
+
+
+@dataclasses.dataclass(frozen=True)
+class ConfigFinding:
+    """One mistake. No field holds text that could be a secret."""
+
+    code: str
+    severity: Severity
+    file: str
+    #: None if the finding is about the whole file.
+    line: int | None
+    message: str
+    remedy: str
+
+    @property
+    def location(self) -> str:
+        return self.file if self.line is None else f'{self.file}:{self.line}'

@@ -1,0 +1,134 @@
+"""Lines that nova ignores without a word."""
+
+from collections.abc import Collection, Iterator
+import difflib
+import re
+
+from nova_sched_ext import conf
+from nova_sched_ext.checks.config import findings
+from nova_sched_ext.checks.config import options
+from nova_sched_ext.checks.config import reader
+
+_SCHEDULING_SECTIONS = ('scheduler', 'filter_scheduler', conf.GROUP)
+_CPU_SETS = ('vcpu_pin_set', 'cpu_shared_set', 'cpu_dedicated_set')
+_STATEMENT = re.compile(r'(?P<name>\w+)\s*[=:]|\[(?P<section>\w+)\]$')
+
+
+def check(file: reader.File) -> Iterator[findings.ConfigFinding]:
+    last = {setting.key: setting for setting in file.settings}
+    for setting in file.settings:
+        yield from _swallowed_lines(setting)
+        if setting.key not in options.TYPES:
+            yield from _ignored(setting)
+        elif (
+            setting.key not in options.REPEATABLE
+            and setting.value != last[setting.key].value
+        ):
+            yield setting.finding(
+                findings.REPEATED_OPTION,
+                findings.WARNING,
+                f'{options.label(setting.name)} is set again on line '
+                f'{last[setting.key].line}, so this line is ignored.',
+                'Keep one line, with the whole value.',
+            )
+
+
+def nearest(word: str, known: Collection[str], cutoff: float) -> str | None:
+    """The known name that a word most resembles, letter case aside."""
+    by_lower = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower, 1, cutoff)
+    return by_lower[close[0]] if close else None
+
+
+def _swallowed_lines(
+    setting: reader.Setting,
+) -> Iterator[findings.ConfigFinding]:
+    for below, line in enumerate(setting.value.split('\n')[1:], 1):
+        match = _STATEMENT.match(line)
+        if match and (match['section'] or match['name'] in options.HOME):
+            yield setting.finding(
+                findings.INDENTED_LINE,
+                findings.WARNING,
+                f'{match["name"] or "The section header"} is indented, so '
+                f'nova reads it as more of the value on line {setting.line}.',
+                'Remove the spaces at the start of the line.',
+                lines_below=below,
+            )
+
+
+def _ignored(setting: reader.Setting) -> Iterator[findings.ConfigFinding]:
+    # A stray line of a password parses as a name, so only known names, and
+    # names very like them, are ever quoted.
+    name = setting.name.lower()
+    if name in options.RENAMED:
+        yield setting.finding(
+            findings.REMOVED_OPTION,
+            findings.WARNING,
+            f'Nova no longer reads {name}.',
+            f'Set {options.label(options.RENAMED[name])}.',
+        )
+    elif name != setting.name:
+        known = _is_meant(name, setting.section)
+        yield setting.finding(
+            findings.OPTION_IN_UPPER_CASE,
+            findings.WARNING,
+            f'Nova ignores {setting.name if known else "this option"}, '
+            'because its name has upper-case letters.',
+            f'Write it in lower case, as {options.label(name)}.'
+            if known
+            else 'Write the name in lower case.',
+        )
+    elif _is_meant(name, setting.section):
+        yield _misplaced(setting)
+    elif meant := _misspelt(setting):
+        yield setting.finding(
+            findings.UNKNOWN_OPTION,
+            findings.WARNING,
+            f'There is no option {name!a}, so nova ignores the line.',
+            f'Did you mean {options.label(meant)}?',
+        )
+    elif setting.section == conf.GROUP:
+        yield setting.finding(
+            findings.UNKNOWN_OPTION,
+            findings.WARNING,
+            f'[{conf.GROUP}] has no such option, so the line is ignored.',
+            f'Use one of {", ".join(o.dest for o in conf.OPTIONS)}.',
+        )
+
+
+def _is_meant(name: str, section: str) -> bool:
+    """Whether a name in this section is meant as an option that we know."""
+    if name not in options.COMMON_NAMES:
+        return name in options.HOME
+    return section.upper() == 'DEFAULT' or bool(
+        nearest(section, _SCHEDULING_SECTIONS, 0.8)
+    )
+
+
+def _misplaced(setting: reader.Setting) -> findings.ConfigFinding:
+    home, section = options.HOME[setting.name], setting.section
+    remedy = f'Move it to [{home}].'
+    if section.upper() == home:
+        remedy = 'Write the header as [DEFAULT], in upper case.'
+    elif nearest(section, [home], 0.8):
+        remedy = f'Write the header exactly as [{home}].'
+    where = f'in [{section}]' if re.fullmatch(r'[\w .-]+', section) else 'here'
+    return setting.finding(
+        findings.OPTION_IN_WRONG_SECTION,
+        findings.WARNING,
+        f'Nova reads {setting.name} only in [{home}], and ignores it {where}.',
+        remedy,
+    )
+
+
+def _misspelt(setting: reader.Setting) -> str | None:
+    name, section = setting.name, setting.section
+    if section == conf.GROUP:
+        return nearest(name, [option.dest for option in conf.OPTIONS], 0.7)
+    # Other packages may add options to nova's sections, so only a near miss
+    # is a mistake.
+    if section in _SCHEDULING_SECTIONS:
+        return nearest(name, options.HOME, 0.9)
+    if section in ('DEFAULT', 'compute'):
+        return nearest(name, _CPU_SETS, 0.85)
+    return None

@@ -1,0 +1,113 @@
+"""The options that are checked. Nova's are listed here, as it may be absent.
+
+A test compares the lists with the installed nova's.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from oslo_config import types
+
+from nova_sched_ext import conf
+
+Key = tuple[str, str]
+
+VCPU_PIN_SET = 'DEFAULT', 'vcpu_pin_set'
+RESERVED_HOST_CPUS = 'DEFAULT', 'reserved_host_cpus'
+CPU_SHARED_SET = 'compute', 'cpu_shared_set'
+CPU_DEDICATED_SET = 'compute', 'cpu_dedicated_set'
+AVAILABLE_FILTERS = 'filter_scheduler', 'available_filters'
+ENABLED_FILTERS = 'filter_scheduler', 'enabled_filters'
+WEIGHT_CLASSES = 'filter_scheduler', 'weight_classes'
+_HUGE_PAGES = 'DEFAULT', 'reserved_huge_pages'
+
+#: Every line of these counts. Of any other option, only the last.
+REPEATABLE = {AVAILABLE_FILTERS, _HUGE_PAGES}
+
+_TEXT, _LIST, _FLAG = types.String(), types.List[str](), types.Boolean()
+_NUMBER, _NOT_NEGATIVE = types.Float(), types.Float(min=0.0)
+
+_NOVA: dict[str, dict[str, Callable[[Any], Any]]] = {
+    'DEFAULT': {
+        'cpu_allocation_ratio': _NOT_NEGATIVE,
+        'disk_allocation_ratio': _NOT_NEGATIVE,
+        'ram_allocation_ratio': _NOT_NEGATIVE,
+        'reserved_host_cpus': types.Integer(min=0),
+        'reserved_huge_pages': types.Dict(),
+        'vcpu_pin_set': _TEXT,
+    },
+    'compute': {
+        'cpu_dedicated_set': _TEXT,
+        'cpu_shared_set': _TEXT,
+        'packing_host_numa_cells_allocation_strategy': _FLAG,
+    },
+    'workarounds': {'disable_fallback_pcpu_query': _FLAG},
+    'scheduler': {
+        'discover_hosts_in_cells_interval': types.Integer(min=-1),
+        'enable_isolated_aggregate_filtering': _FLAG,
+        'image_metadata_prefilter': _FLAG,
+        'limit_tenants_to_placement_aggregate': _FLAG,
+        'max_attempts': types.Integer(min=1),
+        'max_placement_results': types.Integer(min=1),
+        'placement_aggregate_required_for_tenants': _FLAG,
+        'query_placement_for_image_type_support': _FLAG,
+        'query_placement_for_routed_network_aggregates': _FLAG,
+        'workers': types.Integer(min=0),
+    },
+    'filter_scheduler': {
+        'aggregate_image_properties_isolation_namespace': _TEXT,
+        'aggregate_image_properties_isolation_separator': _TEXT,
+        'available_filters': _TEXT,
+        'build_failure_weight_multiplier': _NUMBER,
+        'cpu_weight_multiplier': _NUMBER,
+        'cross_cell_move_weight_multiplier': _NUMBER,
+        'disk_weight_multiplier': _NUMBER,
+        'enabled_filters': _LIST,
+        'host_subset_size': types.Integer(min=1),
+        'hypervisor_version_weight_multiplier': _NUMBER,
+        'image_properties_default_architecture': _TEXT,
+        'image_props_weight_multiplier': _NUMBER,
+        'image_props_weight_setting': _LIST,
+        'io_ops_weight_multiplier': _NUMBER,
+        'isolated_hosts': _LIST,
+        'isolated_images': _LIST,
+        'max_instances_per_host': types.Integer(min=1),
+        'max_io_ops_per_host': types.Integer(min=0),
+        'num_instances_weight_multiplier': _NUMBER,
+        'pci_in_placement': _FLAG,
+        'pci_weight_multiplier': _NOT_NEGATIVE,
+        'ram_weight_multiplier': _NUMBER,
+        'restrict_isolated_hosts_to_isolated_images': _FLAG,
+        'shuffle_best_same_weighed_hosts': _FLAG,
+        'soft_affinity_weight_multiplier': _NOT_NEGATIVE,
+        'soft_anti_affinity_weight_multiplier': _NOT_NEGATIVE,
+        'track_instance_changes': _FLAG,
+        'weight_classes': _LIST,
+    },
+}
+
+TYPES: dict[Key, Callable[[Any], Any]] = {
+    (section, name): parse
+    for section, section_types in _NOVA.items()
+    for name, parse in section_types.items()
+} | {(conf.GROUP, option.dest): option.type for option in conf.OPTIONS}
+
+#: The section of each option. No two share a name.
+HOME = {name: section for section, name in TYPES}
+
+#: Names that other sections may use for options of their own.
+COMMON_NAMES = {'max_attempts', 'mode', 'workers'}
+
+#: Names that nova has stopped reading, and their successors.
+RENAMED = {
+    'scheduler_available_filters': 'available_filters',
+    'scheduler_default_filters': 'enabled_filters',
+    'scheduler_host_subset_size': 'host_subset_size',
+    'scheduler_max_attempts': 'max_attempts',
+    'scheduler_tracks_instance_changes': 'track_instance_changes',
+    'scheduler_weight_classes': 'weight_classes',
+}
+
+
+def label(name: str) -> str:
+    return f'[{HOME[name]}] {name}'

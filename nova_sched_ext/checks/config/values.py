@@ -1,0 +1,160 @@
+"""The values that nova ends up with when it merges the files in order."""
+
+from collections.abc import Iterable
+import math
+import re
+import string
+from typing import Any, NamedTuple
+
+from oslo_config import types
+
+from nova_sched_ext import conf
+from nova_sched_ext.checks.config import findings
+from nova_sched_ext.checks.config import options
+from nova_sched_ext.checks.config import reader
+
+COMMENT = re.compile(r'#|(^|\s);')
+MOVE_COMMENT = (
+    'Put the comment on a line of its own: oslo.config takes it as part of '
+    'the value.'
+)
+
+
+class Value(NamedTuple):
+    setting: reader.Setting
+    parsed: Any
+
+
+class _Template(string.Template):
+    """``$name`` and ``${section.name}``, as in oslo.config."""
+
+    idpattern = r'[_a-z][._a-z0-9]*'
+
+
+class _Unresolved(Exception):
+    pass
+
+
+class Merged:
+    """The usable value of each known option, and findings for the rest."""
+
+    def __init__(self, settings: Iterable[reader.Setting]) -> None:
+        self._settings: dict[options.Key, list[reader.Setting]] = {}
+        for setting in settings:
+            lines = self._settings.setdefault(setting.key, [])
+            if setting.key not in options.REPEATABLE:
+                lines.clear()
+            lines.append(setting)
+
+        self.problems: list[findings.ConfigFinding] = []
+        self._values: dict[options.Key, list[Value]] = {}
+        for key, lines in self._settings.items():
+            if key in options.TYPES:
+                self._values[key] = list(filter(None, map(self._parse, lines)))
+
+    def all(self, key: options.Key) -> list[Value]:
+        return self._values.get(key, [])
+
+    def get(self, key: options.Key) -> Value | None:
+        values = self.all(key)
+        return values[-1] if values else None
+
+    def section(self, name: str) -> list[Value]:
+        return [
+            value
+            for (section, _), values in self._values.items()
+            if section == name
+            for value in values
+        ]
+
+    def is_usable(self, key: options.Key) -> bool:
+        """False if the option is set to something that could not be read."""
+        return len(self.all(key)) == len(self._settings.get(key, []))
+
+    def _parse(self, setting: reader.Setting) -> Value | None:
+        label = options.label(setting.name)
+        try:
+            text = self._expand(setting, ())
+            parsed = options.TYPES[setting.key](text)
+        except _Unresolved:
+            problem = setting.finding(
+                findings.UNRESOLVED_REFERENCE,
+                findings.WARNING,
+                f'{label} has a $reference that these files do not resolve, '
+                'so it was not checked. Nova fails unless that names another '
+                'of its options.',
+                'Write the value out.',
+            )
+        except ValueError:
+            # The error's own text quotes the value.
+            problem = _invalid(setting)
+        else:
+            if not isinstance(parsed, float) or math.isfinite(parsed):
+                self._check_comment(setting)
+                return Value(setting, parsed)
+            problem = _invalid(setting)
+        self.problems.append(problem)
+        return None
+
+    def _check_comment(self, setting: reader.Setting) -> None:
+        # In any other option of ours a comment makes the value invalid.
+        if setting.section == conf.GROUP and COMMENT.search(setting.value):
+            self.problems.append(
+                setting.finding(
+                    findings.INLINE_COMMENT,
+                    findings.WARNING,
+                    f'{options.label(setting.name)} ends in a comment.',
+                    MOVE_COMMENT,
+                )
+            )
+
+    def _expand(
+        self, setting: reader.Setting, inside: tuple[reader.Setting, ...]
+    ) -> str:
+        if setting in inside:
+            raise _Unresolved
+
+        def replace(match: re.Match[str]) -> str:
+            name = match['named'] or match['braced']
+            if not name:
+                return '$'
+            section, _, option = name.rpartition('.')
+            for key in (section or setting.section, option), ('DEFAULT', name):
+                if key in self._settings:
+                    target = self._settings[key][-1]
+                    return self._expand(target, (*inside, setting))
+            raise _Unresolved
+
+        text = setting.value.replace('\\$', '$$')
+        return _Template.pattern.sub(replace, text)
+
+
+def _invalid(setting: reader.Setting) -> findings.ConfigFinding:
+    remedy = f'Set it to {_expected(options.TYPES[setting.key])}.'
+    if COMMENT.search(setting.value):
+        remedy = MOVE_COMMENT
+    elif '\n' in setting.value:
+        remedy += ' The indented line below it is read as part of the value.'
+    return setting.finding(
+        findings.INVALID_VALUE,
+        findings.FAILURE,
+        f'The value of {options.label(setting.name)} is not valid.',
+        remedy,
+    )
+
+
+def _expected(kind: object) -> str:
+    if isinstance(kind, types.Boolean):
+        return 'true or false'
+    if isinstance(kind, types.Integer | types.Float):
+        number = (
+            'a whole number'
+            if isinstance(kind, types.Integer)
+            else 'a finite number, with a point for decimals'
+        )
+        return number if kind.min is None else f'{number}, {kind.min} or more'
+    if isinstance(kind, types.String) and kind.choices:
+        return f'{" or ".join(map(str, kind.choices))}, in lower case'
+    if isinstance(kind, types.String) and kind.regex:
+        return f'a name that matches {kind.regex.pattern}'
+    return 'name:value pairs with commas between them'
