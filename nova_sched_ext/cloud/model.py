@@ -188,6 +188,8 @@ class Guest:
     hints: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     image_properties: Mapping[str, str] = field(default_factory=dict)
     volume_backed: bool = False
+    #: Whether one of its ports has a Cyborg device profile.
+    accelerated_ports: bool = False
     numa_cells: tuple[GuestCell, ...] = ()
     allocations: Allocations = field(default_factory=dict)
     migration: Migration | None = None
@@ -228,6 +230,10 @@ class Cloud:
     other_allocations: Mapping[str, Allocations] = field(default_factory=dict)
     #: Custom traits that Placement knows, on a provider or not.
     custom_traits: frozenset[str] = frozenset()
+    #: Cyborg's device profiles: the request groups, by name.
+    device_profiles: Mapping[str, tuple[Mapping[str, str], ...]] = field(
+        default_factory=dict
+    )
     #: {section: {option: value}}: the nova.conf options that bear on
     #: scheduling. Never a secret.
     options: Mapping[str, Mapping[str, object]] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Findings about a cloud or its configuration."""

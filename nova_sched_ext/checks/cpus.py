@@ -1,0 +1,136 @@
+"""Legacy hosts, shared cores and wrong charges."""
+
+import collections
+from collections.abc import Iterator
+import dataclasses
+
+from nova_sched_ext import reasons
+from nova_sched_ext.checks import base
+from nova_sched_ext.checks import charges
+from nova_sched_ext.checks import conversion
+from nova_sched_ext.checks import guests
+from nova_sched_ext.checks import problems
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import scalars
+from nova_sched_ext.policy import cpu
+
+#: Heal changes an allocation, and cannot know what a lost one held.
+RESTORE_ALLOCATION = (
+    'Run "nova-manage placement heal_allocations", then "nova-sched-ext heal '
+    '--apply".'
+)
+_FALLBACK_OFF = ('workarounds', 'disable_fallback_pcpu_query')
+
+
+class CPUCheck(base.Check):
+    title = 'CPUs'
+
+    def run(self, cloud: index.Index) -> Iterator[base.Finding]:
+        legacy = [h for h in cloud.hosts if cpu.is_legacy(h.numa_cells)]
+        for host in legacy:
+            yield _legacy_host(cloud, host)
+        for host in cloud.hosts:
+            yield from _shared_cpus(cloud, host)
+        if not cloud.lacks('placement'):
+            for guest, host in cloud.placed:
+                if not guests.in_flux(guest):
+                    yield from _wrong_charges(cloud, guest, host)
+        if (
+            cloud.hosts
+            and not legacy
+            and not cloud.lacks('cell')
+            and not cloud.enabled(*_FALLBACK_OFF)
+        ):
+            yield problems.FALLBACK_UNNEEDED.at(
+                'disable_fallback_pcpu_query',
+                'No host is legacy, yet every pinned request makes a second '
+                'Placement query, for VCPU.',
+            )
+
+
+def _legacy_host(cloud: index.Index, host: model.Host) -> base.Finding:
+    proposal = conversion.propose(cloud, host)
+    sets = {
+        'cpu_dedicated_set': scalars.format_cpu_set(proposal.dedicated),
+        'cpu_shared_set': scalars.format_cpu_set(proposal.shared),
+    }
+    advice = ' and '.join(f'{k} = {cpus}' for k, cpus in sets.items() if cpus)
+    if proposal.must_move:
+        advice = (
+            f'First move {", ".join(proposal.must_move)}. The other guests '
+            f'fit {advice}'
+        )
+    else:
+        advice = f'Its guests fit {advice}'
+    return problems.LEGACY_HOST.at(
+        host.name,
+        f'It offers the same CPUs to pinned and floating guests. {advice}',
+        **{name: cpus or None for name, cpus in sets.items()},
+        must_move=list(proposal.must_move),
+    )
+
+
+def _shared_cpus(
+    cloud: index.Index, host: model.Host
+) -> Iterator[base.Finding]:
+    holders = collections.defaultdict(list)
+    floating = []
+    for guest in cloud.guests_on(host):
+        if guests.floating_vcpus(guest):
+            floating.append(guest.uuid)
+        # While a guest moves, its stored pins may be the other host's.
+        if not guests.in_flux(guest):
+            for taken in guests.cpus_taken(guest, host):
+                holders[taken].append(guest.uuid)
+
+    twice = {taken for taken, uuids in holders.items() if len(uuids) > 1}
+    if twice:
+        servers = sorted({uuid for taken in twice for uuid in holders[taken]})
+        cpus = scalars.format_cpu_set(twice)
+        yield problems.CPU_PINNED_TWICE.at(
+            host.name,
+            f'CPUs {cpus} are each held by more than one of '
+            f'{base.first_few(servers)}.',
+            cpus=cpus,
+            servers=servers,
+        )
+
+    contended = {
+        taken
+        for cell in host.numa_cells
+        for taken in cell.cpuset & holders.keys()
+    }
+    if contended and cpu.judge_sharing(
+        True, has_pinned=True, has_floating=bool(floating)
+    ):
+        pinned = sorted({u for taken in contended for u in holders[taken]})
+        cpus = scalars.format_cpu_set(contended)
+        yield problems.PINNED_FLOATING_CONFLICT.at(
+            host.name,
+            f'Floating guests ({base.first_few(floating)}) may run on CPUs '
+            f'{cpus}, which are pinned ({base.first_few(pinned)}).',
+            cpus=cpus,
+            pinned=pinned,
+            floating=floating,
+        )
+
+
+def _wrong_charges(
+    cloud: index.Index, guest: model.Guest, host: model.Host
+) -> Iterator[base.Finding]:
+    charge = charges.judge(cloud, guest, host)
+    for fault in charge.faults:
+        problem = problems.CPUS_UNDERCOUNTED
+        if fault.code == reasons.PINNED_HOLDS_VCPU:
+            problem = problems.PINNED_HOLDS_VCPU
+        if host.uuid not in guest.allocations:
+            problem = dataclasses.replace(problem, remedy=RESTORE_ALLOCATION)
+        yield problem.at(
+            guest.uuid,
+            f'It holds {charges.describe(charge.held)} on {host.name}, and '
+            f'takes {charges.describe(charge.due)}.',
+            host=host.name,
+            held=charge.held,
+            due=charge.due,
+        )

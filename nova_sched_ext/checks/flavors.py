@@ -1,0 +1,137 @@
+"""Pinning specs that nova refuses or ignores, and uses of COMPUTE_SMT."""
+
+from collections.abc import Iterator, Mapping
+import dataclasses
+import difflib
+import functools
+
+from nova_sched_ext.checks import base
+from nova_sched_ext.checks import guests
+from nova_sched_ext.checks import nova_adapter
+from nova_sched_ext.checks import problems
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.policy import smt
+from nova_sched_ext.policy import spread
+
+_KEYS = (
+    'hw:cpu_dedicated_mask',
+    'hw:cpu_policy',
+    'hw:cpu_realtime',
+    'hw:cpu_realtime_mask',
+    'hw:cpu_thread_policy',
+    'hw:emulator_threads_policy',
+    'hw:mem_page_size',
+    'hw:numa_nodes',
+    'resources:PCPU',
+    'resources:VCPU',
+    f'trait:{smt.ALIAS}',
+    f'trait:{smt.STANDARD_TRAIT}',
+    spread.CAP_SPEC,
+)
+_BY_LOWER_CASE = {key.lower(): key for key in _KEYS}
+# About two slips in a key of this length.
+_SIMILARITY = 0.86
+
+
+class FlavorCheck(base.Check):
+    title = 'Flavors'
+
+    def needs(self, cloud: index.Index) -> tuple[str, ...]:
+        return ('cell',)
+
+    def run(self, cloud: index.Index) -> Iterator[base.Finding]:
+        yield from _alias_users(cloud)
+        # AggregateInstanceExtraSpecsFilter gives any such key a meaning.
+        matched = {k for a in cloud.cloud.aggregates for k in a.metadata}
+        for flavor in cloud.cloud.flavors:
+            for why in _contradictions(cloud, flavor):
+                yield problems.FLAVOR_INVALID.at(flavor.name, why)
+            for key in sorted(flavor.extra_specs.keys() - matched):
+                if meant := _meant(key):
+                    yield problems.FLAVOR_MISSPELT.at(
+                        flavor.name,
+                        f'Nova ignores {key!r}. It may mean {meant}.',
+                        key=key,
+                        meant=meant,
+                    )
+
+
+def _contradictions(cloud: index.Index, flavor: model.Flavor) -> Iterator[str]:
+    specs = flavor.extra_specs
+    try:
+        policy = nova_adapter.cpu_demand(flavor).thread_policy
+    except nova_adapter.InvalidFlavor as error:
+        yield f'Nova refuses it: {error}'
+        policy = None
+    wishes = {smt.wants_smt(policy)}
+    for name, value in guests.requested(specs, 'trait'):
+        if name in (smt.ALIAS, smt.STANDARD_TRAIT, cloud.smt_trait):
+            by_trait = guests.smt_by_trait({name: value}, cloud.smt_trait)
+            wishes.add(smt.wants_smt(by_trait))
+            if not by_trait:
+                yield f'{name} is {value!r}, not required or forbidden.'
+    if {True, False} <= wishes:
+        yield 'It both requires and forbids SMT.'
+    if spread.read_cap({}, specs).invalid:
+        yield f'{spread.CAP_SPEC} is not a positive whole number.'
+
+
+@functools.lru_cache(4096)
+def _meant(key: str) -> str | None:
+    if key in _KEYS or _uses_alias({key: ''}):
+        return None
+    close = difflib.get_close_matches(
+        key.strip().lower(), _BY_LOWER_CASE, 1, _SIMILARITY
+    )
+    if close and not nova_adapter.knows_extra_spec(key):
+        return _BY_LOWER_CASE[close[0]]
+    return None
+
+
+def _uses_alias(specs: Mapping[str, str]) -> bool:
+    return any(n == smt.ALIAS for n, _ in guests.requested(specs, 'trait'))
+
+
+def _why_hook_is_off(cloud: index.Index) -> str | None:
+    if not cloud.settings.placement_hook:
+        return 'placement_hook is false'
+    if cloud.cloud.hook_mismatches:
+        return 'it does not fit this nova'
+    # The hook comes with any of our classes. A file that lists none of
+    # nova's either leaves the wiring to its default, which is ours.
+    loaded = [
+        path
+        for name in ('available_filters', 'weight_classes')
+        for path in cloud.listed('filter_scheduler', name)
+    ]
+    if loaded and not any(p.startswith('nova_sched_ext.') for p in loaded):
+        return 'the scheduler does not load the plugin'
+    return None
+
+
+def _alias_users(cloud: index.Index) -> Iterator[base.Finding]:
+    off = _why_hook_is_off(cloud)
+
+    def finding(problem: base.Problem, name: str, who: str) -> base.Finding:
+        if not off:
+            return problem.at(
+                name, f'{who} uses {smt.ALIAS}, which only the hook knows.'
+            )
+        return dataclasses.replace(problem, severity=base.FAILURE).at(
+            name,
+            f'{who} uses {smt.ALIAS}, and cannot be scheduled, because the '
+            f'hook is off: {off}.',
+        )
+
+    for flavor in cloud.cloud.flavors:
+        if _uses_alias(flavor.extra_specs):
+            yield finding(problems.FLAVOR_USES_ALIAS, flavor.name, 'It')
+    for guest in cloud.cloud.guests:
+        # One that was never scheduled will never move.
+        if guest.vm_state == 'error' and not guest.host:
+            continue
+        if smt.ALIAS in guests.traits(guest):
+            in_flavor = _uses_alias(guest.flavor.extra_specs)
+            who = 'Its flavor' if in_flavor else 'Its image'
+            yield finding(problems.SERVER_USES_ALIAS, guest.uuid, who)

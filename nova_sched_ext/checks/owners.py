@@ -1,0 +1,174 @@
+"""Devices that nova and Cyborg could take from each other."""
+
+import collections
+from collections.abc import Iterator, Mapping, Sequence
+import dataclasses
+
+import os_traits
+
+from nova_sched_ext import model as rules
+from nova_sched_ext.checks import base
+from nova_sched_ext.checks import devices
+from nova_sched_ext.checks import guests
+from nova_sched_ext.checks import problems
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.policy import ownership
+
+_NOVA, _CYBORG = rules.Owner.NOVA, rules.Owner.CYBORG
+_SERVICE = {_NOVA: 'nova', _CYBORG: 'Cyborg'}
+
+#: By device provider UUID; None where nothing settles it.
+Owners = Mapping[str, rules.Owner | None]
+
+
+class OwnerCheck(base.Check):
+    title = 'Owners'
+
+    def needs(self, cloud: index.Index) -> tuple[str, ...]:
+        # Without devices, no guest can hold the wrong one.
+        if any(devices.providers(cloud)):
+            return ('cell', 'placement')
+        return ('placement',)
+
+    def run(self, cloud: index.Index) -> Iterator[base.Finding]:
+        owners = {}
+        for provider in devices.providers(cloud):
+            owners[provider.uuid] = devices.owner_of(cloud, provider)
+            yield from _tags(cloud, provider, owners[provider.uuid])
+        host_names = {host.uuid: host.name for host in cloud.hosts}
+        for root, tree in cloud.trees.items():
+            novas = [p for p in tree if owners.get(p.uuid) is _NOVA]
+            cyborgs = [p for p in tree if owners.get(p.uuid) is _CYBORG]
+            if novas and cyborgs:
+                name = host_names.get(root) or cloud.providers[root].name
+                yield from _shared_addresses(name, novas, cyborgs)
+                yield from _shared_classes(cloud, name, novas, cyborgs)
+        for guest in cloud.cloud.guests:
+            if not guests.in_flux(guest):
+                yield from _wrong_owner(cloud, guest, owners)
+
+
+def _tags(
+    cloud: index.Index, provider: model.Provider, owner: rules.Owner | None
+) -> Iterator[base.Finding]:
+    tagged = ownership.owners(provider.traits)
+    facts = {'uuid': provider.uuid, 'owner': owner.value if owner else None}
+    proof = f" It is {_SERVICE[owner]}'s." if owner else ''
+    if len(tagged) > 1:
+        yield problems.OWNER_CONFLICT.at(
+            provider.name,
+            f"It is marked as both services', so it serves neither.{proof}",
+            **facts,
+        )
+    elif tagged and owner not in tagged:
+        yield problems.OWNER_CONFLICT.at(
+            provider.name, f'It has {tagged[0].value}.{proof}', **facts
+        )
+    elif not tagged:
+        problem, effect = problems.OWNER_MISSING, 'either service may take it'
+        if cloud.settings.refuse_unowned:
+            problem = dataclasses.replace(problem, severity=base.FAILURE)
+            effect = 'it serves nobody'
+        yield problem.at(
+            provider.name,
+            f'It has no owner trait, so {effect}.{proof}',
+            **facts,
+        )
+
+
+def _shared_addresses(
+    host: str,
+    novas: Sequence[model.Provider],
+    cyborgs: Sequence[model.Provider],
+) -> Iterator[base.Finding]:
+    cyborgs_at = {devices.pci_address(p): p for p in cyborgs}
+    for provider in novas:
+        address = devices.pci_address(provider)
+        if address and address in cyborgs_at:
+            names = [provider.name, cyborgs_at[address].name]
+            yield problems.PCI_ADDRESS_SHARED.at(
+                host,
+                f'Both services hand out the device at {address}: nova as '
+                f'{names[0]}, and Cyborg as {names[1]}.',
+                address=address,
+                providers=names,
+            )
+
+
+def _shared_classes(
+    cloud: index.Index,
+    host: str,
+    novas: Sequence[model.Provider],
+    cyborgs: Sequence[model.Provider],
+) -> Iterator[base.Finding]:
+    mdev_classes = {
+        name
+        for provider in novas
+        if devices.has_mdev_name(cloud, provider)
+        for name in provider.inventories
+    }
+    offered = {name for provider in cyborgs for name in provider.inventories}
+    for name in sorted(mdev_classes & offered):
+        yield problems.MDEV_CLASS_SHARED.at(
+            host,
+            f"Nova's mediated devices and Cyborg's both use {name}. The "
+            "libvirt driver takes a device profile's allocation for its own, "
+            'and the spawn fails.',
+            resource_class=name,
+        )
+
+
+def _wrong_owner(
+    cloud: index.Index, guest: model.Guest, owners: Owners
+) -> Iterator[base.Finding]:
+    """An allocation does not say who asked, so compare amounts by class."""
+    held: dict[str, list[tuple[model.Provider, int]]] = {}
+    for uuid, amounts in sorted(guest.allocations.items()):
+        if uuid in owners:
+            for name, amount in amounts.items():
+                held.setdefault(name, []).append(
+                    (cloud.providers[uuid], amount)
+                )
+    if not held:
+        return
+    specs = guest.flavor.extra_specs
+    has_profile = guest.accelerated_ports or 'accel:device_profile' in specs
+    by_flavor = collections.Counter[str]()
+    for name, value in guests.requested(specs, 'resources'):
+        by_flavor[name] += int(value) if value.strip().isdecimal() else 0
+    for name, shares in held.items():
+        totals = collections.Counter[rules.Owner | None]()
+        for provider, amount in shares:
+            totals[owners[provider.uuid]] += amount
+        flavor_unserved = totals[_NOVA] + totals[None] < by_flavor[name]
+        profile_on_nova = has_profile and totals[_NOVA] > by_flavor[name]
+        for provider, _ in shares:
+            owner = owners[provider.uuid]
+            if owner is _CYBORG and (flavor_unserved or not has_profile):
+                asker = 'flavor'
+            elif (
+                owner is _NOVA
+                and profile_on_nova
+                and _only_by_amount(guest, provider, name)
+            ):
+                asker = 'device profile'
+            else:
+                continue
+            yield problems.WRONG_OWNER.at(
+                guest.uuid,
+                f"Its {asker}'s {name} is on {provider.name}, which is "
+                f"{_SERVICE[owner]}'s, so it may have no device.",
+                provider=provider.name,
+                resource_class=name,
+                owner=owner.value,
+            )
+
+
+def _only_by_amount(
+    guest: model.Guest, provider: model.Provider, resource_class: str
+) -> bool:
+    """Whether ``resources:`` is the flavor's only way to ask for this."""
+    if os_traits.COMPUTE_MANAGED_PCI_DEVICE in provider.traits:
+        return 'pci_passthrough:alias' not in guest.flavor.extra_specs
+    return resource_class != 'MEM_ENCRYPTION_CONTEXT'

@@ -1,0 +1,159 @@
+"""Thread policies against the hosts that there are."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nova_sched_ext import model as rules
+from nova_sched_ext import reasons
+from nova_sched_ext.checks import base
+from nova_sched_ext.checks import conversion
+from nova_sched_ext.checks import guests
+from nova_sched_ext.checks import nova_adapter
+from nova_sched_ext.checks import problems
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.policy import cpu
+from nova_sched_ext.policy import smt
+
+
+def has_threads(host: model.Host) -> bool | None:
+    """Whether a host's topology shows sibling threads; None without one."""
+    if not host.numa_cells:
+        return None
+    return cpu.threads_per_core(host.numa_cells) > 1
+
+
+def judge_guest(
+    cloud: index.Index, guest: model.Guest, host: model.Host
+) -> rules.Refusal | None:
+    """Does a host honour a guest's thread policy and SMT trait?"""
+    by_trait = guests.smt_by_trait(guests.traits(guest), cloud.smt_trait)
+    return _judge(
+        guests.thread_policy(guest),
+        by_trait,
+        cloud.smt_trait in cloud.traits_of(host),
+        has_threads(host),
+    )
+
+
+def _judge(
+    policy: str | None, by_trait: str | None, trait: bool, threads: bool | None
+) -> rules.Refusal | None:
+    return smt.judge(policy, has_trait=trait, has_threads=threads) or (
+        smt.judge(by_trait, has_trait=trait, has_threads=None)
+    )
+
+
+class _Offer(NamedTuple):
+    """Hosts that are alike in this are alike to a flavor."""
+
+    trait: bool
+    threads: bool | None
+    pinnable: int
+    pinnable_when_converted: int
+
+
+class SMTCheck(base.Check):
+    title = 'SMT'
+
+    def run(self, cloud: index.Index) -> Iterator[base.Finding]:
+        if cloud.lacks('placement'):
+            return
+        for host in cloud.hosts:
+            yield from _trait_mismatch(cloud, host)
+        for guest, host in cloud.placed:
+            if not guests.in_flux(guest):
+                yield from _broken_policy(cloud, guest, host)
+        # A host in a cell that is down might take any flavor.
+        if cloud.hosts and not cloud.lacks('cell'):
+            offers = {_offer(cloud, host) for host in cloud.hosts}
+            for flavor in cloud.cloud.flavors:
+                yield from _stranded(cloud, flavor, offers)
+
+
+def _trait_mismatch(
+    cloud: index.Index, host: model.Host
+) -> Iterator[base.Finding]:
+    trait = cloud.smt_trait in cloud.traits_of(host)
+    threads = has_threads(host)
+    if threads is not None and trait != threads:
+        yield problems.SMT_TRAIT_MISMATCH.at(
+            host.name,
+            f'It {"has" if trait else "lacks"} {cloud.smt_trait}, but its '
+            f'CPU sets hold {"no " if trait else ""}sibling threads, so it '
+            'takes neither isolate nor require guests.',
+            smt_trait=trait,
+            sibling_threads=threads,
+        )
+
+
+def _broken_policy(
+    cloud: index.Index, guest: model.Guest, host: model.Host
+) -> Iterator[base.Finding]:
+    refusal = judge_guest(cloud, guest, host)
+    if not refusal:
+        return
+    if refusal.code == reasons.SMT_FORBIDDEN:
+        problem, text = problems.SMT_FORBIDDEN, 'forbids SMT, and {} has it'
+    else:
+        problem, text = problems.SMT_REQUIRED, 'requires SMT, and {} lacks it'
+    yield problem.at(
+        guest.uuid,
+        f'It {text.format(host.name)}. It keeps running, but its next move '
+        'needs another kind of host.',
+        host=host.name,
+        **refusal.facts,
+    )
+
+
+def _offer(cloud: index.Index, host: model.Host) -> _Offer:
+    now = later = cpu.pinnable_cpus(host.numa_cells)
+    if cpu.is_legacy(host.numa_cells):
+        later = len(conversion.propose(cloud, host).dedicated)
+    trait = cloud.smt_trait in cloud.traits_of(host)
+    return _Offer(trait, has_threads(host), now, later)
+
+
+def _stranded(
+    cloud: index.Index, flavor: model.Flavor, offers: set[_Offer]
+) -> Iterator[base.Finding]:
+    try:
+        demand = nova_adapter.cpu_demand(flavor)
+    except nova_adapter.InvalidFlavor:
+        # The flavors check reports it.
+        return
+    asked = dict(guests.requested(flavor.extra_specs, 'trait'))
+    by_trait = guests.smt_by_trait(asked, cloud.smt_trait)
+    wanted = smt.wants_smt(by_trait or demand.thread_policy)
+    cpus = demand.pinned_vcpus + demand.emulator_isolated
+    suitable = [
+        offer
+        for offer in offers
+        if offer.pinnable >= cpus
+        and not _judge(
+            demand.thread_policy, by_trait, offer.trait, offer.threads
+        )
+    ]
+    needs = ' '.join(
+        filter(
+            None,
+            (
+                {True: 'with SMT', False: 'without SMT', None: ''}[wanted],
+                f'that can pin {cpus} CPUs' if cpus else '',
+            ),
+        )
+    )
+    if not suitable and wanted is not None:
+        yield problems.FLAVOR_STRANDED.at(
+            flavor.name,
+            f'Once the plugin enforces, it needs a host {needs}, and there '
+            'is none.',
+            when='enforcing',
+        )
+    elif suitable and all(o.pinnable_when_converted < cpus for o in suitable):
+        yield problems.FLAVOR_STRANDED.at(
+            flavor.name,
+            f'It needs a host {needs}, and none is left once the legacy '
+            'hosts have the proposed CPU sets.',
+            when='converted',
+        )

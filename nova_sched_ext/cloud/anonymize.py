@@ -1,0 +1,249 @@
+"""Replaces a cloud's names, and keeps what scheduling depends on."""
+
+from collections.abc import Iterable, Mapping
+import dataclasses
+import os
+import re
+
+from nova_sched_ext.checks import devices
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import redact
+from nova_sched_ext.policy import overcommit
+from nova_sched_ext.policy import spread
+
+_replace = dataclasses.replace
+
+# Keys whose values are nova's vocabulary and nobody's name.
+_NOVA_KEY = re.compile(
+    r'(hw|hw_\w+|os|quota|spread|capabilities|pci_passthrough|vmware'
+    r'|(trait|resources)[\w-]*):|(hw|os|img)_'
+    r'|(group_policy|architecture|hypervisor_type|vm_mode)$'
+)
+_WORD = re.compile(r'[^\s,]+')
+# Booleans, and the operators of AggregateInstanceExtraSpecsFilter.
+_NO_NAME = re.compile(r'true|false|yes|no|s?[=!<>]=?|<[a-z-]+>', re.IGNORECASE)
+_HINTS_KEPT = (
+    'group',
+    'same_host',
+    'different_host',
+    spread.CAP_HINT,
+    spread.DIFFERENT_HINT,
+)
+# The end of a provider's name, which tells who made it.
+_DEVICE_SUFFIX = re.compile(
+    r'_(pci_[0-9a-f_]+|amd_sev(_[a-z]+)?|[0-9a-fA-F]{4}:[0-9a-fA-F:.]+)$'
+)
+
+
+def anonymize(cloud: model.Cloud) -> model.Cloud:
+    return _Anonymizer(cloud).cloud()
+
+
+class _Anonymizer:
+    """Equal names get equal stand-ins, since filters compare them."""
+
+    def __init__(self, cloud: model.Cloud) -> None:
+        self._cloud = cloud
+        self._names: dict[str, str] = {}
+        self._counts: dict[str, int] = {}
+        self._whole_values = (
+            'availability_zone',
+            index.Index(cloud).settings.failure_domain_key,
+        )
+        # Numbered in order, so that the findings come in the same order.
+        self._number('host', (host.name for host in cloud.hosts))
+        self._number('flavor', (flavor.name for flavor in cloud.flavors))
+        self._number('project', (guest.project_id for guest in cloud.guests))
+        self._provider_names = {
+            provider.uuid: self._name('node', provider.name)
+            for provider in cloud.providers
+            if provider.uuid == provider.root
+        }
+        self._uuids: dict[str, str] = {}
+        roots = {p.uuid: p.name for p in cloud.providers if p.uuid == p.root}
+        for provider in cloud.providers:
+            if provider.uuid not in roots:
+                self._name_child(provider, roots.get(provider.root))
+
+    def _number(self, kind: str, names: Iterable[str]) -> None:
+        for name in sorted(set(names)):
+            self._name(kind, name)
+
+    def _fresh(self, kind: str) -> str:
+        self._counts[kind] = self._counts.get(kind, 0) + 1
+        return f'{kind}-{self._counts[kind]:05}'
+
+    def _name(self, kind: str, name: str) -> str:
+        if name not in self._names:
+            self._names[name] = self._fresh(kind)
+        return self._names[name]
+
+    def _optional(self, kind: str, name: str | None) -> str | None:
+        return name and self._name(kind, name)
+
+    def _name_child(self, provider: model.Provider, root: str | None) -> None:
+        match = _DEVICE_SUFFIX.search(provider.name)
+        if match and provider.name[: match.start()] == root:
+            stem = self._provider_names[provider.root]
+        else:
+            stem = self._fresh('provider')
+        name = stem + (match[0] if match else '')
+        self._provider_names[provider.uuid] = name
+        # The old UUID would give the old name away, and proves the owner.
+        if provider.uuid == devices.cyborg_uuid(provider.name):
+            self._uuids[provider.uuid] = devices.cyborg_uuid(name)
+
+    def _uuid(self, uuid: str) -> str:
+        return self._uuids.get(uuid, uuid)
+
+    def _word(self, match: re.Match[str]) -> str:
+        word = match[0]
+        if word in self._names:
+            return self._names[word]
+        is_number = overcommit.parse_number(word) is not None
+        if is_number or _NO_NAME.fullmatch(word):
+            return word
+        return self._name('word', word)
+
+    def _pairs(self, pairs: Mapping[str, str]) -> dict[str, str]:
+        return {key: self._value(key, value) for key, value in pairs.items()}
+
+    def _value(self, key: str, value: str) -> str:
+        if key == 'accel:device_profile':
+            return self._name('profile', value)
+        if key in self._whole_values and value.strip():
+            kind = 'zone' if key == 'availability_zone' else 'rack'
+            return self._name(kind, value.strip())
+        if _NOVA_KEY.match(key.strip().lower()) or value in (
+            'dedicated',
+            'isolate',
+            'required',
+            'forbidden',
+        ):
+            return value
+        if key.endswith(('_ratio', '_multiplier')) and (
+            overcommit.parse_number(value) is not None
+        ):
+            return value
+        return _WORD.sub(self._word, value)
+
+    def _allocations(self, held: model.Allocations) -> model.Allocations:
+        return {self._uuid(uuid): amounts for uuid, amounts in held.items()}
+
+    def _flavor(self, flavor: model.Flavor) -> model.Flavor:
+        name = self._name('flavor', flavor.name)
+        return _replace(
+            flavor,
+            name=name,
+            flavorid=flavor.flavorid and name,
+            extra_specs=self._pairs(flavor.extra_specs),
+        )
+
+    def _guest(self, guest: model.Guest) -> model.Guest:
+        move = guest.migration
+        return _replace(
+            guest,
+            name=self._fresh('server'),
+            flavor=self._flavor(guest.flavor),
+            project_id=self._name('project', guest.project_id),
+            user_id=self._name('user', guest.user_id),
+            host=self._optional('host', guest.host),
+            node=self._optional('node', guest.node),
+            zone=self._optional('zone', guest.zone),
+            hints={k: v for k, v in guest.hints.items() if k in _HINTS_KEPT},
+            image_properties=self._pairs(guest.image_properties),
+            allocations=self._allocations(guest.allocations),
+            migration=move
+            and _replace(
+                move,
+                source_host=self._optional('host', move.source_host),
+                dest_host=self._optional('host', move.dest_host),
+                allocations=self._allocations(move.allocations),
+            ),
+        )
+
+    def _options(self) -> dict[str, Mapping[str, object]]:
+        options = dict(self._cloud.options)
+        if 'DEFAULT' in options:
+            options['DEFAULT'] = {
+                name: self._name('zone', str(value))
+                if name.endswith('_zone')
+                else value
+                for name, value in options['DEFAULT'].items()
+            }
+        section = dict(options.get('filter_scheduler', {}))
+        if isinstance(isolated := section.get('isolated_hosts'), list):
+            section['isolated_hosts'] = [
+                self._name('host', host) for host in isolated
+            ]
+            options['filter_scheduler'] = section
+        return options
+
+    def _problem(self, problem: model.ConfigProblem) -> model.ConfigProblem:
+        file = self._name('file', problem.file) + '.conf'
+        # The texts may name other files, whose paths may name the site.
+        paths = re.compile(rf'\S*{os.sep}\S*\.conf')
+        return _replace(
+            problem,
+            file=file,
+            message=paths.sub(redact.REMOVED, problem.message),
+            remedy=paths.sub(redact.REMOVED, problem.remedy),
+        )
+
+    def cloud(self) -> model.Cloud:
+        cloud = self._cloud
+        return _replace(
+            cloud,
+            hosts=tuple(
+                _replace(
+                    host,
+                    name=self._name('host', host.name),
+                    node=self._name('node', host.node),
+                    cell=self._name('cell', host.cell),
+                )
+                for host in cloud.hosts
+            ),
+            providers=tuple(
+                _replace(
+                    provider,
+                    uuid=self._uuid(provider.uuid),
+                    parent=provider.parent and self._uuid(provider.parent),
+                    name=self._provider_names[provider.uuid],
+                )
+                for provider in cloud.providers
+            ),
+            aggregates=tuple(
+                _replace(
+                    aggregate,
+                    name=self._fresh('aggregate'),
+                    hosts=tuple(
+                        self._name('host', h) for h in aggregate.hosts
+                    ),
+                    metadata=self._pairs(aggregate.metadata),
+                )
+                for aggregate in cloud.aggregates
+            ),
+            flavors=tuple(map(self._flavor, cloud.flavors)),
+            groups=tuple(
+                _replace(group, name=self._fresh('group'))
+                for group in cloud.groups
+            ),
+            guests=tuple(map(self._guest, cloud.guests)),
+            other_allocations={
+                consumer: self._allocations(held)
+                for consumer, held in cloud.other_allocations.items()
+            },
+            device_profiles={
+                self._name('profile', name): tuple(map(self._pairs, groups))
+                for name, groups in cloud.device_profiles.items()
+            },
+            options=self._options(),
+            config_problems=tuple(map(self._problem, cloud.config_problems)),
+            gaps=tuple(
+                model.Gap(gap.kind, self._name('cell', gap.name))
+                if gap.kind == 'cell'
+                else model.Gap(gap.kind, gap.name)
+                for gap in cloud.gaps
+            ),
+        )

@@ -1,0 +1,167 @@
+"""Look-ups over a cloud, each built once."""
+
+import collections
+from collections.abc import Callable, Iterable, Mapping, Sequence
+import functools
+from typing import Any, TypeVar
+
+from oslo_config import types
+
+from nova_sched_ext import conf
+from nova_sched_ext import errors
+from nova_sched_ext import model as rules
+from nova_sched_ext.cloud import model
+from nova_sched_ext.policy import overcommit
+from nova_sched_ext.policy import smt
+from nova_sched_ext.policy import spread
+
+T = TypeVar('T')
+
+_OFF_HOST_STATES = ('shelved_offloaded', 'deleted')
+
+
+class Index:
+    def __init__(self, cloud: model.Cloud) -> None:
+        self.cloud = cloud
+        self.providers = {p.uuid: p for p in cloud.providers}
+        self.hosts = sorted(cloud.hosts, key=lambda h: (h.name, h.node))
+
+    def option(
+        self, section: str, name: str, default: T, parse: Callable[[Any], T]
+    ) -> T:
+        """A nova.conf option. In a cloud file its value may be anything."""
+        value = self.cloud.options.get(section, {}).get(name)
+        try:
+            return default if value in (None, '') else parse(value)
+        except (TypeError, ValueError) as error:
+            raise errors.Error(f'[{section}] {name}: {error}') from None
+
+    def listed(self, section: str, name: str) -> list[str]:
+        empty: list[str] = []
+        return self.option(section, name, empty, types.List())
+
+    def enabled(self, section: str, name: str) -> bool:
+        return self.option(section, name, False, types.Boolean())
+
+    @functools.cached_property
+    def settings(self) -> conf.Settings:
+        values: dict[str, Any] = {
+            o.dest: self.option(conf.GROUP, o.dest, o.default, o.type)
+            for o in conf.OPTIONS
+        }
+        return conf.Settings(**values)
+
+    @property
+    def smt_trait(self) -> str:
+        return smt.placement_trait(self.settings.smt_trait)
+
+    def lacks(self, *kinds: str) -> bool:
+        """Whether a part of one of these kinds could not be read."""
+        return any(gap.kind in kinds for gap in self.cloud.gaps)
+
+    @functools.cached_property
+    def _nodes(self) -> dict[tuple[str | None, str | None], model.Host]:
+        nodes: dict[tuple[str | None, str | None], model.Host] = {}
+        for host in self.hosts:
+            nodes[host.name, host.node] = host
+            nodes.setdefault((host.name, None), host)
+        return nodes
+
+    def host_of(self, guest: model.Guest) -> model.Host | None:
+        if guest.vm_state in _OFF_HOST_STATES:
+            return None
+        return self._nodes.get((guest.host, guest.node))
+
+    @functools.cached_property
+    def placed(self) -> list[tuple[model.Guest, model.Host]]:
+        """The guests that are on a host, by UUID."""
+        return [
+            (guest, host)
+            for guest in sorted(self.cloud.guests, key=lambda g: g.uuid)
+            if (host := self.host_of(guest))
+        ]
+
+    @functools.cached_property
+    def _guests(self) -> dict[str, list[model.Guest]]:
+        return _grouped((host.uuid, guest) for guest, host in self.placed)
+
+    def guests_on(self, host: model.Host) -> Sequence[model.Guest]:
+        return self._guests.get(host.uuid, ())
+
+    @functools.cached_property
+    def trees(self) -> dict[str, list[model.Provider]]:
+        """Providers by name, by their root's UUID."""
+        by_name = sorted(self.cloud.providers, key=lambda p: p.name)
+        return _grouped((provider.root, provider) for provider in by_name)
+
+    def traits_of(self, host: model.Host) -> frozenset[str]:
+        root = self.providers.get(host.uuid)
+        return root.traits if root else frozenset()
+
+    def inventory(self, provider: str, name: str) -> model.Inventory | None:
+        found = self.providers.get(provider)
+        return found.inventories.get(name) if found else None
+
+    @functools.cached_property
+    def usage(self) -> collections.Counter[tuple[str, str]]:
+        """What all consumers hold, by provider UUID and resource class."""
+        cloud = self.cloud
+        usage = collections.Counter[tuple[str, str]]()
+        for allocations in (
+            *(guest.allocations for guest in cloud.guests),
+            *(g.migration.allocations for g in cloud.guests if g.migration),
+            *cloud.other_allocations.values(),
+        ):
+            for provider, amounts in allocations.items():
+                for name, amount in amounts.items():
+                    usage[provider, name] += amount
+        return usage
+
+    @functools.cached_property
+    def _metadata(self) -> dict[str, list[Mapping[str, str]]]:
+        return _grouped(
+            (host, aggregate.metadata)
+            for aggregate in self.cloud.aggregates
+            for host in aggregate.hosts
+        )
+
+    def metadata_of(self, host_name: str) -> Sequence[Mapping[str, str]]:
+        """The metadata of each aggregate that a host is in."""
+        return self._metadata.get(host_name, ())
+
+    def ratios_of(self, host: model.Host) -> dict[str, float]:
+        return overcommit.strictest(
+            overcommit.read_ratios(metadata)[0]
+            for metadata in self.metadata_of(host.name)
+        )
+
+    @functools.cached_property
+    def _domains(self) -> dict[str, spread.Domains]:
+        key = self.settings.failure_domain_key
+        return {
+            host: spread.domains_of(metadata, key)
+            for host, metadata in self._metadata.items()
+        }
+
+    def domains_of(self, host_name: str) -> spread.Domains:
+        return self._domains.get(host_name, frozenset())
+
+
+def capacity(inventory: model.Inventory) -> int:
+    usable = inventory.total - inventory.reserved
+    return int(usable * inventory.allocation_ratio)
+
+
+def facts_of(provider: model.Provider) -> rules.ProviderFacts:
+    return rules.ProviderFacts(
+        is_root=provider.uuid == provider.root,
+        traits=provider.traits,
+        resource_classes=provider.inventories.keys(),
+    )
+
+
+def _grouped(pairs: Iterable[tuple[str, T]]) -> dict[str, list[T]]:
+    groups: dict[str, list[T]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups

@@ -1,0 +1,267 @@
+"""What one cell's database knows."""
+
+import collections
+from collections.abc import Sequence
+import functools
+import json
+import threading
+from typing import Any
+
+from nova import objects
+from nova import servicegroup
+import nova.conf
+from nova.db.main import api as main_db
+from nova.db.main import models
+import sqlalchemy as sa
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.live import stored
+
+CONF = nova.conf.CONF
+
+CONNECT_SECONDS = 30.0
+_ENDED_MOVES = (
+    'cancelled',
+    'completed',
+    'confirmed',
+    'done',
+    'error',
+    'failed',
+    'reverted',
+)
+_IMAGE_PREFIX = 'image_'
+# They bear on no placement, and may hold secrets.
+_PRIVATE_PROPERTIES = (
+    'block_device_mapping',
+    'command_line',
+    'mappings',
+    'secret_uuid',
+    'signature',
+)
+
+_INSTANCES = models.Instance.__table__
+# A cross-cell move keeps a hidden copy in the other cell.
+_PRESENT = sa.and_(
+    _INSTANCES.c.deleted == 0,
+    sa.or_(_INSTANCES.c.hidden.is_(None), _INSTANCES.c.hidden == sa.false()),
+)
+
+
+def await_answer(engine: sa.Engine) -> None:
+    """Raise if a database is down. Drivers wait for ever on a silent one."""
+    outcome: list[Exception | None] = []
+
+    def connect() -> None:
+        try:
+            engine.connect().close()
+        except Exception as error:
+            outcome.append(error)
+        else:
+            outcome.append(None)
+
+    thread = threading.Thread(target=connect, daemon=True)
+    thread.start()
+    thread.join(CONNECT_SECONDS)
+    if not outcome:
+        raise TimeoutError(f'no answer in {CONNECT_SECONDS:g} s')
+    if outcome[0]:
+        raise outcome[0]
+
+
+class Cell:
+    def __init__(self, name: str, connection_url: str) -> None:
+        self.name = name
+        self._url = connection_url
+        # Most guests share a few flavors.
+        self._flavor = functools.lru_cache(4096)(stored.current_flavor)
+
+    @functools.cached_property
+    def _engine(self) -> sa.Engine:
+        # Nova's target_cell() would set up the cell's message queue too.
+        manager = main_db.create_context_manager(self._url)
+        engine: sa.Engine = manager.writer.get_engine()
+        await_answer(engine)
+        return engine
+
+    def hosts(self) -> list[model.Host]:
+        nodes, services = models.ComputeNode, models.Service
+        with self._engine.connect() as connection:
+            service_of = {
+                row.host: row._mapping
+                for row in connection.execute(
+                    sa.select(services.__table__).where(
+                        services.deleted == 0,
+                        services.binary == 'nova-compute',
+                    )
+                )
+            }
+            rows = connection.execute(
+                sa.select(nodes.__table__).where(nodes.deleted == 0)
+            ).all()
+        heartbeats = servicegroup.API()
+        return [
+            self._host(row, service_of.get(row.host), heartbeats)
+            for row in rows
+        ]
+
+    def _host(self, row: Any, service: Any, heartbeats: Any) -> model.Host:
+        stats = json.loads(row.stats or '{}') or {}
+        ratios = {
+            name: getattr(row, name) or CONF[name] or CONF[f'initial_{name}']
+            for name in (
+                'cpu_allocation_ratio',
+                'ram_allocation_ratio',
+                'disk_allocation_ratio',
+            )
+        }
+        supported = json.loads(row.supported_instances or '[]') or ()
+        return model.Host(
+            uuid=row.uuid,
+            name=row.host,
+            node=row.hypervisor_hostname,
+            cell=self.name,
+            vcpus=row.vcpus,
+            memory_mb=row.memory_mb,
+            disk_gb=row.local_gb,
+            numa_cells=stored.host_cells(row.numa_topology),
+            vcpus_used=row.vcpus_used,
+            memory_mb_used=row.memory_mb_used,
+            disk_gb_used=row.local_gb_used,
+            disk_available_least_gb=row.disk_available_least,
+            disabled=bool(service and service['disabled']),
+            up=bool(service and heartbeats.service_is_up(service)),
+            service_version=service['version'] if service else None,
+            hypervisor_type=row.hypervisor_type,
+            hypervisor_version=row.hypervisor_version,
+            supported_instances=tuple(map(tuple, supported)),
+            cpu_info=row.cpu_info,
+            pci_pools=stored.pci_pools(row.pci_stats),
+            failed_builds=int(stats.get('failed_builds') or 0),
+            io_workload=int(stats.get('io_workload') or 0),
+            **ratios,
+        )
+
+    def guest_states(self) -> dict[str, tuple[object, ...]]:
+        """By UUID, a value that changes when a guest's allocations may."""
+        column = _INSTANCES.c
+        query = sa.select(
+            column.uuid,
+            column.host,
+            column.node,
+            column.instance_type_id,
+            column.vm_state,
+            column.task_state,
+        ).where(_PRESENT)
+        with self._engine.connect() as connection:
+            return {row.uuid: tuple(row) for row in connection.execute(query)}
+
+    def guests(self, uuids: Sequence[str]) -> list[model.Guest]:
+        """Without what the API database and Placement know of them."""
+        column, extra = _INSTANCES.c, models.InstanceExtra.__table__
+        query = (
+            sa.select(
+                column.uuid,
+                column.display_name,
+                column.project_id,
+                column.user_id,
+                column.host,
+                column.node,
+                column.vm_state,
+                column.task_state,
+                column.image_ref,
+                column.vcpus,
+                column.memory_mb,
+                extra.c.flavor,
+                extra.c.numa_topology,
+            )
+            .outerjoin(extra, extra.c.instance_uuid == column.uuid)
+            .where(_PRESENT, column.uuid.in_(uuids))
+        )
+        with self._engine.connect() as connection:
+            rows = connection.execute(query).all()
+            properties = _image_properties(connection, uuids)
+            moves = _moves(connection, uuids)
+            accelerated = _with_accelerated_ports(connection, uuids)
+        return [
+            model.Guest(
+                uuid=row.uuid,
+                name=redact.text(row.display_name or row.uuid),
+                flavor=self._flavor(row.flavor)
+                or model.Flavor('', row.vcpus or 0, row.memory_mb or 0),
+                project_id=row.project_id or '',
+                user_id=row.user_id or '',
+                host=row.host,
+                node=row.node,
+                vm_state=row.vm_state or '',
+                task_state=row.task_state,
+                image_properties=redact.pairs(properties[row.uuid]),
+                volume_backed=not row.image_ref,
+                accelerated_ports=row.uuid in accelerated,
+                numa_cells=stored.guest_cells(row.numa_topology),
+                migration=moves.get(row.uuid),
+            )
+            for row in rows
+        ]
+
+
+@functools.cache
+def _bears_on_placement(name: str) -> bool:
+    known = objects.ImageMetaProps
+    return name.startswith('trait:') or (
+        (name in known.fields or name in known._legacy_property_map)
+        and not any(private in name for private in _PRIVATE_PROPERTIES)
+    )
+
+
+def _image_properties(
+    connection: sa.Connection, uuids: Sequence[str]
+) -> dict[str, dict[str, str]]:
+    column = models.InstanceSystemMetadata.__table__.c
+    query = sa.select(column.instance_uuid, column.key, column.value).where(
+        column.deleted == 0,
+        column.instance_uuid.in_(uuids),
+        column.key.startswith(_IMAGE_PREFIX),
+    )
+    properties: dict[str, dict[str, str]] = collections.defaultdict(dict)
+    for uuid, key, value in connection.execute(query):
+        name = key.removeprefix(_IMAGE_PREFIX)
+        if value is not None and _bears_on_placement(name):
+            properties[uuid][name] = value
+    return properties
+
+
+def _moves(
+    connection: sa.Connection, uuids: Sequence[str]
+) -> dict[str, model.Migration]:
+    """Each guest's latest move, unless that has ended."""
+    table = models.Migration.__table__
+    query = (
+        sa.select(table)
+        .where(table.c.deleted == 0, table.c.instance_uuid.in_(uuids))
+        .order_by(table.c.id)
+    )
+    # A crash can leave a record open for good. A later move proves it dead.
+    latest = {row.instance_uuid: row for row in connection.execute(query)}
+    return {
+        guest: model.Migration(
+            uuid=row.uuid,
+            kind=row.migration_type or 'migration',
+            status=row.status or '',
+            source_host=row.source_compute,
+            dest_host=row.dest_compute,
+        )
+        for guest, row in latest.items()
+        if row.uuid and row.status not in _ENDED_MOVES
+    }
+
+
+def _with_accelerated_ports(
+    connection: sa.Connection, uuids: Sequence[str]
+) -> set[str]:
+    column = models.InstanceInfoCache.__table__.c
+    query = sa.select(column.instance_uuid).where(
+        column.instance_uuid.in_(uuids),
+        column.network_info.contains('"accelerator-direct'),
+    )
+    return set(connection.scalars(query))

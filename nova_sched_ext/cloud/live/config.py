@@ -1,0 +1,145 @@
+"""nova.conf: loading it, and the part of it that a cloud keeps."""
+
+from collections.abc import Sequence
+import glob
+import logging
+import os
+
+from nova import config as nova_config
+import nova.conf
+from nova.db.api import api as api_db
+from oslo_config import cfg
+import oslo_messaging
+
+from nova_sched_ext import conf
+from nova_sched_ext import errors
+from nova_sched_ext.checks import config as config_check
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import redact
+
+CONF = nova.conf.CONF
+
+# Its files are the ones to read by default.
+_PROGRAM = 'nova-scheduler'
+_HTTP_TIMEOUT_SECONDS = 60
+_WHOLE_SECTIONS = ('scheduler', 'filter_scheduler', 'metrics', conf.GROUP)
+_SINGLE_OPTIONS = {
+    'DEFAULT': (
+        'allow_resize_to_same_host',
+        'default_availability_zone',
+        'default_schedule_zone',
+    ),
+    'compute': ('packing_host_numa_cells_allocation_strategy',),
+    'pci': ('alias',),
+    'quota': ('count_usage_from_placement',),
+    'workarounds': (
+        'disable_fallback_pcpu_query',
+        'disable_group_policy_check_upcall',
+    ),
+}
+
+
+def configure(config_files: Sequence[str], config_dirs: Sequence[str]) -> None:
+    """Load nova's configuration. Call it once, before reading.
+
+    :raises errors.Error: if nova could not start with these files.
+    """
+    # What goes wrong is reported as a gap. Logs would only repeat it.
+    logging.getLogger().addHandler(logging.NullHandler())
+    defaults = cfg.find_config_files('nova', _PROGRAM)
+    if not (config_files or config_dirs or defaults):
+        raise errors.Error(
+            'Found no nova.conf in ~/.nova, ~, /etc/nova or /etc. Run this '
+            'on a controller, or give --config-file.'
+        )
+    argv = [
+        _PROGRAM,
+        *(f'--config-file={path}' for path in config_files),
+        *(f'--config-dir={path}' for path in config_dirs),
+    ]
+    try:
+        nova_config.parse_args(
+            argv, defaults, configure_db=False, init_rpc=False
+        )
+        _configure_clients()
+    except (cfg.Error, OSError, ValueError, SystemExit) as error:
+        paths = _paths(config_files or defaults, config_dirs)
+        raise errors.Error(_why_unusable(paths, error)) from None
+    if not CONF.api_database.connection:
+        raise errors.Error(
+            '[api_database] connection is not set in '
+            f"{', '.join(_loaded_paths())}. Give a controller's nova.conf."
+        )
+
+
+def _configure_clients() -> None:
+    # This registers transport_url, which cell mappings may refer to.
+    oslo_messaging.TransportURL.parse(CONF, 'none:/')
+    # A service waits for its database, perhaps for ever. A report must not.
+    for section in ('database', 'api_database'):
+        CONF.set_override('max_retries', 0, section)
+    for section in ('placement', 'cyborg'):
+        CONF.set_default('timeout', _HTTP_TIMEOUT_SECONDS, section)
+    api_db.configure(CONF)
+
+
+def _why_unusable(paths: Sequence[str], error: BaseException) -> str:
+    # oslo.config's own text quotes the line, which may hold a password.
+    causes = [
+        f'{found.location}: {found.message} {found.remedy}'
+        for found in config_check.check_files(paths)
+        if found.severity == 'failure'
+    ]
+    if isinstance(error, cfg.ConfigDirNotFoundError):
+        causes.append(str(error))
+    fallback = f'{type(error).__name__} in {", ".join(paths)}'
+    return 'Cannot load the configuration: ' + ('\n'.join(causes) or fallback)
+
+
+def _paths(files: Sequence[str], directories: Sequence[str]) -> list[str]:
+    paths = [os.path.expanduser(path) for path in files]
+    for directory in directories:
+        pattern = os.path.join(
+            glob.escape(os.path.expanduser(directory)), '*.conf'
+        )
+        paths.extend(sorted(glob.glob(pattern)))
+    return paths
+
+
+def _loaded_paths() -> list[str]:
+    return _paths(CONF.config_file or (), CONF.config_dirs)
+
+
+def problems() -> tuple[model.ConfigProblem, ...]:
+    return tuple(
+        model.ConfigProblem(
+            code=found.code,
+            severity=found.severity,
+            file=str(found.file),
+            line=found.line,
+            message=redact.text(found.message),
+            remedy=redact.text(found.remedy),
+        )
+        for found in config_check.check_files(_loaded_paths())
+    )
+
+
+def options() -> dict[str, dict[str, object]]:
+    """The values in force of the options that bear on scheduling."""
+    conf.register_opts(CONF)
+    names = {
+        **{section: tuple(CONF[section]) for section in _WHOLE_SECTIONS},
+        **_SINGLE_OPTIONS,
+    }
+    kept: dict[str, dict[str, object]] = {}
+    for section, in_section in names.items():
+        group = CONF if section == 'DEFAULT' else CONF[section]
+        for name in sorted(in_section):
+            try:
+                value = group[name]
+            except cfg.Error:
+                # It is among the problems.
+                continue
+            if value is not None:
+                kept.setdefault(section, {})[name] = value
+    return kept

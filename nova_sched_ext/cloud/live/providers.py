@@ -1,0 +1,137 @@
+"""What Placement knows, in as few calls as its API allows.
+
+Inventories and allocations cost one call a provider each. Traits and
+aggregates come from filtered listings, one for each trait or aggregate.
+"""
+
+import collections
+from collections.abc import Callable, Collection, Iterable, Sequence
+from concurrent import futures
+import dataclasses
+from typing import Any
+
+import os_traits
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import placement
+
+Progress = Callable[[str, int, int], None]
+
+# Enough to hide the round trips, and too few to crowd out the schedulers.
+PARALLEL_CALLS = 4
+_PROVIDERS = '/resource_providers'
+
+
+def highest_version(client: placement.Client) -> str:
+    return str(client.get('/', version=None)['versions'][0]['max_version'])
+
+
+def custom_traits(client: placement.Client) -> frozenset[str]:
+    return frozenset(client.get('/traits?name=startswith:CUSTOM_')['traits'])
+
+
+class ProviderReader:
+    def __init__(self, client: placement.Client, progress: Progress) -> None:
+        self._client = client
+        self._progress = progress
+
+    def providers(self, aggregates: Iterable[str]) -> list[model.Provider]:
+        """:param aggregates: the UUIDs of nova's aggregates."""
+        listed = {
+            entry['uuid']: entry
+            for entry in self._client.get(_PROVIDERS)['resource_providers']
+        }
+        in_use = self._client.get('/traits?associated=true')['traits']
+        traits = self._memberships('traits', 'required', in_use, listed)
+        # Placement cannot list its aggregates. Of those that nova does not
+        # mirror, only a sharing provider's bear on scheduling.
+        sharing = [
+            uuid
+            for uuid in listed
+            if os_traits.MISC_SHARES_VIA_AGGREGATE in traits[uuid]
+        ]
+        known = set(aggregates)
+        for reply in self._of_each('aggregates', sharing).values():
+            known.update(reply['aggregates'])
+        member_of = self._memberships('aggregates', 'member_of', known, listed)
+        return [
+            model.Provider(
+                uuid=uuid,
+                name=listed[uuid]['name'],
+                root=listed[uuid]['root_provider_uuid'],
+                parent=listed[uuid]['parent_provider_uuid'],
+                traits=frozenset(traits[uuid]),
+                aggregates=frozenset(member_of[uuid] & known),
+                inventories={
+                    name: _inventory(fields)
+                    for name, fields in sorted(reply['inventories'].items())
+                },
+            )
+            for uuid, reply in self._of_each('inventories', listed).items()
+        ]
+
+    def allocations(
+        self, providers: Iterable[model.Provider]
+    ) -> dict[str, model.Allocations]:
+        """By consumer UUID."""
+        stocked = [p.uuid for p in providers if p.inventories]
+        held: dict[str, dict[str, dict[str, int]]] = {}
+        for uuid, reply in self._of_each('allocations', stocked).items():
+            for consumer, amounts in placement.amounts(reply).items():
+                held.setdefault(consumer, {})[uuid] = amounts
+        return dict(held)
+
+    def _memberships(
+        self,
+        what: str,
+        parameter: str,
+        names: Collection[str],
+        providers: Collection[str],
+    ) -> dict[str, set[str]]:
+        """Each provider's traits or aggregates, asked the cheaper way."""
+        found = collections.defaultdict(set)
+        if len(names) > len(providers):
+            for uuid, reply in self._of_each(what, providers).items():
+                found[uuid] = set(reply[what])
+            return found
+        paths = {name: f'{_PROVIDERS}?{parameter}={name}' for name in names}
+        for name, uuids in self._get_all(what, paths, _uuids).items():
+            for uuid in uuids:
+                found[uuid].add(name)
+        return found
+
+    def _of_each(self, what: str, providers: Iterable[str]) -> dict[str, Any]:
+        paths = {uuid: f'{_PROVIDERS}/{uuid}/{what}' for uuid in providers}
+        return self._get_all(what, paths, lambda reply: reply)
+
+    def _get_all(
+        self, what: str, paths: dict[str, str], keep: Callable[[Any], Any]
+    ) -> dict[str, Any]:
+        def get(path: str) -> Any:
+            try:
+                return keep(self._client.get(path))
+            except placement.NotFound:
+                # Deleted since it was listed.
+                return None
+
+        replies = {}
+        pool = futures.ThreadPoolExecutor(PARALLEL_CALLS)
+        try:
+            answers = zip(paths, pool.map(get, paths.values()), strict=True)
+            for done, (key, reply) in enumerate(answers, 1):
+                self._progress(f'Reading {what}', done, len(paths))
+                if reply is not None:
+                    replies[key] = reply
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return replies
+
+
+def _uuids(reply: Any) -> Sequence[str]:
+    return [entry['uuid'] for entry in reply['resource_providers']]
+
+
+def _inventory(fields: dict[str, Any]) -> model.Inventory:
+    return model.Inventory(
+        **{f.name: fields[f.name] for f in dataclasses.fields(model.Inventory)}
+    )

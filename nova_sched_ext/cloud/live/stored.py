@@ -1,0 +1,113 @@
+"""Nova's objects as its databases store them, in JSON.
+
+Nova's own classes take a millisecond for each, and write old formats back to
+the database as they load them.
+"""
+
+from collections.abc import Mapping
+import json
+from typing import Any
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import redact
+
+_DATA = 'nova_object.data'
+
+
+def _fields(stored: Any) -> Mapping[str, Any]:
+    fields: Mapping[str, Any] = stored.get(_DATA, stored) if stored else {}
+    return fields
+
+
+def load(text: str | None) -> Mapping[str, Any]:
+    return _fields(json.loads(text) if text else None)
+
+
+def _cpus(values: Any) -> frozenset[int]:
+    return frozenset(values or ())
+
+
+def host_cells(text: str | None) -> tuple[model.HostCell, ...]:
+    return tuple(_host_cell(_fields(c)) for c in load(text).get('cells', ()))
+
+
+def _host_cell(cell: Mapping[str, Any]) -> model.HostCell:
+    network = _fields(cell.get('network_metadata'))
+    return model.HostCell(
+        id=cell['id'],
+        cpuset=_cpus(cell['cpuset']),
+        # Computes from before the new CPU sets have no such field.
+        pcpuset=_cpus(cell.get('pcpuset', cell['cpuset'])),
+        siblings=tuple(map(_cpus, cell.get('siblings') or ())),
+        memory_mb=cell['memory'],
+        pinned_cpus=_cpus(cell.get('pinned_cpus')),
+        cpu_usage=cell.get('cpu_usage') or 0,
+        memory_usage_mb=cell.get('memory_usage') or 0,
+        pages=tuple(
+            model.Pages(
+                size_kb=pages['size_kb'],
+                total=pages['total'],
+                used=pages.get('used') or 0,
+                reserved=pages.get('reserved') or 0,
+            )
+            for pages in map(_fields, cell.get('mempages') or ())
+        ),
+        socket=cell.get('socket'),
+        physnets=frozenset(network.get('physnets') or ()),
+        tunneled=bool(network.get('tunneled')),
+    )
+
+
+def pci_pools(text: str | None) -> tuple[model.PCIPool, ...]:
+    return tuple(
+        model.PCIPool(
+            vendor_id=pool['vendor_id'],
+            product_id=pool['product_id'],
+            count=pool['count'],
+            numa_node=pool.get('numa_node'),
+            tags=redact.pairs(pool.get('tags') or {}),
+        )
+        for pool in map(_fields, load(text).get('objects', ()))
+    )
+
+
+def guest_cells(text: str | None) -> tuple[model.GuestCell, ...]:
+    return tuple(_guest_cell(_fields(c)) for c in load(text).get('cells', ()))
+
+
+def _guest_cell(cell: Mapping[str, Any]) -> model.GuestCell:
+    pinning = {
+        int(vcpu): cpu
+        for vcpu, cpu in (cell.get('cpu_pinning_raw') or {}).items()
+    }
+    return model.GuestCell(
+        id=cell['id'],
+        memory_mb=cell['memory'],
+        # Before Victoria, cpuset held the pinned vCPUs too.
+        floating_vcpus=_cpus(cell.get('cpuset')).difference(pinning),
+        pinning=pinning,
+        reserved_cpus=_cpus(cell.get('cpuset_reserved')),
+        pagesize_kb=cell.get('pagesize'),
+        thread_policy=cell.get('cpu_thread_policy'),
+    )
+
+
+def flavor(
+    fields: Mapping[Any, Any], specs: Mapping[str, Any]
+) -> model.Flavor:
+    """From an object's fields or a row of the flavors table."""
+    return model.Flavor(
+        name=redact.text(fields.get('name') or ''),
+        vcpus=fields['vcpus'],
+        memory_mb=fields['memory_mb'],
+        root_gb=fields.get('root_gb') or 0,
+        ephemeral_gb=fields.get('ephemeral_gb') or 0,
+        swap_mb=fields.get('swap') or 0,
+        flavorid=fields.get('flavorid'),
+        extra_specs=redact.pairs(specs),
+    )
+
+
+def current_flavor(text: str | None) -> model.Flavor | None:
+    fields = _fields(load(text).get('cur'))
+    return flavor(fields, fields.get('extra_specs') or {}) if fields else None

@@ -1,0 +1,46 @@
+"""Keeps passwords, tokens and URLs out of what is read from a cloud."""
+
+from collections.abc import Mapping
+import re
+
+from nova_sched_ext import errors
+
+REMOVED = '<removed>'
+
+_URL = re.compile(r'[A-Za-z][A-Za-z0-9+.-]{0,31}://\S*')
+_SECRET_KEY = re.compile(
+    r'pass(word|wd|phrase)|secret|token|credential|(api|private|access)_?key',
+    re.IGNORECASE,
+)
+# Nova defines these keys, and hw:tpm_secret_security is a policy.
+_NOVA_KEY = re.compile(r'hw[:_]|(trait|resources)[\w-]*:')
+_LONGEST_CAUSE = 200
+
+
+def text(value: str) -> str:
+    return _URL.sub(REMOVED, value) if '://' in value else value
+
+
+def value_of(key: str, value: str) -> str:
+    if _SECRET_KEY.search(key) and not _NOVA_KEY.match(key):
+        return REMOVED
+    return text(value)
+
+
+def pairs(mapping: Mapping[str, object]) -> dict[str, str]:
+    """Free-form metadata, in which people keep anything."""
+    return {
+        text(key): value_of(key, '' if value is None else str(value))
+        for key, value in sorted(mapping.items())
+    }
+
+
+def cause(error: BaseException) -> str:
+    """One line about an error."""
+    if isinstance(error, errors.Error):
+        return text(str(error))
+    # oslo.db and SQLAlchemy wrap the driver's error, and add the SQL.
+    error = getattr(error, 'inner_exception', None) or error
+    error = getattr(error, 'orig', None) or error
+    line = text(str(error).strip().partition('\n')[0])
+    return f'{type(error).__name__}: {line}'[:_LONGEST_CAUSE]

@@ -1,0 +1,134 @@
+"""The ``nova-sched-ext-status`` command."""
+
+import argparse
+from collections.abc import Sequence
+import io
+import itertools
+import sys
+import textwrap
+from typing import TYPE_CHECKING, NoReturn
+
+from oslo_config import cfg
+from oslo_upgradecheck import upgradecheck
+
+from nova_sched_ext import errors
+from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import main as main_command
+from nova_sched_ext.cmd import progress as progress_bar
+
+if TYPE_CHECKING:
+    from nova_sched_ext.checks import runner
+
+PROGRAM = 'nova-sched-ext-status'
+
+_EXIT_CRASH = 255
+_EXIT_INTERRUPTED = 130
+_CODES = {
+    None: upgradecheck.Code.SUCCESS,
+    'warning': upgradecheck.Code.WARNING,
+    'failure': upgradecheck.Code.FAILURE,
+}
+_WIDTH = 68
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # argparse exits with 2, which would read as a failed check.
+        self.print_usage(sys.stderr)
+        self.exit(_EXIT_CRASH, f'{self.prog}: error: {message}\n')
+
+
+class Checks(upgradecheck.UpgradeCommands):
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
+
+    def check(self) -> upgradecheck.Code:
+        self._upgrade_checks = tuple(
+            (result.title, (_row, {'result': result}))
+            for result in self._results()
+        )
+        return super().check()
+
+    def _results(self) -> list['runner.Result']:
+        from nova_sched_ext.checks import runner
+        from nova_sched_ext.cloud import model
+
+        with progress_bar.Progress() as progress:
+            try:
+                cloud = live_cloud.connect(self._args, progress).read()
+            except errors.Error as error:
+                gap = model.Gap('config', 'nova.conf', str(error))
+                cloud = model.Cloud(gaps=(gap,))
+            progress('Checking', 0, 0)
+            return runner.run(cloud)
+
+    def _get_details(self, result: upgradecheck.Result) -> str | None:
+        # The inherited one runs the lines together, and cuts UUIDs in two.
+        if result.details is None:
+            return None
+        return '\n  '.join(
+            textwrap.fill(
+                line,
+                _WIDTH,
+                subsequent_indent='    ',
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+            for line in result.details.splitlines()
+        )
+
+
+def _row(checks: Checks, result: 'runner.Result') -> upgradecheck.Result:
+    from nova_sched_ext.checks import base
+
+    lines = []
+    for code, group in itertools.groupby(result.findings, lambda f: f.code):
+        first, *others = alike = list(group)
+        subjects = list(dict.fromkeys(finding.subject for finding in alike))
+        # One finding's message would mislead about the others.
+        message = '' if others else f' {first.message.rstrip(".")}.'
+        remedies = ' '.join(dict.fromkeys(f.remedy for f in alike[:5]))
+        lines.append(
+            f'{code}: {base.first_few(subjects)}.{message} {remedies}'
+        )
+    return upgradecheck.Result(
+        _CODES.get(result.severity, upgradecheck.Code.FAILURE),
+        '\n'.join(lines) or None,
+    )
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(
+        prog=PROGRAM, description='Is this cloud ready for nova-sched-ext?'
+    )
+    parser.add_argument('category', choices=['upgrade'])
+    parser.add_argument('action', choices=['check'])
+    parser.add_argument(
+        '--json', action='store_true', help='print JSON in place of a table'
+    )
+    main_command._add_config_options(parser, '')
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parse(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors='backslashreplace')
+    try:
+        # It gets options of its own, so that a broken nova.conf is a failed
+        # check and not a traceback.
+        return int(
+            upgradecheck.main(
+                cfg.ConfigOpts(),
+                PROGRAM,
+                Checks(args),
+                ['upgrade', 'check', *(['--json'] if args.json else [])],
+                default_config_files=[],
+            )
+        )
+    except KeyboardInterrupt:
+        return _EXIT_INTERRUPTED
+
+
+if __name__ == '__main__':
+    sys.exit(main())

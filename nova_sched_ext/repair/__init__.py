@@ -1,0 +1,1 @@
+"""Mending a cloud in place: a plan first, and then its steps."""

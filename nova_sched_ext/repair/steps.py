@@ -1,0 +1,60 @@
+"""What the repairs have in common."""
+
+from collections.abc import Callable, Sequence
+import dataclasses
+from typing import TypeVar
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import placement
+
+PLANNED = 'planned'
+DONE = 'done'
+#: Left alone on purpose.
+SKIPPED = 'skipped'
+NO_ROOM = 'no-room'
+FAILED = 'failed'
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Step:
+    status: str = PLANNED
+    #: Why it is not planned or done.
+    reason: str | None = None
+
+
+S = TypeVar('S', bound=Step)
+
+
+class Skip(Exception):
+    """The cloud has changed since the plan, and the step no longer applies."""
+
+
+def carry_out(
+    plan: Sequence[S],
+    perform: Callable[[S], S],
+    report: Callable[[int, int], None],
+) -> list[S]:
+    """Perform the planned steps. One that fails does not stop the others."""
+    results = []
+    silence = None
+    for done, step in enumerate(plan):
+        report(done, len(plan))
+        if step.status != PLANNED:
+            results.append(step)
+            continue
+        status, reason = FAILED, silence
+        try:
+            # Each further try could cost a whole timeout.
+            if not silence:
+                step, status = perform(step), DONE
+        except Skip as skip:
+            status, reason = SKIPPED, str(skip)
+        except placement.NoRoom as error:
+            status, reason = NO_ROOM, str(error)
+        except placement.Unreachable as error:
+            reason = f'Placement did not answer: {error}'
+            silence = 'not tried, since Placement stopped answering'
+        except errors.Error as error:
+            reason = str(error)
+        results.append(dataclasses.replace(step, status=status, reason=reason))
+    return results
