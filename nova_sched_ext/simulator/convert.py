@@ -6,8 +6,9 @@ import json
 from typing import Any
 
 from nova import objects
-from nova.virt import hardware
+from nova.objects import fields
 
+from nova_sched_ext.checks import guests
 from nova_sched_ext.cloud import model
 
 objects.register_all()
@@ -107,15 +108,10 @@ def guest_topology(guest: model.Guest) -> Any:
     """Where a guest sits on its host."""
     if not guest.numa_cells:
         return None
-    specs = guest.flavor.extra_specs
-    thread_policy = specs.get('hw:cpu_thread_policy')
-    if thread_policy in (None, 'prefer'):
-        thread_policy = guest.image_properties.get(
-            'hw_cpu_thread_policy', thread_policy
-        )
-    if thread_policy not in hardware.fields.CPUThreadAllocationPolicy.ALL:
+    thread_policy = guests.thread_policy(guest)
+    if thread_policy not in fields.CPUThreadAllocationPolicy.ALL:
         thread_policy = None
-    pinned = any(cell.pinning for cell in guest.numa_cells)
+    pinned = guests.is_pinned(guest)
     floating = any(cell.floating_vcpus for cell in guest.numa_cells)
     cpu_policy = ('mixed' if floating else 'dedicated') if pinned else None
     isolated = any(cell.reserved_cpus for cell in guest.numa_cells)
@@ -132,9 +128,7 @@ def guest_topology(guest: model.Guest) -> Any:
                 cpuset_reserved=set(cell.reserved_cpus) or None,
                 pagesize=cell.pagesize_kb,
                 cpu_policy=cpu_policy,
-                cpu_thread_policy=(cell.thread_policy or thread_policy)
-                if pinned
-                else None,
+                cpu_thread_policy=thread_policy,
             )
             for cell in guest.numa_cells
         ],

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 import contextlib
 from importlib import metadata
+import json
 import logging
 from typing import Any
 
@@ -41,7 +42,8 @@ _OWN: dict[str, dict[str, object]] = {
         # No compute sends heartbeats.
         'service_down_time': 365 * 24 * 3600,
     },
-    'database': {'sqlite_synchronous': False},
+    # Nova picks its SQL dialect by this URL. The engines are made elsewhere.
+    'database': {'connection': 'sqlite://', 'sqlite_synchronous': False},
     'notifications': {'notification_format': 'unversioned'},
 }
 
@@ -107,9 +109,16 @@ def _chosen(cloud: model.Cloud) -> Iterator[tuple[str, str, object]]:
 def _as_in_a_file(section: str, name: str, value: object) -> object:
     """Text, so that oslo.config checks it as it would check nova.conf."""
     if isinstance(value, list | tuple):
-        return [str(item) for item in value]
+        # Nova wants JSON in [pci] alias.
+        return [
+            json.dumps(i) if isinstance(i, dict) else str(i) for i in value
+        ]
     if isinstance(value, dict):
         return value
+    repeatable = isinstance(definition(section, name), cfg.MultiOpt)
+    return [str(value)] if repeatable else str(value)
+
+
+def definition(section: str, name: str) -> Any:
     group = None if section == 'DEFAULT' else section
-    option = CONF._get_opt_info(name, group)['opt']
-    return [str(value)] if isinstance(option, cfg.MultiOpt) else str(value)
+    return CONF._get_opt_info(name, group)['opt']

@@ -15,6 +15,9 @@ from nova_sched_ext.cloud.file import place
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.simulator import convert
 
+ANY_GUEST = '00000000-0000-4000-8000-000000000000'
+PROFILE_PREFIX = 'device_profile_'
+
 DeviceProfiles = Mapping[str, Sequence[Mapping[str, str]]]
 
 
@@ -101,7 +104,7 @@ def _profile_groups(
         )
     groups = []
     for number, asked in enumerate(profiles[name]):
-        group = objects.RequestGroup(requester_id=f'device_profile_{number}')
+        group = objects.RequestGroup(requester_id=f'{PROFILE_PREFIX}{number}')
         for key, value in asked.items():
             kind, _, subject = key.partition(':')
             if kind == 'resources':

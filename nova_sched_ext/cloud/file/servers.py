@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import dataclasses
 import functools
 
+from oslo_utils import uuidutils
+
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import document
@@ -108,7 +110,7 @@ class Catalog:
                 hints[hint] = tuple(
                     uuid
                     for name in hints[hint]
-                    for uuid in self.guests.all(name, 'hints', hint)
+                    for uuid in self._hinted_guests(name, hint)
                 )
         group = self._group(entry)
         if group:
@@ -138,6 +140,12 @@ class Catalog:
         if not single:
             self._last_number[stem] += count
         return guests
+
+    def _hinted_guests(self, name: str, hint: str) -> list[str]:
+        # Nova accepts the UUID of a guest that does not exist.
+        if uuidutils.is_uuid_like(name):
+            return [name]
+        return self.guests.all(name, 'hints', hint)
 
     def _group(self, entry: document.Servers) -> str | None:
         named: Sequence[str] = entry.hints.get('group', ())

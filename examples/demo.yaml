@@ -1,0 +1,28 @@
+# nova-sched-ext simulate examples/demo.yaml --compare
+version: 1
+
+hosts:
+  # web-3 was patched last week, and stock nova prefers newer hypervisors.
+  - {name: web, count: 2, cores: 4, zone: web}
+  - {name: web-3, cores: 4, zone: web, hypervisor_version: 9000000}
+  # With no CPU sets, pinned and floating guests get the same cores.
+  - {name: db, count: 2, cores: 4, zone: db}
+  # Cyborg runs the first host's GPU, and nova the second's.
+  - name: gpu-1
+    zone: gpu
+    memory_mb: 131072
+    gpus: [{owner: cyborg, vgpus: 2}]
+  - name: gpu-2
+    zone: gpu
+    gpus: [{owner: nova, vgpus: 2}]
+
+flavors:
+  - {name: small, vcpus: 2}
+  - {name: pinned, vcpus: 2, extra_specs: {"hw:cpu_policy": dedicated}}
+  - {name: vgpu, vcpus: 2, extra_specs: {"resources:VGPU": 1}}
+
+requests:
+  - {flavor: small, zone: web, count: 6}
+  - {flavor: pinned, zone: db, count: 2}
+  - {flavor: small, zone: db, count: 4}
+  - {flavor: vgpu, zone: gpu, count: 2}

@@ -1,0 +1,105 @@
+"""The text that ``simulate`` prints."""
+
+import collections
+from collections.abc import Iterator, Sequence
+import math
+import textwrap
+
+from nova_sched_ext.cmd import simulator_options
+from nova_sched_ext.simulator import results
+
+_WIDTH = 79
+_BAR_WIDTH = 16
+_CPU_CLASSES = ('PCPU', 'VCPU')
+_UNSHOWN_CLASSES = ('MEMORY_MB', 'DISK_GB')
+_NAMES_SHOWN = 3
+
+
+def lines(description: str, runs: Sequence[results.Run]) -> Iterator[str]:
+    if description:
+        yield from textwrap.wrap(description, _WIDTH)
+        yield ''
+    yield from _bars(runs)
+    for run in runs:
+        yield ''
+        yield from _verdict(run)
+
+
+def _bars(runs: Sequence[results.Run]) -> Iterator[str]:
+    shared = collections.Counter(load.host for load in runs[0].hosts)
+    pools = [
+        (
+            loads[0].node if shared[loads[0].host] > 1 else loads[0].host,
+            name,
+            [load.resources.get(name, results.Pool(0, 0)) for load in loads],
+        )
+        for loads in zip(*(run.hosts for run in runs), strict=True)
+        for name in _classes(loads)
+    ]
+    rows = [['', '', *(simulator_options.TITLES[r.scheduler] for r in runs)]]
+    digits = max((len(str(p.used)) for *_, ps in pools for p in ps), default=1)
+    for host, name, sides in pools:
+        rows.append([host, name, *(_bar(pool, digits) for pool in sides)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = map(str.ljust, row, widths)
+        yield '  '.join(cells).rstrip()
+
+
+def _classes(loads: Sequence[results.HostLoad]) -> list[str]:
+    """The pools of a host that are in use on some side; one at the least."""
+    offered = sorted(
+        (name for name in loads[0].resources if name not in _UNSHOWN_CLASSES),
+        key=lambda name: (name not in _CPU_CLASSES, name),
+    )
+    used = [n for n in offered if any(x.resources[n].used for x in loads)]
+    return used or offered[:1] or ['VCPU']
+
+
+def _bar(pool: results.Pool, digits: int) -> str:
+    share = min(pool.used / pool.capacity, 1) if pool.capacity else 0
+    filled = '#' * math.ceil(share * _BAR_WIDTH)
+    return f'[{filled:.<{_BAR_WIDTH}}] {pool.used:>{digits}}/{pool.capacity}'
+
+
+def _verdict(run: results.Run) -> Iterator[str]:
+    asked = [o for o in run.outcomes if o.action != 'delete']
+    placed = sum(not outcome.error for outcome in asked)
+    count = len(run.problems)
+    problems = f'{count or "no"} problem{"" if count == 1 else "s"}'
+    yield (
+        f'{simulator_options.TITLES[run.scheduler]}: {placed} of '
+        f'{len(asked)} placed, {problems}'
+    )
+    for problem in run.problems:
+        yield from _item(
+            f'{problem.place}: {problem.message} [{problem.code}]'
+        )
+    retried = collections.defaultdict(list)
+    refused = collections.defaultdict(list)
+    for outcome in asked:
+        for host, cause in outcome.failed_claims.items():
+            retried[host, cause].append(outcome.guest)
+        if outcome.error:
+            refused[outcome.action, outcome.error].append(outcome.guest)
+    for (host, cause), guests in retried.items():
+        yield from _item(f'{host} could not claim {_few(guests)}: {cause}')
+    for (action, error), guests in refused.items():
+        yield from _item(f'{_few(guests)} failed to {action}: {error}')
+
+
+def _item(text: str) -> list[str]:
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent='  ',
+        subsequent_indent='      ',
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+
+
+def _few(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    shown = ', '.join(names[:_NAMES_SHOWN])
+    return f'{shown} and {more} more' if more > 0 else shown

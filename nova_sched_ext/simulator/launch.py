@@ -1,0 +1,147 @@
+"""Runs the simulator in a process of its own. This module needs no nova.
+
+That process reads no nova.conf and gets no ``OS_*`` variable, so it cannot
+reach a live cloud even if its parent has. Its hash seed is fixed, because
+the order of nova's sets decides ties between hosts.
+"""
+
+from collections.abc import Callable, Iterator
+import contextlib
+import dataclasses
+import importlib.util
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from typing import IO, Any
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import file
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.simulator import results
+
+_PACKAGE = 'nova_sched_ext.simulator'
+
+
+def require_extra(*packages: str) -> None:
+    missing = [
+        name
+        for name in packages or ('nova', 'placement')
+        if importlib.util.find_spec(name) is None
+    ]
+    if missing:
+        raise errors.Error(
+            f'This needs the "simulate" extra ({" and ".join(missing)} not '
+            f'found): pip install "nova-sched-ext[simulate]"'
+        )
+
+
+@dataclasses.dataclass
+class Simulator:
+    progress: Callable[[str, int, int], None] = lambda *_: None
+    #: Whether the scheduler's debug log goes to stderr.
+    debug: bool = False
+    seed: int = 0
+    #: What the plugin logged as a warning and nova as an error, once each.
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+    def simulate(
+        self, given: scenario.Scenario, *, compare: bool = False
+    ) -> list[results.Run]:
+        self._check(given.cloud)
+        runs: list[results.Run] = self._call(
+            'simulation', 'simulate', given, compare, self.seed
+        )
+        return runs
+
+    def explain(
+        self, given: scenario.Scenario, asked: scenario.Boot | scenario.Change
+    ) -> results.Explanation:
+        self._check(given.cloud)
+        explanation: results.Explanation = self._call(
+            'explanation', 'explain', given, asked, self.seed
+        )
+        return explanation
+
+    def settle(self, given: scenario.Scenario) -> scenario.Scenario:
+        """Put the guests in short form on their hosts."""
+        if given.residents:
+            require_extra('nova')
+            given = self._call('residents', 'settle', given)
+        return given
+
+    def _check(self, cloud: model.Cloud) -> None:
+        require_extra()
+        for gap in cloud.gaps:
+            text = f'{gap.kind} {gap.name} could not be read: {gap.cause}'
+            if gap.kind in ('placement', 'api-database'):
+                raise errors.Error(f'The cloud is incomplete: {text}')
+            self.warnings.append(text)
+
+    def _call(self, module: str, function: str, *arguments: object) -> Any:
+        job = f'{_PACKAGE}.{module}', function, arguments, self.debug
+        with (
+            tempfile.TemporaryDirectory(prefix='nova-sched-ext-') as folder,
+            tempfile.TemporaryFile(dir=folder) as log,
+        ):
+            with _worker(job, folder, None if self.debug else log) as messages:
+                for kind, content in messages:
+                    if kind == 'result':
+                        return content
+                    if kind == 'error':
+                        raise content
+                    if kind == 'progress':
+                        self.progress(*content)
+                    elif content not in self.warnings:
+                        self.warnings.append(content)
+            log.seek(0)
+            lines = log.read().decode(errors='replace').strip().splitlines()
+        cause = lines[-1] if lines else 'no message'
+        raise errors.Error(
+            f'The embedded scheduler stopped ({cause}). --debug shows its log.'
+        )
+
+
+def load_cloud(path: file.Path) -> model.Cloud:
+    """The cloud of any cloud file, before its requests."""
+    with file.opened(path) as given:
+        return Simulator().settle(given).cloud
+
+
+@contextlib.contextmanager
+def _worker(
+    job: object, folder: str, log: IO[bytes] | None
+) -> Iterator[Iterator[Any]]:
+    environment = {
+        **{k: v for k, v in os.environ.items() if not k.startswith('OS_')},
+        'PYTHONHASHSEED': '0',
+        'PYTHONPATH': os.pathsep.join(map(os.path.abspath, sys.path)),
+        # So that its databases go with the folder, however it ends.
+        'TMPDIR': folder,
+    }
+    with tempfile.TemporaryFile(dir=folder) as given:
+        pickle.dump(job, given)
+        given.seek(0)
+        with subprocess.Popen(
+            [sys.executable, '-m', f'{_PACKAGE}.worker'],
+            stdin=given,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd=folder,
+            env=environment,
+        ) as process:
+            try:
+                yield _messages(process)
+            finally:
+                process.kill()
+
+
+def _messages(process: Any) -> Iterator[Any]:
+    try:
+        while True:
+            yield pickle.load(process.stdout)
+    except (EOFError, pickle.UnpicklingError):
+        # Let it finish its last words.
+        process.wait()

@@ -1,0 +1,111 @@
+"""What the simulator hands back. Field names are those of the JSON output."""
+
+from collections.abc import Mapping
+import dataclasses
+from dataclasses import field
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """What became of one guest of a request."""
+
+    #: The position in ``requests``, from 0.
+    request: int
+    action: str
+    guest: str
+    uuid: str
+    #: Where it is afterwards.
+    host: str | None
+    #: The fault that its user would see; None if all went well.
+    error: str | None = None
+    #: The hosts that were chosen but could not claim it, and why.
+    failed_claims: Mapping[str, str] = field(default_factory=dict)
+    #: {provider name: {resource class: amount}}
+    allocations: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pool:
+    used: int
+    capacity: int
+
+
+@dataclasses.dataclass(frozen=True)
+class HostLoad:
+    host: str
+    node: str
+    guests: int
+    #: By resource class, summed over the host's providers.
+    resources: Mapping[str, Pool]
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """A broken rule that a guest of this run has a part in."""
+
+    code: str
+    #: A host or a server group.
+    place: str
+    message: str
+    guests: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    #: ``stock`` or ``plugin``
+    scheduler: str
+    enabled_filters: tuple[str, ...]
+    outcomes: tuple[Outcome, ...]
+    hosts: tuple[HostLoad, ...]
+    problems: tuple[Problem, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Stop:
+    """The first thing that keeps a request off a host."""
+
+    #: ``request``, ``placement``, a filter's name or ``claim``
+    stage: str
+    code: str
+    facts: Mapping[str, object] = field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class HostVerdict:
+    host: str
+    node: str
+    #: None if the host fits.
+    stop: Stop | None
+    #: How many of the request's guests the scheduler put here.
+    takes: int = 0
+    #: In report mode, what ``enforce`` would hold against the host.
+    reported: Stop | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Ranked:
+    host: str
+    node: str
+    weight: float
+    #: What each weigher adds to the weight.
+    shares: Mapping[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    fits: bool
+    #: ``stock`` or ``plugin``
+    scheduler: str
+    #: ``boot``, or the move that was asked about.
+    action: str
+    flavor: str
+    count: int
+    #: How many guests found a host. A request gets all of them or none.
+    placed: int
+    #: The fault that the user would see.
+    error: str | None
+    #: What nova asked Placement.
+    queries: tuple[str, ...]
+    hosts: tuple[HostVerdict, ...]
+    #: The hosts that fit the first guest, best first.
+    ranking: tuple[Ranked, ...]

@@ -1,0 +1,113 @@
+"""The scheduler's filters and weighers, with and without the plugin."""
+
+from collections.abc import Mapping
+import dataclasses
+from importlib import metadata
+
+from oslo_config import types
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.simulator import options
+
+STOCK = 'stock'
+PLUGIN = 'plugin'
+
+_SECTION = 'filter_scheduler'
+_PACKAGE = 'nova_sched_ext.'
+_NUMA_FILTER = 'NUMATopologyFilter'
+_FAST_NUMA_FILTER = 'FastNUMATopologyFilter'
+#: What an operator adds to nova.conf.
+_ADDITIONS = {
+    'available_filters': ['nova_sched_ext.filters.all_filters'],
+    'enabled_filters': [
+        'CPUAccountingFilter',
+        'SMTPolicyFilter',
+        'ProviderOwnerFilter',
+        'OvercommitFilter',
+        'SpreadConstraintFilter',
+        _FAST_NUMA_FILTER,
+    ],
+    'weight_classes': ['nova_sched_ext.weights.all_weighers'],
+}
+
+_Lists = Mapping[str, list[str]]
+
+
+def as_configured(given: scenario.Scenario) -> model.Cloud:
+    """Where a file written by hand is silent, the plugin is wired in."""
+    if given.is_snapshot:
+        return given.cloud
+    chosen = given.cloud.options.get(_SECTION, {})
+    lists = _read(given.cloud)
+    return _write(
+        given.cloud,
+        {
+            name: [*lists[name], *added]
+            for name, added in _ADDITIONS.items()
+            if chosen.get(name) is None
+        },
+    )
+
+
+def with_plugin(given: scenario.Scenario) -> model.Cloud:
+    """As configured if that enables any part of the plugin; else all of it."""
+    cloud = as_configured(given)
+    if kind_of(cloud) == PLUGIN:
+        return cloud
+    return _write(
+        cloud,
+        {
+            name: [
+                *(i for i in items if i != _NUMA_FILTER and not _is_ours(i)),
+                *_ADDITIONS[name],
+            ]
+            for name, items in _read(cloud).items()
+        },
+    )
+
+
+def stock(given: scenario.Scenario) -> model.Cloud:
+    """The same without the plugin. Nova's NUMA filter stands in for ours."""
+    cloud = as_configured(given)
+    return _write(
+        cloud,
+        {
+            name: [
+                _NUMA_FILTER if item == _FAST_NUMA_FILTER else item
+                for item in items
+                if item == _FAST_NUMA_FILTER or not _is_ours(item)
+            ]
+            for name, items in _read(cloud).items()
+        },
+    )
+
+
+def kind_of(cloud: model.Cloud) -> str:
+    lists = _read(cloud)
+    active = [*lists['enabled_filters'], *lists['weight_classes']]
+    return PLUGIN if any(map(_is_ours, active)) else STOCK
+
+
+def _is_ours(name: str) -> bool:
+    filters = metadata.entry_points(group='nova_sched_ext.filters').names
+    return name.startswith(_PACKAGE) or name in filters
+
+
+def _read(cloud: model.Cloud) -> _Lists:
+    lists = {}
+    for name in _ADDITIONS:
+        value = cloud.options.get(_SECTION, {}).get(name)
+        if value is None:
+            value = options.definition(_SECTION, name).default
+        if not isinstance(value, list | tuple):
+            value = types.List()(str(value))
+        lists[name] = [str(item).strip() for item in value]
+    return lists
+
+
+def _write(cloud: model.Cloud, lists: _Lists) -> model.Cloud:
+    section = {**cloud.options.get(_SECTION, {}), **lists}
+    return dataclasses.replace(
+        cloud, options={**cloud.options, _SECTION: section}
+    )
