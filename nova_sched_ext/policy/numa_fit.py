@@ -96,26 +96,50 @@ def count(
     if len(host) < wanted:
         return Count(False, True)
 
-    sure: set[int] | None = None
-    possible: set[int] = set()
     try:
-        for asked in dict.fromkeys(guest):
-            for state in _states(asked, host):
-                fitting = {
-                    position
-                    for position, cell in enumerate(host)
-                    if _cell_fits(state, cell, ratios)
-                }
-                sure = fitting if sure is None else sure & fitting
-                possible |= fitting
-            if not possible:
-                # Every ordering stops at the guest's first cell.
-                return Count(False, True)
+        first = guest[0]
+        if guest.count(first) == wanted and not (networks or _is_open(first)):
+            return Count(_has_room(first, wanted, host, ratios), True)
+        return _bounds(guest, host, ratios, networks)
     except _NoSiblings:
         return Count(None, False)
 
+
+def _has_room(
+    asked: GuestCell, wanted: int, host: Sequence[HostCell], ratios: Ratios
+) -> bool:
+    """The usual case, in which the bounds meet and counting can stop early."""
+    for cell in host:
+        wanted -= _cell_fits(asked, cell, ratios)
+        if not wanted:
+            return True
+    return False
+
+
+def _bounds(
+    guest: Sequence[GuestCell],
+    host: Sequence[HostCell],
+    ratios: Ratios,
+    networks: Sequence[Set[int]],
+) -> Count:
+    sure = set(range(len(host)))
+    possible: set[int] = set()
+    for asked in dict.fromkeys(guest):
+        for state in _states(asked, host):
+            fitting = {
+                position
+                for position, cell in enumerate(host)
+                if _cell_fits(state, cell, ratios)
+            }
+            sure &= fitting
+            possible |= fitting
+        if not possible:
+            # Every ordering stops at the guest's first cell.
+            return Count(False, True)
+
+    wanted = len(guest)
     order_free = sure == possible
-    if sure and len(sure) >= wanted and _reach(networks, sure, wanted):
+    if len(sure) >= wanted and _reach(networks, sure, wanted):
         return Count(True, order_free)
     if len(possible) < wanted or not _reach(networks, possible, wanted):
         return Count(False, order_free)
@@ -132,13 +156,18 @@ def _reach(networks: Sequence[Set[int]], cells: Set[int], most: int) -> bool:
     )
 
 
+def _is_open(asked: GuestCell) -> bool:
+    """Whether the page size is left for the host to settle."""
+    return asked.page_size in (SMALL_PAGES, LARGE_PAGES, ANY_PAGES)
+
+
 def _states(asked: GuestCell, host: Sequence[HostCell]) -> list[GuestCell]:
     """A guest cell as it is, and as nova may rewrite it on this host.
 
     The first host cell with suitable pages fixes the size of "small",
     "large" or "any", even if the guest then does not fit that cell.
     """
-    if not asked.page_size or asked.page_size > 0:
+    if not _is_open(asked):
         return [asked]
     sizes = {_page_size(asked, cell.mempages) for cell in host}
     return [asked, *(asked._replace(page_size=s) for s in sizes if s)]
@@ -208,6 +237,14 @@ def _pins_fit(asked: GuestCell, cell: HostCell) -> bool:
     if not vcpus and (asked.emulator_cpus or not asked.shared_cpus):
         return False
 
+    if asked.thread_policy not in ('isolate', 'require'):
+        # Nova pins only CPUs that belong to a listed core.
+        for core in reversed(cores):  # Nova fills them from the front.
+            needed -= len(free & core)
+            if needed <= 0:
+                return True
+        return False
+
     free_threads = [len(free & core) for core in cores]
     if asked.thread_policy == 'isolate':
         threads = cpu.threads_per_core([cell]) or 1
@@ -217,12 +254,8 @@ def _pins_fit(asked: GuestCell, cell: HostCell) -> bool:
         return 0 < vcpus <= free_threads.count(threads) and needed <= len(
             free_threads
         ) - free_threads.count(0)
-    if needed > sum(free_threads):
-        return False
-    if asked.thread_policy == 'require':
-        # The guest takes the same number of threads, two or more, per core.
-        return any(
-            vcpus <= threads * sum(n >= threads for n in free_threads)
-            for threads in range(2, max(free_threads) + 1)
-        )
-    return True
+    # With 'require', the guest takes equally many threads of each core.
+    return needed <= sum(free_threads) and any(
+        vcpus <= threads * sum(n >= threads for n in free_threads)
+        for threads in range(2, max(free_threads) + 1)
+    )
