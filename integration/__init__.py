@@ -1,0 +1,1 @@
+"""A real multi-process OpenStack cloud on loopback, and its tests."""

@@ -1,0 +1,184 @@
+"""Bring the cloud up and down."""
+
+from concurrent import futures
+import grp
+import os
+import pwd
+import shutil
+import time
+
+import requests
+
+from integration import backends
+from integration import config
+from integration import contents
+from integration import layout
+from integration import packages
+from integration import processes
+
+APPLICATIONS = {
+    'keystone': ('keystone.wsgi.api',),
+    'placement': ('placement.wsgi.api',),
+    'glance': ('glance.wsgi.api',),
+    'nova': ('nova.wsgi.osapi_compute',),
+    'cyborg': ('cyborg.wsgi.api', f'--config-file={config.path("cyborg")}'),
+    'neutron': ('integration.services.neutron',),
+}
+
+
+def is_up() -> bool:
+    return layout.READY.exists() and bool(processes.running())
+
+
+def up() -> None:
+    """Start a new cloud. After a failure, nothing is left running."""
+    if processes.running():
+        raise layout.Error(
+            'A cloud is starting or partly up. Stop it: make cloud-down'
+        )
+    shutil.rmtree(layout.ROOT, ignore_errors=True)
+    layout.create()
+    began = time.monotonic()
+    try:
+        for text, step in (
+            ('Fetching MariaDB and RabbitMQ', packages.fetch),
+            ('Starting them', _start_backends),
+            ('Creating the databases', _create_schemas),
+            ('Starting the APIs', _start_apis),
+            ('Starting nova and Cyborg', _start_workers),
+            ('Adding zones, racks, flavors and an image', contents.populate),
+        ):
+            print(f'{time.monotonic() - began:4.0f} s  {text}', flush=True)
+            step()
+    except BaseException:
+        down()
+        raise
+    layout.READY.touch()
+    print(f'{time.monotonic() - began:4.0f} s  The cloud is up', flush=True)
+
+
+def down() -> None:
+    """Stop every daemon. The logs stay until the next start."""
+    layout.READY.unlink(missing_ok=True)
+    for name in reversed(processes.running()):
+        processes.stop(name)
+
+
+def wait_for_api(name: str) -> None:
+    def answers() -> bool:
+        with requests.Session() as session:
+            session.trust_env = False
+            try:
+                reply = session.get(layout.url(name), timeout=5)
+            except requests.RequestException:
+                return False
+        return reply.status_code < 500
+
+    processes.wait_until(f'{name}-api', answers)
+
+
+def _start_backends() -> None:
+    config.write()
+    backends.start_rabbitmq()
+    backends.start_mariadb()
+    backends.wait_for_rabbitmq()
+
+
+def _manage(program: str, conf: str, *arguments: str) -> None:
+    processes.run(
+        program, program, '--config-file', config.path(conf), *arguments
+    )
+
+
+def _create_nova() -> None:
+    for arguments in (
+        ['api_db', 'sync'],
+        ['cell_v2', 'map_cell0'],
+        ['db', 'sync'],
+        ['cell_v2', 'create_cell', '--name=cell1'],
+    ):
+        _manage('nova-manage', 'nova', *arguments)
+
+
+def _create_keystone() -> None:
+    owner = [
+        f'--keystone-user={pwd.getpwuid(os.getuid()).pw_name}',
+        f'--keystone-group={grp.getgrgid(os.getgid()).gr_name}',
+    ]
+    for arguments in (
+        ['db_sync'],
+        ['fernet_setup', *owner],
+        [
+            'bootstrap',
+            f'--bootstrap-password={layout.password()}',
+            f'--bootstrap-region-id={layout.REGION}',
+            f'--bootstrap-public-url={layout.url("keystone")}/v3',
+            f'--bootstrap-internal-url={layout.url("keystone")}/v3',
+        ],
+    ):
+        _manage('keystone-manage', 'keystone', *arguments)
+
+
+def _create_schemas() -> None:
+    with futures.ThreadPoolExecutor(3) as pool:
+        jobs = [
+            pool.submit(_create_nova),
+            pool.submit(_create_keystone),
+            pool.submit(_manage, 'glance-manage', 'glance-api', 'db_sync'),
+            pool.submit(_manage, 'cyborg-dbsync', 'cyborg', 'upgrade'),
+            pool.submit(
+                _manage, 'placement-manage', 'placement', 'db', 'sync'
+            ),
+        ]
+    for job in jobs:
+        job.result()
+
+
+def _start_apis() -> None:
+    for name, application in APPLICATIONS.items():
+        processes.start(
+            f'{name}-api',
+            'gunicorn',
+            f'--bind={layout.ADDRESS}:{layout.port(name)}',
+            '--threads=8',
+            '--timeout=600',
+            # A client could otherwise reuse a connection as it is closed.
+            '--keep-alive=0',
+            '--no-control-socket',
+            f'integration.services.wsgi:load{application!r}',
+            SCRIPT_NAME='/accelerator' if name == 'cyborg' else '',
+        )
+    wait_for_api('keystone')
+    contents.register_services()
+    for name in APPLICATIONS:
+        wait_for_api(name)
+
+
+def _start_workers() -> None:
+    nova = f'--config-file={layout.NOVA_CONF}'
+    cyborg = f'--config-file={config.path("cyborg")}'
+    processes.start('nova-conductor', 'nova-conductor', nova)
+    processes.start('nova-scheduler', 'nova-scheduler', nova)
+    processes.start('cyborg-conductor', 'cyborg-conductor', cyborg)
+    for host in layout.HOSTS:
+        processes.start(
+            f'nova-compute-{host}',
+            *('python', '-m', 'integration.services.compute'),
+            *(nova, f'--config-file={config.path(host)}'),
+        )
+    admin = contents.connect('admin')
+
+    def wait_for_provider(daemon: str, name: str) -> None:
+        processes.wait_until(
+            daemon, lambda: contents.has_inventory(admin, name)
+        )
+
+    for host in layout.HOSTS:
+        wait_for_provider(f'nova-compute-{host}', host)
+    processes.start('cyborg-agent', 'cyborg-agent', cyborg)
+    _manage('nova-manage', 'nova', 'cell_v2', 'discover_hosts')
+    wait_for_provider('cyborg-agent', contents.CYBORG_PROVIDER)
+    processes.wait_until(
+        'nova-scheduler',
+        lambda: list(admin.compute.services(binary='nova-scheduler')),
+    )

@@ -1,0 +1,210 @@
+"""The running cloud, as a user and as an operator see it."""
+
+import collections
+from concurrent import futures
+import contextlib
+import json
+import subprocess
+import time
+
+import psutil
+
+from integration import contents
+from integration import layout
+from integration import processes
+
+SCHEDULER = 'nova-scheduler'
+PLAIN = [name for name, host in layout.HOSTS.items() if host.zone == 'plain']
+NO_VALID_HOST = 'No valid host was found. '
+
+
+def eventually(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f'gave up after {seconds} s'
+        time.sleep(1)
+    return result
+
+
+def at_once(action, items):
+    items = list(items)
+    with futures.ThreadPoolExecutor(len(items) or 1) as pool:
+        return list(pool.map(action, items))
+
+
+def active(servers):
+    return [server for server in servers if server.status == 'ACTIVE']
+
+
+def per_host(servers):
+    return collections.Counter(s.compute_host for s in active(servers))
+
+
+class Cloud:
+    def __init__(self):
+        self.admin = contents.connect('admin')
+        #: An ordinary member of a project.
+        self.user = contents.connect('demo')
+        self.image = self.user.image.find_image(contents.IMAGE).id
+        self.providers = {
+            provider.name: provider.id
+            for provider in self.admin.placement.resource_providers()
+        }
+
+    # Servers
+
+    def submit(self, flavor, zone=None, hints=None, count=1):
+        """Ask for a server as the user, without waiting."""
+        optional = {'availability_zone': zone, 'scheduler_hints': hints}
+        return self.user.compute.create_server(
+            name='test',
+            flavor_id=flavor,
+            image_id=self.image,
+            networks='none',
+            min_count=count,
+            **{key: value for key, value in optional.items() if value},
+        ).id
+
+    def servers(self, **filters):
+        return list(self.admin.compute.servers(all_projects=True, **filters))
+
+    def settle(self):
+        """Wait until no server is busy. Returns them all, as admin."""
+
+        def busy(server):
+            return server.status == 'BUILD' or server.task_state
+
+        def settled():
+            servers = self.servers()
+            return None if any(map(busy, servers)) else servers
+
+        return eventually(settled)
+
+    def boot(self, flavor, **request):
+        server_id = self.submit(flavor, **request)
+        return next(s for s in self.settle() if s.id == server_id)
+
+    def must_boot(self, flavor, **request):
+        server = self.boot(flavor, **request)
+        assert server.status == 'ACTIVE', server.fault
+        return server
+
+    def refusal(self, flavor, **request):
+        """Boot a server that must fail; returns the text the user sees."""
+        server = self.boot(flavor, **request)
+        assert server.status == 'ERROR', f'landed on {server.compute_host}'
+        return self.fault(server)
+
+    def fault(self, server):
+        # Nova sets the status first, and records the fault second.
+        fault = eventually(lambda: self.user.compute.get_server(server).fault)
+        return fault['message']
+
+    def group(self, policy):
+        return self.user.compute.create_server_group(
+            name='test', policy=policy
+        ).id
+
+    def clear(self):
+        """Delete every server, then check that nothing is still allocated."""
+        at_once(self.admin.compute.delete_server, self.servers())
+        eventually(lambda: not self.servers(details=False))
+        assert self.consumers() == {}
+
+    # Placement
+
+    def placement(self, path):
+        reply = self.admin.placement.get(path, microversion='1.36')
+        reply.raise_for_status()
+        return reply.json()
+
+    def consumers(self):
+        """{consumer: {provider name: {resource class: amount}}}"""
+        found = collections.defaultdict(dict)
+        for name, uuid in self.providers.items():
+            body = self.placement(f'/resource_providers/{uuid}/allocations')
+            for consumer, held in body['allocations'].items():
+                found[consumer][name] = held['resources']
+        return dict(found)
+
+    def held(self, server):
+        return self.consumers()[server.id]
+
+    def traits(self, provider):
+        path = f'/resource_providers/{self.providers[provider]}/traits'
+        return set(self.placement(path)['traits'])
+
+    def assert_no_leak(self):
+        """Each running server holds its own host, and nothing else is held."""
+        assert {
+            consumer: [name for name in held if name in layout.HOSTS]
+            for consumer, held in self.consumers().items()
+        } == {s.id: [s.compute_host] for s in active(self.servers())}
+
+    # Operating
+
+    @contextlib.contextmanager
+    def aggregate_metadata(self, name, **metadata):
+        compute = self.admin.compute
+        aggregate = next(a for a in compute.aggregates() if a.name == name)
+        before = {key: aggregate.metadata.get(key) for key in metadata}
+        compute.set_aggregate_metadata(aggregate, metadata)
+        # The schedulers hear of it by a broadcast that no one answers.
+        time.sleep(2)
+        try:
+            yield
+        finally:
+            compute.set_aggregate_metadata(aggregate, before)
+
+    @contextlib.contextmanager
+    def scheduler_paused(self):
+        """Let requests queue up, so that both workers get them at once."""
+        members = processes.members(SCHEDULER)
+        try:
+            for process in members:
+                process.suspend()
+            yield
+            # For the conductor to pass the last one on.
+            time.sleep(2)
+        finally:
+            for process in members:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.resume()
+
+    def restart_scheduler(self):
+        processes.stop(SCHEDULER, grace=120)
+        processes.start_again(SCHEDULER)
+        # The parent and two workers.
+        processes.wait_until(
+            SCHEDULER, lambda: len(processes.members(SCHEDULER)) >= 3
+        )
+
+    @contextlib.contextmanager
+    def scheduler_with(self, text):
+        """Run the scheduler with this text at the end of nova.conf."""
+        original = layout.NOVA_CONF.read_text()
+        try:
+            layout.NOVA_CONF.write_text(f'{original}\n{text}\n')
+            self.restart_scheduler()
+            yield
+        finally:
+            layout.NOVA_CONF.write_text(original)
+            self.restart_scheduler()
+
+    def run(self, *arguments, program='nova-sched-ext', conf=layout.NOVA_CONF):
+        result = subprocess.run(
+            [program, f'--config-file={conf}', *map(str, arguments)],
+            cwd=layout.DATA,
+            env=layout.environment(),
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert 'Traceback' not in result.stderr, result.stderr
+        return result
+
+    def command(self, *arguments, status=0):
+        """Run a subcommand that must end so; returns its JSON."""
+        result = self.run(*arguments, '--format=json')
+        assert result.returncode == status, result.stdout + result.stderr
+        return json.loads(result.stdout)

@@ -1,0 +1,54 @@
+import pytest
+
+from integration import lifecycle
+from integration.tests.cloud import Cloud
+
+FIGURES = pytest.StashKey[list]()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        '--rounds',
+        type=int,
+        default=3,
+        help='how often each race is run',
+    )
+
+
+@pytest.fixture(scope='session')
+def _cloud():
+    if not lifecycle.is_up():
+        pytest.exit('No cloud is up. Run: make integration', returncode=1)
+    cloud = Cloud()
+    if cloud.servers():
+        pytest.exit(
+            'The cloud has servers, and the tests need it empty. Delete '
+            'them, or run: make cloud-down',
+            returncode=1,
+        )
+    return cloud
+
+
+@pytest.fixture
+def cloud(_cloud):
+    """An empty cloud. A test fails if it leaves an allocation behind."""
+    yield _cloud
+    _cloud.clear()
+
+
+@pytest.fixture
+def rounds(request):
+    return request.config.getoption('rounds')
+
+
+@pytest.fixture
+def report(request):
+    """Takes a line for the summary at the end of the run."""
+    return request.config.stash.setdefault(FIGURES, []).append
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if figures := config.stash.get(FIGURES, []):
+        terminalreporter.section('measured')
+        for line in figures:
+            terminalreporter.line(line)
