@@ -1,0 +1,1 @@
+"""Benchmarks. They are not installed with the package."""

@@ -1,0 +1,70 @@
+"""The scheduling benchmark at its quick size. Calls are judged, not times."""
+
+import collections
+import json
+import pathlib
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture(scope='module')
+def run(tmp_path_factory):
+    saved = tmp_path_factory.mktemp('benchmark') / 'results.json'
+    done = subprocess.run(
+        [sys.executable, '-m', 'benchmarks.scheduling', '--quick']
+        + ['--json', saved],
+        cwd=pathlib.Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert 'Traceback' not in done.stderr
+    return done.stdout, json.loads(saved.read_text())
+
+
+def test_request_without_group_makes_no_extra_call(run):
+    rows = run[1]['calls']
+    assert len(rows) == 8
+    for row in rows:
+        stock, ours = row['stock'], row['ours']
+        assert 'GET allocation_candidates' in stock['placement']
+        assert ours['database'] == stock['database'] > 0
+        expected = collections.Counter(stock['placement'])
+        # The racks tighten only the VCPU ratio, which pinned guests escape.
+        if row['ratios'] and row['request'] == 'floating':
+            expected['GET resource_providers/usages'] += 1
+        assert collections.Counter(ours['placement']) == expected, row
+
+
+def test_each_setup_runs_what_it_is_named_for(run):
+    nova, fast, rule = (
+        'NUMATopologyFilter',
+        'FastNUMATopologyFilter',
+        'OvercommitFilter',
+    )
+    for row in run[1]['requests']:
+        for setup, expected in {
+            'stock': {nova},
+            'ours': {fast, rule},
+            'ours_with_nova_numa': {nova, rule},
+            'stock_without_numa': set(),
+            'ours_without_numa': {rule},
+        }.items():
+            assert {nova, fast, rule} & set(row[setup]['per_host']) == expected
+
+
+def test_every_part_is_printed(run):
+    for title in (
+        'CPU time of filter + weigh',
+        'CPU time of whole request',
+        "Overhead of the plugin with nova's NUMATopologyFilter",
+        'Overhead of the plugin with no NUMA filter',
+        'LoadSpreadWeigher',
+        'Refusing a 6-cell guest',
+        'Calls, stock / ours',
+        'Growth',
+        'Memory over',
+    ):
+        assert title in run[0]
