@@ -33,7 +33,8 @@ def judge(cloud: index.Index, guest: model.Guest, host: model.Host) -> Charge:
         return Charge(held, held)
     floating = guests.floating_vcpus(guest)
     wrong_pool = None
-    if taken and _has_dedicated_pool(cloud, host):
+    # PCPU in hand shows a conversion that is newer than the host's record.
+    if taken and (pcpu or _has_dedicated_pool(cloud, host)):
         # The VCPU of a mixed guest's floating vCPUs is where it belongs.
         wrong_pool = cpu.judge_pool(
             rules.CPUDemand(sum(len(c.pinning) for c in guest.numa_cells)),
@@ -56,9 +57,9 @@ def describe(amounts: Mapping[str, int]) -> str:
 
 
 def _has_dedicated_pool(cloud: index.Index, host: model.Host) -> bool:
-    if host.numa_cells:
-        return not cpu.is_legacy(host.numa_cells)
-    return cloud.inventory(host.uuid, orc.PCPU) is not None
+    if cloud.inventory(host.uuid, orc.PCPU):
+        return True
+    return bool(host.numa_cells) and not cpu.is_legacy(host.numa_cells)
 
 
 def _sets_own_charge(guest: model.Guest, host: model.Host) -> bool:

@@ -37,6 +37,13 @@ CHECK_BROKEN = Problem(
 
 # Wiring
 
+PLUGIN_NOT_ENABLED = Problem(
+    'plugin-not-enabled',
+    WARNING,
+    'option',
+    "Add the plugin's filters to [filter_scheduler] enabled_filters, or give "
+    "this command the scheduler's own files.",
+)
 HOOK_MISMATCH = Problem(
     'hook-mismatch',
     WARNING,

@@ -85,6 +85,7 @@ def describe_gap(gap: model.Gap) -> str:
     part = {
         'api-database': 'The API database',
         'cell': f'Cell {gap.name}',
+        'cell0': 'Cell cell0',
     }.get(gap.kind, gap.kind.capitalize())
     return f'{part} cannot be read' + (f': {gap.cause}' if gap.cause else '.')
 

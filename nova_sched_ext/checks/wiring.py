@@ -1,6 +1,7 @@
 """The scheduler's configuration, and what it needs of nova and Placement."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from importlib import metadata
 
 from oslo_utils import versionutils
 
@@ -44,6 +45,14 @@ class WiringCheck(base.Check):
             place = f'{found.file}:{found.line}' if found.line else found.file
             yield problem.at(
                 place, found.message, file=found.file, line=found.line
+            )
+        enabled = cloud.listed(_SECTION, 'enabled_filters')
+        ours = metadata.entry_points(group='nova_sched_ext.filters').names
+        if enabled and ours.isdisjoint(enabled):
+            yield problems.PLUGIN_NOT_ENABLED.at(
+                'enabled_filters',
+                "It has none of the plugin's filters, so no rule protects new "
+                'guests.',
             )
         if cloud.settings.placement_hook and cloud.cloud.hook_mismatches:
             yield problems.HOOK_MISMATCH.at(

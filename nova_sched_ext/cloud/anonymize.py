@@ -21,8 +21,9 @@ _NOVA_KEY = re.compile(
     r'|(group_policy|architecture|hypervisor_type|vm_mode)$'
 )
 _WORD = re.compile(r'[^\s,]+')
-# Booleans, and the operators of AggregateInstanceExtraSpecsFilter.
-_NO_NAME = re.compile(r'true|false|yes|no|s?[=!<>]=?|<[a-z-]+>', re.IGNORECASE)
+_BOOLEAN = re.compile('true|false|yes|no', re.IGNORECASE)
+# Those of AggregateInstanceExtraSpecsFilter.
+_OPERATOR = re.compile(r's?[=!<>]=?|<[a-z-]+>')
 _HINTS_KEPT = (
     'group',
     'same_host',
@@ -47,7 +48,7 @@ class _Anonymizer:
         self._cloud = cloud
         self._names: dict[str, str] = {}
         self._counts: dict[str, int] = {}
-        self._whole_values = (
+        self._place_keys = (
             'availability_zone',
             index.Index(cloud).settings.failure_domain_key,
         )
@@ -97,12 +98,11 @@ class _Anonymizer:
     def _uuid(self, uuid: str) -> str:
         return self._uuids.get(uuid, uuid)
 
-    def _word(self, match: re.Match[str]) -> str:
-        word = match[0]
-        if word in self._names:
-            return self._names[word]
-        is_number = overcommit.parse_number(word) is not None
-        if is_number or _NO_NAME.fullmatch(word):
+    def _word(self, word: str, *, is_name: bool) -> str:
+        is_plain = _BOOLEAN.fullmatch(word) or (
+            overcommit.parse_number(word) is not None
+        )
+        if _OPERATOR.fullmatch(word) or (is_plain and not is_name):
             return word
         return self._name('word', word)
 
@@ -112,21 +112,18 @@ class _Anonymizer:
     def _value(self, key: str, value: str) -> str:
         if key == 'accel:device_profile':
             return self._name('profile', value)
-        if key in self._whole_values and value.strip():
+        if key in self._place_keys and value.strip():
             kind = 'zone' if key == 'availability_zone' else 'rack'
             return self._name(kind, value.strip())
-        if _NOVA_KEY.match(key.strip().lower()) or value in (
-            'dedicated',
-            'isolate',
-            'required',
-            'forbidden',
-        ):
+        if _NOVA_KEY.match(key.strip().lower()):
             return value
-        if key.endswith(('_ratio', '_multiplier')) and (
-            overcommit.parse_number(value) is not None
-        ):
-            return value
-        return _WORD.sub(self._word, value)
+        # A rack or a project may be named like a number.
+        is_name = key.rpartition(':')[2].startswith(
+            ('filter_tenant_id', 'instance_type', *self._place_keys)
+        )
+        return _WORD.sub(
+            lambda match: self._word(match[0], is_name=is_name), value
+        )
 
     def _allocations(self, held: model.Allocations) -> model.Allocations:
         return {self._uuid(uuid): amounts for uuid, amounts in held.items()}

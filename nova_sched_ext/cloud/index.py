@@ -61,16 +61,19 @@ class Index:
 
     @functools.cached_property
     def _nodes(self) -> dict[tuple[str | None, str | None], model.Host]:
-        nodes: dict[tuple[str | None, str | None], model.Host] = {}
-        for host in self.hosts:
-            nodes[host.name, host.node] = host
-            nodes.setdefault((host.name, None), host)
-        return nodes
+        return {(host.name, host.node): host for host in self.hosts}
+
+    @functools.cached_property
+    def _only_nodes(self) -> dict[str | None, model.Host]:
+        by_name = _grouped((host.name, host) for host in self.hosts)
+        return {name: hs[0] for name, hs in by_name.items() if len(hs) == 1}
 
     def host_of(self, guest: model.Guest) -> model.Host | None:
         if guest.vm_state in _OFF_HOST_STATES:
             return None
-        return self._nodes.get((guest.host, guest.node))
+        exact = self._nodes.get((guest.host, guest.node))
+        # A guest keeps the old name of a node that was renamed.
+        return exact or self._only_nodes.get(guest.host)
 
     @functools.cached_property
     def placed(self) -> list[tuple[model.Guest, model.Host]]:

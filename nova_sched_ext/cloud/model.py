@@ -199,7 +199,8 @@ class Guest:
 class Gap:
     """Something that could not be read. Unknown is never fine."""
 
-    #: ``api-database``, ``cell``, ``placement``, ``cyborg`` or ``config``
+    #: ``api-database``, ``cell``, ``placement``, ``cyborg``, ``config``, or
+    #: ``cell0``, which holds only servers that never found a host.
     kind: str
     name: str
     cause: str = ''

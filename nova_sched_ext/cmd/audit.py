@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
             cloud = launch.load_cloud(args.snapshot)
         progress('Checking', 0, 0)
         results = runner.run(cloud)
-    live_cloud.warn(live_cloud.gaps(cloud, ['cyborg']))
+    live_cloud.warn(live_cloud.gaps(cloud, ['cell0', 'cyborg']))
     if args.format == 'json':
         output.print_json(_document(results))
     else:

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
         file.save(
             anonymize.anonymize(cloud) if args.anonymize else cloud, args.file
         )
-    unread += live_cloud.gaps(cloud, ['cyborg'])
+    unread += live_cloud.gaps(cloud, ['cell0', 'cyborg'])
     live_cloud.warn(unread)
     counts = {
         'hosts': len(cloud.hosts),

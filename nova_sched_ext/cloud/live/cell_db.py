@@ -70,9 +70,11 @@ def await_answer(engine: sa.Engine) -> None:
 
 
 class Cell:
-    def __init__(self, name: str, connection_url: str) -> None:
+    def __init__(self, name: str, mapping: Any) -> None:
         self.name = name
-        self._url = connection_url
+        #: The kind of gap that it leaves when it is down.
+        self.kind = 'cell0' if mapping.is_cell0() else 'cell'
+        self._url = mapping.database_connection
         # Most guests share a few flavors.
         self._flavor = functools.lru_cache(4096)(stored.current_flavor)
 

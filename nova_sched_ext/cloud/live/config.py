@@ -68,7 +68,8 @@ def configure(config_files: Sequence[str], config_dirs: Sequence[str]) -> None:
     if not CONF.api_database.connection:
         raise errors.Error(
             '[api_database] connection is not set in '
-            f"{', '.join(_loaded_paths())}. Give a controller's nova.conf."
+            f"{', '.join(_loaded_paths())}. Give a controller's nova.conf. "
+            'Nova ignores an option whose name is not in lower case.'
         )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from keystoneauth1 import exceptions as keystone_exceptions
 from keystoneauth1 import identity
 from keystoneauth1 import loading
+from keystoneauth1 import noauth
 from nova import utils as nova_utils
 import nova.conf
 
@@ -30,7 +31,9 @@ def read() -> Catalogue:
     has_catalog = isinstance(auth, identity.BaseIdentityPlugin)
     if not (has_catalog or CONF.cyborg.endpoint_override):
         return Catalogue()
-    adapter = nova_utils.get_ksa_adapter('accelerator', ksa_auth=auth)
+    adapter = nova_utils.get_ksa_adapter(
+        'accelerator', auth or noauth.NoAuth()
+    )
     try:
         deployables = _list(adapter, 'deployables')
     except keystone_exceptions.EndpointNotFound:

@@ -94,7 +94,7 @@ class Reader:
         return [
             cell
             for name, cell in self._cells.items()
-            if ('cell', name) not in self._gaps
+            if (cell.kind, name) not in self._gaps
         ]
 
     def _read_api_database(self) -> None:
@@ -110,7 +110,7 @@ class Reader:
             # A cell's name is optional, and need not be unique.
             named = mapping.name and uses[mapping.name] == 1
             name = mapping.name if named else mapping.uuid
-            self._cells[name] = cell_db.Cell(name, mapping.database_connection)
+            self._cells[name] = cell_db.Cell(name, mapping)
         with engine.connect() as connection:
             groups, self._group_of = api_db.groups(connection)
             self._update(
@@ -122,7 +122,7 @@ class Reader:
     def _read_hosts(self) -> None:
         hosts = []
         for cell in self._cells_up():
-            with self._or_gap('cell', cell.name):
+            with self._or_gap(cell.kind, cell.name):
                 hosts.extend(cell.hosts())
         hosts.sort(key=lambda host: (host.name, host.node))
         self._update(hosts=tuple(hosts))
@@ -130,7 +130,7 @@ class Reader:
     def _guest_states(self) -> dict[str, dict[str, tuple[object, ...]]]:
         states = {}
         for cell in self._cells_up():
-            with self._or_gap('cell', cell.name):
+            with self._or_gap(cell.kind, cell.name):
                 states[cell.name] = cell.guest_states()
         return states
 
@@ -166,7 +166,7 @@ class Reader:
         now = self._guest_states()
         total = sum(map(len, now.values()))
         for name, states in now.items():
-            with self._or_gap('cell', name):
+            with self._or_gap(self._cells[name].kind, name):
                 for uuids in api_db.batches(states):
                     batch = self._cells[name].guests(uuids)
                     for guest in batch:
