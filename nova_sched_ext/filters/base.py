@@ -72,10 +72,10 @@ class RuleFilter(filters.BaseHostFilter):
         request.rules[type(self).__name__] = rule
 
         refused = {}
-        passed, spans_hosts, logged = rule.passed, rule.spans_hosts, False
+        passed, logged = rule.passed, False
+        if passed and not rule.spans_hosts:
+            hosts = [host for host in hosts if passed.get(host) != host.picks]
         for host in hosts:
-            if passed.get(host) == host.picks and not spans_hosts:
-                continue
             try:
                 refusal = rule.judge(host)
             except Exception:

@@ -6,6 +6,8 @@ rank keeps every difference as large as every other.
 """
 
 from collections.abc import Sequence
+import functools
+import random
 from typing import Any
 
 #: Neighbours among the best and the worst ranks differ by 1/STEPS or more.
@@ -13,24 +15,38 @@ STEPS = 100
 
 
 def scores(keys: Sequence[Any]) -> list[float]:
-    """Score the lowest key 1 and the highest 0. Equal keys score the same.
+    """Score the lowest key 1 and the highest 0. Equal keys score the same."""
+    ranked = sorted(set(keys), reverse=True)
+    score = dict(zip(ranked, _ladder(len(ranked)), strict=True))
+    return [score[key] for key in keys]
+
+
+def scores_without_ties(keys: Sequence[float]) -> list[float]:
+    """The same, but equal keys are ranked in a random order."""
+    luck = [random.random() for _ in keys]
+    order = sorted(range(len(keys)), key=luck.__getitem__)
+    order.sort(key=keys.__getitem__, reverse=True)
+    result = [0.0] * len(keys)
+    for index, score in zip(order, _ladder(len(keys)), strict=True):
+        result[index] = score
+    return result
+
+
+@functools.lru_cache(maxsize=4)
+def _ladder(ranks: int) -> tuple[float, ...]:
+    """A score for each rank, rising from 0 to 1.
 
     With more ranks than steps, those in the middle share one step. Both ends
     keep theirs, because a negative multiplier picks from the far end.
     """
-    ranked = sorted(set(keys), reverse=True)
-    last = len(ranked) - 1
+    last = ranks - 1
     if last <= STEPS:
-        by_rank = [rank / (last or 1) for rank in range(last + 1)]
-    else:
-        low = STEPS // 2 - 1
-        high = STEPS - low - 1
-        middle = last - low - high
-        steps = [
-            *range(low),
-            *(low + i / middle for i in range(middle)),
-            *range(low + 1, STEPS + 1),
-        ]
-        by_rank = [step / STEPS for step in steps]
-    score = dict(zip(ranked, by_rank, strict=True))
-    return [score[key] for key in keys]
+        return tuple(rank / (last or 1) for rank in range(ranks))
+    low = STEPS // 2 - 1
+    middle = last - (STEPS - 1)
+    steps = (
+        *range(low),
+        *(low + i / middle for i in range(middle)),
+        *range(low + 1, STEPS + 1),
+    )
+    return tuple(step / STEPS for step in steps)

@@ -39,6 +39,12 @@ def _warn_of_junk(aggregate: Any, key: str, expected: str) -> None:
         )
 
 
+def keys_in_use(request: requests.Request) -> set[str]:
+    """Every metadata key of any aggregate. Needs the hook."""
+    aggregates = list(request.host_manager.aggs_by_id.values())
+    return set().union(*map(_metadata, aggregates))
+
+
 def multiplier(host_state: Any, key: str, default: float) -> float:
     """The lowest override among a host's aggregates, as in nova.
 
@@ -61,15 +67,18 @@ class Ratios:
 
     def __init__(self) -> None:
         self._by_aggregates: dict[tuple[int, ...], dict[str, float]] = {}
+        self._by_host: dict[Host, dict[str, float]] = {}
 
     def of(self, host: Host) -> Mapping[str, float]:
-        aggregates = host.state.aggregates
-        # The hosts of a rack share their aggregate objects.
-        key = tuple(map(id, aggregates))
-        ratios = self._by_aggregates.get(key)
+        ratios = self._by_host.get(host)
         if ratios is None:
-            ratios = overcommit.strictest(map(self._read, aggregates))
-            self._by_aggregates[key] = ratios
+            aggregates = host.state.aggregates
+            # The hosts of a rack share their aggregate objects.
+            key = tuple(map(id, aggregates))
+            if key not in self._by_aggregates:
+                read = map(self._read, aggregates)
+                self._by_aggregates[key] = overcommit.strictest(read)
+            ratios = self._by_host[host] = self._by_aggregates[key]
         return ratios
 
     @staticmethod

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nova_sched_ext import model
+from nova_sched_ext.policy import cpu
 from nova_sched_ext.scheduler.candidates import Candidate
 
 
@@ -20,6 +21,7 @@ class Host:
         'lost_race',
         'would_drop',
         '_enforcing',
+        '_legacy',
     )
 
     def __init__(self, state: Any, enforcing: bool) -> None:
@@ -36,12 +38,19 @@ class Host:
         #: In report mode, the candidates that enforcing would have removed.
         self.would_drop: list[tuple[Candidate, model.Refusal]] = []
         self._enforcing = enforcing
+        self._legacy: bool | None = None
 
     @property
     def cells(self) -> Sequence[Any]:
         """Nova's NUMACells; none if the host reports no topology."""
         topology = self.state.numa_topology
         return () if topology is None else topology.cells
+
+    @property
+    def legacy(self) -> bool:
+        if self._legacy is None:
+            self._legacy = cpu.is_legacy(self.cells)
+        return self._legacy
 
     @property
     def candidates(self) -> list[Candidate]:

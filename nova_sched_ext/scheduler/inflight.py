@@ -73,6 +73,11 @@ class Load:
             if pick.ended_at > usage.answered_at:
                 self._missing[pick.pool] += pick.amount
 
+    @property
+    def providers(self) -> set[str]:
+        """Those whose usage needs correcting."""
+        return {provider for provider, _ in self._level}
+
     def used(self, pool: Pool, reported: int) -> int:
         if pool not in self._level:
             return reported

@@ -124,11 +124,10 @@ class _Search:
                     cells[cell.uuid] = cell
                     in_cell[cell.uuid].append(mapping)
 
-        def read(context: Any) -> Any:
-            mappings = in_cell[context.cell_uuid]
-            return _read_cell(context, [m.instance_uuid for m in mappings])
-
-        answers, down = self._ask(cells.values(), read)
+        mapped = list(uuids - unsettled)
+        answers, down = self._ask(
+            cells.values(), lambda context: _read_cell(context, mapped)
+        )
         for instances, migrations in answers:
             for instance in instances:
                 if instance.host:
@@ -210,7 +209,7 @@ def _read_cell(context: Any, uuids: list[str]) -> tuple[Any, list[Any]]:
     instances = objects.InstanceList.get_by_filters(
         context,
         {'uuid': uuids, 'deleted': False, 'soft_deleted': True},
-        expected_attrs=[],
+        expected_attrs=['migration_context'],
     )
     may_return = {
         instance.uuid
@@ -229,4 +228,8 @@ def _read_cell(context: Any, uuids: list[str]) -> tuple[Any, list[Any]]:
 def _is_unsettled(instance: Any) -> bool:
     if instance.vm_state == vm_states.BUILDING:
         return not instance.host
-    return instance.task_state in _ON_THE_WAY
+    # An evacuation clears the task state well before it records the host.
+    return (
+        instance.task_state in _ON_THE_WAY
+        or instance.migration_context is not None
+    )

@@ -68,7 +68,7 @@ class Request:
         self.refused_picks: dict[str, model.Refusal] = {}
         #: The rules that have judged this request, by filter name.
         self.rules: dict[str, Any] = {}
-        self._hosts: dict[int, Host] = {}
+        self._hosts: dict[Any, Host] = {}
         self._known: dict[Callable[..., Any], Any] = {}
         self._usage = Usage() if self.hooked else None
         self._placing = self.guest
@@ -107,14 +107,12 @@ class Request:
         return known
 
     def hosts(self, states: Sequence[Any]) -> list[Host]:
-        known, enforcing = self._hosts, self.settings.enforcing
-        hosts = []
-        for state in states:
-            host = known.get(id(state))
-            if host is None:
-                host = known[id(state)] = Host(state, enforcing)
-            hosts.append(host)
-        return hosts
+        known = self._hosts
+        with contextlib.suppress(KeyError):
+            return list(map(known.__getitem__, states))
+        enforcing = self.settings.enforcing
+        known.update((s, Host(s, enforcing)) for s in states if s not in known)
+        return list(map(known.__getitem__, states))
 
     def seen_hosts(self) -> list[Host]:
         """Every host that has reached one of our filters or weighers."""
@@ -167,7 +165,7 @@ class Request:
 
     def _is_continued_by(self, caller: str, states: Sequence[Any]) -> bool:
         """Without the hook: is this call part of the same request?"""
-        if id(states[0]) not in self._hosts:
+        if states[0] not in self._hosts:
             return False
         if caller in self._callers_this_pass:
             # Nova goes over the hosts again only after a pick.

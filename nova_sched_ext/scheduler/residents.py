@@ -73,7 +73,9 @@ def read(request: requests.Request, host: Host) -> Residents | None:
 def _instances(context: Any, uuids: Collection[str]) -> dict[str, Any]:
     """Deleted ones too, so that what they leaked is not taken for a guest."""
     found = objects.InstanceList.get_by_filters(
-        context, {'uuid': list(uuids)}, expected_attrs=['numa_topology']
+        context,
+        {'uuid': list(uuids)},
+        expected_attrs=['numa_topology', 'migration_context'],
     )
     return {instance.uuid: instance for instance in found}
 
@@ -87,7 +89,9 @@ def _migrations(context: Any, **filters: Any) -> list[Any]:
 def _is_on(instance: Any, host: Host) -> bool:
     # An evacuated guest keeps its allocation on the host that it left.
     return not instance.deleted and (
-        instance.host in (host.name, None) or instance.task_state is not None
+        instance.host in (host.name, None)
+        or instance.task_state is not None
+        or instance.migration_context is not None
     )
 
 

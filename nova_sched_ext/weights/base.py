@@ -39,11 +39,14 @@ class RankWeigher(weights.BaseHostWeigher):
 
     def weight_multiplier(self, host_state: Any) -> float:
         name, request = self.multiplier_name, requests.current()
-        # Nova asks once per host, and reading an option is slow.
-        if request:
-            default = getattr(request.settings, name)
-        else:
+        # Nova asks once per host and pass, so take what shortcuts there are.
+        default: float
+        if request is None:
             default = conf.value(nova.conf.CONF, name)
+        else:
+            default = getattr(request.settings, name)
+            if name not in request.once(aggregates.keys_in_use):
+                return default
         return aggregates.multiplier(host_state, name, default)
 
     def weigh_objects(

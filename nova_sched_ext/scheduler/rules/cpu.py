@@ -28,7 +28,7 @@ class CPURule(base.Rule):
         self._database_failed = False
 
     def judge(self, host: Host) -> model.Refusal | None:
-        if not cpu.is_legacy(host.cells):
+        if not host.legacy:
             return host.prune(self._judge_pool) if self._pinned else None
         # Our own picks are all of one kind, so one look is enough.
         if host not in self.passed and (refusal := self._judge_sharing(host)):
@@ -40,10 +40,10 @@ class CPURule(base.Rule):
 
     def charge(self, host: Host, candidate: Candidate) -> Candidate:
         """The candidate, raised to the host CPUs that the guest will take."""
-        if not self._pinned:
+        if not (self._pinned and host.legacy):
             return candidate
         held = candidates.held_on(candidate, host.uuid)
-        if orc.VCPU not in held or not cpu.is_legacy(host.cells):
+        if orc.VCPU not in held:
             return candidate
         taken = cpu.cpus_taken(self._demand, host.cells)
         if cpu.judge_charge(charged=held[orc.VCPU], taken=taken) is None:
@@ -54,7 +54,7 @@ class CPURule(base.Rule):
         self, host: Host, candidate: Candidate, *, claimed: bool
     ) -> model.Refusal | None:
         wanted = candidates.held_on(candidate, host.uuid).get(orc.VCPU)
-        if not wanted or not cpu.is_legacy(host.cells):
+        if not wanted or not host.legacy:
             return None
         found = self._residents(host)
         if found is None:
@@ -164,7 +164,8 @@ class CPURule(base.Rule):
         if cpus is None or memory is None:
             return None
         usable, _ = inventory.usable_bounds(host, orc.VCPU, cpus[1])
-        if state.vcpus_used - (state.vcpus_total - usable) > pins:
+        reserved = state.vcpus_total - usable
+        if pins and state.vcpus_used - reserved > pins:
             return True
         # CPU counts cannot tell an ``isolate`` guest from two guests, but
         # memory can: the cells count that of arrived NUMA guests only.

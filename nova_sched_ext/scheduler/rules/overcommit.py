@@ -1,6 +1,7 @@
 """Aggregate ratios, and providers that a multi-create fills."""
 
 from collections.abc import Sequence
+import functools
 
 from nova_sched_ext import model
 from nova_sched_ext.policy import overcommit
@@ -118,23 +119,18 @@ class OvercommitRule(base.Rule):
             known = self.request.usage.knows(host.uuid)
             return None if known else base.UNPROVEN
         capacity = usage[1]
-        before = usage[0] if used is None else used
-        ratio = self._ratios.of(host)[resource_class]
-
-        def judge(usable: int) -> model.Refusal | None:
-            return overcommit.judge_ratio(
-                resource_class,
-                used=before,
-                wanted=wanted,
-                usable=usable,
-                ratio=ratio,
-            )
-
+        judge = functools.partial(
+            overcommit.judge_ratio,
+            resource_class,
+            used=usage[0] if used is None else used,
+            wanted=wanted,
+            ratio=self._ratios.of(host)[resource_class],
+        )
         least, most = inventory.usable_bounds(host, resource_class, capacity)
-        refusal = judge(least)
-        if refusal is None or (most is not None and judge(most)):
+        refusal = judge(usable=least)
+        if refusal is None or (most is not None and judge(usable=most)):
             return refusal
         usable = inventory.read_usable(
             self.request.placement, host, resource_class, capacity
         )
-        return base.UNPROVEN if usable is None else judge(usable)
+        return base.UNPROVEN if usable is None else judge(usable=usable)

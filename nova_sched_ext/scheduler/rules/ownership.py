@@ -5,6 +5,7 @@ from nova_sched_ext.policy import ownership
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.offers import Offers
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import base
 
@@ -14,6 +15,16 @@ class OwnershipRule(base.Rule):
         super().__init__(request)
         self._owners = request.once(demand.DeviceOwners)
         self._refuse_unowned = request.settings.refuse_unowned
+
+    @property
+    def applies(self) -> bool:
+        # Only the hook knows the queries, and with them every class asked.
+        return not self.request.hooked or any(
+            ownership.is_device_class(resource_class)
+            for query in self.request.once(Offers).queries
+            for _, group in query.groups()
+            for resource_class in group.resources
+        )
 
     def judge(self, host: Host) -> model.Refusal | None:
         return host.prune(self._judge_candidate)
