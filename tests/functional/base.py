@@ -22,20 +22,14 @@ from nova.tests.functional.libvirt import base as libvirt_base
 from nova.virt import hardware
 from nova.virt.libvirt import driver as libvirt_driver
 
-from nova_sched_ext import conf as plugin_conf
+from tests import wiring
 
 CONF = nova.conf.CONF
 HOST = 'OS-EXT-SRV-ATTR:host'
 PINNED = {'hw:cpu_policy': 'dedicated'}
 ISOLATE = {**PINNED, 'hw:cpu_thread_policy': 'isolate'}
 EMULATOR = {**PINNED, 'hw:emulator_threads_policy': 'isolate'}
-RULE_FILTERS = [
-    'CPUAccountingFilter',
-    'SMTPolicyFilter',
-    'ProviderOwnerFilter',
-    'OvercommitFilter',
-    'SpreadConstraintFilter',
-]
+RULE_FILTERS = wiring.RULE_FILTERS
 CPU_OPTIONS = {
     'vcpu_pin_set': None,
     'cpu_shared_set': 'compute',
@@ -113,20 +107,7 @@ class Cloud(libvirt_base.ServersTestBase):
         setattr(self, name, method)
 
     def _setup_scheduler_service(self):
-        plugin_conf.register_opts(CONF)
-        self.flags(group=plugin_conf.GROUP, **self.OPTIONS)
-        additions = {
-            'enabled_filters': self.FILTERS,
-            'available_filters': ['nova_sched_ext.filters.all_filters'],
-            'weight_classes': ['nova_sched_ext.weights.all_weighers'],
-        }
-        self.flags(
-            group='filter_scheduler',
-            **{
-                name: [*CONF.filter_scheduler[name], *added]
-                for name, added in additions.items()
-            },
-        )
+        wiring.enable(self, self.FILTERS, self.OPTIONS)
         return self.start_service('scheduler')
 
     def stub(self, target, value):

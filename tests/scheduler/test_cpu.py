@@ -1,0 +1,162 @@
+"""CPUAccountingFilter and SMTPolicyFilter while the computes lag."""
+
+from urllib import parse
+
+import pytest
+
+from tests import wiring
+from tests.scheduler import base
+from tests.scheduler.base import ISOLATE
+from tests.scheduler.base import PINNED
+
+pytestmark = pytest.mark.core
+
+EMULATOR = {**PINNED, 'hw:emulator_threads_policy': 'isolate'}
+
+
+class LegacyHosts(base.Scheduler):
+    FILTERS = ['OvercommitFilter', 'CPUAccountingFilter']
+
+    def test_burst_fills_with_one_kind_only(self):
+        # reserved_host_cpus shows up as used, and could hide a guest.
+        vcpu = {'total': 4, 'reserved': 2, 'allocation_ratio': 4.0}
+        self.host(
+            'a', 4, legacy=True, vcpus_used=2, inventories={'VCPU': vcpu}
+        )
+        self.boot(PINNED)
+        self.refused()
+        self.assertEqual(['a'], self.fill(PINNED))
+        self.host('b', 4, legacy=True)
+        self.assertEqual('b', self.boot().host)
+        self.refused(PINNED)
+        self.assertEqual(['b'] * 7, self.fill())
+
+    def test_charges_every_cpu_taken(self):
+        self.host('smt', 16, legacy=True, threads=2)
+        for specs, charge in (
+            (PINNED, 2),
+            (EMULATOR, 3),
+            (ISOLATE, 4),
+            ({**ISOLATE, **EMULATOR}, 6),
+        ):
+            guest = self.boot(specs)
+            self.assertEqual(charge, self.held(guest)['smt']['VCPU'])
+
+    def test_multi_create_charges_once_and_stops_when_full(self):
+        self.host('smt', 8, legacy=True, threads=2)
+        self.refused(ISOLATE, count=3)
+        guests = self.boot_many(2, ISOLATE)
+        self.assertEqual([4, 4], [self.held(g)['smt']['VCPU'] for g in guests])
+
+    def test_ratio_sees_the_charge_though_its_filter_is_first(self):
+        self.host('smt', 8, legacy=True, threads=2)
+        self.aggregate('tight', ['smt'], cpu_allocation_ratio='0.375')
+        self.refused(ISOLATE)
+        self.assertEqual('smt', self.boot(EMULATOR).host)
+
+    def test_isolate_guest_does_not_hide_a_floating_one(self):
+        self.restart([])
+        self.host('smt', 16, legacy=True, threads=2)
+        self.arrive(self.boot(ISOLATE))
+        self.arrive(self.boot())
+        self.restart()
+        self.refused(PINNED)
+        self.refused()
+
+    def test_leaked_allocation_is_no_guest(self):
+        self.host('a', 8, legacy=True)
+        self.hold('a', VCPU=2, MEMORY_MB=512)
+        self.assertEqual('a', self.boot(PINNED).host)
+
+    def test_guest_that_is_leaving_still_counts(self):
+        self.host('a', 8, legacy=True)
+        self.start_move(self.arrive(self.boot(PINNED)))
+        self.refused()
+        self.assertEqual('a', self.boot(PINNED).host)
+
+    def test_settled_hosts_cost_no_call_each(self):
+        for number in range(6):
+            self.host(f'h{number}', 8, legacy=True)
+            self.arrive(
+                self.boot(PINNED if number % 2 else {}, only=f'h{number}')
+            )
+        for specs in (PINNED, {}):
+            self.calls.clear()
+            self.arrive(self.boot(specs))
+            per_host = [c for c in self.calls if 'resource_providers' in c]
+            self.assertLessEqual(len(per_host), 1, per_host)
+
+
+class LegacyHostsHookOff(wiring.HookOff, LegacyHosts):
+    pass
+
+
+class NewHosts(base.Scheduler):
+    def test_pinned_guest_never_falls_back_to_vcpu(self):
+        self.host('both', 8, 4)
+        self.host('shared-only', 8)
+        self.host('no-topology', 8, 2, numa=False)
+        self.hold('no-topology', PCPU=2)
+        guests = self.boot_many(2, PINNED)
+        for guest in guests:
+            self.assertEqual(2, self.held(guest)['both']['PCPU'])
+        self.refused(PINNED)
+
+    def test_host_without_topology_is_not_legacy(self):
+        self.host('plain', 8, numa=False)
+        self.boot()
+        self.assertEqual('plain', self.boot(PINNED).host)
+
+    def test_thread_policy_holds_by_trait_and_by_topology(self):
+        self.host('flat', 8, legacy=True)
+        self.host('smt', 8, legacy=True, threads=2)
+        self.host('siblings-unused', 8, legacy=True, traits=[base.SMT])
+        self.host('trait-missing', 8, legacy=True, threads=2, traits=[])
+        image = {'hw_cpu_thread_policy': 'require'}
+        self.assertEqual({'flat'}, set(self.fill(ISOLATE)))
+        self.assertEqual({'smt'}, set(self.fill(PINNED, image=image)))
+
+    def test_custom_smt_trait(self):
+        self.restart(smt_trait='CUSTOM_SMT')
+        self.host('tagged', 0, 4, traits=['CUSTOM_SMT'])
+        self.host('plain', 0, 4)
+        self.assertEqual({'plain'}, set(self.fill(ISOLATE)))
+
+
+class NewHostsHookOff(wiring.HookOff, NewHosts):
+    pass
+
+
+class Queries(base.Scheduler):
+    def queries(self, *args, **kwargs):
+        self.calls.clear()
+        self.boot(*args, **kwargs)
+        return [parse.unquote(c) for c in self.calls if 'candidates' in c]
+
+    def test_trait_is_in_the_fallback_query_too(self):
+        self.host('flat', 8, 8)
+        pcpu, vcpu = self.queries(ISOLATE)
+        self.assertIn('required=!HW_CPU_HYPERTHREADING', pcpu)
+        self.assertIn('required=!HW_CPU_HYPERTHREADING', vcpu)
+        self.restart(['CPUAccountingFilter'])
+        self.assertNotIn('HYPERTHREADING', self.queries(ISOLATE)[1])
+
+    def test_compute_smt_is_renamed_in_every_mode_and_group(self):
+        self.host('smt', 8, 8, threads=2)
+        self.restart(mode='report')
+        (query,) = self.queries(
+            {'resources1:VCPU': '2', 'trait1:COMPUTE_SMT': 'required'}
+        )
+        self.assertIn('required1=HW_CPU_HYPERTHREADING', query)
+        (query,) = self.queries(image={'trait:COMPUTE_SMT': 'required'})
+        self.assertIn('required=HW_CPU_HYPERTHREADING', query)
+
+    def test_contradiction_is_refused_with_its_reason(self):
+        self.host('flat', 8, 8)
+        fault = self.refused({**ISOLATE, 'trait:COMPUTE_SMT': 'required'})
+        self.assertIn('thread-policy-unavailable', fault)
+
+    def test_rejected_fallback_query_is_no_crash(self):
+        self.host('flat', 8, 8)
+        fault = self.refused({**PINNED, 'trait:CUSTOM_UNKNOWN': 'required'})
+        self.assertIn('placement-unavailable', fault)
