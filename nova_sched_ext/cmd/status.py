@@ -106,7 +106,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument(
         '--json', action='store_true', help='print JSON in place of a table'
     )
-    main_command._add_config_options(parser, '')
+    main_command.add_config_options(parser, '')
     return parser.parse_args(argv)
 
 
