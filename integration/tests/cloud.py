@@ -118,6 +118,10 @@ class Cloud:
         reply.raise_for_status()
         return reply.json()
 
+    def put_placement(self, path, body):
+        reply = self.admin.placement.put(path, json=body, microversion='1.36')
+        reply.raise_for_status()
+
     def consumers(self):
         """{consumer: {provider name: {resource class: amount}}}"""
         found = collections.defaultdict(dict)

@@ -5,7 +5,6 @@ import contextlib
 import signal
 import time
 
-from integration import layout
 from integration import lifecycle
 from integration import processes
 from integration.tests.cloud import NO_VALID_HOST
@@ -85,11 +84,11 @@ def test_scheduler_restarted_under_load(cloud, report):
 
 
 def test_scheduler_sent_sighup_under_load(cloud, report):
-    log = layout.LOGS / f'{SCHEDULER}.log'
-    seen = log.read_text().count('SIGHUP')
+    before = set(processes.members(SCHEDULER))
     with load(cloud):
         processes.send(SCHEDULER, signal.SIGHUP)
-        eventually(lambda: log.read_text().count('SIGHUP') > seen)
+        # The parent replaces both workers.
+        eventually(lambda: len({*processes.members(SCHEDULER)} - before) >= 2)
     booted = active(cloud.settle())
     report(f'Scheduler sent SIGHUP: {len(booted)} of {BOOTS} booted')
     assert_the_rules_hold(cloud)
