@@ -5,7 +5,8 @@ description: >
 
 hosts:
   # No CPU sets, so these are legacy hosts.
-  - {name: legacy, count: 2, cores: 6}
+  - {name: legacy-1, cores: 6}
+  - {name: legacy-2, cores: 6, memory_mb: 131072}
 
 flavors:
   - {name: floating, vcpus: 2}

@@ -6,7 +6,8 @@ hosts:
   - {name: web, count: 2, cores: 4, zone: web}
   - {name: web-3, cores: 4, zone: web, hypervisor_version: 9000000}
   # With no CPU sets, pinned and floating guests get the same cores.
-  - {name: db, count: 2, cores: 4, zone: db}
+  - {name: db-1, cores: 4, zone: db, memory_mb: 131072}
+  - {name: db-2, cores: 4, zone: db}
   # Cyborg runs the first host's GPU, and nova the second's.
   - name: gpu-1
     zone: gpu
@@ -18,11 +19,13 @@ hosts:
 
 flavors:
   - {name: small, vcpus: 2}
-  - {name: pinned, vcpus: 2, extra_specs: {"hw:cpu_policy": dedicated}}
-  - {name: vgpu, vcpus: 2, extra_specs: {"resources:VGPU": 1}}
+  - {name: pinned, vcpus: 4, extra_specs: {"hw:cpu_policy": dedicated}}
+  - {name: g1.small, vcpus: 2, extra_specs: {"resources:VGPU": 1}}
+
+guests:
+  - {name: database, flavor: pinned, host: db-1}
 
 requests:
   - {flavor: small, zone: web, count: 6}
-  - {flavor: pinned, zone: db, count: 2}
   - {flavor: small, zone: db, count: 4}
-  - {flavor: vgpu, zone: gpu, count: 2}
+  - {flavor: g1.small, zone: gpu, count: 2}

@@ -7,6 +7,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from nova_sched_ext import errors
+from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import simulator_options
 
 if TYPE_CHECKING:
@@ -142,12 +143,8 @@ def _scenario(
         with file.opened(args.snapshot) as given:
             yield dataclasses.replace(given, requests=())
     else:
-        from nova_sched_ext.cloud import live
-
-        live.configure(args.config_file, args.config_dir)
-        yield scenario.Scenario(
-            live.read(simulator.progress), is_snapshot=True
-        )
+        cloud = live_cloud.connect(args, simulator.progress).read()
+        yield scenario.Scenario(cloud, is_snapshot=True)
 
 
 def _question(

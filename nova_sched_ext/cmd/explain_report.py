@@ -58,7 +58,7 @@ def _shares(best: Sequence[results.Ranked], names: list[str]) -> Iterator[str]:
         yield f'Best host: {names[0]}. No weigher had a choice to make.'
         return
     weighers = sorted(
-        best[0].shares,
+        (w for w in best[0].shares if any(each.shares[w] for each in best)),
         key=lambda w: (-max(abs(each.shares[w]) for each in best), w),
     )
     rows = [
@@ -69,6 +69,8 @@ def _shares(best: Sequence[results.Ranked], names: list[str]) -> Iterator[str]:
     headings = [f'{rank}. {name}' for rank, name in enumerate(names, 1)]
     yield "Best hosts, with each weigher's share of their weight:"
     yield output.format_table(('Weigher', *headings), rows, right=headings)
+    if idle := len(best[0].shares) - len(weighers):
+        yield f'The other {idle} weighers add nothing to these hosts.'
 
 
 def _verdict(explanation: results.Explanation) -> Iterator[str]:

@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Sequence
 import importlib
 from importlib import metadata
-import importlib.util
 import io
 import os
 import sys
@@ -35,7 +34,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(_EXIT_ERROR, f'{self.prog}: error: {message}\n')
 
 
-def _add_config_options(parser: argparse.ArgumentParser, prefix: str) -> None:
+def add_config_options(parser: argparse.ArgumentParser, prefix: str) -> None:
     parser.add_argument(
         '--config-file',
         action='append',
@@ -65,13 +64,11 @@ def build_parser() -> argparse.ArgumentParser:
         version=f'{PROGRAM} {metadata.version(PROGRAM)}',
     )
     # A subcommand's values would replace these if they shared a name.
-    _add_config_options(parser, 'leading_')
+    add_config_options(parser, 'leading_')
     commands = parser.add_subparsers(
         dest='command', metavar='COMMAND', required=True
     )
     for name in COMMANDS:
-        if not importlib.util.find_spec(f'nova_sched_ext.cmd.{name}'):
-            continue
         module = importlib.import_module(f'nova_sched_ext.cmd.{name}')
         command = commands.add_parser(
             name.replace('_', '-'), help=module.HELP, description=module.HELP
@@ -83,7 +80,7 @@ def build_parser() -> argparse.ArgumentParser:
             default='table',
             help='how to print the result (default: table)',
         )
-        _add_config_options(command, '')
+        add_config_options(command, '')
         command.set_defaults(run=module.run)
     return parser
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 import math
 import textwrap
 
+from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import simulator_options
+from nova_sched_ext.policy import ownership
 from nova_sched_ext.simulator import results
 
 _WIDTH = 79
 _BAR_WIDTH = 16
 _CPU_CLASSES = ('PCPU', 'VCPU')
-_UNSHOWN_CLASSES = ('MEMORY_MB', 'DISK_GB')
-_NAMES_SHOWN = 3
 
 
 def lines(description: str, runs: Sequence[results.Run]) -> Iterator[str]:
@@ -47,13 +47,16 @@ def _bars(runs: Sequence[results.Run]) -> Iterator[str]:
 
 
 def _classes(loads: Sequence[results.HostLoad]) -> list[str]:
-    """The pools of a host that are in use on some side; one at the least."""
-    offered = sorted(
-        (name for name in loads[0].resources if name not in _UNSHOWN_CLASSES),
-        key=lambda name: (name not in _CPU_CLASSES, name),
-    )
+    """A host's devices if any is in use on some side, else its CPUs."""
+    offered = sorted(loads[0].resources)
     used = [n for n in offered if any(x.resources[n].used for x in loads)]
-    return used or offered[:1] or ['VCPU']
+    return (
+        [name for name in used if ownership.is_device_class(name)]
+        or [name for name in used if name in _CPU_CLASSES]
+        or [name for name in offered if name in _CPU_CLASSES][-1:]
+        or offered[:1]
+        or ['VCPU']
+    )
 
 
 def _bar(pool: results.Pool, digits: int) -> str:
@@ -83,9 +86,13 @@ def _verdict(run: results.Run) -> Iterator[str]:
         if outcome.error:
             refused[outcome.action, outcome.error].append(outcome.guest)
     for (host, cause), guests in retried.items():
-        yield from _item(f'{host} could not claim {_few(guests)}: {cause}')
+        yield from _item(
+            f'{host} could not claim {base.first_few(guests)}: {cause}'
+        )
     for (action, error), guests in refused.items():
-        yield from _item(f'{_few(guests)} failed to {action}: {error}')
+        yield from _item(
+            f'{base.first_few(guests)} failed to {action}: {error}'
+        )
 
 
 def _item(text: str) -> list[str]:
@@ -97,9 +104,3 @@ def _item(text: str) -> list[str]:
         break_on_hyphens=False,
         break_long_words=False,
     )
-
-
-def _few(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    shown = ', '.join(names[:_NAMES_SHOWN])
-    return f'{shown} and {more} more' if more > 0 else shown

@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Iterator
 import contextlib
-import sys
 from typing import TYPE_CHECKING
 
+from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import progress
 
 if TYPE_CHECKING:
@@ -38,5 +38,4 @@ def simulator(args: argparse.Namespace) -> Iterator['launch.Simulator']:
     with progress.Progress() as shown:
         running = launch.Simulator(shown, args.debug, args.seed)
         yield running
-    for warning in running.warnings:
-        print(f'warning: {warning}', file=sys.stderr)
+    live_cloud.warn(running.warnings)

@@ -67,7 +67,7 @@ def _rewound(
 ) -> tuple[model.Cloud, model.Guest, str]:
     """The cloud as it was before a guest's last request, and that request."""
     (guest,) = (g for g in cloud.guests if g.uuid in asked.guest_uuids)
-    others = (g for g in cloud.guests if g is not guest)
+    others = [g for g in cloud.guests if g is not guest]
     hosts = {(host.name, host.node): host for host in cloud.hosts}
     host = hosts.get((guest.host or '', guest.node or ''))
     if not guest.host or guest.vm_state in ('building', 'shelved_offloaded'):

@@ -17,6 +17,7 @@ import tempfile
 from typing import IO, Any
 
 from nova_sched_ext import errors
+from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import scenario
@@ -75,10 +76,14 @@ class Simulator:
     def _check(self, cloud: model.Cloud) -> None:
         require_extra()
         for gap in cloud.gaps:
-            text = f'{gap.kind} {gap.name} could not be read: {gap.cause}'
-            if gap.kind in ('placement', 'api-database'):
-                raise errors.Error(f'The cloud is incomplete: {text}')
-            self.warnings.append(text)
+            if gap.kind in (*runner.FATAL_GAPS, 'placement'):
+                raise errors.Error(runner.describe_gap(gap))
+            self.warnings.append(runner.describe_gap(gap))
+        self.warnings += [
+            f'{problem.file}: {problem.message}'
+            for problem in cloud.config_problems
+            if problem.severity == 'failure'
+        ]
 
     def _call(self, module: str, function: str, *arguments: object) -> Any:
         job = f'{_PACKAGE}.{module}', function, arguments, self.debug

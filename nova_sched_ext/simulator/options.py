@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 import contextlib
 from importlib import metadata
 import json
-import logging
 from typing import Any
 
 import nova.conf
 from oslo_config import cfg
+from oslo_log import log
 import oslo_messaging
 
 from nova_sched_ext import conf
@@ -16,7 +16,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import place
 
 CONF = nova.conf.CONF
-LOG = logging.getLogger(__name__)
+LOG = log.getLogger(__name__)
 
 #: A file sets nothing else, so it cannot point the copy at a real service.
 SECTIONS = (
@@ -56,6 +56,8 @@ def applied(cloud: model.Cloud) -> Iterator[None]:
     # This registers transport_url.
     oslo_messaging.TransportURL.parse(CONF, _FAKE_BUS)
     with contextlib.ExitStack() as stack:
+        # Nobody could add command line options to a CONF that stayed parsed.
+        stack.callback(CONF.clear)
         for section, name, value in [*_chosen(cloud), *_each(_OWN)]:
             group = None if section == 'DEFAULT' else section
             try:

@@ -87,8 +87,9 @@ class Recorder:
             self.claimed.append(conductor.amounts_of(candidate['allocations']))
         else:
             request = requests.current()
+            refusals = request.refusals if request else {}
             for uuid in candidate['allocations']:
-                self.unclaimed[uuid] = request and request.refusals.get(uuid)
+                self.unclaimed[uuid] = refusals.get(uuid)
         return claimed
 
     def _filter(

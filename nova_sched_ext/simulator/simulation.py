@@ -86,7 +86,7 @@ def _run(
         )
         for index, action, task in player.tasks
     )
-    after = cloud_index.Index(player.conductor.computes.cloud())
+    after = cloud_index.Index(player.nova.computes.cloud())
     placed = {o.uuid for o in outcomes if o.host and not o.error}
     return results.Run(
         kind,
@@ -99,7 +99,7 @@ def _run(
 
 @dataclasses.dataclass
 class _Player:
-    conductor: conductor.Conductor
+    nova: conductor.Conductor
     #: With the position and the action of their request.
     tasks: list[tuple[int, str, conductor.Task]] = dataclasses.field(
         default_factory=list
@@ -129,7 +129,7 @@ class _Player:
         )
         for guests in batches:
             yield self._booted
-            tasks = self.conductor.schedule_boot(guests)
+            tasks = self.nova.schedule_boot(guests)
             self._booted += len(tasks)
             self._waiting += tasks
             self.tasks += [(index, 'boot', task) for task in tasks]
@@ -139,11 +139,11 @@ class _Player:
     def _build(self) -> Iterator[int]:
         waiting, self._waiting = self._waiting, []
         for task in waiting:
-            self.conductor.build(task)
+            self.nova.build(task)
             yield self._booted
 
     def _change(self, index: int, request: scenario.Change) -> Iterator[int]:
-        computes = self.conductor.computes
+        computes = self.nova.computes
         guests = [
             computes.guests[uuid]
             for uuid in request.guest_uuids
@@ -160,11 +160,9 @@ class _Player:
         for guest in guests:
             try:
                 task = (
-                    self.conductor.delete(guest)
+                    self.nova.delete(guest)
                     if request.action == 'delete'
-                    else self.conductor.move(
-                        guest, request.action, request.flavor
-                    )
+                    else self.nova.move(guest, request.action, request.flavor)
                 )
             except place.Invalid as error:
                 task = conductor.Task(guest, error=error.cause)

@@ -98,6 +98,8 @@ class Machine:
 
     def _check_shape(self) -> None:
         entry = self._entry
+        if entry.cell == 'cell0':
+            raise place.Invalid('cell0 holds no hosts', ('cell',))
         if self._cpus > limits.CPUS:
             raise place.Invalid(
                 f'a host has at most {limits.CPUS} CPUs', ('cores',)

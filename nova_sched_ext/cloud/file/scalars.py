@@ -24,8 +24,10 @@ _BOOLEANS = {
 def unexpected(wanted: str, node: Any) -> place.Invalid:
     if isinstance(node, str):
         found = place.quote(node)
+    elif node is None:
+        found = 'nothing'
     else:
-        found = {dict: 'a mapping', list: 'a list'}.get(type(node), 'nothing')
+        found = 'a mapping' if isinstance(node, dict) else 'a list'
     return place.Invalid(f'expected {wanted}, found {found}')
 
 

@@ -262,6 +262,10 @@ def _flow_events(node: Any, events: list[Any]) -> list[Any]:
 def _scalar_event(value: object) -> Any:
     if isinstance(value, str):
         bare = bool(_SAFE_BARE.fullmatch(value))
-        return yaml.ScalarEvent(None, None, (bare, True), str(value))
+        # Only double quotes keep any text on one line.
+        style = None if value.isprintable() else '"'
+        return yaml.ScalarEvent(
+            None, None, (bare, True), str(value), style=style
+        )
     text = 'null' if value is None else repr(value).lower()
     return yaml.ScalarEvent(None, None, (True, False), text)
