@@ -7,7 +7,6 @@ rank keeps every difference as large as every other.
 
 from collections.abc import Sequence
 import functools
-import random
 from typing import Any
 
 #: Neighbours among the best and the worst ranks differ by 1/STEPS or more.
@@ -21,10 +20,11 @@ def scores(keys: Sequence[Any]) -> list[float]:
     return [score[key] for key in keys]
 
 
-def scores_without_ties(keys: Sequence[float]) -> list[float]:
-    """The same, but equal keys are ranked in a random order."""
-    luck = [random.random() for _ in keys]
-    order = sorted(range(len(keys)), key=luck.__getitem__)
+def scores_without_ties(
+    keys: Sequence[float], lots: Sequence[float]
+) -> list[float]:
+    """The same, but equal keys are ranked by the lots drawn for them."""
+    order = sorted(range(len(keys)), key=lots.__getitem__)
     order.sort(key=keys.__getitem__, reverse=True)
     result = [0.0] * len(keys)
     for index, score in zip(order, _ladder(len(keys)), strict=True):

@@ -157,14 +157,22 @@ class _Search:
             if body['allocations']:
                 providers[guest] = set(body['allocations'])
         names = {h.uuid: h.name for h in self._request.seen_hosts()}
-        # A provider that is no known host may be a device or a shared disk.
-        strangers = list(set().union(*providers.values()) - names.keys())
+        strangers = [
+            uuid
+            for uuid in set().union(*providers.values()) - names.keys()
+            if self._may_be_host(uuid)
+        ]
         down = self._name_hosts(strangers, names) if strangers else []
         for guest, held in providers.items():
             hosts = {names[uuid] for uuid in held if uuid in names}
             self._members.hosts[guest].update(hosts)
             if not hosts:
                 self._give_up_on(down)
+
+    def _may_be_host(self, provider: str) -> bool:
+        """False for what is known to be a device or a shared disk."""
+        usage = self._request.usage
+        return not usage.knows(provider) or usage.is_host(provider)
 
     def _name_hosts(
         self, providers: list[str], names: dict[str, str]

@@ -59,6 +59,6 @@ class Offers:
         offered: dict[str, list[Candidate]] = {}
         for candidate in self._candidates:
             for uuid in candidate['allocations']:
-                if usage.root_of(uuid) == uuid and not usage.is_sharing(uuid):
+                if usage.is_host(uuid):
                     offered.setdefault(uuid, []).append(candidate)
         return offered

@@ -60,9 +60,8 @@ class Usage:
             resource_classes=summary['resources'],
         )
 
-    def root_of(self, provider: str) -> str | None:
-        summary = self._summaries.get(provider)
-        return summary['root_provider_uuid'] if summary else None
+    def is_host(self, provider: str) -> bool:
+        return not self.is_sharing(provider) and self.facts(provider).is_root
 
     def is_sharing(self, provider: str) -> bool:
         # A read of our own asks for hosts' trees only, so a provider that it

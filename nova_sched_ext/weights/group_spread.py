@@ -7,20 +7,21 @@ from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.request import field
 from nova_sched_ext.weights import base
 
+_APART = ('anti-affinity', 'soft-anti-affinity')
+# Nova's affinity filter misses members that are still building, and load
+# alone would send the next one elsewhere.
+_TOGETHER = ('affinity', 'soft-affinity')
+
 
 class GroupSpreadWeigher(base.RankWeigher):
-    """Spread a group over hosts and racks, or gather a soft-affinity one."""
+    """Spread a group over hosts and racks, or gather it on one host."""
 
     multiplier_name = 'group_spread_weight_multiplier'
 
     def score(self, request: Request, hosts: list[Host]) -> list[float] | None:
         asked = field(request.spec, 'instance_group')
         policy = field(asked, 'policy') if asked else None
-        if policy not in (
-            'anti-affinity',
-            'soft-anti-affinity',
-            'soft-affinity',
-        ):
+        if policy not in _APART + _TOGETHER:
             return None
         group = request.once(Group)
         if members.PLACEMENT in group.members.unreadable:
@@ -31,6 +32,6 @@ class GroupSpreadWeigher(base.RankWeigher):
             for guest, host in on_their_way.items()
             if not group.members.hosts.get(guest or '')
         )
-        if policy == 'soft-affinity':
+        if policy in _TOGETHER:
             return ranking.scores([-tally.per_host[h.name] for h in hosts])
         return ranking.scores([tally.crowding(h.name) for h in hosts])

@@ -1,4 +1,7 @@
+import random
 import statistics
+from typing import Any
+import zlib
 
 from nova_sched_ext.policy import ranking
 from nova_sched_ext.scheduler import inflight
@@ -27,9 +30,7 @@ class LoadSpreadWeigher(base.RankWeigher):
             if len(known) < len(shares):
                 neutral = statistics.median(known)
                 known = [neutral if s is None else s for s in shares]
-            # Left to nova's weighers, a tie would go the same way in every
-            # worker, and they would all pick one host.
-            scores = ranking.scores_without_ties(known)
+            scores = ranking.scores_without_ties(known, _lots(hosts, group))
             # With a group, it is not load that decides.
             if not group and not request.choosing_alternates:
                 self._announce(request, hosts, scores)
@@ -42,3 +43,14 @@ class LoadSpreadWeigher(base.RankWeigher):
         best = hosts[scores.index(max(scores))]
         if self.weight_multiplier(best.state) > 0 and best.candidates:
             inflight.begin(request, best, best.candidates[0])
+
+
+def _lots(hosts: list[Host], group: Any) -> list[float]:
+    """Left to nova's weighers, a tie would go the same way in every worker.
+
+    That is a herd, which only the members of an affinity group want.
+    """
+    if group and field(group, 'policy') == 'affinity':
+        seed = field(group, 'uuid')
+        return [zlib.crc32(f'{seed}{host.uuid}'.encode()) for host in hosts]
+    return [random.random() for _ in hosts]

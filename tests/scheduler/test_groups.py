@@ -209,11 +209,12 @@ class Weighing(Racks):
         hosts += [g.host for g in self.boot_many(4, group=self.servers)]
         self.assertEqual(['a2', 'b1', 'c1', 'a3', 'a1', 'b1', 'c1'], hosts)
 
-    def test_soft_affinity_gathers_a_burst(self):
+    def test_affinity_gathers_a_burst(self):
         self.racks('a1', 'b1', 'c1')
-        group = self.group('soft-affinity')
-        hosts = {self.boot(group=group).host for _ in range(4)}
-        self.assertEqual(1, len(hosts))
+        for policy in ('soft-affinity', 'affinity'):
+            group = self.group(policy)
+            hosts = {self.boot(group=group).host for _ in range(3)}
+            self.assertEqual(1, len(hosts))
 
 
 class WeighingHookOff(wiring.HookOff, Weighing):

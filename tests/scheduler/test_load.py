@@ -78,6 +78,17 @@ class LoadHookOff(wiring.HookOff, Load):
 
 
 class Ties(base.Scheduler):
+    def test_go_one_way_for_an_affinity_group(self):
+        """As for two workers, neither of which sees the other's claim."""
+        for name in 'abcd':
+            self.host(name)
+        group, chosen = self.group('affinity'), set()
+        for _ in range(4):
+            guest = self.boot(group=group)
+            self.release(guest)
+            chosen.add(guest.host)
+        self.assertEqual(1, len(chosen))
+
     def test_are_broken_at_random_and_not_by_nova(self):
         self.host('new', hypervisor_version=9000000)
         self.host('old')
