@@ -24,7 +24,8 @@ _HUGE_PAGES = 'DEFAULT', 'reserved_huge_pages'
 #: Every line of these counts. Of any other option, only the last.
 REPEATABLE = {AVAILABLE_FILTERS, _HUGE_PAGES}
 
-_TEXT, _LIST, _FLAG = types.String(), types.List[str](), types.Boolean()
+_TEXT, _FLAG = types.String(), types.Boolean()
+_LIST = types.List(_TEXT)
 _NUMBER, _NOT_NEGATIVE = types.Float(), types.Float(min=0.0)
 
 _NOVA: dict[str, dict[str, Callable[[Any], Any]]] = {

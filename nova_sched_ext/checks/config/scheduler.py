@@ -267,8 +267,8 @@ def _how_to_list(entry: str) -> str:
 
 
 def _quoted(value: values.Value, entry: str) -> str:
-    """The entry, unless it may be a secret: a $reference or a stray line."""
-    plain = re.fullmatch(r'[\w.-]+', entry) and entry in value.setting.value
+    """The entry, unless it may be a stray line with a secret."""
+    plain = re.fullmatch(r'[\w.-]+', entry)
     class_like = '.' in entry or re.fullmatch('[A-Z][A-Za-z]+', entry)
     stray = _lines_below(value, entry) and not class_like
     return ascii(entry) if plain and not stray else '(not shown)'

@@ -80,9 +80,9 @@ class Merged:
             problem = setting.finding(
                 findings.UNRESOLVED_REFERENCE,
                 findings.WARNING,
-                f'{label} has a $reference that these files do not resolve, '
-                'so it was not checked. Nova fails unless that names another '
-                'of its options.',
+                f'{label} has a $reference that cannot be followed, so it was '
+                'not checked. Nova fails unless that names another of its '
+                'options: nova.conf has no variables.',
                 'Write the value out.',
             )
         except ValueError:
@@ -120,7 +120,8 @@ class Merged:
                 return '$'
             section, _, option = name.rpartition('.')
             for key in (section or setting.section, option), ('DEFAULT', name):
-                if key in self._settings:
+                # oslo.config has no variables: the name must be an option.
+                if key in self._settings and key in options.TYPES:
                     target = self._settings[key][-1]
                     return self._expand(target, (*inside, setting))
             raise _Unresolved

@@ -119,6 +119,13 @@ def test_later_files_override_but_available_filters_add_up(tmp_path):
     assert (finding.code, finding.file) == ('unknown-filter', first)
 
 
+def test_variable_of_ones_own_is_not_passed_as_fine(tmp_path):
+    path = cases.write(tmp_path, cases.DEDICATED + '$pins\n[DEFAULT]\npins=4')
+    with pytest.raises(cfg.NoSuchOptError):
+        start_nova(path)
+    assert verdict(path) == [('unresolved-reference', 'warning', 2)]
+
+
 def test_cpu_sets_are_read_as_nova_reads_them():
     rng = random.Random(0)
     for _ in range(5000):
