@@ -37,10 +37,10 @@ class Request(NamedTuple):
 
 FLOATING = Request('floating', {})
 PINNED = Request('pinned', _PINNED)
-VGPU = Request('pinned with a vGPU', _PINNED | {'resources:VGPU': '1'})
+VGPU = Request('pinned, vGPU', _PINNED | {'resources:VGPU': '1'})
 #: It gives work to the rules that leave the other requests at once.
 GROUPED = Request(
-    'pinned, require, in a capped group',
+    'grouped',
     _PINNED
     | {
         'hw:cpu_thread_policy': 'require',
@@ -52,7 +52,7 @@ REFUSED = Request('refused', _PINNED | {'hw:mem_page_size': '1GB'})
 
 
 def many_pinned(count: int) -> Request:
-    return Request(f'{count} pinned in one request', _PINNED, count)
+    return Request(f'{count} pinned', _PINNED, count)
 
 
 def build(shape: Shape) -> model.Cloud:
