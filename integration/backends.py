@@ -2,6 +2,7 @@
 
 import getpass
 
+import kombu
 import pymysql
 
 from integration import layout
@@ -142,3 +143,13 @@ def start_rabbitmq() -> None:
 
 def wait_for_rabbitmq() -> None:
     processes.wait_until('rabbitmq', lambda: layout.listening('amqp'))
+
+
+def consumers(queue: str) -> int:
+    """How many workers are taking messages from a queue."""
+    with kombu.Connection(transport_url().replace('rabbit', 'amqp', 1)) as bus:
+        try:
+            declared = bus.default_channel.queue_declare(queue, passive=True)
+        except bus.channel_errors:
+            return 0
+    return declared.consumer_count

@@ -172,8 +172,10 @@ def _nova() -> dict:
         'oslo_messaging_notifications': {'driver': 'noop'},
         'quota': {'driver': 'nova.quota.NoopQuotaDriver'},
         'vnc': {'enabled': False},
+        # The outage tests fail builds. Counted, those would starve a host.
+        'compute': {'consecutive_build_service_disable_threshold': 0},
         'conductor': {'workers': 1},
-        'scheduler': {'workers': 2},
+        'scheduler': {'workers': layout.SCHEDULER_WORKERS},
         'filter_scheduler': {
             'available_filters': [
                 'nova.scheduler.filters.all_filters',

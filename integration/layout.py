@@ -57,6 +57,7 @@ class Host:
     vgpus: int = 0
 
 
+SCHEDULER_WORKERS = 2
 CPUS = 32
 MEMORY_MB = 65536
 HOSTS = {

@@ -77,6 +77,13 @@ def wait_for_api(name: str) -> None:
     processes.wait_until(f'{name}-api', answers)
 
 
+def wait_for_scheduler() -> None:
+    processes.wait_until(
+        'nova-scheduler',
+        lambda: backends.consumers('scheduler') == layout.SCHEDULER_WORKERS,
+    )
+
+
 def _start_backends() -> None:
     config.write()
     backends.start_rabbitmq()
@@ -178,7 +185,4 @@ def _start_workers() -> None:
     processes.start('cyborg-agent', 'cyborg-agent', cyborg)
     _manage('nova-manage', 'nova', 'cell_v2', 'discover_hosts')
     wait_for_provider('cyborg-agent', contents.CYBORG_PROVIDER)
-    processes.wait_until(
-        'nova-scheduler',
-        lambda: list(admin.compute.services(binary='nova-scheduler')),
-    )
+    wait_for_scheduler()

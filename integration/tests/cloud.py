@@ -11,6 +11,7 @@ import psutil
 
 from integration import contents
 from integration import layout
+from integration import lifecycle
 from integration import processes
 
 SCHEDULER = 'nova-scheduler'
@@ -178,10 +179,7 @@ class Cloud:
     def restart_scheduler(self):
         processes.stop(SCHEDULER, grace=120)
         processes.start_again(SCHEDULER)
-        # The parent and two workers.
-        processes.wait_until(
-            SCHEDULER, lambda: len(processes.members(SCHEDULER)) >= 3
-        )
+        lifecycle.wait_for_scheduler()
 
     @contextlib.contextmanager
     def scheduler_with(self, text):

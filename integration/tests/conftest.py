@@ -1,3 +1,7 @@
+import argparse
+import contextlib
+import re
+
 import pytest
 
 from integration import lifecycle
@@ -6,7 +10,20 @@ from integration.tests.cloud import Cloud
 FIGURES = pytest.StashKey[list]()
 
 
+def _as_ini(setting):
+    if not (parts := re.fullmatch(r'(\w+)\.(\w+=.*)', setting)):
+        raise argparse.ArgumentTypeError('expected SECTION.OPTION=VALUE')
+    return f'[{parts[1]}]\n{parts[2]}'
+
+
 def pytest_addoption(parser):
+    parser.addoption(
+        '--scheduler',
+        type=_as_ini,
+        action='append',
+        metavar='SECTION.OPTION=VALUE',
+        help='run the scheduler with this in its nova.conf; repeatable',
+    )
     parser.addoption(
         '--rounds',
         type=int,
@@ -16,7 +33,7 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope='session')
-def _cloud():
+def _cloud(pytestconfig):
     if not lifecycle.is_up():
         pytest.exit('No cloud is up. Run: make integration', returncode=1)
     cloud = Cloud()
@@ -26,7 +43,10 @@ def _cloud():
             'them, or run: make cloud-down',
             returncode=1,
         )
-    return cloud
+    with contextlib.ExitStack() as stack:
+        if settings := pytestconfig.getoption('scheduler'):
+            stack.enter_context(cloud.scheduler_with('\n'.join(settings)))
+        yield cloud
 
 
 @pytest.fixture
