@@ -17,9 +17,11 @@ _SECTION = 'filter_scheduler'
 _PACKAGE = 'nova_sched_ext.'
 _NUMA_FILTER = 'NUMATopologyFilter'
 _FAST_NUMA_FILTER = 'FastNUMATopologyFilter'
+_AVAILABLE = 'available_filters'
+_ACTIVE = ('enabled_filters', 'weight_classes')
 #: What an operator adds to nova.conf.
 _ADDITIONS = {
-    'available_filters': ['nova_sched_ext.filters.all_filters'],
+    _AVAILABLE: ['nova_sched_ext.filters.all_filters'],
     'enabled_filters': [
         'CPUAccountingFilter',
         'SMTPolicyFilter',
@@ -35,26 +37,26 @@ _Lists = Mapping[str, list[str]]
 
 
 def as_configured(given: scenario.Scenario) -> model.Cloud:
-    """Where a file written by hand is silent, the plugin is wired in."""
+    """A file written by hand that chooses nothing gets the whole plugin."""
+    cloud = given.cloud
     if given.is_snapshot:
-        return given.cloud
-    chosen = given.cloud.options.get(_SECTION, {})
-    lists = _read(given.cloud)
-    return _write(
-        given.cloud,
-        {
-            name: [*lists[name], *added]
-            for name, added in _ADDITIONS.items()
-            if chosen.get(name) is None
-        },
-    )
+        return cloud
+    chosen = cloud.options.get(_SECTION, {})
+    if all(chosen.get(name) is None for name in _ACTIVE):
+        return _plugged_in(cloud)
+    if chosen.get(_AVAILABLE) is None and kind_of(cloud) == PLUGIN:
+        available = _read(_plugged_in(cloud))[_AVAILABLE]
+        return _write(cloud, {_AVAILABLE: available})
+    return cloud
 
 
 def with_plugin(given: scenario.Scenario) -> model.Cloud:
     """As configured if that enables any part of the plugin; else all of it."""
     cloud = as_configured(given)
-    if kind_of(cloud) == PLUGIN:
-        return cloud
+    return cloud if kind_of(cloud) == PLUGIN else _plugged_in(cloud)
+
+
+def _plugged_in(cloud: model.Cloud) -> model.Cloud:
     return _write(
         cloud,
         {
@@ -85,7 +87,7 @@ def stock(given: scenario.Scenario) -> model.Cloud:
 
 def kind_of(cloud: model.Cloud) -> str:
     lists = _read(cloud)
-    active = [*lists['enabled_filters'], *lists['weight_classes']]
+    active = [item for name in _ACTIVE for item in lists[name]]
     return PLUGIN if any(map(_is_ours, active)) else STOCK
 
 

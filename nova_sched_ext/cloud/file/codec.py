@@ -150,7 +150,9 @@ def _record_decoder(record: Any) -> Convert:
         name for name, f in fields.items() if f.default is dataclasses.MISSING
     ]
     # "hosts:" with every item commented out is an empty list.
-    emptiable = {name for name, f in fields.items() if f.default in ((), {})}
+    emptiable = {
+        name for name, f in fields.items() if f.default in ((), {}, '')
+    }
 
     def decode(node: Any) -> Any:
         if not isinstance(node, dict):

@@ -13,7 +13,10 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, 'utf-16'),
     (codecs.BOM_UTF16_BE, 'utf-16'),
 )
-_FALSE_INDENT = re.compile('\n[ -]*[\u00a0\u2000-\u200b\u202f\u3000]')
+# In the indentation, or after a line's first key.
+_FALSE_SPACE = re.compile(
+    r'^[ -]*(\w+:)?[\u00a0\u2000-\u200b\u202f\u3000]', re.MULTILINE
+)
 _TOO_LARGE = f'the file is larger than {limits.FILE_BYTES >> 20} MiB'
 
 
@@ -38,9 +41,9 @@ def read_text(path: str) -> str:
     # Joining files leaves byte order marks at the start of lines.
     text = text.replace('\r\n', '\n').replace('\r', '\n')
     text = text.lstrip('\ufeff').replace('\n\ufeff', '\n').rstrip('\x1a')
-    if found := _FALSE_INDENT.search(text):
+    if found := _FALSE_SPACE.search(text):
         raise place.Invalid(
-            f'the line is indented with U+{ord(found[0][-1]):04X}, which '
+            f'the line has U+{ord(found[0][-1]):04X}, which '
             f'only looks like a space; use ordinary spaces',
             line=text.count('\n', 0, found.end()) + 1,
         )

@@ -15,6 +15,7 @@ _WHOLE = re.compile(r'[-+]?[0-9]{1,18}(\.0*)?')
 _CANONICAL_WHOLE = re.compile(r'0|-?[1-9][0-9]{0,17}')
 _CANONICAL_NUMBER = re.compile(r'-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]+)?')
 _CPU_RULE = re.compile(r'(\^?)\s*([0-9]{1,9})(?:\s*-\s*([0-9]{1,9}))?')
+_CONTROL = re.compile(r'[\x00-\x1f\x7f-\x9f]')
 _BOOLEANS = {
     **dict.fromkeys(('true', 'yes', 'on', 'y', '1'), True),
     **dict.fromkeys(('false', 'no', 'off', 'n', '0'), False),
@@ -44,7 +45,7 @@ def tidy(name: str) -> str:
 
 def name(node: Any) -> str:
     tidied = tidy(text(node))
-    if not 0 < len(tidied) <= 255 or not tidied.isprintable():
+    if not 0 < len(tidied) <= 255 or _CONTROL.search(tidied):
         raise unexpected('a name of 1 to 255 printable characters', node)
     return tidied
 

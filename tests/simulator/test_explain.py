@@ -1,0 +1,304 @@
+"""``explain`` names the first thing that stops each host."""
+
+import dataclasses
+import json
+
+import pytest
+
+from nova_sched_ext.cloud import file
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cmd import main
+from nova_sched_ext.simulator import explanation
+from nova_sched_ext.simulator import launch
+from nova_sched_ext.simulator import residents
+from tests.simulator import running
+
+CLOUD = """
+aggregates: [{name: tight, metadata: {cpu_allocation_ratio: 0.25}}]
+hosts:
+- {name: good, count: 2, zone: z, rack: r1, traits: [CUSTOM_SSD]}
+- {name: elsewhere, zone: y, traits: [CUSTOM_SSD], cell: far}
+- {name: no-ssd, zone: z}
+- {name: disabled, zone: z, traits: [CUSTOM_SSD], disabled: true}
+- {name: down, zone: z, traits: [CUSTOM_SSD], up: false}
+- {name: tiny, zone: z, traits: [CUSTOM_SSD], cores: 2}
+- {name: no-ram, zone: z, traits: [CUSTOM_SSD], memory_mb: 1024}
+- {name: pinned, zone: z, traits: [CUSTOM_SSD]}
+- {name: tight, zone: z, traits: [CUSTOM_SSD], aggregates: [tight]}
+- {name: pcpu, zone: z, traits: [CUSTOM_SSD], cpu_dedicated_set: 0-7}
+flavors:
+- {name: ssd, vcpus: 4, extra_specs: {"trait:CUSTOM_SSD": required}}
+- {name: pin, vcpus: 2, extra_specs: {"hw:cpu_policy": dedicated}}
+- {name: huge, vcpus: 64}
+groups: [{name: apart, policy: anti-affinity}]
+guests:
+- {flavor: pin, host: pinned}
+- {name: member, flavor: ssd, host: good-1, group: apart, zone: z}
+"""
+
+
+@pytest.fixture
+def explain(capsys, monkeypatch):
+    """The command, with its worker's job done in this process."""
+
+    def call(self, module, function, *arguments):
+        job = {'explain': explanation.explain, 'settle': residents.settle}
+        return job[function](*arguments, running.quietly)
+
+    monkeypatch.setattr(launch.Simulator, '_call', call)
+
+    def explain(path, *argv, as_json=True):
+        argv = ['explain', '--snapshot', str(path), *argv]
+        status = main.main([*argv, '--format', 'json'] if as_json else argv)
+        out, err = capsys.readouterr()
+        return status, json.loads(out) if as_json and out else out or err
+
+    return explain
+
+
+def stops(result):
+    return {
+        each['host']: each['stop'] and tuple(each['stop'].values())
+        for each in result['hosts']
+    }
+
+
+def test_each_host_has_its_first_cause_with_numbers(explain, write):
+    status, result = explain(write(CLOUD), '--flavor', 'ssd', '--zone', 'z')
+    assert (status, result['fits']) == (0, True)
+    found = stops(result)
+    assert {host: stop and stop[:2] for host, stop in found.items()} == {
+        'good-1': None,
+        'good-2': None,
+        'elsewhere': ('placement', 'aggregate-required'),
+        'no-ssd': ('placement', 'trait-required'),
+        'disabled': ('placement', 'host-disabled'),
+        'down': ('ComputeFilter', 'host-down'),
+        'tiny': ('placement', 'amount-not-allowed'),
+        'no-ram': ('placement', 'provider-full'),
+        'pinned': ('CPUAccountingFilter', 'pinned-floating-conflict'),
+        'tight': ('OvercommitFilter', 'overcommit-limit'),
+        'pcpu': ('placement', 'resource-missing'),
+    }
+    assert found['elsewhere'][2]['zone'] == 'z'
+    assert found['no-ssd'][2] == {'trait': 'CUSTOM_SSD'}
+    assert found['tight'][2]['limit'] == 2
+    assert found['no-ram'][2] == {
+        'resource': 'MEMORY_MB',
+        'used': 0,
+        'wanted': 1024,
+        'capacity': 512,
+    }
+    assert [each['host'] for each in result['ranking']] == ['good-2', 'good-1']
+    for each in result['ranking']:
+        assert sum(each['shares'].values()) == pytest.approx(each['weight'])
+    assert result['ranking'][0]['shares']['LoadSpreadWeigher'] == 1000
+
+
+@pytest.mark.parametrize('hook', ['true', 'false'])
+def test_group_and_hint(explain, write, hook):
+    path = write(
+        f'options: {{nova_sched_ext: {{placement_hook: {hook}}}}}{CLOUD}'
+    )
+    status, result = explain(
+        path,
+        *('--flavor', 'ssd', '--zone', 'z', '--group', 'apart'),
+        *('--hint', 'max_per_failure_domain=1'),
+    )
+    found = stops(result)
+    assert status == 3
+    assert found['good-1'][1:] == (
+        'anti-affinity-full',
+        {'members': 1, 'limit': 1},
+    )
+    assert found['good-2'] == (
+        'SpreadConstraintFilter',
+        'failure-domain-full',
+        {'domain': 'z/r1', 'members': 1, 'cap': 1},
+    )
+
+
+@pytest.mark.parametrize('filters', ['OvercommitFilter', 'ComputeFilter'])
+def test_count_that_runs_out_of_room(explain, write, filters):
+    path = write(f"""
+        options: {{filter_scheduler: {{enabled_filters: {filters}}}}}
+        hosts: [{{name: a, cores: 2}}]
+        flavors: [{{name: f, vcpus: 2}}]
+        """)
+    assert explain(path, '--flavor', 'f', '--count', '4')[0] == 0
+    status, result = explain(path, '--flavor', 'f', '--count', '5')
+    assert (status, result['placed'], result['hosts'][0]['takes']) == (3, 4, 4)
+    assert stops(result)['a'][1:] == (
+        'provider-full',
+        {'resource': 'VCPU', 'used': 8, 'wanted': 2, 'capacity': 8},
+    )
+
+
+def test_pinned_request_is_explained_by_the_pool_of_each_host(explain, write):
+    path = write("""
+        hosts:
+        - {name: full, cpu_dedicated_set: 0-1, cpu_shared_set: 2-7}
+        - {name: smt, threads_per_core: 2}
+        - {name: split, cores: 2, numa_nodes: 2, cpu_dedicated_set: 0-1}
+        flavors:
+        - {name: f, vcpus: 2, extra_specs: {"hw:cpu_policy": dedicated}}
+        guests: [{flavor: f, host: full}]
+        """)
+    policy = 'hw_cpu_thread_policy=isolate'
+    status, result = explain(path, '--flavor', 'f', '--image-property', policy)
+    found = stops(result)
+    assert (status, len(result['queries'])) == (3, 2)
+    assert found['full'][:2] == ('placement', 'provider-full')
+    assert found['full'][2]['resource'] == 'PCPU'
+    assert found['smt'][:2] == ('placement', 'smt-forbidden')
+    assert found['split'][1] == 'numa-no-fit'
+    assert found['split'][2]['free_pcpus'] == [1, 1]
+
+
+def test_ironic_nodes_and_shared_disk(explain, write):
+    path = write("""
+        snapshot:
+          hosts:
+          - &node
+            uuid: &one 0a0a0a0a-0000-4000-8000-000000000001
+            name: ironic
+            node: one
+            vcpus: 0
+            memory_mb: 0
+            disk_gb: 0
+          - <<: *node
+            uuid: &two 0a0a0a0a-0000-4000-8000-000000000002
+            node: two
+          providers:
+          - uuid: *one
+            root: *one
+            name: one
+            traits: [OWNER_NOVA]
+            inventories: {CUSTOM_METAL: {total: 1, reserved: 1}}
+          - uuid: *two
+            root: *two
+            name: two
+            traits: [OWNER_NOVA]
+            inventories: {CUSTOM_METAL: {total: 1}}
+            aggregates: &storage [0a0a0a0a-0000-4000-8000-000000000004]
+          - uuid: &nfs 0a0a0a0a-0000-4000-8000-000000000003
+            root: *nfs
+            name: nfs
+            traits: [MISC_SHARES_VIA_AGGREGATE]
+            inventories: {DISK_GB: {total: 5}}
+            aggregates: *storage
+        flavors:
+        - name: metal
+          vcpus: 1
+          root_gb: 6
+          extra_specs:
+            resources:CUSTOM_METAL: 1
+            resources:VCPU: 0
+            resources:MEMORY_MB: 0
+        """)
+    status, result = explain(path, '--flavor', 'metal')
+    one, two = (host['stop'] for host in result['hosts'])
+    assert (status, one['code']) == (3, 'resource-missing')
+    assert (two['facts']['provider'], two['facts']['capacity']) == ('nfs', 5)
+    status, result = explain(path, '--flavor', 'metal', '--volume-backed')
+    assert (status, result['ranking'][0]['node']) == (0, 'two')
+    assert result['hosts'][0]['stop']['code'] == 'provider-full'
+
+
+def test_result_limit_and_report_mode(explain, write):
+    path = write("""
+        options:
+          scheduler: {max_placement_results: 1}
+          nova_sched_ext: {mode: report}
+        hosts: [{name: h, count: 2, gpus: [{owner: cyborg}]}]
+        flavors: [{name: f, vcpus: 1, extra_specs: {"resources:VGPU": 1}}]
+        """)
+    status, result = explain(path, '--flavor', 'f')
+    fits, hidden = sorted(result['hosts'], key=lambda h: bool(h['stop']))
+    assert (status, hidden['stop']['code']) == (0, 'result-limit')
+    assert fits['reported']['code'] == 'wrong-owner'
+
+
+def test_server_that_failed_or_is_moving(explain, write):
+    with file.opened(write(CLOUD)) as given:
+        cloud = residents.settle(given, running.quietly).cloud
+    pinned, member = cloud.guests
+    source, destination = (host.uuid for host in cloud.hosts[:2])
+    failed = model.Guest(
+        '0a0a0a0a-0000-4000-8000-000000000001',
+        'failed',
+        cloud.flavors[2],
+        vm_state='error',
+    )
+    moving = dataclasses.replace(
+        member,
+        task_state='migrating',
+        # Enough to fill the destination, were it counted twice.
+        allocations={destination: {'VCPU': 32}},
+        migration=model.Migration(
+            '0a0a0a0a-0000-4000-8000-000000000002',
+            'live-migration',
+            'running',
+            'good-1',
+            'good-2',
+            {source: member.allocations[source]},
+        ),
+    )
+    path = write('')
+    file.save(
+        dataclasses.replace(cloud, guests=(pinned, moving, failed)), path
+    )
+
+    status, result = explain(path, '--server', failed.uuid.upper())
+    assert (status, result['action'], result['flavor']) == (3, 'boot', 'huge')
+    assert stops(result)['good-2'][2]['wanted'] == 64
+
+    status, result = explain(path, '--server', moving.uuid)
+    assert status == 0, result
+    found = stops(result)
+    assert result['action'] == 'live-migrate'
+    assert (found['good-1'][1], found['good-2']) == ('source-host', None)
+    assert found['elsewhere'][1] == 'other-cell'
+
+    status, result = explain(path, '--server', 'member', '--flavor', 'huge')
+    assert (status, result['action']) == (3, 'resize')
+
+
+def test_table(explain, write):
+    status, text = explain(write(CLOUD), '--flavor', 'ssd', as_json=False)
+    rows = [[cell.strip() for cell in r.split('|')] for r in text.split('\n')]
+    assert status == 0
+    assert ['no-ssd', 'placement', 'trait-required', 'trait=CUSTOM_SSD'] in [
+        row[1:-1] for row in rows
+    ]
+    assert any(row[1:3] == ['LoadSpreadWeigher', '1000.00'] for row in rows)
+    assert 'Fits (boot 1 x ssd, with nova_sched_ext): 3 of 11 hosts.' in text
+
+
+@pytest.mark.parametrize(
+    ('argv', 'cause'),
+    [
+        ('', 'Give --flavor or --server'),
+        ('--flavor sdd', "--flavor: there is no flavor 'sdd'; did you mean"),
+        ('--flavor ssd --zone x', "--zone: there is no zone 'x'"),
+        ('--flavor ssd --group x', "--group: there is no server group 'x'"),
+        ('--flavor ssd --count 0', '--count: expected 1 to'),
+        ('--flavor ssd --image-property hw_cpu_policy=x', '--image-property'),
+        ('--server x', "--server: there is no guest 'x'"),
+        ('--server member --zone z', '--zone does not go with --server'),
+    ],
+)
+def test_bad_question(explain, write, argv, cause):
+    status, text = explain(write(CLOUD), *argv.split())
+    assert status == 1
+    assert cause in text
+
+
+def test_unknown_is_not_a_verdict(explain, write):
+    path = write(
+        'snapshot: {gaps: [{kind: placement, name: placement}]}\n'
+        'flavors: [{name: f, vcpus: 1}]'
+    )
+    status, text = explain(path, '--flavor', 'f')
+    assert status == 1
+    assert 'Placement cannot be read' in text
