@@ -46,10 +46,11 @@ class RuleFilter(filters.BaseHostFilter):
         if not refused:
             return states
 
-        debug = LOG.isEnabledFor(logging.DEBUG)
-        for host, refusal in refused.items():
-            request.refusals.setdefault(host.uuid, refusal)
-            if debug:
+        if not request.choosing_alternates:
+            for host, refusal in refused.items():
+                request.refusals.setdefault(host.uuid, refusal)
+        if LOG.isEnabledFor(logging.DEBUG):
+            for host, refusal in refused.items():
                 LOG.debug('%s refuses %s: %s', name, host.name, refusal)
         if not request.hooked:
             summary.log_filter(request, name, hosts, refused)

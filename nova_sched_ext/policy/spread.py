@@ -63,11 +63,19 @@ def read_cap(
     return Cap(min(limits, default=None), tuple(invalid))
 
 
-def domains_of(aggregates: Iterable[Mapping[str, str]], key: str) -> Domains:
-    """A host's failure domains, given the metadata of its aggregates."""
+def domains_of(
+    aggregates: Iterable[Mapping[str, str]],
+    key: str,
+    default_zone: str = 'nova',
+) -> Domains:
+    """A host's failure domains, given the metadata of its aggregates.
+
+    :param default_zone: the zone of hosts that no aggregate puts in one.
+    """
     zones, names = [], []
     for metadata in aggregates:
-        if zone := metadata.get('availability_zone'):
+        zone = metadata.get('availability_zone')
+        if zone and zone != default_zone:
             zones.append(zone)
         if name := (metadata.get(key) or '').strip():
             names.append(name)

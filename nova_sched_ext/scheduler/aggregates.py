@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nova import objects
+import nova.conf
 from oslo_log import log as logging
 
 from nova_sched_ext.policy import overcommit
@@ -94,6 +95,7 @@ class FailureDomains:
 
     def __init__(self, request: requests.Request) -> None:
         self._request = request
+        self._default_zone = nova.conf.CONF.default_availability_zone
         self._offered = {h.name: h.state for h in request.seen_hosts()}
         self._domains: dict[str, spread.Domains] = {}
 
@@ -107,6 +109,7 @@ class FailureDomains:
             domains = self._domains[host] = spread.domains_of(
                 map(_metadata, aggregates),
                 self._request.settings.failure_domain_key,
+                self._default_zone,
             )
         return domains
 

@@ -4,7 +4,6 @@ A code other than ``no-capacity`` means that some host had room, and that
 only the thing named kept the guest off it.
 """
 
-import copy
 from typing import Any
 
 from nova.scheduler import utils as scheduler_utils
@@ -20,7 +19,12 @@ from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.rules import spread
 
 _CAP_FILTER = 'SpreadConstraintFilter'
-_GROUP_FILTERS = (_CAP_FILTER, 'ServerGroupAntiAffinityFilter')
+_ANTI_AFFINITY_FILTER = 'ServerGroupAntiAffinityFilter'
+_SMT_FILTERS = (
+    'SMTPolicyFilter',
+    'NUMATopologyFilter',
+    'FastNUMATopologyFilter',
+)
 _SMT_CODES = (reasons.SMT_FORBIDDEN, reasons.SMT_REQUIRED)
 _DOMAIN_CODES = (reasons.FAILURE_DOMAIN_FULL, reasons.FAILURE_DOMAIN_MISSING)
 # A failing request must not cost much more than one that succeeds.
@@ -34,6 +38,7 @@ class Diagnosis:
         self._request = request
         self._offers = request.once(Offers)
         self._offered = self._offers.by_host()
+        self._states = {h.uuid: h.state for h in request.seen_hosts()}
         by_nova = model.Refusal(reasons.OTHER_FILTER)
         self.refusals = {
             **dict.fromkeys(self._offered, by_nova),
@@ -59,10 +64,10 @@ class Diagnosis:
         at_host_limit = self._hosts_at_group_limit()
         if self._any_fits(self._refused_for(*_DOMAIN_CODES), _CAP_FILTER):
             return reasons.FAILURE_DOMAIN_FULL
-        if self._any_fits(at_host_limit, *_GROUP_FILTERS):
+        if self._any_fits(at_host_limit, _CAP_FILTER, _ANTI_AFFINITY_FILTER):
             return reasons.ANTI_AFFINITY_FULL
         self._note_hosts_hidden_by_smt()
-        if self._refused_for(*_SMT_CODES):
+        if self._any_fits(self._refused_for(*_SMT_CODES), *_SMT_FILTERS):
             return reasons.THREAD_POLICY_UNAVAILABLE
         return reasons.NO_CAPACITY
 
@@ -75,15 +80,13 @@ class Diagnosis:
         group = requests.field(request.spec, 'instance_group')
         if not group or requests.field(group, 'policy') != 'anti-affinity':
             return []
-        full = []
-        states = request.once(_offered_states)
-        for nova_filter in request.host_manager.enabled_filters:
-            if type(nova_filter).__name__ in _GROUP_FILTERS[1:]:
-                full += [
-                    uuid
-                    for uuid, state in states.items()
-                    if not nova_filter.host_passes(state, request.spec)
-                ]
+        full = [
+            state.uuid
+            for each in request.host_manager.enabled_filters
+            if type(each).__name__ == _ANTI_AFFINITY_FILTER
+            for state in self._states_of(list(self._offered))
+            if not each.host_passes(state, request.spec)
+        ]
         for uuid in full:
             self.refusals[uuid] = model.Refusal(reasons.ANTI_AFFINITY_FULL)
         return full
@@ -96,29 +99,23 @@ class Diagnosis:
             for each in request.host_manager.enabled_filters
             if type(each).__name__ not in but_for
         ]
-        for uuid in uuids[:_MOST_HOSTS_RETRIED]:
-            state = request.once(_offered_states).get(uuid)
-            if (
-                state is not None
-                and all(
-                    list(each.filter_all([state], request.spec) or ())
-                    for each in others
-                )
-                and any(
-                    map(
-                        request.usage.has_room_for, state.allocation_candidates
-                    )
-                )
-            ):
-                return True
-        return False
+        return any(
+            all(
+                list(each.filter_all([state], request.spec) or ())
+                for each in others
+            )
+            and any(
+                map(request.usage.has_room_for, state.allocation_candidates)
+            )
+            for state in self._states_of(uuids[:_MOST_HOSTS_RETRIED])
+        )
 
     def _note_hosts_hidden_by_smt(self) -> None:
         """Ask Placement for the hosts that the SMT trait ruled out."""
         request = self._request
         trait = smt.placement_trait(request.settings.smt_trait)
         wanted = smt.wants_smt(request.once(demand.thread_policy))
-        for number, sent in enumerate(self._offers.queries):
+        for is_fallback, sent in enumerate(self._offers.queries):
             if wanted is None:
                 wanted = sent.host_trait(trait)
             if wanted is None:
@@ -128,42 +125,24 @@ class Diagnosis:
             query.drop_trait(trait)
             if not sent.contradicts_itself:
                 query.set_host_trait(trait, required=not wanted)
-            body = request.placement.get(
-                f'/allocation_candidates?{query.resources.to_querystring()}'
-            )
             refusal = model.Refusal(
                 reasons.SMT_REQUIRED if wanted else reasons.SMT_FORBIDDEN
             )
-            for uuid in _hosts_in(body, fallback=number > 0):
-                self.refusals.setdefault(uuid, refusal)
+            for uuid, candidates in self._offers.probe(query).items():
+                # Free VCPU is no room for a pinned guest where there is PCPU.
+                if not (is_fallback and request.usage.of(uuid, orc.PCPU)):
+                    self._offered.setdefault(uuid, candidates)
+                    self.refusals.setdefault(uuid, refusal)
 
-
-def _hosts_in(body: Any, *, fallback: bool) -> list[str]:
-    """For the fallback query, a host's free VCPU is no room beside PCPU."""
-    summaries = body['provider_summaries'] if body else {}
-    return [
-        uuid
-        for uuid, summary in summaries.items()
-        if (orc.PCPU in summary['resources'] and not fallback)
-        or (
-            orc.VCPU in summary['resources']
-            and orc.PCPU not in summary['resources']
-        )
-    ]
-
-
-def _offered_states(request: requests.Request) -> dict[str, Any]:
-    """HostStates by UUID, also of hosts that never reached our filters."""
-    offered = request.once(Offers).by_host()
-    states = {host.uuid: host.state for host in request.seen_hosts()}
-    if unseen := list(offered.keys() - states.keys()):
-        ignored = requests.field(request.spec, 'ignore_hosts') or ()
-        for state in request.host_manager.get_host_states_by_uuids(
-            request.once(requests.admin_context), unseen, request.spec
-        ):
-            if state.host not in ignored and state.uuid in offered:
-                state.allocation_candidates = copy.deepcopy(
-                    offered[state.uuid]
-                )
-                states[state.uuid] = state
-    return states
+    def _states_of(self, uuids: list[str]) -> list[Any]:
+        """HostStates, also of hosts that never reached our filters."""
+        request, states = self._request, self._states
+        if unseen := [uuid for uuid in uuids if uuid not in states]:
+            ignored = requests.field(request.spec, 'ignore_hosts') or ()
+            for state in request.host_manager.get_host_states_by_uuids(
+                request.once(requests.admin_context), unseen, request.spec
+            ):
+                if state.host not in ignored and state.uuid in self._offered:
+                    state.allocation_candidates = self._offered[state.uuid]
+                    states[state.uuid] = state
+        return [states[uuid] for uuid in uuids if uuid in states]

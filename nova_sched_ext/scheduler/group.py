@@ -35,11 +35,19 @@ class Group:
         self.members = fresh
         return True
 
-    def tally(self, also_on: Iterable[str] = ()) -> spread.Tally:
-        """The other members, this request's earlier picks included."""
+    def tally(
+        self, heading_for: Iterable[tuple[str, str]] = ()
+    ) -> spread.Tally:
+        """The other members, this request's earlier picks included.
+
+        :param heading_for: (guest, host) for picks that are not claimed yet.
+        """
+        places = dict(self.members.hosts)
+        for guest, host in heading_for:
+            places[guest] = {*places.get(guest, ()), host}
         tally = spread.Tally(self.domains.of)
-        for hosts in self.members.hosts.values():
+        for hosts in places.values():
             tally.add(hosts)
-        for host in (*(p.host.name for p in self._request.picks), *also_on):
-            tally.add([host])
+        for pick in self._request.picks:
+            tally.add([pick.host.name])
         return tally

@@ -84,14 +84,14 @@ class Load:
         return max(reported + self._missing[pool], self._level[pool])
 
 
-def members(request: requests.Request, since: float) -> dict[str | None, str]:
-    """The hosts picked since then for other guests of the request's group."""
+def members(request: requests.Request, since: float) -> list[tuple[str, str]]:
+    """(guest, host) as picked since then for the group's other members."""
     group = _group_uuid(request)
-    return {
-        pick.guest: pick.host
+    return [
+        (pick.guest, pick.host)
         for pick in _unseen(request, since)
-        if group and pick.group == group
-    }
+        if group and pick.group == group and pick.guest
+    ]
 
 
 def begin(

@@ -23,9 +23,14 @@ _READ: dict[tuple[str, str], tuple[int, int]] = {}
 
 
 def usable_bounds(
-    host: Host, resource_class: str, capacity: int
+    host: Host, resource_class: str, capacity: int, *, wary: bool = False
 ) -> tuple[int, int | None]:
-    """The least and the most that the usable amount may be, without I/O."""
+    """The least and the most that the usable amount may be, without I/O.
+
+    :param wary: allow for a large reserve hidden by a raised ratio. That
+        would mean a read for every half-full host, so it suits only the
+        check of the one that was chosen.
+    """
     read = _READ.get((host.uuid, resource_class))
     if read and read[0] == capacity:
         return read[1], read[1]
@@ -37,9 +42,11 @@ def usable_bounds(
     if capacity == int(total * ratio):
         return total, total
     implied = int(capacity / ratio)
-    # More than the total means a higher ratio in Placement, and then nothing
-    # hints at the reserve. Few hosts reserve over half of anything.
-    return (implied if implied <= total else total // 2), total
+    if wary or implied > total:
+        # With a higher ratio in Placement nothing hints at the reserve. Few
+        # hosts reserve over half of anything.
+        return min(implied, total // 2), total
+    return implied, total
 
 
 def read_usable(

@@ -4,13 +4,14 @@ Placement knows who holds VCPU, but not whether they are pinned. The compute
 knows that, but only once they have arrived.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from nova import context as nova_context
 from nova import exception
 from nova import objects
 from nova.compute import task_states
+from nova.compute import vm_states
 import os_resource_classes as orc
 
 from nova_sched_ext.scheduler import demand
@@ -26,11 +27,11 @@ _BETWEEN_FLAVORS = (
 
 
 class Residents(NamedTuple):
-    """A host's guests, without the one that is being placed."""
+    """A host's guests, without those of the request itself."""
 
     has_pinned: bool
     has_floating: bool
-    #: Held by anyone, nova's guest or not.
+    #: Held by anyone but the guest that is being placed.
     vcpu: int
 
 
@@ -46,19 +47,21 @@ def read(request: requests.Request, host: Host) -> Residents | None:
         for consumer, allocation in body['allocations'].items()
         if orc.VCPU in allocation['resources'] and consumer != request.guest
     }
-    if not held:
-        return Residents(False, False, 0)
+    # The request's earlier guests are of its own kind.
+    others = held.keys() - request.guests
+    if not others:
+        return Residents(False, False, sum(held.values()))
 
     context = request.once(requests.admin_context)
     cell = objects.CellMapping.get_by_uuid(context, host.state.cell_uuid)
     with nova_context.target_cell(context, cell) as cell_context:
-        instances = _instances(cell_context, held)
+        instances = _instances(cell_context, others)
         pinned = {
             _is_pinned(instance)
             for instance in instances.values()
             if _is_on(instance, host)
         }
-        unknown = held.keys() - instances.keys()
+        unknown = others - instances.keys()
         # While a guest moves, its migration holds its place on the source.
         for migration in _migrations(cell_context, uuid=list(unknown)):
             unknown.remove(migration.uuid)
@@ -66,7 +69,7 @@ def read(request: requests.Request, host: Host) -> Residents | None:
                 del held[migration.uuid]
             else:
                 pinned.add(_was_pinned(cell_context, migration))
-    pinned.update(_is_requested_pinned(context, uuid) for uuid in unknown)
+    pinned.update(_arriving(context, unknown))
     return Residents(True in pinned, False in pinned, sum(held.values()))
 
 
@@ -121,6 +124,28 @@ def _was_pinned(context: Any, migration: Any) -> bool | None:
             flavor = instance.old_flavor or instance.flavor
             return demand.of_flavor(flavor, instance.image_meta).pinned
     return None
+
+
+def _arriving(context: Any, uuids: Collection[str]) -> Iterator[bool | None]:
+    """Whether each guest that the host's cell does not know yet is pinned."""
+    if not uuids:
+        return
+    for mapping in objects.InstanceMappingList.get_by_instance_uuids(
+        context, list(uuids)
+    ):
+        uuid = mapping.instance_uuid
+        if mapping.cell_mapping is None:
+            yield _is_requested_pinned(context, uuid)
+            continue
+        # In a cross-cell resize the stored spec still has the old flavor.
+        # A guest in ERROR here never got a host.
+        with nova_context.target_cell(context, mapping.cell_mapping) as source:
+            for instance in _instances(source, [uuid]).values():
+                if (
+                    not instance.deleted
+                    and instance.vm_state != vm_states.ERROR
+                ):
+                    yield _is_pinned(instance)
 
 
 def _is_requested_pinned(context: Any, uuid: str) -> bool | None:

@@ -40,13 +40,13 @@ class RankWeigher(weights.BaseHostWeigher):
     def weight_multiplier(self, host_state: Any) -> float:
         name, request = self.multiplier_name, requests.current()
         # Nova asks once per host and pass, so take what shortcuts there are.
-        default: float
-        if request is None:
-            default = conf.value(nova.conf.CONF, name)
-        else:
-            default = getattr(request.settings, name)
-            if name not in request.once(aggregates.keys_in_use):
-                return default
+        default: float = (
+            getattr(request.settings, name)
+            if request
+            else conf.value(nova.conf.CONF, name)
+        )
+        if request and name not in request.once(aggregates.keys_in_use):
+            return default
         return aggregates.multiplier(host_state, name, default)
 
     def weigh_objects(

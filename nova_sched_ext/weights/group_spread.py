@@ -26,12 +26,7 @@ class GroupSpreadWeigher(base.RankWeigher):
         group = request.once(Group)
         if members.PLACEMENT in group.members.unreadable:
             return None
-        on_their_way = inflight.members(request, group.members.read_at)
-        tally = group.tally(
-            host
-            for guest, host in on_their_way.items()
-            if not group.members.hosts.get(guest or '')
-        )
+        tally = group.tally(inflight.members(request, group.members.read_at))
         if policy in _TOGETHER:
             return ranking.scores([-tally.per_host[h.name] for h in hosts])
         return ranking.scores([tally.crowding(h.name) for h in hosts])

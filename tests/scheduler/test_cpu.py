@@ -2,6 +2,7 @@
 
 from urllib import parse
 
+from nova import objects
 import pytest
 
 from tests import wiring
@@ -89,6 +90,36 @@ class LegacyHosts(base.Scheduler):
 
 class LegacyHostsHookOff(wiring.HookOff, LegacyHosts):
     pass
+
+
+class CrossCell(base.Scheduler):
+    NUMBER_OF_CELLS = 2
+
+    def test_resize_on_its_way_counts_as_its_new_flavor(self):
+        self.host('source', 8, 8, cell='cell2')
+        guest = self.arrive(self.boot(PINNED))
+        self.host('old', legacy=True)
+        floating = objects.Flavor(
+            self.context,
+            name='new',
+            flavorid='new',
+            vcpus=2,
+            memory_mb=1024,
+            root_gb=1,
+            extra_specs={},
+        )
+        floating.create()
+        migration = self.start_move(guest, 'resize')
+        migration.new_instance_type_id = floating.id
+        migration.save()
+        self.select(
+            [guest],
+            flavor=floating,
+            numa_topology=None,
+            ignore_hosts=['source'],
+        )
+        self.refused(PINNED, only='old')
+        self.assertEqual('old', self.boot(only='old').host)
 
 
 class NewHosts(base.Scheduler):

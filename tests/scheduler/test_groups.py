@@ -105,6 +105,7 @@ class Counting(Racks):
         self.aggregate('x', ['both', 'x', 'x-elsewhere'], failure_domain='x')
         self.aggregate('y', ['both', 'y'], failure_domain=' y ')
         self.aggregate('zone', ['x-elsewhere'], availability_zone='far')
+        self.aggregate('default', ['x'], availability_zone='nova')
         self.member('both')
         self.assertEqual(
             ['x-elsewhere'], self.fill(group=self.servers, hints=ONE)

@@ -52,7 +52,13 @@ class RatiosHookOff(wiring.HookOff, Ratios):
     pass
 
 
-class Alternates(base.Scheduler):
+class WithTheHook(base.Scheduler):
+    def test_raised_ratio_does_not_hide_a_reserve(self):
+        memory = {'total': 65536, 'reserved': 16384, 'allocation_ratio': 1.25}
+        self.host('a', inventories={'MEMORY_MB': memory})
+        self.aggregate('a', ['a'], ram_allocation_ratio='1.0')
+        self.assertEqual(4, len(self.fill(ram=12288)))
+
     def test_shared_alternate_cannot_be_overfilled(self):
         hosts = [self.host(name, 2) for name in 'abc']
         self.aggregate('one-each', hosts, cpu_allocation_ratio='1')

@@ -99,6 +99,19 @@ class Races(base.Scheduler):
         self.assertEqual([guest.host], list(self.held(guest)))
         self.assertEqual(1, len(self.logged('cannot be released')))
 
+    def test_parallel_moves_of_a_group_do_not_herd(self):
+        self.two_hosts()
+        self.hold('other', VCPU=8)
+        group = self.group()
+        ask = {'group': group, 'only': self.host('source')}
+        first, second = (self.arrive(self.boot(**ask)) for _ in range(2))
+        away = {'requested_destination': None, 'ignore_hosts': ['source']}
+        self.start_move(first)
+        self.start_move(second)
+        self.race(lambda: self.select([second], **away))
+        self.select([first], **away)
+        self.assertEqual(('best', 'other'), (first.host, second.host))
+
     def test_group_member_in_flight_counts(self):
         self.two_hosts()
         self.hold('other', VCPU=8)

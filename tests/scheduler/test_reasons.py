@@ -48,6 +48,9 @@ class Faults(base.Scheduler):
         for specs in (ISOLATE, {'trait:COMPUTE_SMT': 'forbidden'}):
             self.assertIn('[thread-policy-unavailable]', self.refused(specs))
         self.hold('smt', PCPU=4)
+        # Its ratio leaves this one plenty of VCPU, but nothing to pin.
+        self.host('old-smt', 4, legacy=True, threads=2)
+        self.boot(PINNED, vcpus=4)
         self.assertIn('[no-capacity]', self.refused(ISOLATE))
 
     def test_option_keeps_the_fault_as_it_is(self):
@@ -129,6 +132,17 @@ class ReportMode(base.Scheduler):
             chosen,
         )
         self.assertIn('1 pinned-floating-conflict, but not the chosen', other)
+
+    def test_search_for_alternates_is_not_reported(self):
+        for name in 'ab':
+            self.aggregate(
+                name, [self.host(name)], cpu_allocation_ratio='0.25'
+            )
+        self.boot_many(2)
+        (line,) = self.logged('Report mode')
+        self.assertIn(
+            '1/2 hosts: 1 overcommit-limit, but not the chosen', line
+        )
 
     def test_without_the_hook_each_filter_reports(self):
         self.restart(placement_hook=False)

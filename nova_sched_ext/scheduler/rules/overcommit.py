@@ -104,7 +104,9 @@ class OvercommitRule(base.Rule):
         usage = self.request.usage.of(host.uuid, resource_class)
         if usage is None:
             return False
-        least, _ = inventory.usable_bounds(host, resource_class, usage[1])
+        least, _ = inventory.usable_bounds(
+            host, resource_class, usage[1], wary=True
+        )
         return least * self._ratios.of(host)[resource_class] < usage[1]
 
     def _judge_ratio(
@@ -114,6 +116,7 @@ class OvercommitRule(base.Rule):
         wanted: int,
         used: int | None = None,
     ) -> model.Refusal | None:
+        """:param used: a fresher figure, when a claim is confirmed."""
         usage = self.request.usage.of(host.uuid, resource_class)
         if usage is None:
             known = self.request.usage.knows(host.uuid)
@@ -126,7 +129,9 @@ class OvercommitRule(base.Rule):
             wanted=wanted,
             ratio=self._ratios.of(host)[resource_class],
         )
-        least, most = inventory.usable_bounds(host, resource_class, capacity)
+        least, most = inventory.usable_bounds(
+            host, resource_class, capacity, wary=used is not None
+        )
         refusal = judge(usable=least)
         if refusal is None or (most is not None and judge(usable=most)):
             return refusal
