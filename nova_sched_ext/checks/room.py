@@ -33,9 +33,6 @@ class Room:
         self._usage = collections.Counter(cloud.usage)
         self._shelves: dict[Hashable, Shelves] = {}
         self._arrived: dict[str, list[model.Guest]] = {}
-        self._default_zone = cloud.option(
-            'DEFAULT', 'default_availability_zone', 'nova', str
-        )
 
     def destinations(self, guest: model.Guest, source: model.Host) -> Shelves:
         """Hosts of the right kind. Ask ``admits`` before choosing one."""
@@ -48,7 +45,7 @@ class Room:
             guests.thread_policy(guest),
             guests.is_pinned(guest),
             tuple(sorted(guests.traits(guest).items())),
-            wanted and tuple(sorted(wanted.items())),
+            tuple(sorted((wanted or {}).items())),
             matched,
         )
         if key not in self._shelves:
@@ -117,7 +114,7 @@ class Room:
 
     def zone_of(self, host: model.Host) -> str:
         zones = self._values(host, 'availability_zone')
-        return min(zones, default=self._default_zone)
+        return min(zones, default=self._cloud.default_zone)
 
     def _wanted(
         self, guest: model.Guest, source: model.Host

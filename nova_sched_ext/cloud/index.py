@@ -139,10 +139,14 @@ class Index:
         )
 
     @functools.cached_property
+    def default_zone(self) -> str:
+        return self.option('DEFAULT', 'default_availability_zone', 'nova', str)
+
+    @functools.cached_property
     def _domains(self) -> dict[str, spread.Domains]:
         key = self.settings.failure_domain_key
         return {
-            host: spread.domains_of(metadata, key)
+            host: spread.domains_of(metadata, key, self.default_zone)
             for host, metadata in self._metadata.items()
         }
 

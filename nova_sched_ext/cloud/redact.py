@@ -8,6 +8,8 @@ from nova_sched_ext import errors
 REMOVED = '<removed>'
 
 _URL = re.compile(r'[A-Za-z][A-Za-z0-9+.-]{0,31}://\S*')
+# What is left of a mistyped database URL.
+_LOGIN = re.compile(r'[^\s:]+:\S+@\S+')
 _SECRET_KEY = re.compile(
     r'pass(word|wd|phrase)|secret|token|credential|(api|private|access)_?key',
     re.IGNORECASE,
@@ -43,4 +45,5 @@ def cause(error: BaseException) -> str:
     error = getattr(error, 'inner_exception', None) or error
     error = getattr(error, 'orig', None) or error
     line = text(str(error).strip().partition('\n')[0])
+    line = _LOGIN.sub(REMOVED, line)
     return f'{type(error).__name__}: {line}'[:_LONGEST_CAUSE]

@@ -187,6 +187,21 @@ def test_no_migration_to_a_host_that_cannot_take_the_guest():
     assert [m['destination'] for m in crowded.facts['migrations']] == ['free']
 
 
+def test_default_zone_is_one_zone_however_a_host_is_in_it():
+    plan = clouds.Plan(DEFAULT={'default_availability_zone': 'home'})
+    plan.aggregate(
+        'rack', plan.modern('a'), plan.modern('b'), failure_domain='r'
+    )
+    plan.aggregate('zone', 'a', availability_zone='home')
+    fields = {
+        'group': plan.group('g'),
+        'hints': {'max_per_failure_domain': ('1',)},
+    }
+    for host in 'ab':
+        plan.guest(f'on-{host}', host, **fields)
+    assert codes(plan.read()) == ['group-over-cap']
+
+
 def small(**options):
     plan = clouds.Plan(**options)
     plan.modern('host')
