@@ -21,6 +21,7 @@ DATABASES = [
 ]
 # Relative to the data folder, because a socket's path must be short.
 _SOCKET = 'mariadb.sock'
+_NODE = 'cloud@localhost'
 
 
 def database_url(name: str) -> str:
@@ -112,11 +113,11 @@ def start_rabbitmq() -> None:
         'default_user = cloud\n'
         f'default_pass = {layout.password()}\n'
     )
+    port = layout.port('erlang')
     interface = '{' + layout.ADDRESS.replace('.', ',') + '}'
     flags = [
         '-start_epmd false',
         f'-kernel inet_dist_use_interface {interface}',
-        f'-kernel inet_default_listen_options [{{ip,{interface}}}]',
         # Idle schedulers would otherwise spin.
         '+S 1 +sbwt none +sbwtdcpu none +sbwtdio none',
     ]
@@ -129,8 +130,12 @@ def start_rabbitmq() -> None:
         ERL_EPMD_ADDRESS=layout.ADDRESS,
         ERL_EPMD_PORT=layout.port('epmd'),
         ERL_FLAGS=' '.join(flags),
-        RABBITMQ_NODENAME='cloud@localhost',
-        RABBITMQ_DIST_PORT=layout.port('erlang'),
+        RABBITMQ_NODENAME=_NODE,
+        RABBITMQ_DIST_PORT=port,
+        # Unless the node is named from the start, RabbitMQ tries the port on
+        # every interface first.
+        RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=f'-sname {_NODE} -kernel '
+        f'inet_dist_listen_min {port} inet_dist_listen_max {port}',
         RABBITMQ_CONFIG_FILE=config,
         RABBITMQ_CONF_ENV_FILE=layout.ETC / 'rabbitmq-env.conf',
         RABBITMQ_ADVANCED_CONFIG_FILE=layout.ETC / 'rabbitmq-advanced.config',
