@@ -10,9 +10,11 @@ from typing import Any
 
 from nova import context as nova_context
 from nova import rpc
+from nova import utils as nova_utils
 from nova.scheduler import utils as scheduler_utils
 from nova.scheduler.client import report
 from oslo_db import exception as db_exception
+from oslo_utils import importutils
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import place
@@ -103,5 +105,18 @@ def _own_cells_and_bus() -> Iterator[None]:
             yield
         finally:
             scheduler_utils.reset_globals()
+            _stop_thread_pools()
             for database, _ in connections.values():
                 database.dispose_pool()
+
+
+def _stop_thread_pools() -> None:
+    """Nova starts them on demand: from 32 in utils, from 34 in a factory."""
+    if factory := importutils.try_import('nova.thread_pool_factory'):
+        factory.reset_all_executors()
+    for name in (
+        'destroy_scatter_gather_executor',
+        'destroy_default_executor',
+    ):
+        if destroy := getattr(nova_utils, name, None):
+            destroy()

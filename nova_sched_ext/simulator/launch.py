@@ -35,7 +35,9 @@ def require_extra(*packages: str) -> None:
     if missing:
         raise errors.Error(
             f'This needs the "simulate" extra ({" and ".join(missing)} not '
-            f'found): pip install "nova-sched-ext[simulate]"'
+            f'found). Install the plugin as nova-sched-ext[simulate], such as '
+            f'with "pip install \'.[simulate]\'" in its source. Beside an '
+            f'installed nova, add the openstack-placement of the same release.'
         )
 
 

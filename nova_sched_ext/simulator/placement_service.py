@@ -81,13 +81,24 @@ def running(cloud: model.Cloud, path: pathlib.Path) -> Iterator[Any]:
     """Placement's WSGI application. Its token is ``admin``."""
     config = cfg.ConfigOpts()
     placement_conf.register_opts(config)
-    config.set_override('auth_strategy', 'noauth2', 'api')
-    config.set_override('connection', sqlite.url(path), 'placement_database')
-    # No policy file of this machine may apply.
-    config.set_override('policy_file', f'{path}.policy', 'oslo_policy')
-    config.set_override('policy_dirs', [], 'oslo_policy')
-    config([], default_config_files=[], default_config_dirs=[], use_env=False)
-    with sqlite.opened(path, db_api.placement_context_manager) as engine:
+    overrides = {
+        ('api', 'auth_strategy'): 'noauth2',
+        ('placement_database', 'connection'): sqlite.url(path),
+        # No policy file of this machine may apply.
+        ('oslo_policy', 'policy_file'): f'{path}.policy',
+        ('oslo_policy', 'policy_dirs'): [],
+    }
+    with contextlib.ExitStack() as stack:
+        for (group, name), value in overrides.items():
+            config.set_override(name, value, group)
+            # Placement's groups share their overrides with every ConfigOpts.
+            stack.callback(config.clear_override, name, group)
+        config(
+            [], default_config_files=[], default_config_dirs=[], use_env=False
+        )
+        engine = stack.enter_context(
+            sqlite.opened(path, db_api.placement_context_manager)
+        )
         with engine.begin() as connection:
             models.BASE.metadata.create_all(connection)
             _load(connection, cloud)

@@ -120,7 +120,7 @@ def test_missing_extra_is_named(monkeypatch, capsys, argv):
         lambda name, *rest: None if name == 'placement' else real(name, *rest),
     )
     assert main.main(argv) == 1
-    assert 'pip install "nova-sched-ext[simulate]"' in capsys.readouterr().err
+    assert 'needs the "simulate" extra' in capsys.readouterr().err
 
 
 def test_help_loads_nothing_slow():
