@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from integration import layout
 from integration.tests.cloud import PLAIN
 from integration.tests.cloud import active
 from integration.tests.cloud import at_once
@@ -49,7 +50,9 @@ def test_30_concurrent_boots_spread_evenly(cloud, report, arrival):
     counts = [placed[host] for host in PLAIN]
     report(f'30 concurrent boots ({arrival}): {"/".join(map(str, counts))}')
     assert sum(counts) == 30
-    assert max(counts) - min(counts) <= 3
+    # From a queue, each worker picks before it can see any of the other's.
+    allowed = 3 * layout.SCHEDULER_WORKERS if queued else 3
+    assert max(counts) - min(counts) <= allowed
 
 
 def test_rack_cap(cloud, race):
