@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from typing import Any
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
@@ -35,7 +36,7 @@ _PINNED = model.Flavor(
 )
 
 
-def build(host_count):
+def build(host_count: int) -> model.Cloud:
     """Two cells. One host in 20 has a GPU, and one in 50 a wrong charge.
 
     A quarter of the guests are in server groups, which sit in one rack.
@@ -83,7 +84,7 @@ def build(host_count):
     )
 
 
-def _guest(host, position, slot):
+def _guest(host: model.Host, position: int, slot: int) -> model.Guest:
     name = f'{host.name}-{slot}'
     flavor, pool, cells, group = _FLOATING, 'VCPU', (), None
     if slot < PINNED_PER_HOST:
@@ -104,24 +105,24 @@ def _guest(host, position, slot):
     )
 
 
-def _cpu_seconds(who):
+def _cpu_seconds(who: int) -> float:
     usage = resource.getrusage(who)
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(host_count):
+def measure(host_count: int) -> dict[str, object]:
     from benchmarks import audit_site
     from nova_sched_ext.simulator import embedded
 
     cloud = build(host_count)
-    calls = collections.Counter()
+    calls = collections.Counter[str]()
     with (
         tempfile.TemporaryDirectory() as directory,
         progress_bar.Progress() as progress,
         embedded.running(cloud, directory, progress) as site,
     ):
 
-        def counted(environ, start_response):
+        def counted(environ: dict[str, Any], start_response: Any) -> Any:
             calls[environ['PATH_INFO'].split('/')[1]] += 1
             return site.placement_app(environ, start_response)
 
@@ -155,7 +156,7 @@ def measure(host_count):
     }
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('--hosts', type=int, nargs='+', default=[1000])
     logging.captureWarnings(True)

@@ -1,9 +1,11 @@
 """An embedded cloud as the real commands see one: a nova.conf and a port."""
 
+from collections.abc import Callable, Iterator
 import contextlib
 import pathlib
 import socketserver
 import threading
+from typing import Any
 from wsgiref import simple_server
 
 from nova_sched_ext.simulator import sqlite
@@ -38,7 +40,7 @@ disable_fallback_pcpu_query = true
 class _Server(simple_server.WSGIServer):
     request_queue_size = 64
 
-    def server_bind(self):
+    def server_bind(self) -> None:
         # The inherited one looks the address up in the DNS.
         socketserver.TCPServer.server_bind(self)
         self.server_name, self.server_port = self.server_address
@@ -46,12 +48,12 @@ class _Server(simple_server.WSGIServer):
 
 
 class _QuietHandler(simple_server.WSGIRequestHandler):
-    def log_message(self, *args):
+    def log_message(self, *args: Any) -> None:
         pass
 
 
 @contextlib.contextmanager
-def serving(application):
+def serving(application: Callable[..., Any]) -> Iterator[str]:
     """Serve a WSGI application on loopback, one request at a time."""
     with simple_server.make_server(
         '127.0.0.1', 0, application, _Server, _QuietHandler
@@ -65,7 +67,9 @@ def serving(application):
             thread.join()
 
 
-def write_nova_conf(directory, embedded, placement_url):
+def write_nova_conf(
+    directory: str, embedded: Any, placement_url: str
+) -> pathlib.Path:
     path = pathlib.Path(directory, 'nova.conf')
     path.write_text(
         _NOVA_CONF.format(

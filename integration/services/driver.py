@@ -1,5 +1,7 @@
 """A virt driver that runs no guest, and reports hardware as libvirt's does."""
 
+from typing import Any
+
 from nova import objects
 import nova.conf
 from nova.virt import fake
@@ -18,7 +20,7 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
     memory_mb = layout.MEMORY_MB
     local_gb = 1000
 
-    def __init__(self, virtapi, read_only=False):
+    def __init__(self, virtapi: Any, read_only: bool = False) -> None:
         self.hardware = layout.HOSTS[CONF.host]
         if self.hardware.legacy:
             self.shared = self.dedicated = hardware.get_vcpu_pin_set()
@@ -28,10 +30,10 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
         self.vcpus = len(self.shared)
         super().__init__(virtapi, read_only)
 
-    def get_host_ip_addr(self):
+    def get_host_ip_addr(self) -> str:
         return CONF.my_ip
 
-    def get_available_resource(self, nodename):
+    def get_available_resource(self, nodename: str) -> dict[str, Any]:
         resources = super().get_available_resource(nodename)
         cells = [self._cell(number) for number in range(CELLS)]
         resources['numa_topology'] = objects.NUMATopology(
@@ -39,7 +41,7 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
         )._to_json()
         return resources
 
-    def _cell(self, number):
+    def _cell(self, number: int) -> objects.NUMACell:
         cpus = [n for n in range(layout.CPUS) if n // 2 % CELLS == number]
         threads = self.hardware.threads
         cores = [
@@ -63,7 +65,9 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
             pinned_cpus=set(),
         )
 
-    def update_provider_tree(self, provider_tree, nodename, allocations=None):
+    def update_provider_tree(
+        self, provider_tree: Any, nodename: str, allocations: Any = None
+    ) -> None:
         super().update_provider_tree(provider_tree, nodename, allocations)
         if not self.hardware.legacy:
             inventory = provider_tree.data(nodename).inventory
@@ -81,7 +85,7 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
             provider_tree.add_traits(gpu, os_traits.OWNER_NOVA)
 
 
-def _inventory(total):
+def _inventory(total: int) -> dict[str, float]:
     return {
         'total': total,
         'reserved': 0,

@@ -4,11 +4,13 @@ Nova lists ports and networks even for a server that has none.
 """
 
 import json
+from typing import Any
 
 
-def application(environ, start_response):
+def application(environ: dict[str, Any], start_response: Any) -> list[bytes]:
     version, _, collection = environ['PATH_INFO'].strip('/').partition('/')
     status = '200 OK'
+    body: dict[str, Any]
     if environ['REQUEST_METHOD'] != 'GET' or '/' in collection:
         status = '404 Not Found'
         body = {'NeutronError': {'message': 'This Neutron is a stand-in.'}}
