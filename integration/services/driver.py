@@ -41,7 +41,7 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
         )._to_json()
         return resources
 
-    def _cell(self, number: int) -> objects.NUMACell:
+    def _cell(self, number: int) -> Any:
         cpus = [n for n in range(layout.CPUS) if n // 2 % CELLS == number]
         threads = self.hardware.threads
         cores = [
