@@ -23,6 +23,7 @@ from nova_sched_ext.scheduler.request import Request
 LOG = logging.getLogger(__name__)
 
 _ATTEMPTS = 5
+_LOOKS = 4
 _LONGEST_PAUSE_SECONDS = 2.0
 
 
@@ -66,13 +67,25 @@ class Claim:
             if self._confirmed(claimed=True) or not self._release():
                 self._request.refusals.pop(self._pick.host.uuid, None)
                 return claimed
-            # The rival may have given way too. After a random pause one of
-            # the two finds the place free and takes it.
-            longest = (time.monotonic() - started) * attempt
-            time.sleep(random.uniform(0, min(longest, _LONGEST_PAUSE_SECONDS)))
-            if not self._confirmed(claimed=False):
+            if not self._room_returns((time.monotonic() - started) * attempt):
                 break
         self._pick.host.lost_race = True
+        return False
+
+    def _room_returns(self, seconds: float) -> bool:
+        """The rival may have given way too.
+
+        After a random pause one of the two finds the place free and takes it.
+        """
+        for _ in range(_LOOKS):
+            time.sleep(random.uniform(0, min(seconds, _LONGEST_PAUSE_SECONDS)))
+            if self._confirmed(claimed=False):
+                return True
+            # Whoever holds a last place will use it. But one claim that is
+            # about to be given back shuts a whole kind out of a legacy host.
+            refusal = self._request.refusals[self._pick.host.uuid]
+            if refusal.code != reasons.PINNED_FLOATING_CONFLICT:
+                break
         return False
 
     def _note_failure(self, result: Any) -> None:

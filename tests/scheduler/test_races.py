@@ -57,6 +57,22 @@ class Races(base.Scheduler):
         self.assertEqual(['only'], list(self.held(self.boot())))
         self.assertEqual([], rivals)
 
+    def test_legacy_host_is_retaken_from_a_rival_that_is_slow_to_leave(self):
+        self.host('only', legacy=True)
+        rivals, looks = [], []
+
+        def give_way(url):
+            if rivals and url.endswith('/allocations'):
+                looks.append(url)
+                # The check after the claim, and one look, still find it.
+                if len(looks) == 3:
+                    self.release(rivals.pop())
+
+        self.race(lambda: rivals.append(self.boot()))
+        self.intercept('get', give_way)
+        self.assertEqual(['only'], list(self.held(self.boot(base.PINNED))))
+        self.assertEqual([], rivals)
+
     def evacuate_into_a_race(self):
         self.aggregate('tight', ['best'], cpu_allocation_ratio='0.25')
         # Naming a host would hide the shared disk from Placement's answer.
