@@ -30,7 +30,8 @@ def main() -> None:
         type=int,
         choices=range(1, 100),
         metavar='N',
-        help='how often each request is timed (default: 3)',
+        help='how often each request is timed (default: 5; a '
+        'multi-create at most twice)',
     )
     parser.add_argument(
         '--json',

@@ -1,7 +1,6 @@
 """Each measurement, as plain data."""
 
 from collections.abc import Sequence
-import statistics
 from typing import Any, NamedTuple
 
 from benchmarks.scheduling import cloud
@@ -29,7 +28,7 @@ class Size(NamedTuple):
     rounds: int
 
 
-FULL = Size(1000, 300, 50, 16, 1000, 3)
+FULL = Size(1000, 300, 50, 16, 1000, 5)
 QUICK = Size(6, 6, 3, 7, 8, 1)
 
 
@@ -47,12 +46,16 @@ def requests(size: Size) -> list[Row]:
         with workers.started(wanted) as team:
             _take_turns(team, cloud.PINNED, 1)  # Fills lazy caches.
             for request in asked:
-                medians = _take_turns(team, request, size.rounds)
+                # A multi-create is long enough to average out some noise.
+                rounds = (
+                    min(size.rounds, 2) if request is many else size.rounds
+                )
+                fastest = _take_turns(team, request, rounds)
                 rows.append(
                     {
                         'request': request.name,
                         'hosts': shape.hosts,
-                        **dict(zip(_SETUPS, medians, strict=True)),
+                        **dict(zip(_SETUPS, fastest, strict=True)),
                     }
                 )
     # The grouped request has no target, and goes last.
@@ -135,18 +138,18 @@ def _schedule(
 def _take_turns(
     team: Sequence[workers.Worker], request: cloud.Request, rounds: int
 ) -> list[Row]:
-    """Each worker's medians. Taking turns spreads a machine's drift evenly."""
+    """Each worker's best. Taking turns spreads a machine's drift evenly."""
     turns = [[_schedule(w, request) for w in team] for _ in range(rounds)]
-    return [_medians(samples) for samples in zip(*turns, strict=True)]
+    return [_fastest(samples) for samples in zip(*turns, strict=True)]
 
 
-def _medians(samples: Sequence[scheduler.Sample]) -> Row:
-    median = statistics.median
+def _fastest(samples: Sequence[scheduler.Sample]) -> Row:
+    """On shared cores CPU time is noisy too, and noise only adds to it."""
     return {
-        'whole': median(s.whole for s in samples),
-        'filter_and_weigh': median(s.filter_and_weigh for s in samples),
+        'whole': min(s.whole for s in samples),
+        'filter_and_weigh': min(s.filter_and_weigh for s in samples),
         'per_host': {
-            step: median(s.seconds[step] / s.hosts[step] for s in samples)
+            step: min(s.seconds[step] / s.hosts[step] for s in samples)
             for step in samples[0].hosts
         },
     }
