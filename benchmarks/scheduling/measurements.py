@@ -122,7 +122,7 @@ def memory(size: Size) -> Row:
     return {
         'requests': size.churn_requests,
         'resident_bytes': [before[0], after[0]],
-        'heap_blocks': [before[1], after[1]],
+        'live_objects': [before[1], after[1]],
     }
 
 

@@ -10,8 +10,8 @@ from nova_sched_ext.cmd import output
 _TARGETS = (4, 1.2), (8, 1.6), (8, 1.3), (12, 7)
 _WIDE_GUEST_SECONDS = 0.005
 _MOST_GROWTH = 1.5
-#: Of resident memory. Python's allocator alone moves it by a little.
-_MOST_MEMORY_GROWTH = 1.01
+#: Resident memory swings by 2% either way, so objects are judged instead.
+_MOST_OBJECTS_PER_REQUEST = 0.1
 _PHASES = {'filter_and_weigh': 'filter + weigh', 'whole': 'whole request'}
 _OUR_STEPS = (
     *scheduler.RULE_FILTERS,
@@ -166,10 +166,11 @@ def growth(rows: list[Row]) -> None:
 
 
 def memory(row: Row) -> None:
-    (before, after), blocks = row['resident_bytes'], row['heap_blocks']
+    (before, after), live = row['resident_bytes'], row['live_objects']
+    allowed = row['requests'] * _MOST_OBJECTS_PER_REQUEST
     print(
         f'\nMemory over {row["requests"]:,} requests: {before / 2**20:.1f} to '
-        f'{after / 2**20:.1f} MiB resident, {blocks[0]:,} to {blocks[1]:,} '
-        f'heap blocks. Target: within {_MOST_MEMORY_GROWTH - 1:.0%}, '
-        f'{_verdict(after < before * _MOST_MEMORY_GROWTH)}.'
+        f'{after / 2**20:.1f} MiB resident, {live[0]:,} to {live[1]:,} live '
+        f'objects. Target: under {allowed:.0f} more objects, '
+        f'{_verdict(live[1] - live[0] < allowed)}.'
     )

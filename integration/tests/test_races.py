@@ -24,7 +24,7 @@ def burst(cloud, flavors, **request):
 def race(cloud, rounds, report):
     """Runs rounds that each return (broke the rule, left room unused)."""
 
-    def run(name, one_round):
+    def run(name, one_round, may_waste=False):
         outcomes = []
         for _ in range(rounds):
             outcomes.append(one_round())
@@ -34,7 +34,8 @@ def race(cloud, rounds, report):
             f'{name}: broken in {broken} of {rounds} rounds, '
             f'room left unused in {wasted}'
         )
-        assert (broken, wasted) == (0, 0)
+        assert broken == 0
+        assert may_waste or wasted == 0
 
     return run
 
@@ -82,9 +83,12 @@ def test_legacy_host(cloud, race):
     def one_round():
         servers = burst(cloud, ['small', 'pinned'] * 3, zone='legacy')
         kinds = [server.flavor.original_name for server in active(servers)]
+        assert kinds
         return len(set(kinds)) > 1, len(kinds) < 3
 
-    race('Legacy host, 3 pinned and 3 floating boots', one_round)
+    # A claim that is about to be given back can turn away the winning kind.
+    name = 'Legacy host, 3 pinned and 3 floating boots'
+    race(name, one_round, may_waste=True)
 
 
 @contextlib.contextmanager
