@@ -92,6 +92,17 @@ class GPUCloud(base.Cloud):
         self.computes[host].manager.reset()
         self.refresh(host)
 
+    def tag_nova_gpus(self):
+        """Nova before 34 does not, and an untagged GPU serves either."""
+        listing = self.placement.get('/resource_providers').body
+        for provider in listing['resource_providers']:
+            if '_pci_' in provider['name']:
+                url = f'/resource_providers/{provider["uuid"]}/traits'
+                body = self.placement.get(url, version='1.6').body
+                body['traits'] = list({*body['traits'], 'OWNER_NOVA'})
+                response = self.placement.put(url, body, version='1.6')
+                self.assertEqual(200, response.status, response.body)
+
     def device_profile(self, **group):
         cyborg = self.useFixture(nova_fixtures.CyborgFixture())
         cyborg.mock_get_dp.side_effect = lambda name: [
@@ -108,6 +119,7 @@ class GPUCloud(base.Cloud):
 class Ownership(GPUCloud):
     def test_each_request_gets_its_own_service_or_nothing(self):
         self.gpu_host('gpu')
+        self.tag_nova_gpus()
         self.cyborg_gpu('gpu')
         self.device_profile()
         servers = [
