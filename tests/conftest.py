@@ -7,9 +7,12 @@ os.environ.setdefault('OS_NOVA_DISABLE_EVENTLET_PATCHING', 'False')
 os.environ.setdefault('OS_TEST_TIMEOUT', '300')
 
 # Picks eventlet or threading, so it precedes every other nova or oslo import.
-import nova.tests.functional  # noqa: F401
+from nova import monkey_patch
 
-# isort: split
+# On nova 31 the import has done it.
+if hasattr(monkey_patch, 'patch'):
+    monkey_patch.patch()
+
 import hypothesis
 
 hypothesis.settings.register_profile(
