@@ -1,8 +1,10 @@
-# Thin wrappers over tox, which is installed into .venv on first use.
+# Thin wrappers over tox, which is installed on first use.
 # ARGS goes to the command: make test ARGS='-k spread'
 
 PYTHON ?= python3
-TOX = .venv/bin/tox
+# Not .venv, which tox itself may write as a file.
+VENV = .tox/.bootstrap
+TOX = $(VENV)/bin/tox
 RUN = $(TOX) run -q -e
 
 .PHONY: help demo test test-threading test-core31 test-releases lint docs \
@@ -13,8 +15,8 @@ help: ## List the targets
 		awk -F: '{printf "%-18s %s\n", $$1, $$2}'
 
 $(TOX):
-	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet tox tox-uv
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet tox tox-uv
 
 demo: $(TOX) ## Compare stock nova with the plugin on an example cloud
 	@$(RUN) demo -- $(ARGS)
