@@ -40,9 +40,8 @@ def race(cloud, rounds, report):
     return run
 
 
-@pytest.mark.parametrize(
-    'arrival', [pytest.param(1, marks=pytest.mark.smoke), 2, 3, 'queued']
-)
+# No smoke test: the spread depends on chance and on the machine's load.
+@pytest.mark.parametrize('arrival', [1, 2, 3, 'queued'])
 def test_30_concurrent_boots_spread_evenly(cloud, report, arrival):
     queued = arrival == 'queued'
     with cloud.scheduler_paused() if queued else contextlib.nullcontext():
