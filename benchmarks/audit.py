@@ -22,8 +22,8 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import expansion
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.cmd import output
-from nova_sched_ext.cmd import progress as progress_bar
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import progress as progress_bar
 
 GUESTS_PER_HOST = 20
 PINNED_PER_HOST = 4
@@ -112,14 +112,14 @@ def _cpu_seconds(who: int) -> float:
 
 def measure(host_count: int) -> dict[str, object]:
     from benchmarks import audit_site
-    from nova_sched_ext.simulator import embedded
+    from nova_sched_ext.simulator.embedded import services
 
     cloud = build(host_count)
     calls = collections.Counter[str]()
     with (
         tempfile.TemporaryDirectory() as directory,
         progress_bar.Progress() as progress,
-        embedded.running(cloud, directory, progress) as site,
+        services.running(cloud, directory, progress) as site,
     ):
 
         def counted(environ: dict[str, Any], start_response: Any) -> Any:

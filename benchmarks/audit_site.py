@@ -8,7 +8,7 @@ import threading
 from typing import Any
 from wsgiref import simple_server
 
-from nova_sched_ext.simulator import sqlite
+from nova_sched_ext.simulator.embedded import sqlite
 
 _NOVA_CONF = """\
 [DEFAULT]

@@ -83,6 +83,32 @@ OPTIONS: list[cfg.Opt] = [
         'off. Aggregate metadata of the same name overrides it; the lowest '
         'value wins.',
     ),
+    cfg.BoolOpt(
+        'protect_device_hosts',
+        default=True,
+        help='Send a guest that asks for no device to a host with free PCI '
+        'devices, vGPUs or accelerators only once the other hosts are nearly '
+        'full. Aggregate metadata of the same name overrides it.',
+    ),
+    cfg.IntOpt(
+        'build_failure_memory',
+        default=900,
+        min=0,
+        help='Seconds after which a host whose count of failed builds has '
+        "not risen gets one build again. 0 leaves nova's behaviour, which "
+        'avoids the host until a build succeeds there.',
+    ),
+    cfg.BoolOpt(
+        'cache_hosts',
+        default=False,
+        help='Keep what nova parses from unchanged compute node rows between '
+        'requests. Needs the hook.',
+    ),
+    cfg.StrOpt(
+        'metrics_dir',
+        help="A folder for node_exporter's textfile collector, in which the "
+        'workers count requests, refusals and time. Needs the hook.',
+    ),
 ]
 
 
@@ -98,6 +124,10 @@ class Settings:
     reason_in_fault: bool
     load_spread_weight_multiplier: float
     group_spread_weight_multiplier: float
+    protect_device_hosts: bool = True
+    build_failure_memory: int = 900
+    cache_hosts: bool = False
+    metrics_dir: str | None = None
 
     @property
     def enforcing(self) -> bool:

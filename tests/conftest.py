@@ -2,6 +2,7 @@
 
 import gc
 import os
+import textwrap
 
 os.environ.setdefault('OS_NOVA_DISABLE_EVENTLET_PATCHING', 'False')
 os.environ.setdefault('OS_TEST_TIMEOUT', '300')
@@ -14,6 +15,7 @@ if hasattr(monkey_patch, 'patch'):
     monkey_patch.patch()
 
 import hypothesis
+import pytest
 
 hypothesis.settings.register_profile(
     'seeded',
@@ -29,3 +31,16 @@ def pytest_collection_finish():
     # For speed: keep the collector from rescanning nova's modules.
     gc.freeze()
     gc.set_threshold(50000)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Saves the body of a cloud file, and returns its path."""
+
+    def write(body, name='cloud.yaml'):
+        path = tmp_path / name
+        text = 'version: 1\n' + textwrap.dedent(body).lstrip('\n')
+        path.write_text(text, encoding='utf-8')
+        return path
+
+    return write

@@ -4,7 +4,7 @@ import collections
 
 from benchmarks.scheduling import scheduler
 from benchmarks.scheduling.measurements import Row
-from nova_sched_ext.cmd import output
+from nova_sched_ext.cmd.printing import output
 
 #: Speed-ups of filter + weigh and of the whole request, in the rows' order.
 _TARGETS = (4, 1.2), (8, 1.6), (8, 1.3), (12, 7)

@@ -21,10 +21,10 @@ from benchmarks.scheduling import cloud as clouds
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.scheduler import inflight
-from nova_sched_ext.simulator import convert
-from nova_sched_ext.simulator import embedded
-from nova_sched_ext.simulator import specs
+from nova_sched_ext.planner.to_nova import convert
+from nova_sched_ext.planner.to_nova import specs
+from nova_sched_ext.scheduler.weighing import inflight
+from nova_sched_ext.simulator.embedded import services
 
 RULE_FILTERS = (
     'CPUAccountingFilter',
@@ -72,7 +72,7 @@ class Sample:
 def running(setup: Setup, shape: clouds.Shape) -> Iterator['Scheduler']:
     cloud = clouds.build(shape)
     cloud = dataclasses.replace(cloud, options=_options(setup, shape))
-    with embedded.running(cloud) as nova:
+    with services.running(cloud) as nova:
         yield Scheduler(nova)
 
 
@@ -100,7 +100,7 @@ def _options(setup: Setup, shape: clouds.Shape) -> dict[str, Any]:
 
 
 class Scheduler:
-    def __init__(self, nova: embedded.Embedded) -> None:
+    def __init__(self, nova: services.Embedded) -> None:
         self._nova = nova
         self._context = nova_context.get_admin_context()
         self._manager = manager.SchedulerManager()

@@ -6,12 +6,12 @@ import dataclasses
 
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import charges
-from nova_sched_ext.checks import conversion
-from nova_sched_ext.checks import guests
 from nova_sched_ext.checks import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import charges
+from nova_sched_ext.cloud.analysis import conversion
+from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.policy import cpu
 

@@ -6,11 +6,11 @@ import difflib
 import functools
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import guests
 from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import smt
 from nova_sched_ext.policy import spread
 

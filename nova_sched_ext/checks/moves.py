@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 import dataclasses
 
-from nova_sched_ext.checks import guests
 from nova_sched_ext.checks import room as room_model
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import spread
 
 Member = tuple[model.Guest, model.Host]

@@ -4,8 +4,8 @@ import functools
 import re
 
 from nova_sched_ext import errors
-from nova_sched_ext import model as rules
 from nova_sched_ext.cloud import model
+from nova_sched_ext.model import CPUDemand
 
 
 class InvalidFlavor(Exception):
@@ -24,7 +24,7 @@ def _load_nova() -> None:
     objects.register_all()
 
 
-def cpu_demand(flavor: model.Flavor) -> rules.CPUDemand:
+def cpu_demand(flavor: model.Flavor) -> CPUDemand:
     """What nova makes of a flavor, with an image that asks for nothing."""
     _load_nova()
     from nova import exception

@@ -6,20 +6,20 @@ import dataclasses
 
 import os_traits
 
-from nova_sched_ext import model as rules
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import devices
-from nova_sched_ext.checks import guests
 from nova_sched_ext.checks import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import devices
+from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.model import Owner
 from nova_sched_ext.policy import ownership
 
-_NOVA, _CYBORG = rules.Owner.NOVA, rules.Owner.CYBORG
+_NOVA, _CYBORG = Owner.NOVA, Owner.CYBORG
 _SERVICE = {_NOVA: 'nova', _CYBORG: 'Cyborg'}
 
 #: By device provider UUID; None where nothing settles it.
-Owners = Mapping[str, rules.Owner | None]
+Owners = Mapping[str, Owner | None]
 
 
 class OwnerCheck(base.Check):
@@ -50,7 +50,7 @@ class OwnerCheck(base.Check):
 
 
 def _tags(
-    cloud: index.Index, provider: model.Provider, owner: rules.Owner | None
+    cloud: index.Index, provider: model.Provider, owner: Owner | None
 ) -> Iterator[base.Finding]:
     tagged = ownership.owners(provider.traits)
     facts = {'uuid': provider.uuid, 'owner': owner.value if owner else None}
@@ -138,7 +138,7 @@ def _wrong_owner(
     for name, value in guests.requested(specs, 'resources'):
         by_flavor[name] += int(value) if value.strip().isdecimal() else 0
     for name, shares in held.items():
-        totals = collections.Counter[rules.Owner | None]()
+        totals = collections.Counter[Owner | None]()
         for provider, amount in shares:
             totals[owners[provider.uuid]] += amount
         flavor_unserved = totals[_NOVA] + totals[None] < by_flavor[name]

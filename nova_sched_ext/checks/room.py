@@ -3,11 +3,11 @@
 import collections
 from collections.abc import Hashable, Iterator, Mapping
 
-from nova_sched_ext.checks import charges
-from nova_sched_ext.checks import guests
 from nova_sched_ext.checks import smt as smt_check
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import charges
+from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import smt

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nova_sched_ext import model as rules
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import conversion
-from nova_sched_ext.checks import guests
 from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import conversion
+from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.model import Refusal
 from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import smt
 
@@ -25,7 +25,7 @@ def has_threads(host: model.Host) -> bool | None:
 
 def judge_guest(
     cloud: index.Index, guest: model.Guest, host: model.Host
-) -> rules.Refusal | None:
+) -> Refusal | None:
     """Does a host honour a guest's thread policy and SMT trait?"""
     by_trait = guests.smt_by_trait(guests.traits(guest), cloud.smt_trait)
     return _judge(
@@ -38,7 +38,7 @@ def judge_guest(
 
 def _judge(
     policy: str | None, by_trait: str | None, trait: bool, threads: bool | None
-) -> rules.Refusal | None:
+) -> Refusal | None:
     return smt.judge(policy, has_trait=trait, has_threads=threads) or (
         smt.judge(by_trait, has_trait=trait, has_threads=None)
     )

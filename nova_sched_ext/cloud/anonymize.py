@@ -5,10 +5,10 @@ import dataclasses
 import os
 import re
 
-from nova_sched_ext.checks import devices
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.analysis import devices
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import spread
 

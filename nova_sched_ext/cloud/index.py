@@ -9,8 +9,8 @@ from oslo_config import types
 
 from nova_sched_ext import conf
 from nova_sched_ext import errors
-from nova_sched_ext import model as rules
 from nova_sched_ext.cloud import model
+from nova_sched_ext.model import ProviderFacts
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import smt
 from nova_sched_ext.policy import spread
@@ -159,8 +159,8 @@ def capacity(inventory: model.Inventory) -> int:
     return int(usable * inventory.allocation_ratio)
 
 
-def facts_of(provider: model.Provider) -> rules.ProviderFacts:
-    return rules.ProviderFacts(
+def facts_of(provider: model.Provider) -> ProviderFacts:
+    return ProviderFacts(
         is_root=provider.uuid == provider.root,
         traits=provider.traits,
         resource_classes=provider.inventories.keys(),

@@ -137,6 +137,7 @@ class Group:
     name: str
     policy: str
     max_server_per_host: int | None = None
+    project_id: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -167,6 +168,22 @@ class Migration:
     dest_host: str | None = None
     #: What the migration itself holds, on the source.
     allocations: Allocations = field(default_factory=dict)
+    #: Where the guest sits on each of the two hosts, from nova's migration
+    #: context. Both hosts keep these until the move is confirmed or reverted.
+    source_cells: tuple[GuestCell, ...] = ()
+    dest_cells: tuple[GuestCell, ...] = ()
+    #: A resize's two flavors.
+    old_flavor: Flavor | None = None
+    new_flavor: Flavor | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Fault:
+    """The last error that nova stored with a guest."""
+
+    message: str
+    #: In ISO 8601, UTC.
+    time: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -193,6 +210,7 @@ class Guest:
     numa_cells: tuple[GuestCell, ...] = ()
     allocations: Allocations = field(default_factory=dict)
     migration: Migration | None = None
+    fault: Fault | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -200,7 +218,9 @@ class Gap:
     """Something that could not be read. Unknown is never fine."""
 
     #: ``api-database``, ``cell``, ``placement``, ``cyborg``, ``config``, or
-    #: ``cell0``, which holds only servers that never found a host.
+    #: ``cell0``, which holds only servers that never found a host. A cloud
+    #: that was read through the APIs alone has ``host-topology`` (no host's
+    #: NUMA cells, CPU sets or PCI pools) and ``options`` (no nova.conf).
     kind: str
     name: str
     cause: str = ''
@@ -245,3 +265,7 @@ class Cloud:
     config_problems: tuple[ConfigProblem, ...] = ()
     #: Why the hook does not fit the cloud's nova. Empty if it does.
     hook_mismatches: tuple[str, ...] = ()
+    #: The cells that take no new guests.
+    disabled_cells: frozenset[str] = frozenset()
+    #: When it was read, in ISO 8601, UTC. None for a file written by hand.
+    read_at: str | None = None

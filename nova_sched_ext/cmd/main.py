@@ -6,23 +6,14 @@ import importlib
 from importlib import metadata
 import io
 import os
+import pkgutil
 import sys
 from typing import NoReturn
 
 from nova_sched_ext import errors
+from nova_sched_ext.cmd import commands
 
 PROGRAM = 'nova-sched-ext'
-#: Modules of this package, each with HELP, add_arguments() and run(). They
-#: import nova only in run(), so that --help answers at once.
-COMMANDS = (
-    'simulate',
-    'explain',
-    'audit',
-    'tag',
-    'heal',
-    'snapshot',
-    'check_config',
-)
 _EXIT_ERROR = 1
 _EXIT_INTERRUPTED = 130
 
@@ -65,18 +56,18 @@ def build_parser() -> argparse.ArgumentParser:
     )
     # A subcommand's values would replace these if they shared a name.
     add_config_options(parser, 'leading_')
-    commands = parser.add_subparsers(
+    subparsers = parser.add_subparsers(
         dest='command', metavar='COMMAND', required=True
     )
-    for name in COMMANDS:
-        module = importlib.import_module(f'nova_sched_ext.cmd.{name}')
-        command = commands.add_parser(
+    for _, name, _ in pkgutil.iter_modules(commands.__path__):
+        module = importlib.import_module(f'{commands.__name__}.{name}')
+        command = subparsers.add_parser(
             name.replace('_', '-'), help=module.HELP, description=module.HELP
         )
         module.add_arguments(command)
         command.add_argument(
             '--format',
-            choices=('table', 'json'),
+            choices=('table', 'json', *getattr(module, 'FORMATS', ())),
             default='table',
             help='how to print the result (default: table)',
         )

@@ -6,7 +6,7 @@ import contextlib
 from typing import TYPE_CHECKING
 
 from nova_sched_ext.cmd import live_cloud
-from nova_sched_ext.cmd import progress
+from nova_sched_ext.cmd.printing import progress
 
 if TYPE_CHECKING:
     from nova_sched_ext.simulator import launch

@@ -14,7 +14,7 @@ from oslo_upgradecheck import upgradecheck
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import main as main_command
-from nova_sched_ext.cmd import progress as progress_bar
+from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
     from nova_sched_ext.checks import runner

@@ -9,7 +9,8 @@ To offer them to nova, add to ``[filter_scheduler]``::
 from nova.scheduler import filters as nova_filters
 
 from nova_sched_ext import plugins
-from nova_sched_ext.scheduler import hook
+from nova_sched_ext import prefilters
+from nova_sched_ext.scheduler.hook import wrappers
 
 NAMESPACE = 'nova_sched_ext.filters'
 
@@ -21,5 +22,5 @@ def all_filters() -> list[type]:
         nova_filters.BaseHostFilter,
         reserved=nova_filters.all_filters(),
     )
-    hook.install()
+    wrappers.install(prefilters.all_prefilters())
     return classes

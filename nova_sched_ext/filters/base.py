@@ -8,11 +8,13 @@ from nova.scheduler import utils as scheduler_utils
 from oslo_log import log as logging
 
 from nova_sched_ext import model
+from nova_sched_ext import prefilters
 from nova_sched_ext import reasons
-from nova_sched_ext.scheduler import hook
-from nova_sched_ext.scheduler import request as requests
-from nova_sched_ext.scheduler import summary
+from nova_sched_ext.scheduler import current
+from nova_sched_ext.scheduler.hook import summary
+from nova_sched_ext.scheduler.hook import wrappers
 from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules.base import Rule
 
 LOG = logging.getLogger(__name__)
@@ -28,7 +30,7 @@ class RuleFilter(filters.BaseHostFilter):
 
     def __init__(self) -> None:
         # For a nova.conf that names this class instead of all_filters.
-        hook.install()
+        wrappers.install(prefilters.all_prefilters())
 
     def host_passes(self, host_state: Any, spec_obj: Any) -> bool:
         return bool(self.filter_all([host_state], spec_obj))
@@ -40,7 +42,7 @@ class RuleFilter(filters.BaseHostFilter):
         if not states or scheduler_utils.request_is_rebuild(spec_obj):
             return states
         name = type(self).__name__
-        request = requests.of(spec_obj, states, name)
+        request = current.request_for(spec_obj, states, name)
         hosts = request.hosts(states)
         refused = self._refusals(request, hosts)
         if not refused:
@@ -52,14 +54,14 @@ class RuleFilter(filters.BaseHostFilter):
         if LOG.isEnabledFor(logging.DEBUG):
             for host, refusal in refused.items():
                 LOG.debug('%s refuses %s: %s', name, host.name, refusal)
-        if not request.hooked:
+        if not request.facts.supervised:
             summary.log_filter(request, name, hosts, refused)
         if not request.settings.enforcing:
             return states
         return [host.state for host in hosts if host not in refused]
 
     def _refusals(
-        self, request: requests.Request, hosts: list[Host]
+        self, request: Request, hosts: list[Host]
     ) -> dict[Host, model.Refusal]:
         """Never raises: nova would leak a multi-create's earlier claims."""
         broken = model.Refusal(reasons.INTERNAL_ERROR)

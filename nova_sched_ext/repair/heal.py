@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
 
 from nova_sched_ext import errors
-from nova_sched_ext.checks import charges
-from nova_sched_ext.checks import guests
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 from nova_sched_ext.cloud import writer
+from nova_sched_ext.cloud.analysis import charges
+from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.repair import steps
 

@@ -36,16 +36,16 @@ def carry_out(
 ) -> list[S]:
     """Perform the planned steps. One that fails does not stop the others."""
     results = []
-    silence = None
+    not_tried = None
     for done, step in enumerate(plan):
         report(done, len(plan))
         if step.status != PLANNED:
             results.append(step)
             continue
-        status, reason = FAILED, silence
+        status, reason = FAILED, not_tried
         try:
             # Each further try could cost a whole timeout.
-            if not silence:
+            if not not_tried:
                 step, status = perform(step), DONE
         except Skip as skip:
             status, reason = SKIPPED, str(skip)
@@ -53,7 +53,7 @@ def carry_out(
             status, reason = NO_ROOM, str(error)
         except placement.Unreachable as error:
             reason = f'Placement did not answer: {error}'
-            silence = 'not tried, since Placement stopped answering'
+            not_tried = 'not tried, since Placement stopped answering'
         except errors.Error as error:
             reason = str(error)
         results.append(dataclasses.replace(step, status=status, reason=reason))

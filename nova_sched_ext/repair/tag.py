@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence, Set
 import dataclasses
 
-from nova_sched_ext import model as rules
-from nova_sched_ext.checks import devices
 from nova_sched_ext.checks import smt as smt_check
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 from nova_sched_ext.cloud import writer
+from nova_sched_ext.cloud.analysis import devices
+from nova_sched_ext.model import Owner
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.policy import smt
 from nova_sched_ext.repair import steps
 
-_OWNER_TRAITS = frozenset(owner.value for owner in rules.Owner)
+_OWNER_TRAITS = frozenset(owner.value for owner in Owner)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

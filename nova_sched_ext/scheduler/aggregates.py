@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from nova import objects
-import nova.conf
 from oslo_log import log as logging
 
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import spread
-from nova_sched_ext.scheduler import request as requests
+from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.request import Request
 
 LOG = logging.getLogger(__name__)
 
@@ -23,12 +22,12 @@ def forget_warnings() -> None:
 
 
 def _metadata(aggregate: Any) -> Mapping[str, str]:
-    return requests.field(aggregate, 'metadata') or {}
+    return field(aggregate, 'metadata') or {}
 
 
 def _warn_of_junk(aggregate: Any, key: str, expected: str) -> None:
-    name, value = requests.field(aggregate, 'name'), aggregate.metadata[key]
-    junk = requests.field(aggregate, 'uuid'), name, key, value
+    name, value = field(aggregate, 'name'), aggregate.metadata[key]
+    junk = field(aggregate, 'uuid'), name, key, value
     if junk not in _WARNED:
         _WARNED.add(junk)
         LOG.warning(
@@ -38,12 +37,6 @@ def _warn_of_junk(aggregate: Any, key: str, expected: str) -> None:
             name,
             expected,
         )
-
-
-def keys_in_use(request: requests.Request) -> set[str]:
-    """Every metadata key of any aggregate. Needs the hook."""
-    aggregates = list(request.host_manager.aggs_by_id.values())
-    return set().union(*map(_metadata, aggregates))
 
 
 def multiplier(host_state: Any, key: str, default: float) -> float:
@@ -93,35 +86,16 @@ class Ratios:
 class FailureDomains:
     """The failure domains of any host, offered by Placement or not."""
 
-    def __init__(self, request: requests.Request) -> None:
-        self._request = request
-        self._default_zone = nova.conf.CONF.default_availability_zone
-        self._offered = {h.name: h.state for h in request.seen_hosts()}
+    def __init__(self, request: Request) -> None:
+        self._facts = request.facts
         self._domains: dict[str, spread.Domains] = {}
 
     def of(self, host: str) -> spread.Domains:
         domains = self._domains.get(host)
         if domains is None:
-            if host in self._offered:
-                aggregates = self._offered[host].aggregates
-            else:
-                aggregates = self._request.once(_by_host).get(host, ())
             domains = self._domains[host] = spread.domains_of(
-                map(_metadata, aggregates),
-                self._request.settings.failure_domain_key,
-                self._default_zone,
+                map(_metadata, self._facts.aggregates_of(host)),
+                self._facts.settings.failure_domain_key,
+                self._facts.default_zone,
             )
         return domains
-
-
-def _by_host(request: requests.Request) -> dict[str, list[Any]]:
-    if request.hooked:
-        aggregates = list(request.host_manager.aggs_by_id.values())
-    else:
-        context = request.once(requests.admin_context)
-        aggregates = objects.AggregateList.get_all(context)
-    by_host: dict[str, list[Any]] = {}
-    for aggregate in aggregates:
-        for host in aggregate.hosts:
-            by_host.setdefault(host, []).append(aggregate)
-    return by_host

@@ -1,14 +1,16 @@
 """What a request asks for, read from nova's objects."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nova import exception
 from nova import objects
 from nova.virt import hardware
 
 from nova_sched_ext import model
-from nova_sched_ext.scheduler.request import Request
-from nova_sched_ext.scheduler.request import field
+from nova_sched_ext.scheduler.fields import field
+
+if TYPE_CHECKING:
+    from nova_sched_ext.scheduler.request import Request
 
 _DEVICE_PROFILE_PREFIX = 'device_profile_'
 
@@ -30,7 +32,7 @@ def of_flavor(flavor: Any, image: Any) -> model.CPUDemand:
     return of_topology(hardware.numa_get_constraints(flavor, image))
 
 
-def cpus(request: Request) -> model.CPUDemand:
+def cpus(request: 'Request') -> model.CPUDemand:
     """From the flavor and the image, as nova's query and the compute do."""
     try:
         return of_flavor(request.spec.flavor, _image(request))
@@ -39,7 +41,7 @@ def cpus(request: Request) -> model.CPUDemand:
         return of_topology(field(request.spec, 'numa_topology'))
 
 
-def thread_policy(request: Request) -> str | None:
+def thread_policy(request: 'Request') -> str | None:
     """From the flavor or the image; a boot volume's is in the image."""
     policy: str | None = hardware.get_cpu_thread_policy_constraint(
         request.spec.flavor, _image(request)
@@ -47,7 +49,7 @@ def thread_policy(request: Request) -> str | None:
     return policy
 
 
-def _image(request: Request) -> Any:
+def _image(request: 'Request') -> Any:
     image = field(request.spec, 'image')
     if image is None or 'properties' not in image:
         return objects.ImageMeta(properties=objects.ImageMetaProps())
@@ -57,7 +59,7 @@ def _image(request: Request) -> Any:
 class DeviceOwners:
     """Which service will attach the devices of each request group."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: 'Request') -> None:
         pci = field(request.spec, 'pci_requests')
         aliases = {
             field(wanted, 'request_id')

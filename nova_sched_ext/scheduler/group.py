@@ -6,7 +6,7 @@ from oslo_log import log as logging
 
 from nova_sched_ext.policy import spread
 from nova_sched_ext.scheduler import aggregates
-from nova_sched_ext.scheduler import members
+from nova_sched_ext.scheduler.facts.base import PLACEMENT
 from nova_sched_ext.scheduler.request import Request
 
 LOG = logging.getLogger(__name__)
@@ -18,9 +18,9 @@ class Group:
     def __init__(self, request: Request) -> None:
         self._request = request
         self.domains = aggregates.FailureDomains(request)
-        self.members = members.locate(request)
+        self.members = request.facts.members()
         # A Placement that is down has been logged already.
-        if down := set(self.members.unreadable) - {members.PLACEMENT}:
+        if down := set(self.members.unreadable) - {PLACEMENT}:
             LOG.warning(
                 'Cannot count every member of the server group: %s cannot '
                 'be read. A failure domain cap refuses every host.',
@@ -29,7 +29,7 @@ class Group:
 
     def refresh(self) -> bool:
         """Read the members again; False if that failed."""
-        fresh = members.locate(self._request)
+        fresh = self._request.facts.members()
         if fresh.unreadable:
             return False
         self.members = fresh

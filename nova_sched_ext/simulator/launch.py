@@ -23,7 +23,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.simulator import results
 
-_PACKAGE = 'nova_sched_ext.simulator'
+_PACKAGE = 'nova_sched_ext'
 
 
 def require_extra(*packages: str) -> None:
@@ -55,7 +55,7 @@ class Simulator:
     ) -> list[results.Run]:
         self._check(given.cloud)
         runs: list[results.Run] = self._call(
-            'simulation', 'simulate', given, compare, self.seed
+            'simulator.play.simulation', 'simulate', given, compare, self.seed
         )
         return runs
 
@@ -64,7 +64,7 @@ class Simulator:
     ) -> results.Explanation:
         self._check(given.cloud)
         explanation: results.Explanation = self._call(
-            'explanation', 'explain', given, asked, self.seed
+            'simulator.explain.explanation', 'explain', given, asked, self.seed
         )
         return explanation
 
@@ -72,7 +72,7 @@ class Simulator:
         """Put the guests in short form on their hosts."""
         if given.residents:
             require_extra('nova')
-            given = self._call('residents', 'settle', given)
+            given = self._call('planner.short_guests', 'settle', given)
         return given
 
     def _check(self, cloud: model.Cloud) -> None:
@@ -132,7 +132,7 @@ def _worker(
         pickle.dump(job, given)
         given.seek(0)
         with subprocess.Popen(
-            [sys.executable, '-m', f'{_PACKAGE}.worker'],
+            [sys.executable, '-m', f'{_PACKAGE}.simulator.worker'],
             stdin=given,
             stdout=subprocess.PIPE,
             stderr=log,

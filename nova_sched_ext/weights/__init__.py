@@ -7,7 +7,8 @@ To use them, add ``nova_sched_ext.weights.all_weighers`` to
 from nova.scheduler import weights as nova_weights
 
 from nova_sched_ext import plugins
-from nova_sched_ext.scheduler import hook
+from nova_sched_ext import prefilters
+from nova_sched_ext.scheduler.hook import wrappers
 
 NAMESPACE = 'nova_sched_ext.weighers'
 
@@ -19,5 +20,5 @@ def all_weighers() -> list[type]:
         nova_weights.BaseHostWeigher,
         reserved=nova_weights.all_weighers(),
     )
-    hook.install()
+    wrappers.install(prefilters.all_prefilters())
     return classes

@@ -10,10 +10,12 @@ from nova.scheduler import weights
 from oslo_log import log as logging
 
 from nova_sched_ext import conf
+from nova_sched_ext import prefilters
 from nova_sched_ext.scheduler import aggregates
-from nova_sched_ext.scheduler import hook
-from nova_sched_ext.scheduler import request as requests
+from nova_sched_ext.scheduler import current
+from nova_sched_ext.scheduler.hook import wrappers
 from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.request import Request
 
 LOG = logging.getLogger(__name__)
 
@@ -29,23 +31,21 @@ class RankWeigher(weights.BaseHostWeigher):
 
     def __init__(self) -> None:
         # For a nova.conf that names this class instead of all_weighers.
-        hook.install()
+        wrappers.install(prefilters.all_prefilters())
 
     @abc.abstractmethod
-    def score(
-        self, request: requests.Request, hosts: list[Host]
-    ) -> list[float] | None:
+    def score(self, request: Request, hosts: list[Host]) -> list[float] | None:
         """From 0 to 1 for each host, or None for no opinion."""
 
     def weight_multiplier(self, host_state: Any) -> float:
-        name, request = self.multiplier_name, requests.current()
+        name, request = self.multiplier_name, current.request()
         # Nova asks once per host and pass, so take what shortcuts there are.
         default: float = (
             getattr(request.settings, name)
             if request
             else conf.value(nova.conf.CONF, name)
         )
-        if request and name not in request.once(aggregates.keys_in_use):
+        if request and not request.facts.may_have_metadata(name):
             return default
         return aggregates.multiplier(host_state, name, default)
 
@@ -63,7 +63,7 @@ class RankWeigher(weights.BaseHostWeigher):
         if not states or scheduler_utils.request_is_rebuild(spec):
             return None
         try:
-            request = requests.of(spec, states, type(self).__name__)
+            request = current.request_for(spec, states, type(self).__name__)
             if not request.settings.enforcing:
                 return None
             return self.score(request, request.hosts(states))

@@ -1,10 +1,10 @@
 from nova_sched_ext.policy import ranking
-from nova_sched_ext.scheduler import inflight
-from nova_sched_ext.scheduler import members
+from nova_sched_ext.scheduler.facts.base import PLACEMENT
+from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.group import Group
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
-from nova_sched_ext.scheduler.request import field
+from nova_sched_ext.scheduler.weighing import inflight
 from nova_sched_ext.weights import base
 
 _APART = ('anti-affinity', 'soft-anti-affinity')
@@ -24,7 +24,7 @@ class GroupSpreadWeigher(base.RankWeigher):
         if policy not in _APART + _TOGETHER:
             return None
         group = request.once(Group)
-        if members.PLACEMENT in group.members.unreadable:
+        if PLACEMENT in group.members.unreadable:
             return None
         tally = group.tally(inflight.members(request, group.members.read_at))
         if policy in _TOGETHER:

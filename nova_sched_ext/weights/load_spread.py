@@ -1,14 +1,13 @@
 import random
 import statistics
-from typing import Any
 import zlib
 
 from nova_sched_ext.policy import ranking
-from nova_sched_ext.scheduler import inflight
-from nova_sched_ext.scheduler.fullness import Fullness
+from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
-from nova_sched_ext.scheduler.request import field
+from nova_sched_ext.scheduler.weighing import inflight
+from nova_sched_ext.scheduler.weighing.fullness import Fullness
 from nova_sched_ext.weights import base
 
 
@@ -30,9 +29,13 @@ class LoadSpreadWeigher(base.RankWeigher):
             if len(known) < len(shares):
                 neutral = statistics.median(known)
                 known = [neutral if s is None else s for s in shares]
-            scores = ranking.scores_without_ties(known, _lots(hosts, group))
+            scores = ranking.scores_without_ties(
+                known, _tie_breakers(request, hosts)
+            )
             # With a group, it is not load that decides.
-            if not group and not request.choosing_alternates:
+            if request.facts.parallel and not (
+                group or request.choosing_alternates
+            ):
                 self._announce(request, hosts, scores)
         return scores
 
@@ -45,11 +48,14 @@ class LoadSpreadWeigher(base.RankWeigher):
             inflight.begin(request, best, best.candidates[0])
 
 
-def _lots(hosts: list[Host], group: Any) -> list[float]:
+def _tie_breakers(request: Request, hosts: list[Host]) -> list[float]:
     """Left to nova's weighers, a tie would go the same way in every worker.
 
     That is a herd, which only the members of an affinity group want.
     """
+    if not request.facts.parallel:
+        return [-position for position in range(len(hosts))]
+    group = field(request.spec, 'instance_group')
     if group and field(group, 'policy') == 'affinity':
         seed = field(group, 'uuid')
         return [zlib.crc32(f'{seed}{host.uuid}'.encode()) for host in hosts]

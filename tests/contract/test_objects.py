@@ -12,9 +12,9 @@ from nova.scheduler import host_manager
 from nova.scheduler import utils as scheduler_utils
 import pytest
 
-from nova_sched_ext.scheduler import hook
 from nova_sched_ext.scheduler import query
-from nova_sched_ext.scheduler import signatures
+from nova_sched_ext.scheduler.hook import signatures
+from nova_sched_ext.scheduler.hook import wrappers
 from tests.contract import uses
 
 pytestmark = pytest.mark.core
@@ -161,7 +161,7 @@ def dotted(table):
 
 
 def test_the_hook_fits():
-    assert hook.mismatches() == []
+    assert wrappers.mismatches() == []
 
 
 @pytest.mark.parametrize('name', METHODS)

@@ -4,7 +4,7 @@ import collections
 import pathlib
 
 from nova_sched_ext.cloud import file
-from nova_sched_ext.simulator import simulation
+from nova_sched_ext.simulator.play import simulation
 
 ROOT = pathlib.Path(__file__).parents[2]
 EXAMPLES = ROOT / 'examples'

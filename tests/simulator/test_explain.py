@@ -8,9 +8,9 @@ import pytest
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cmd import main
-from nova_sched_ext.simulator import explanation
+from nova_sched_ext.planner import short_guests
 from nova_sched_ext.simulator import launch
-from nova_sched_ext.simulator import residents
+from nova_sched_ext.simulator.explain import explanation
 from tests.simulator import running
 
 CLOUD = """
@@ -42,7 +42,7 @@ def explain(capsys, monkeypatch):
     """The command, with its worker's job done in this process."""
 
     def call(self, module, function, *arguments):
-        job = {'explain': explanation.explain, 'settle': residents.settle}
+        job = {'explain': explanation.explain, 'settle': short_guests.settle}
         return job[function](*arguments, running.quietly)
 
     monkeypatch.setattr(launch.Simulator, '_call', call)
@@ -221,7 +221,7 @@ def test_result_limit_and_report_mode(explain, write):
 
 def test_server_that_failed_or_is_moving(explain, write):
     with file.opened(write(CLOUD)) as given:
-        cloud = residents.settle(given, running.quietly).cloud
+        cloud = short_guests.settle(given, running.quietly).cloud
     pinned, member = cloud.guests
     source, destination = (host.uuid for host in cloud.hosts[:2])
     failed = model.Guest(

@@ -5,7 +5,7 @@ import pytest
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
-from nova_sched_ext.simulator import residents
+from nova_sched_ext.planner import short_guests
 from tests.simulator import running
 from tests.simulator.running import per_host
 from tests.simulator.running import used
@@ -132,7 +132,7 @@ guests:
 """
     )
     with file.opened(path) as given:
-        cloud = residents.settle(given, running.quietly).cloud
+        cloud = short_guests.settle(given, running.quietly).cloud
     names = {provider.uuid: provider.name for provider in cloud.providers}
     held = [
         {names[p]: set(amounts) - {'MEMORY_MB'} for p, amounts in pairs}
@@ -159,7 +159,7 @@ guests:
 """
     )
     with file.opened(path) as given:
-        file.save(residents.settle(given, running.quietly).cloud, path)
+        file.save(short_guests.settle(given, running.quietly).cloud, path)
     path.write_text(
         path.read_text()
         + 'hosts: [{name: b}]\nrequests: [{flavor: small}, {flavor: small}]\n'

@@ -13,7 +13,7 @@ from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import encoding
 from nova_sched_ext.cloud.file import expansion
-from nova_sched_ext.cloud.file import place
+from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cloud.file import syntax
@@ -29,11 +29,11 @@ def opened(path: Path) -> Iterator[scenario.Scenario]:
         try:
             text = encoding.read_text(os.fspath(path))
         except OSError as error:
-            raise place.Invalid(error.strerror or str(error)) from None
+            raise mistakes.Invalid(error.strerror or str(error)) from None
         with _collector_paused():
             found = expansion.expand(_decode(syntax.parse(text)))
         yield found
-    except place.Invalid as error:
+    except mistakes.Invalid as error:
         line = error.line or error.place and syntax.line_of(text, error.place)
         where = f'{path}:{line}' if line else path
         raise errors.Error(f'{where}: {error}') from None
@@ -46,7 +46,7 @@ def load(path: Path) -> model.Cloud:
     """
     with opened(path) as found:
         if found.residents:
-            raise place.Invalid(
+            raise mistakes.Invalid(
                 'only the simulator can place guests in short form',
                 ('guests',),
             )
@@ -91,7 +91,7 @@ def save(cloud: model.Cloud, path: Path) -> None:
 
 def _decode(tree: Any) -> document.Document:
     if not isinstance(tree, dict):
-        raise place.Invalid(
+        raise mistakes.Invalid(
             f'this is not a cloud file, which starts with '
             f'"version: {document.VERSION}"'
             if tree
@@ -99,13 +99,13 @@ def _decode(tree: Any) -> document.Document:
         )
     # A later format has keys that would be reported as mistakes.
     for key, value in tree.items():
-        if place.plain_key(key) == 'version':
+        if mistakes.plain_key(key) == 'version':
             try:
                 version = scalars.whole_number(value)
-            except place.Invalid as error:
+            except mistakes.Invalid as error:
                 raise error.under('version') from None
             if version != document.VERSION:
-                raise place.Invalid(
+                raise mistakes.Invalid(
                     f'this release reads format version {document.VERSION}, '
                     f'not {version}',
                     ('version',),

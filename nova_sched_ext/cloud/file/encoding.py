@@ -4,7 +4,7 @@ import codecs
 import re
 
 from nova_sched_ext.cloud.file import limits
-from nova_sched_ext.cloud.file import place
+from nova_sched_ext.cloud.file import mistakes
 
 # UTF-32's little-endian mark begins with UTF-16's.
 _MARKS = (
@@ -25,16 +25,16 @@ def read_text(path: str) -> str:
     with open(path, 'rb') as stream:
         if stream.seekable():
             if stream.seek(0, 2) > limits.FILE_BYTES:
-                raise place.Invalid(_TOO_LARGE)
+                raise mistakes.Invalid(_TOO_LARGE)
             stream.seek(0)
         data = stream.read(limits.FILE_BYTES + 1)
     if len(data) > limits.FILE_BYTES:
-        raise place.Invalid(_TOO_LARGE)
+        raise mistakes.Invalid(_TOO_LARGE)
     encoding = _encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        raise place.Invalid(
+        raise mistakes.Invalid(
             f'this is not {encoding.upper()} text; save the file as UTF-8',
             line=data.count(b'\n', 0, error.start) + 1,
         ) from None
@@ -42,7 +42,7 @@ def read_text(path: str) -> str:
     text = text.replace('\r\n', '\n').replace('\r', '\n')
     text = text.lstrip('\ufeff').replace('\n\ufeff', '\n').rstrip('\x1a')
     if found := _FALSE_SPACE.search(text):
-        raise place.Invalid(
+        raise mistakes.Invalid(
             f'the line has U+{ord(found[0][-1]):04X}, which '
             f'only looks like a space; use ordinary spaces',
             line=text.count('\n', 0, found.end()) + 1,

@@ -7,13 +7,13 @@ import uuid
 import os_resource_classes as orc
 import os_traits
 
-from nova_sched_ext import model as rules
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import limits
+from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.cloud.file import place
 from nova_sched_ext.cloud.file import scalars
+from nova_sched_ext.model import Owner
 
 _CUSTOM = re.compile(r'CUSTOM_[A-Z0-9_]+')
 _STANDARD_TRAITS = frozenset(os_traits.get_traits())
@@ -23,7 +23,7 @@ _COMPUTE_TRAITS = frozenset(
         os_traits.COMPUTE_ACCELERATORS,
         os_traits.COMPUTE_IMAGE_TYPE_QCOW2,
         os_traits.COMPUTE_IMAGE_TYPE_RAW,
-        rules.Owner.NOVA.value,
+        Owner.NOVA.value,
     }
 )
 _FIRST_GPU_BUS = 0x40
@@ -80,7 +80,7 @@ class Machine:
             self._gpus, _FIRST_GPU_BUS
         ):
             # Each service's own naming, which is what "tag" goes by.
-            if owner is rules.Owner.NOVA:
+            if owner is Owner.NOVA:
                 name = f'{host.node}_pci_0000_{bus:02x}_00_0'
                 identity = names.uuid_of('gpu', name)
             else:
@@ -93,19 +93,19 @@ class Machine:
                 parent=host.uuid,
                 traits=traits,
                 inventories=inventories,
-                listed_by_cyborg=owner is rules.Owner.CYBORG,
+                listed_by_cyborg=owner is Owner.CYBORG,
             )
 
     def _check_shape(self) -> None:
         entry = self._entry
         if entry.cell == 'cell0':
-            raise place.Invalid('cell0 holds no hosts', ('cell',))
+            raise mistakes.Invalid('cell0 holds no hosts', ('cell',))
         if self._cpus > limits.CPUS:
-            raise place.Invalid(
+            raise mistakes.Invalid(
                 f'a host has at most {limits.CPUS} CPUs', ('cores',)
             )
         if entry.cores % (entry.numa_nodes or 1):
-            raise place.Invalid(
+            raise mistakes.Invalid(
                 f'{entry.cores} cores do not divide among '
                 f'{entry.numa_nodes} NUMA nodes',
                 ('numa_nodes',),
@@ -113,13 +113,13 @@ class Machine:
         huge_mb = entry.huge_pages_2m * 2 + entry.huge_pages_1g * 1024
         taken = entry.reserved_host_memory_mb + huge_mb * entry.numa_nodes
         if taken > entry.memory_mb:
-            raise place.Invalid(
+            raise mistakes.Invalid(
                 f'{entry.memory_mb} MB is less than the {taken} MB of '
                 f'reserved_host_memory_mb and huge pages',
                 ('memory_mb',),
             )
         if sum(gpus.count for gpus in entry.gpus) > _MOST_GPUS:
-            raise place.Invalid(
+            raise mistakes.Invalid(
                 f'a host has at most {_MOST_GPUS} GPUs', ('gpus',)
             )
 
@@ -129,9 +129,9 @@ class Machine:
         for key in ('cpu_shared_set', 'cpu_dedicated_set', 'vcpu_pin_set'):
             cpus = getattr(entry, key)
             if cpus is not None and not cpus:
-                raise place.Invalid('the set is empty', (key,))
+                raise mistakes.Invalid('the set is empty', (key,))
             if cpus and max(cpus) >= self._cpus:
-                raise place.Invalid(
+                raise mistakes.Invalid(
                     f'the host has no CPU {max(cpus)}: cores x '
                     f'threads_per_core gives 0-{self._cpus - 1}',
                     (key,),
@@ -139,7 +139,7 @@ class Machine:
         shared = entry.cpu_shared_set or frozenset()
         dedicated = entry.cpu_dedicated_set or frozenset()
         if shared & dedicated:
-            raise place.Invalid(
+            raise mistakes.Invalid(
                 f'CPUs {scalars.format_cpu_set(shared & dedicated)} are in '
                 f'cpu_shared_set too',
                 ('cpu_dedicated_set',),
@@ -199,17 +199,15 @@ class Machine:
 
     def _each_gpu(
         self,
-    ) -> Iterator[
-        tuple[rules.Owner, frozenset[str], dict[str, model.Inventory]]
-    ]:
+    ) -> Iterator[tuple[Owner, frozenset[str], dict[str, model.Inventory]]]:
         for index, gpus in enumerate(self._entry.gpus):
-            owner = rules.Owner[gpus.owner.upper()]
+            owner = Owner[gpus.owner.upper()]
             try:
                 traits = _traits(gpus.traits)
                 resource_class = _placement_name(
                     gpus.resource_class, 'resource_class', orc.STANDARDS
                 )
-            except place.Invalid as error:
+            except mistakes.Invalid as error:
                 raise error.under('gpus', index) from None
             if gpus.tagged:
                 traits |= {owner.value}
@@ -229,9 +227,9 @@ def _placement_name(
 ) -> str:
     name = name.upper()
     if name not in standard and not _CUSTOM.fullmatch(name):
-        raise place.Invalid(
-            f'{place.quote(name)} is neither standard nor CUSTOM_*'
-            f'{place.suggest(name, standard)}',
+        raise mistakes.Invalid(
+            f'{mistakes.quote(name)} is neither standard nor CUSTOM_*'
+            f'{mistakes.suggest(name, standard)}',
             (key,),
         )
     return name

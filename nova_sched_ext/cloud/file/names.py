@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Generic, TypeVar
 import uuid
 
-from nova_sched_ext.cloud.file import place
+from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.cloud.file import scalars
 
 T = TypeVar('T')
@@ -41,8 +41,9 @@ class Index(Generic[T]):
     def define(self, name: str, things: Iterable[T]) -> None:
         """Add a name that must be new."""
         if name in self._things:
-            raise place.Invalid(
-                f'there is a {self._kind} named {place.quote(name)} already',
+            raise mistakes.Invalid(
+                f'there is a {self._kind} named {mistakes.quote(name)} '
+                f'already',
                 ('name',),
             )
         self._things[name] = list(things)
@@ -50,9 +51,9 @@ class Index(Generic[T]):
     def all(self, name: str, *where: str | int) -> list[T]:
         found = self._things.get(scalars.tidy(name))
         if found is None:
-            raise place.Invalid(
-                f'there is no {self._kind} {place.quote(name)}'
-                f'{place.suggest(name, self._things)}',
+            raise mistakes.Invalid(
+                f'there is no {self._kind} {mistakes.quote(name)}'
+                f'{mistakes.suggest(name, self._things)}',
                 where,
             )
         return found
@@ -60,9 +61,9 @@ class Index(Generic[T]):
     def one(self, name: str, *where: str | int) -> T:
         first, *others = self.all(name, *where)
         if others:
-            raise place.Invalid(
+            raise mistakes.Invalid(
                 f'{len(others) + 1} {self._kind}s are named '
-                f'{place.quote(name)}; give the ID',
+                f'{mistakes.quote(name)}; give the ID',
                 where,
             )
         return first

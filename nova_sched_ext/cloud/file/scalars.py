@@ -8,7 +8,7 @@ from typing import Any
 import unicodedata
 
 from nova_sched_ext.cloud.file import limits
-from nova_sched_ext.cloud.file import place
+from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.cloud.file import syntax
 
 _WHOLE = re.compile(r'[-+]?[0-9]{1,18}(\.0*)?')
@@ -22,14 +22,14 @@ _BOOLEANS = {
 }
 
 
-def unexpected(wanted: str, node: Any) -> place.Invalid:
+def unexpected(wanted: str, node: Any) -> mistakes.Invalid:
     if isinstance(node, str):
-        found = place.quote(node)
+        found = mistakes.quote(node)
     elif node is None:
         found = 'nothing'
     else:
         found = 'a mapping' if isinstance(node, dict) else 'a list'
-    return place.Invalid(f'expected {wanted}, found {found}')
+    return mistakes.Invalid(f'expected {wanted}, found {found}')
 
 
 def text(node: Any) -> str:
@@ -107,7 +107,7 @@ def cpu_set(node: Any) -> frozenset[int]:
             raise unexpected('a CPU set such as "4-12,^8,15"', node)
         first, last = int(found[2]), int(found[3] or found[2])
         if last >= limits.CPUS:
-            raise place.Invalid(f'CPU numbers end at {limits.CPUS - 1}')
+            raise mistakes.Invalid(f'CPU numbers end at {limits.CPUS - 1}')
         (left_out if found[1] else taken).update(range(first, last + 1))
     return frozenset(taken - left_out)
 

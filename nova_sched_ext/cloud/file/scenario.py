@@ -4,7 +4,7 @@ import dataclasses
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
-from nova_sched_ext.cloud.file import place
+from nova_sched_ext.cloud.file import mistakes
 
 #: The extra spec that asks for Cyborg's devices.
 DEVICE_PROFILE = 'accel:device_profile'
@@ -14,7 +14,7 @@ DEVICE_PROFILE = 'accel:device_profile'
 class Boot:
     """New guests, which have no host yet."""
 
-    place: place.Place
+    place: mistakes.Place
     guests: tuple[model.Guest, ...]
     mode: document.Mode
 
@@ -23,12 +23,14 @@ class Boot:
 class Change:
     """A move or a deletion of some guests, or of all on some hosts."""
 
-    place: place.Place
+    place: mistakes.Place
     action: document.Action
     guest_uuids: tuple[str, ...] = ()
     host_names: tuple[str, ...] = ()
     #: The new flavor of a resize.
     flavor: model.Flavor | None = None
+    #: The one host that the scheduler is asked about.
+    to: model.Host | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Residents:
     Only nova can tell what they pin and what they are charged.
     """
 
-    place: place.Place
+    place: mistakes.Place
     guests: tuple[model.Guest, ...]
 
 

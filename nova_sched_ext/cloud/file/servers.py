@@ -10,8 +10,8 @@ from oslo_utils import uuidutils
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import document
+from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.cloud.file import place
 from nova_sched_ext.cloud.file import scenario
 
 _GUEST_HINTS = ('same_host', 'different_host')
@@ -54,7 +54,7 @@ class Catalog:
         return index
 
     def residents(
-        self, entry: document.Guests, where: place.Place
+        self, entry: document.Guests, where: mistakes.Place
     ) -> scenario.Residents:
         hosts = [
             host
@@ -73,7 +73,7 @@ class Catalog:
         )
 
     def request(
-        self, entry: document.Request, where: place.Place
+        self, entry: document.Request, where: mistakes.Place
     ) -> scenario.Boot | scenario.Change:
         _check_keys(entry)
         if entry.action == 'boot':
@@ -89,7 +89,7 @@ class Catalog:
         )
 
     def boot(
-        self, entry: document.Request, where: place.Place
+        self, entry: document.Request, where: mistakes.Place
     ) -> scenario.Boot:
         guests = self._new_guests(
             entry, entry.flavor or '', entry.count or 1, where
@@ -101,7 +101,7 @@ class Catalog:
         entry: document.Servers,
         flavor_name: str,
         count: int,
-        where: place.Place,
+        where: mistakes.Place,
     ) -> list[model.Guest]:
         flavor = self.flavors.one(flavor_name, 'flavor')
         hints = dict(entry.hints)
@@ -153,7 +153,7 @@ class Catalog:
         if entry.group:
             found.add(self._groups.one(entry.group, 'group').uuid)
         if len(found) > 1:
-            raise place.Invalid('a guest has one server group', ('hints',))
+            raise mistakes.Invalid('a guest has one server group', ('hints',))
         return next(iter(found), None)
 
 
@@ -166,10 +166,10 @@ def _check_keys(entry: document.Request) -> None:
         if entry.action == 'resize':
             stray.discard('flavor')
         if bool(entry.guest) == bool(entry.host):
-            raise place.Invalid(f"{entry.action} needs 'guest' or 'host'")
+            raise mistakes.Invalid(f"{entry.action} needs 'guest' or 'host'")
     if stray:
-        raise place.Invalid(
+        raise mistakes.Invalid(
             f'the action {entry.action} does not take this key', (min(stray),)
         )
     if entry.action in ('boot', 'resize') and not entry.flavor:
-        raise place.Invalid("the key 'flavor' is missing")
+        raise mistakes.Invalid("the key 'flavor' is missing")

@@ -21,7 +21,7 @@ from nova_sched_ext.cloud.live import cell_db
 from nova_sched_ext.cloud.live import config
 from nova_sched_ext.cloud.live import cyborg
 from nova_sched_ext.cloud.live import providers
-from nova_sched_ext.scheduler import hook
+from nova_sched_ext.scheduler.hook import wrappers
 
 _API_DATABASE = ('api-database', 'nova_api')
 _PLACEMENT = ('placement', 'placement')
@@ -52,7 +52,7 @@ class Reader:
         self._update(
             options=config.options(),
             config_problems=config.problems(),
-            hook_mismatches=tuple(hook.mismatches()),
+            hook_mismatches=tuple(wrappers.mismatches()),
             nova_version=nova_version.version_string(),
         )
         self._progress('Reading hosts', 0, 0)

@@ -1,1 +1,1 @@
-"""Each filter's work on one request: gather the facts, then ask the policy."""
+"""Each filter's work on one request: ask the facts, then the policy."""

@@ -7,6 +7,7 @@ from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 
 UNPROVEN = model.Refusal(reasons.PLACEMENT_UNAVAILABLE)
@@ -17,6 +18,10 @@ Option = tuple[Host, Candidate]
 class Rule(abc.ABC):
     """One rule for one request; made afresh, so it may keep state."""
 
+    #: The name of its filter in ``enabled_filters``.
+    filter_name = ''
+    #: The codes that it refuses hosts with.
+    codes: tuple[str, ...] = ()
     #: Whether a pick on one host can change the verdict on another. If not,
     #: a multi-create judges a host again only after picking it.
     spans_hosts = False
@@ -30,6 +35,13 @@ class Rule(abc.ABC):
     def applies(self) -> bool:
         """False if the rule has nothing to say about this pass."""
         return True
+
+    def amend_query(self, query: Query) -> None:
+        """Keep hosts that ``judge`` would refuse out of Placement's answer.
+
+        A ``RulePrefilter`` calls it, once for each query.
+        """
+        return None
 
     @abc.abstractmethod
     def judge(self, host: Host) -> model.Refusal | None:

@@ -1,7 +1,6 @@
 """CPU accounting for one request."""
 
 import os_resource_classes as orc
-from oslo_log import log as logging
 
 from nova_sched_ext import model
 from nova_sched_ext import reasons
@@ -9,23 +8,28 @@ from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import demand
-from nova_sched_ext.scheduler import inventory
-from nova_sched_ext.scheduler import residents
 from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.facts.base import Occupants
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import base
 
-LOG = logging.getLogger(__name__)
-
 
 class CPURule(base.Rule):
+    filter_name = 'CPUAccountingFilter'
+    codes = (
+        reasons.PINNED_FLOATING_CONFLICT,
+        reasons.PINNED_HOLDS_VCPU,
+        reasons.PINNED_CPUS_FULL,
+        reasons.GUESTS_UNREADABLE,
+    )
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._demand = request.once(demand.cpus)
         self._pinned = self._demand.pinned
         self._guest = request.guest
-        self._database_failed = False
+        self._facts = request.facts
 
     def judge(self, host: Host) -> model.Refusal | None:
         if not host.legacy:
@@ -56,10 +60,10 @@ class CPURule(base.Rule):
         wanted = candidates.held_on(candidate, host.uuid).get(orc.VCPU)
         if not wanted or not host.legacy:
             return None
-        found = self._residents(host)
-        if found is None:
+        found = self._facts.occupants(host)
+        if isinstance(found, model.Refusal):
             return None
-        refusal = self._judge_residents(found)
+        refusal = self._judge_occupants(found)
         if refusal or not self._pinned:
             return refusal
         return cpu.judge_pinnable(
@@ -122,16 +126,12 @@ class CPURule(base.Rule):
             return cpu.judge_sharing(
                 self._pinned, has_pinned=other_kind, has_floating=other_kind
             )
-        found = self._residents(host)
-        if found is not None:
-            return self._judge_residents(found)
-        if self._database_failed:
-            return model.Refusal(reasons.GUESTS_UNREADABLE)
-        return base.UNPROVEN
+        found = self._facts.occupants(host)
+        if isinstance(found, model.Refusal):
+            return found
+        return self._judge_occupants(found)
 
-    def _judge_residents(
-        self, found: residents.Residents
-    ) -> model.Refusal | None:
+    def _judge_occupants(self, found: Occupants) -> model.Refusal | None:
         return cpu.judge_sharing(
             self._pinned,
             has_pinned=found.has_pinned,
@@ -145,7 +145,7 @@ class CPURule(base.Rule):
         state = host.state
         # No pinned guest is sent to join floating ones. The hook checks the
         # rare exceptions, such as a resize in place, after the claim.
-        if state.num_instances and self.request.hooked:
+        if state.num_instances and self._facts.supervised:
             return False
         usage = self.request.usage.of(host.uuid, orc.VCPU)
         if usage is None:
@@ -163,7 +163,7 @@ class CPURule(base.Rule):
         memory = self.request.usage.of(host.uuid, orc.MEMORY_MB)
         if cpus is None or memory is None:
             return None
-        usable, _ = inventory.usable_bounds(host, orc.VCPU, cpus[1])
+        usable, _ = self._facts.usable_bounds(host, orc.VCPU, cpus[1])
         reserved = state.vcpus_total - usable
         if pins and state.vcpus_used - reserved > pins:
             return True
@@ -174,16 +174,6 @@ class CPURule(base.Rule):
 
     def _is_source(self, host: Host) -> bool:
         return self._guest in host.state.instances and not host.picks
-
-    def _residents(self, host: Host) -> residents.Residents | None:
-        if self._database_failed:
-            return None
-        try:
-            return residents.read(self.request, host)
-        except Exception:
-            LOG.exception('Cannot read the guests of host %s', host.name)
-            self._database_failed = True
-            return None
 
 
 def _pinned_cpus(host: Host) -> int:

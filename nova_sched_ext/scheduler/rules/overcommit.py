@@ -4,10 +4,10 @@ from collections.abc import Sequence
 import functools
 
 from nova_sched_ext import model
+from nova_sched_ext import reasons
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler import candidates
-from nova_sched_ext.scheduler import inventory
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
@@ -16,13 +16,16 @@ from nova_sched_ext.scheduler.rules import cpu
 
 
 class OvercommitRule(base.Rule):
+    filter_name = 'OvercommitFilter'
+    codes = (reasons.OVERCOMMIT_LIMIT, reasons.PROVIDER_FULL)
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._ratios = aggregates.Ratios()
         # Judge what will be claimed, whichever of the two filters is first.
         self._cpu_rule = (
             request.once(cpu.CPURule)
-            if request.is_enabled('CPUAccountingFilter')
+            if request.is_enabled(cpu.CPURule.filter_name)
             else None
         )
 
@@ -43,13 +46,11 @@ class OvercommitRule(base.Rule):
         ]
         if not limited:
             return None
-        body = self.request.placement.get(
-            f'/resource_providers/{host.uuid}/usages'
-        )
-        if body is None:
+        fresh = self.request.facts.fresh_usage(host)
+        if fresh is None:
             return None
         for resource_class, wanted in limited:
-            used = body['usages'].get(resource_class, 0) - wanted * claimed
+            used = fresh.get(resource_class, 0) - wanted * claimed
             refusal = self._judge_ratio(host, resource_class, wanted, used)
             if refusal and refusal is not base.UNPROVEN:
                 return refusal
@@ -104,8 +105,8 @@ class OvercommitRule(base.Rule):
         usage = self.request.usage.of(host.uuid, resource_class)
         if usage is None:
             return False
-        least, _ = inventory.usable_bounds(
-            host, resource_class, usage[1], wary=True
+        least, _ = self.request.facts.usable_bounds(
+            host, resource_class, usage[1], thorough=True
         )
         return least * self._ratios.of(host)[resource_class] < usage[1]
 
@@ -129,13 +130,11 @@ class OvercommitRule(base.Rule):
             wanted=wanted,
             ratio=self._ratios.of(host)[resource_class],
         )
-        least, most = inventory.usable_bounds(
-            host, resource_class, capacity, wary=used is not None
+        least, most = self.request.facts.usable_bounds(
+            host, resource_class, capacity, thorough=used is not None
         )
         refusal = judge(usable=least)
         if refusal is None or (most is not None and judge(usable=most)):
             return refusal
-        usable = inventory.read_usable(
-            self.request.placement, host, resource_class, capacity
-        )
+        usable = self.request.facts.usable(host, resource_class, capacity)
         return base.UNPROVEN if usable is None else judge(usable=usable)

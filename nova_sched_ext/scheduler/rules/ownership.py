@@ -1,16 +1,24 @@
 """Device ownership for one request."""
 
 from nova_sched_ext import model
+from nova_sched_ext import reasons
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.host import Host
-from nova_sched_ext.scheduler.offers import Offers
+from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import base
 
 
 class OwnershipRule(base.Rule):
+    filter_name = 'ProviderOwnerFilter'
+    codes = (
+        reasons.WRONG_OWNER,
+        reasons.OWNER_MISSING,
+        reasons.OWNER_CONFLICT,
+    )
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._owners = request.once(demand.DeviceOwners)
@@ -18,13 +26,34 @@ class OwnershipRule(base.Rule):
 
     @property
     def applies(self) -> bool:
-        # Only the hook knows the queries, and with them every class asked.
-        return not self.request.hooked or any(
+        queries = self.request.facts.queries
+        return not queries or any(
             ownership.is_device_class(resource_class)
-            for query in self.request.once(Offers).queries
+            for query in queries
             for _, group in query.groups()
             for resource_class in group.resources
         )
+
+    def amend_query(self, query: Query) -> None:
+        """Keep the other service's devices from using up the limit."""
+        for suffix, group in query.groups():
+            wanted = self._owners.of(suffix)
+            if wanted is None or not any(
+                map(ownership.is_device_class, group.resources)
+            ):
+                continue
+            # Forbidding the rival still lets untagged providers through.
+            group.forbidden_traits.update(
+                ownership.MARKS[ownership.rival(wanted)]
+            )
+            if not self._refuse_unowned:
+                continue
+            if wanted is model.Owner.CYBORG:
+                group.required_traits.add(wanted.value)
+            else:
+                # Requiring OWNER_NOVA is no help: a root satisfies it for
+                # the unsuffixed group, and older roots do not have it.
+                query.lift_limit()
 
     def judge(self, host: Host) -> model.Refusal | None:
         return host.prune(self._judge_candidate)

@@ -3,16 +3,21 @@
 import os_resource_classes as orc
 
 from nova_sched_ext import model
+from nova_sched_ext import reasons
 from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import smt
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import base
 
 
 class SMTRule(base.Rule):
+    filter_name = 'SMTPolicyFilter'
+    codes = (reasons.SMT_FORBIDDEN, reasons.SMT_REQUIRED)
+
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._policy = request.once(demand.thread_policy)
@@ -21,6 +26,12 @@ class SMTRule(base.Rule):
     @property
     def applies(self) -> bool:
         return smt.wants_smt(self._policy) is not None
+
+    def amend_query(self, query: Query) -> None:
+        """Nova leaves the thread policy out of its fallback query."""
+        wanted = smt.wants_smt(self._policy)
+        if wanted is not None:
+            query.set_host_trait(self._trait, required=wanted)
 
     def judge(self, host: Host) -> model.Refusal | None:
         cells, usage = host.cells, self.request.usage

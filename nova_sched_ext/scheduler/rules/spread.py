@@ -8,18 +8,24 @@ from oslo_log import log as logging
 from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.policy import spread
-from nova_sched_ext.scheduler import members
 from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.group import Group
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
-from nova_sched_ext.scheduler.request import field
 from nova_sched_ext.scheduler.rules import base
 
 LOG = logging.getLogger(__name__)
 
 
 class SpreadRule(base.Rule):
+    filter_name = 'SpreadConstraintFilter'
+    codes = (
+        reasons.FAILURE_DOMAIN_FULL,
+        reasons.FAILURE_DOMAIN_MISSING,
+        reasons.GROUP_UNREADABLE,
+        reasons.INVALID_HINT,
+    )
     spans_hosts = True
 
     def __init__(self, request: Request) -> None:
@@ -43,7 +49,7 @@ class SpreadRule(base.Rule):
         if not cap.invalid:
             return
         keys = ', '.join(cap.invalid)
-        if members.is_move(self.request):
+        if self.request.facts.is_move():
             # Hints cannot be edited, so a refusal would be for ever.
             LOG.warning(
                 'Ignoring the invalid %s stored with instance %s.',
@@ -121,7 +127,10 @@ class SpreadRule(base.Rule):
     def _joining(self) -> int:
         # Nova gives all of a multi-create's guests the same alternates. Only
         # the hook can thin them out afterwards.
-        if self.request.choosing_alternates and not self.request.hooked:
+        if (
+            self.request.choosing_alternates
+            and not self.request.facts.supervised
+        ):
             return len(self.request.picks)
         return 1
 

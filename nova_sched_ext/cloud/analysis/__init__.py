@@ -1,0 +1,1 @@
+"""What follows from a cloud's records. The checks and the planner share it."""

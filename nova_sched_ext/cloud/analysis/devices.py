@@ -1,0 +1,94 @@
+"""Which service made a device provider, judged without its owner trait."""
+
+from collections.abc import Iterator
+import re
+import uuid
+
+import os_resource_classes as orc
+import os_traits
+
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.model import Owner
+from nova_sched_ext.policy import ownership
+
+_ADDRESS = re.compile(
+    r'([0-9a-f]{4})[:_]([0-9a-f]{2})[:_]([0-9a-f]{2})[._]([0-7])$',
+    re.IGNORECASE,
+)
+_MDEV_SUFFIX = re.compile(r'_pci_[0-9a-f]{4}_[0-9a-f]{2}_[0-9a-f]{2}_[0-7]')
+_SEV_SUFFIX = re.compile(r'_amd_sev(_[a-z]+)?')
+
+
+def providers(cloud: index.Index) -> Iterator[model.Provider]:
+    """Those that ought to have an owner."""
+    for tree in cloud.trees.values():
+        for provider in tree:
+            # Neutron's agents have providers with no inventory at all.
+            if ownership.is_device_provider(index.facts_of(provider)) and any(
+                map(ownership.is_device_class, provider.inventories)
+            ):
+                yield provider
+
+
+def cyborg_uuid(name: str) -> str:
+    """The UUID that Cyborg gives a provider, whatever the driver."""
+    return str(uuid.uuid3(uuid.NAMESPACE_DNS, name))
+
+
+def pci_address(provider: model.Provider) -> str | None:
+    match = _ADDRESS.search(provider.name)
+    return '{}:{}:{}.{}'.format(*match.groups()).lower() if match else None
+
+
+def _suffix(cloud: index.Index, provider: model.Provider) -> str:
+    """What follows the root's name; empty if the name starts otherwise."""
+    root = cloud.providers.get(provider.root)
+    if root and provider.name.startswith(root.name):
+        return provider.name[len(root.name) :]
+    return ''
+
+
+def has_mdev_name(cloud: index.Index, provider: model.Provider) -> bool:
+    return bool(_MDEV_SUFFIX.fullmatch(_suffix(cloud, provider)))
+
+
+def evidence(
+    cloud: index.Index, provider: model.Provider
+) -> dict[Owner, list[str]]:
+    """What speaks for each owner. Exactly one key is a proof."""
+    nova, cyborg = Owner.NOVA, Owner.CYBORG
+    is_sev = orc.MEM_ENCRYPTION_CONTEXT in provider.inventories and (
+        _SEV_SUFFIX.fullmatch(_suffix(cloud, provider))
+    )
+    managed = os_traits.COMPUTE_MANAGED_PCI_DEVICE
+    found: dict[Owner, list[str]] = {}
+    for owner, holds, text in (
+        (cyborg, provider.listed_by_cyborg, "Cyborg's API lists it"),
+        (
+            cyborg,
+            provider.uuid == cyborg_uuid(provider.name),
+            "its UUID follows Cyborg's scheme",
+        ),
+        (nova, managed in provider.traits, f'it has {managed}'),
+        (
+            nova,
+            has_mdev_name(cloud, provider),
+            "it has the name of one of nova's mediated devices",
+        ),
+        (nova, is_sev, "it has the name of nova's memory encryption"),
+    ):
+        if holds:
+            found.setdefault(owner, []).append(text)
+    return found
+
+
+def owner_of(cloud: index.Index, provider: model.Provider) -> Owner | None:
+    """By the evidence, or else by its traits; None if neither settles it."""
+    for owners in (
+        list(evidence(cloud, provider)),
+        ownership.owners(provider.traits),
+    ):
+        if len(owners) == 1:
+            return owners[0]
+    return None

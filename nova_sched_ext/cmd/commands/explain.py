@@ -1,0 +1,164 @@
+"""``nova-sched-ext explain``"""
+
+import argparse
+from collections.abc import Iterator
+import contextlib
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+from nova_sched_ext import errors
+from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import simulator_options
+
+if TYPE_CHECKING:
+    from nova_sched_ext.cloud.file import scenario
+    from nova_sched_ext.simulator import launch
+
+HELP = "Show why a request does or doesn't fit, host by host"
+
+_EXIT_NO_FIT = 3
+#: The flag behind each key of a cloud file's request.
+_FLAGS = {
+    'flavor': '--flavor',
+    'image_properties': '--image-property',
+    'zone': '--zone',
+    'group': '--group',
+    'hints': '--hint',
+    'count': '--count',
+    'project': '--project',
+    'volume_backed': '--volume-backed',
+    'guest': '--server',
+}
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition('=')
+    if not key.strip() or not equals:
+        raise argparse.ArgumentTypeError(f'expected KEY=VALUE, found {text!r}')
+    return key.strip(), value
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add('--flavor', help="a flavor's name or ID; with --server, a resize")
+    add(
+        '--image-property',
+        dest='image_properties',
+        action='append',
+        type=_pair,
+        metavar='KEY=VALUE',
+        help='a property of the image or the boot volume; repeatable',
+    )
+    add('--zone', help='an availability zone')
+    add('--group', help="a server group's name or UUID")
+    add(
+        '--hint',
+        dest='hints',
+        action='append',
+        type=_pair,
+        metavar='KEY=VALUE',
+        help='a scheduler hint; repeatable',
+    )
+    add('--count', metavar='N', help='guests in the one request (default: 1)')
+    add('--project', metavar='ID', help='the project that asks')
+    add('--volume-backed', action='store_true', help='boot from a volume')
+    add(
+        '--server',
+        metavar='UUID',
+        help="ask again for a server's failed boot, or for its move",
+    )
+    add('--snapshot', metavar='FILE', help='a cloud file, not the live cloud')
+    simulator_options.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from nova_sched_ext.cloud.file import mistakes
+    from nova_sched_ext.cmd.printing import explain_report
+    from nova_sched_ext.cmd.printing import output
+
+    request = _request(args)
+    with (
+        simulator_options.simulator(args) as simulator,
+        _scenario(args, simulator) as given,
+    ):
+        given = simulator.settle(given)
+        try:
+            explanation = simulator.explain(
+                given, _question(given, request, args.server)
+            )
+        except mistakes.Invalid as error:
+            if error.place and error.place[0] in _FLAGS:
+                raise _about_flag(error) from None
+            raise
+    if args.format == 'json':
+        output.print_json(
+            {**dataclasses.asdict(explanation), 'warnings': simulator.warnings}
+        )
+    else:
+        print('\n'.join(explain_report.lines(explanation)))
+    return 0 if explanation.fits else _EXIT_NO_FIT
+
+
+def _about_flag(error: Any) -> errors.Error:
+    return errors.Error(f'{_FLAGS[error.place[0]]}: {error.cause}')
+
+
+def _request(args: argparse.Namespace) -> Any:
+    """The flags, checked as a cloud file's request would be."""
+    from nova_sched_ext.cloud.file import codec
+    from nova_sched_ext.cloud.file import document
+    from nova_sched_ext.cloud.file import mistakes
+
+    hints: dict[str, list[str]] = {}
+    for key, value in args.hints or ():
+        hints.setdefault(key, []).append(value)
+    given = {
+        **{key: getattr(args, key, None) for key in _FLAGS},
+        'hints': hints,
+        'image_properties': dict(args.image_properties or ()),
+    }
+    given = {k: v for k, v in given.items() if v not in (None, False, {})}
+    if args.server is None and 'flavor' not in given:
+        raise errors.Error('Give --flavor or --server.')
+    if args.server is not None and (stray := given.keys() - {'flavor'}):
+        raise errors.Error(
+            f'{_FLAGS[min(stray)]} does not go with --server, which has its '
+            f'own request.'
+        )
+    try:
+        return codec.decoder(document.Request)(given)
+    except mistakes.Invalid as error:
+        raise _about_flag(error) from None
+
+
+@contextlib.contextmanager
+def _scenario(
+    args: argparse.Namespace, simulator: 'launch.Simulator'
+) -> Iterator['scenario.Scenario']:
+    from nova_sched_ext.cloud import file
+    from nova_sched_ext.cloud.file import scenario
+
+    if args.snapshot is not None:
+        simulator.progress('Reading the cloud file', 0, 0)
+        with file.opened(args.snapshot) as given:
+            yield dataclasses.replace(given, requests=())
+    else:
+        cloud = live_cloud.connect(args, simulator.progress).read()
+        yield scenario.Scenario(cloud, is_snapshot=True)
+
+
+def _question(
+    given: 'scenario.Scenario', request: Any, server: str | None
+) -> 'scenario.Boot | scenario.Change':
+    from nova_sched_ext.cloud.file import names
+    from nova_sched_ext.cloud.file import scenario
+    from nova_sched_ext.cloud.file import servers
+
+    catalog = servers.Catalog(given.cloud, names.Index('host'))
+    if server is None:
+        return catalog.boot(request, ())
+    if server.strip().lower() in catalog.guests:
+        server = server.lower()
+    flavor = request.flavor and catalog.flavors.one(request.flavor, 'flavor')
+    uuid = catalog.guests.one(server, 'guest')
+    return scenario.Change((), 'migrate', (uuid,), flavor=flavor)

@@ -1,0 +1,92 @@
+"""``nova-sched-ext heal``"""
+
+import argparse
+from collections.abc import Mapping, Sequence
+import dataclasses
+from typing import TYPE_CHECKING
+
+from nova_sched_ext import errors
+from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import progress as progress_bar
+
+if TYPE_CHECKING:
+    from nova_sched_ext.repair import heal
+
+HELP = "Correct guests' CPU allocations in place."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    live_cloud.add_apply_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from nova_sched_ext.cloud import index
+    from nova_sched_ext.repair import heal
+    from nova_sched_ext.repair import steps
+
+    with progress_bar.Progress() as progress:
+        reader = live_cloud.connect(args, progress)
+        cloud = reader.read()
+        live_cloud.require(cloud, 'api-database', 'placement')
+        indexed = index.Index(cloud)
+        changes = heal.plan(indexed)
+        if args.apply:
+            changes = heal.apply(
+                changes, indexed, reader.placement, reader.guest_now, progress
+            )
+
+    unread = live_cloud.gaps(cloud, ['cell'])
+    projects = heal.by_project(changes)
+    if args.format == 'json':
+        output.print_json(
+            {
+                'applied': args.apply,
+                'changes': [dataclasses.asdict(step) for step in changes],
+                'projects': projects,
+                'unread': unread,
+            }
+        )
+    else:
+        _print(changes, projects)
+        if projects and cloud.options.get('quota', {}).get(
+            'count_usage_from_placement'
+        ):
+            print("Quotas count Placement's usage, so cores change as shown.")
+        if changes or not unread:
+            print(live_cloud.summary(changes, args.apply))
+    if unread:
+        raise errors.Error('\n'.join(unread))
+    undone = any(c.status in (steps.FAILED, steps.NO_ROOM) for c in changes)
+    return int(args.apply and undone)
+
+
+def _print(
+    changes: Sequence['heal.Change'], projects: Mapping[str, Mapping[str, int]]
+) -> None:
+    from nova_sched_ext.cloud.analysis import charges
+
+    if changes:
+        output.print_table(
+            ('Server', 'Host', 'Before', 'After', 'Result'),
+            (
+                (
+                    change.server,
+                    change.host,
+                    charges.describe(change.before),
+                    charges.describe(change.after),
+                    live_cloud.outcome(change),
+                )
+                for change in changes
+            ),
+            wrap={'Result': 48},
+        )
+    if projects:
+        output.print_table(
+            ('Project', *charges.CPU_CLASSES, 'Cores'),
+            (
+                (name, *(f'{n:+}' for n in (*by.values(), sum(by.values()))))
+                for name, by in projects.items()
+            ),
+            right=(*charges.CPU_CLASSES, 'Cores'),
+        )

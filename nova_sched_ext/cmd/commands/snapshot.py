@@ -1,0 +1,54 @@
+"""``nova-sched-ext snapshot``"""
+
+import argparse
+
+from nova_sched_ext import errors
+from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import progress as progress_bar
+
+HELP = 'Save the live cloud as a cloud file.'
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('file', metavar='FILE', help='the file to write')
+    parser.add_argument(
+        '--anonymize',
+        action='store_true',
+        help='replace the names of hosts, servers, projects and the rest',
+    )
+    parser.add_argument(
+        '--allow-partial',
+        action='store_true',
+        help='write the file even if a cell or Placement is down',
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from nova_sched_ext.cloud import anonymize
+    from nova_sched_ext.cloud import file
+
+    with progress_bar.Progress() as progress:
+        cloud = live_cloud.connect(args, progress).read()
+        live_cloud.require(cloud, 'api-database')
+        unread = live_cloud.gaps(cloud, ['cell', 'placement'])
+        if unread and not args.allow_partial:
+            advice = 'Nothing was written. --allow-partial saves the rest.'
+            raise errors.Error('\n'.join([*unread, advice]))
+        progress('Writing', 0, 0)
+        file.save(
+            anonymize.anonymize(cloud) if args.anonymize else cloud, args.file
+        )
+    unread += live_cloud.gaps(cloud, ['cell0', 'cyborg'])
+    live_cloud.warn(unread)
+    counts = {
+        'hosts': len(cloud.hosts),
+        'providers': len(cloud.providers),
+        'guests': len(cloud.guests),
+    }
+    if args.format == 'json':
+        output.print_json({'file': args.file, **counts, 'unread': unread})
+    else:
+        listed = ', '.join(f'{n} {what}' for what, n in counts.items())
+        print(f'Saved {listed} in {args.file}.')
+    return 0

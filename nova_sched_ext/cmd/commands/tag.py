@@ -1,0 +1,64 @@
+"""``nova-sched-ext tag``"""
+
+import argparse
+import dataclasses
+
+from nova_sched_ext import errors
+from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import progress as progress_bar
+
+HELP = 'Put owner traits on device providers.'
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    live_cloud.add_apply_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from nova_sched_ext.cloud import index
+    from nova_sched_ext.repair import steps
+    from nova_sched_ext.repair import tag
+
+    with progress_bar.Progress() as progress:
+        reader = live_cloud.connect(args, progress)
+        cloud = reader.read(with_guests=False)
+        live_cloud.require(cloud, 'placement')
+        indexed = index.Index(cloud)
+        tags = tag.plan(indexed)
+        if args.apply:
+            tags = tag.apply(tags, reader.placement, progress)
+
+    # Owners need only Placement. A custom SMT trait needs the hosts too.
+    unread = []
+    if indexed.smt_trait.startswith('CUSTOM_'):
+        unread = live_cloud.gaps(cloud, ['api-database', 'cell'])
+    live_cloud.warn(live_cloud.gaps(cloud, ['cyborg']))
+    if args.format == 'json':
+        output.print_json(
+            {
+                'applied': args.apply,
+                'changes': [dataclasses.asdict(step) for step in tags],
+                'unread': unread,
+            }
+        )
+    else:
+        if tags:
+            output.print_table(
+                ('Provider', 'Trait', 'Evidence', 'Result'),
+                (
+                    (
+                        step.provider or '(none: create the trait)',
+                        step.trait,
+                        '\n'.join(step.evidence),
+                        live_cloud.outcome(step),
+                    )
+                    for step in tags
+                ),
+                wrap={'Result': 40},
+            )
+        if tags or not unread:
+            print(live_cloud.summary(tags, args.apply))
+    if unread:
+        raise errors.Error('\n'.join(unread))
+    return int(any(t.status in (steps.FAILED, steps.NO_ROOM) for t in tags))

@@ -1,0 +1,92 @@
+"""The text that ``explain`` prints."""
+
+import collections
+from collections.abc import Iterator, Sequence
+
+from nova_sched_ext.cmd import simulator_options
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.simulator import results
+
+_BEST_SHOWN = 5
+_DETAILS_WIDTH = 60
+
+
+def lines(explanation: results.Explanation) -> Iterator[str]:
+    for query in explanation.queries:
+        yield f'Placement query: {query}'
+    shared = collections.Counter(each.host for each in explanation.hosts)
+
+    def name(each: results.HostVerdict | results.Ranked) -> str:
+        return each.node if shared[each.host] > 1 else each.host
+
+    yield output.format_table(
+        ('Host', 'Stopped by', 'Reason', 'Details'),
+        ((name(each), *_cells(each)) for each in explanation.hosts),
+        wrap={'Details': _DETAILS_WIDTH},
+    )
+    if best := explanation.ranking[:_BEST_SHOWN]:
+        yield ''
+        yield from _shares(best, [name(each) for each in best])
+    yield ''
+    yield from _verdict(explanation)
+
+
+def _cells(verdict: results.HostVerdict) -> tuple[str, str, str]:
+    notes = [f'takes {verdict.takes}'] if verdict.takes else []
+    stop = verdict.stop
+    if stop:
+        notes = [
+            ', then '.join([*notes, _facts(stop)]).removesuffix(', then ')
+        ]
+    if would := verdict.reported:
+        notes.append(f'enforce would refuse: {would.code} {_facts(would)}')
+    details = '; '.join(filter(None, notes)).strip()
+    return (stop.stage, stop.code, details) if stop else ('', 'fits', details)
+
+
+def _facts(stop: results.Stop) -> str:
+    return ', '.join(
+        f'{name}={"|".join(map(str, value)) or "none"}'
+        if isinstance(value, list | tuple)
+        else f'{name}={value}'
+        for name, value in stop.facts.items()
+    )
+
+
+def _shares(best: Sequence[results.Ranked], names: list[str]) -> Iterator[str]:
+    if not best[0].shares:
+        yield f'Best host: {names[0]}. No weigher had a choice to make.'
+        return
+    weighers = sorted(
+        (w for w in best[0].shares if any(each.shares[w] for each in best)),
+        key=lambda w: (-max(abs(each.shares[w]) for each in best), w),
+    )
+    rows = [
+        (weigher, *(f'{each.shares[weigher]:.2f}' for each in best))
+        for weigher in weighers
+    ]
+    rows.append(('Total', *(f'{each.weight:.2f}' for each in best)))
+    headings = [f'{rank}. {name}' for rank, name in enumerate(names, 1)]
+    yield "Best hosts, with each weigher's share of their weight:"
+    yield output.format_table(('Weigher', *headings), rows, right=headings)
+    if idle := len(best[0].shares) - len(weighers):
+        yield f'The other {idle} weighers add nothing to these hosts.'
+
+
+def _verdict(explanation: results.Explanation) -> Iterator[str]:
+    hosts, count = explanation.hosts, explanation.count
+    what = (
+        f'{explanation.action} {count} x {explanation.flavor}, '
+        f'{simulator_options.TITLES[explanation.scheduler]}'
+    )
+    codes = collections.Counter(h.stop.code for h in hosts if h.stop)
+    if explanation.fits:
+        fitting = len(hosts) - codes.total()
+        yield f'Fits ({what}): {fitting} of {len(hosts)} hosts.'
+    else:
+        room = f': room for {explanation.placed}' if explanation.placed else ''
+        yield f'Does not fit ({what}){room}.'
+        yield f'Fault: {explanation.error}'
+    if codes:
+        counts = ', '.join(f'{n} {code}' for code, n in codes.most_common())
+        yield f'Hosts stopped: {counts}'

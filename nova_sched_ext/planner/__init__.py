@@ -1,0 +1,1 @@
+"""What-if questions, answered by the scheduler's own filters and weighers."""

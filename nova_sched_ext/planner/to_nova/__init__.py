@@ -1,0 +1,1 @@
+"""A cloud's guests, hosts and options as nova's own objects."""

@@ -1,0 +1,156 @@
+"""The cloud model as nova's objects, and NUMA usage back again."""
+
+from collections.abc import Mapping, Sequence
+import dataclasses
+import json
+from typing import Any
+
+from nova import objects
+from nova.objects import fields
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import guests
+
+objects.register_all()
+
+IMAGE_ID = '11111111-1111-4111-8111-111111111111'
+
+
+def flavor(source: model.Flavor, row_id: int = 0) -> Any:
+    return objects.Flavor(
+        id=row_id,
+        name=source.name,
+        flavorid=source.flavorid or source.name,
+        vcpus=source.vcpus,
+        memory_mb=source.memory_mb,
+        root_gb=source.root_gb,
+        ephemeral_gb=source.ephemeral_gb,
+        swap=source.swap_mb,
+        extra_specs=dict(source.extra_specs),
+        rxtx_factor=1.0,
+        vcpu_weight=0,
+        disabled=False,
+        is_public=True,
+        description=None,
+    )
+
+
+def image(properties: Mapping[str, str]) -> Any:
+    """Raises ValueError for a value that nova does not know."""
+    return objects.ImageMeta.from_dict(
+        {
+            'id': IMAGE_ID,
+            'disk_format': 'raw',
+            'container_format': 'bare',
+            'min_ram': 0,
+            'min_disk': 0,
+            'properties': dict(properties),
+        }
+    )
+
+
+def to_json(nova_object: Any) -> str | None:
+    if nova_object is None:
+        return None
+    return json.dumps(nova_object.obj_to_primitive())
+
+
+def host_topology(cells: Sequence[model.HostCell]) -> Any:
+    if not cells:
+        return None
+    return objects.NUMATopology(
+        cells=[
+            objects.NUMACell(
+                id=cell.id,
+                cpuset=set(cell.cpuset),
+                pcpuset=set(cell.pcpuset),
+                siblings=[set(core) for core in cell.siblings],
+                memory=cell.memory_mb,
+                pinned_cpus=set(cell.pinned_cpus),
+                cpu_usage=cell.cpu_usage,
+                memory_usage=cell.memory_usage_mb,
+                mempages=[
+                    objects.NUMAPagesTopology(**vars(pages))
+                    for pages in cell.pages
+                ],
+                socket=cell.socket,
+                network_metadata=objects.NetworkMetadata(
+                    physnets=set(cell.physnets), tunneled=cell.tunneled
+                ),
+            )
+            for cell in cells
+        ]
+    )
+
+
+def with_usage(
+    cells: Sequence[model.HostCell], topology: Any
+) -> tuple[model.HostCell, ...]:
+    """A host's cells, as used as those of nova's copy of them."""
+    return tuple(
+        dataclasses.replace(
+            cell,
+            pinned_cpus=frozenset(used.pinned_cpus),
+            cpu_usage=used.cpu_usage,
+            memory_usage_mb=used.memory_usage,
+            pages=tuple(
+                dataclasses.replace(pages, used=counted.used)
+                for pages, counted in zip(
+                    cell.pages, used.mempages, strict=True
+                )
+            ),
+        )
+        for cell, used in zip(cells, topology.cells, strict=True)
+    )
+
+
+def guest_topology(guest: model.Guest) -> Any:
+    """Where a guest sits on its host."""
+    if not guest.numa_cells:
+        return None
+    thread_policy = guests.thread_policy(guest)
+    if thread_policy not in fields.CPUThreadAllocationPolicy.ALL:
+        thread_policy = None
+    pinned = guests.is_pinned(guest)
+    floating = any(cell.floating_vcpus for cell in guest.numa_cells)
+    cpu_policy = ('mixed' if floating else 'dedicated') if pinned else None
+    isolated = any(cell.reserved_cpus for cell in guest.numa_cells)
+    return objects.InstanceNUMATopology(
+        emulator_threads_policy='isolate' if isolated else None,
+        cells=[
+            objects.InstanceNUMACell(
+                id=cell.id,
+                memory=cell.memory_mb,
+                cpuset=set(cell.floating_vcpus),
+                pcpuset=set(cell.pinning),
+                cpu_pinning_raw={str(v): c for v, c in cell.pinning.items()}
+                or None,
+                cpuset_reserved=set(cell.reserved_cpus) or None,
+                pagesize=cell.pagesize_kb,
+                cpu_policy=cpu_policy,
+                cpu_thread_policy=thread_policy,
+            )
+            for cell in guest.numa_cells
+        ],
+    )
+
+
+def guest_cells(topology: Any) -> tuple[model.GuestCell, ...]:
+    return tuple(
+        model.GuestCell(
+            id=cell.id,
+            memory_mb=cell.memory,
+            floating_vcpus=frozenset(cell.cpuset),
+            pinning=dict(cell.cpu_pinning or {}),
+            reserved_cpus=frozenset(cell.cpuset_reserved or ()),
+            pagesize_kb=cell.pagesize,
+            thread_policy=cell.cpu_thread_policy,
+        )
+        for cell in (topology.cells if topology else ())
+    )
+
+
+def pci_pools(pools: Sequence[model.PCIPool]) -> Any:
+    return objects.PciDevicePoolList(
+        objects=[objects.PciDevicePool(**vars(pool)) for pool in pools]
+    )

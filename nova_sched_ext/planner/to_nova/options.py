@@ -1,0 +1,126 @@
+"""A cloud's options in nova's global configuration."""
+
+from collections.abc import Iterator, Mapping
+import contextlib
+from importlib import metadata
+import json
+from typing import Any
+
+import nova.conf
+from oslo_config import cfg
+from oslo_log import log
+import oslo_messaging
+
+from nova_sched_ext import conf
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import mistakes
+
+CONF = nova.conf.CONF
+LOG = log.getLogger(__name__)
+
+#: A file sets nothing else, so it cannot point the copy at a real service.
+SECTIONS = (
+    'DEFAULT',
+    'compute',
+    'filter_scheduler',
+    'metrics',
+    conf.GROUP,
+    'pci',
+    'quota',
+    'scheduler',
+    'workarounds',
+)
+DEFAULT_OPTIONS = (
+    'allow_resize_to_same_host',
+    'default_availability_zone',
+    'default_schedule_zone',
+)
+_FAKE_BUS = 'fake:/'
+_OWN: dict[str, dict[str, object]] = {
+    'DEFAULT': {
+        'transport_url': _FAKE_BUS,
+        # No compute sends heartbeats.
+        'service_down_time': 365 * 24 * 3600,
+    },
+    # Nova picks its SQL dialect by this URL. The engines are made elsewhere.
+    'database': {'connection': 'sqlite://', 'sqlite_synchronous': False},
+    'notifications': {'notification_format': 'unversioned'},
+}
+
+
+@contextlib.contextmanager
+def applied(cloud: model.Cloud) -> Iterator[None]:
+    """Raises Invalid for a bad option. No file and no variable is read."""
+    conf.register_opts(CONF)
+    CONF([], default_config_files=[], default_config_dirs=[], use_env=False)
+    # This registers transport_url.
+    oslo_messaging.TransportURL.parse(CONF, _FAKE_BUS)
+    with contextlib.ExitStack() as stack:
+        # Nobody could add command line options to a CONF that stayed parsed.
+        stack.callback(CONF.clear)
+        for section, name, value in [*_chosen(cloud), *_each(_OWN)]:
+            group = None if section == 'DEFAULT' else section
+            try:
+                CONF.set_override(name, value, group)
+            except (ValueError, TypeError, AttributeError) as error:
+                raise mistakes.Invalid(
+                    f'bad value {mistakes.quote(str(value))}: {error}',
+                    ('options', section, name),
+                ) from None
+            stack.callback(CONF.clear_override, name, group)
+        yield
+
+
+def _each(
+    options: Mapping[str, Mapping[str, object]],
+) -> Iterator[tuple[str, str, Any]]:
+    for section, values in options.items():
+        for name, value in values.items():
+            if value is not None:
+                yield section, name, value
+
+
+def _chosen(cloud: model.Cloud) -> Iterator[tuple[str, str, object]]:
+    other_nova = cloud.nova_version not in (None, metadata.version('nova'))
+    for section, name, value in _each(cloud.options):
+        if section not in SECTIONS:
+            raise mistakes.Invalid(
+                f'the simulator takes no options from this section'
+                f'{mistakes.suggest(section, SECTIONS)}',
+                ('options', section),
+            )
+        known = DEFAULT_OPTIONS if section == 'DEFAULT' else CONF[section]
+        if name in known:
+            yield section, name, _as_in_a_file(section, name, value)
+        elif other_nova:
+            LOG.warning(
+                'Ignoring [%s] %s, which this nova lacks.', section, name
+            )
+        else:
+            homes = [s for s in SECTIONS[1:] if name in CONF[s]]
+            advice = (
+                f'; it belongs in {homes[0]}'
+                if homes
+                else mistakes.suggest(name, known)
+            )
+            raise mistakes.Invalid(
+                f'unknown option{advice}', ('options', section, name)
+            )
+
+
+def _as_in_a_file(section: str, name: str, value: object) -> object:
+    """Text, so that oslo.config checks it as it would check nova.conf."""
+    if isinstance(value, list | tuple):
+        # Nova wants JSON in [pci] alias.
+        return [
+            json.dumps(i) if isinstance(i, dict) else str(i) for i in value
+        ]
+    if isinstance(value, dict):
+        return value
+    repeatable = isinstance(definition(section, name), cfg.MultiOpt)
+    return [str(value)] if repeatable else str(value)
+
+
+def definition(section: str, name: str) -> Any:
+    group = None if section == 'DEFAULT' else section
+    return CONF._get_opt_info(name, group)['opt']

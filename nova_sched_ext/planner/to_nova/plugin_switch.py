@@ -1,0 +1,115 @@
+"""The scheduler's filters and weighers, with and without the plugin."""
+
+from collections.abc import Mapping
+import dataclasses
+from importlib import metadata
+
+from oslo_config import types
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.planner.to_nova import options
+
+STOCK = 'stock'
+PLUGIN = 'plugin'
+
+_SECTION = 'filter_scheduler'
+_PACKAGE = 'nova_sched_ext.'
+_NUMA_FILTER = 'NUMATopologyFilter'
+_FAST_NUMA_FILTER = 'FastNUMATopologyFilter'
+_AVAILABLE = 'available_filters'
+_ACTIVE = ('enabled_filters', 'weight_classes')
+#: What an operator adds to nova.conf.
+_ADDITIONS = {
+    _AVAILABLE: ['nova_sched_ext.filters.all_filters'],
+    'enabled_filters': [
+        'CPUAccountingFilter',
+        'SMTPolicyFilter',
+        'ProviderOwnerFilter',
+        'OvercommitFilter',
+        'SpreadConstraintFilter',
+        _FAST_NUMA_FILTER,
+    ],
+    'weight_classes': ['nova_sched_ext.weights.all_weighers'],
+}
+
+_Lists = Mapping[str, list[str]]
+
+
+def as_configured(given: scenario.Scenario) -> model.Cloud:
+    """A file written by hand that chooses nothing gets the whole plugin."""
+    cloud = given.cloud
+    if given.is_snapshot:
+        return cloud
+    chosen = cloud.options.get(_SECTION, {})
+    if all(chosen.get(name) is None for name in _ACTIVE):
+        return _plugged_in(cloud)
+    if chosen.get(_AVAILABLE) is None and kind_of(cloud) == PLUGIN:
+        available = _read(_plugged_in(cloud))[_AVAILABLE]
+        return _write(cloud, {_AVAILABLE: available})
+    return cloud
+
+
+def with_plugin(given: scenario.Scenario) -> model.Cloud:
+    """As configured if that enables any part of the plugin; else all of it."""
+    cloud = as_configured(given)
+    return cloud if kind_of(cloud) == PLUGIN else _plugged_in(cloud)
+
+
+def _plugged_in(cloud: model.Cloud) -> model.Cloud:
+    return _write(
+        cloud,
+        {
+            name: [
+                *(i for i in items if i != _NUMA_FILTER and not _is_ours(i)),
+                *_ADDITIONS[name],
+            ]
+            for name, items in _read(cloud).items()
+        },
+    )
+
+
+def stock(given: scenario.Scenario) -> model.Cloud:
+    """The same without the plugin. Nova's NUMA filter stands in for ours."""
+    cloud = as_configured(given)
+    return _write(
+        cloud,
+        {
+            name: [
+                _NUMA_FILTER if item == _FAST_NUMA_FILTER else item
+                for item in items
+                if item == _FAST_NUMA_FILTER or not _is_ours(item)
+            ]
+            for name, items in _read(cloud).items()
+        },
+    )
+
+
+def kind_of(cloud: model.Cloud) -> str:
+    lists = _read(cloud)
+    active = [item for name in _ACTIVE for item in lists[name]]
+    return PLUGIN if any(map(_is_ours, active)) else STOCK
+
+
+def _is_ours(name: str) -> bool:
+    filters = metadata.entry_points(group='nova_sched_ext.filters').names
+    return name.startswith(_PACKAGE) or name in filters
+
+
+def _read(cloud: model.Cloud) -> _Lists:
+    lists = {}
+    for name in _ADDITIONS:
+        value = cloud.options.get(_SECTION, {}).get(name)
+        if value is None:
+            value = options.definition(_SECTION, name).default
+        if not isinstance(value, list | tuple):
+            value = types.List()(str(value))
+        lists[name] = [str(item).strip() for item in value]
+    return lists
+
+
+def _write(cloud: model.Cloud, lists: _Lists) -> model.Cloud:
+    section = {**cloud.options.get(_SECTION, {}), **lists}
+    return dataclasses.replace(
+        cloud, options={**cloud.options, _SECTION: section}
+    )

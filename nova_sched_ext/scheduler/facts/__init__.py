@@ -1,0 +1,1 @@
+"""What rules may ask of a cloud, and how a live scheduler finds it out."""

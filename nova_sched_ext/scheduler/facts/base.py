@@ -1,0 +1,102 @@
+"""Everything that a rule may ask of the cloud.
+
+Rules do no I/O themselves, so the same rule judges a live request and a
+what-if question.
+"""
+
+import collections
+from collections.abc import Collection, Mapping, Sequence
+import dataclasses
+import time
+from typing import Any, NamedTuple, Protocol
+
+from nova_sched_ext import conf
+from nova_sched_ext import model
+from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.query import Query
+from nova_sched_ext.scheduler.usage import Usage
+
+#: Placement's name in ``Members.unreadable``.
+PLACEMENT = 'Placement'
+
+
+class Occupants(NamedTuple):
+    """A host's guests, without those of the request itself."""
+
+    has_pinned: bool
+    has_floating: bool
+    #: Held by anyone but the guest that is being placed.
+    vcpu: int
+
+
+@dataclasses.dataclass
+class Members:
+    #: Host names by guest, without this request's guests.
+    hosts: dict[str, set[str]] = dataclasses.field(
+        default_factory=lambda: collections.defaultdict(set)
+    )
+    #: Where the guest that is being moved is now.
+    source: str | None = None
+    #: What could not be read; if anything, ``hosts`` is incomplete.
+    unreadable: list[str] = dataclasses.field(default_factory=list)
+    read_at: float = dataclasses.field(default_factory=time.monotonic)
+
+
+class Facts(Protocol):
+    """The cloud as one request sees it."""
+
+    settings: conf.Settings
+    enabled_filters: Collection[str]
+    #: The zone of hosts that no aggregate puts in one.
+    default_zone: str
+    #: Whether the hook will check each claim, thin out the alternate hosts
+    #: and log the outcome.
+    supervised: bool
+    #: Whether other requests may be choosing hosts at the same time.
+    parallel: bool
+    #: The queries for candidates, as amended. Empty if they are not known.
+    queries: list[Query]
+
+    @property
+    def usage(self) -> Usage:
+        """Traits, capacity and usage, with this request's claims."""
+
+    def note_claim(self, candidate: Candidate) -> None:
+        """This request has claimed a candidate."""
+
+    def fresh_usage(self, host: Host) -> Mapping[str, int] | None:
+        """By resource class, at this moment. None if it cannot be read."""
+
+    def usable_bounds(
+        self,
+        host: Host,
+        resource_class: str,
+        capacity: int,
+        *,
+        thorough: bool = False,
+    ) -> tuple[int, int | None]:
+        """The least and the most that total less reserved may be. No I/O.
+
+        :param thorough: allow for unlikely inventories too.
+        """
+
+    def usable(
+        self, host: Host, resource_class: str, capacity: int
+    ) -> int | None:
+        """Total less reserved, exactly. None if it cannot be read."""
+
+    def occupants(self, host: Host) -> Occupants | model.Refusal:
+        """Who holds a legacy host's CPUs, or why that cannot be told."""
+
+    def members(self) -> Members:
+        """Where the request's server group is, at this moment."""
+
+    def is_move(self) -> bool:
+        """Whether the guest has run before."""
+
+    def aggregates_of(self, host_name: str) -> Sequence[Any]:
+        """Nova's aggregates of any host, offered by Placement or not."""
+
+    def may_have_metadata(self, key: str) -> bool:
+        """False if no aggregate has this key."""

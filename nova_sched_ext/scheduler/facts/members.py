@@ -1,0 +1,232 @@
+"""Where the members of a request's server group are.
+
+``group.hosts`` will not do: it has no counts, and misses members that are
+still building.
+"""
+
+import collections
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+from nova import context as nova_context
+from nova import exception
+from nova import objects
+from nova.compute import task_states
+from nova.compute import vm_states
+from oslo_log import log as logging
+
+from nova_sched_ext.scheduler.facts.base import PLACEMENT
+from nova_sched_ext.scheduler.facts.base import Members
+
+if TYPE_CHECKING:
+    from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.fields import field
+
+LOG = logging.getLogger(__name__)
+
+
+# In these the instance record may not name the host that the guest is
+# heading for. An evacuation is a rebuild.
+_ON_THE_WAY = frozenset(
+    {
+        task_states.MIGRATING,
+        task_states.REBUILDING,
+        task_states.REBUILD_BLOCK_DEVICE_MAPPING,
+        task_states.REBUILD_SPAWNING,
+        task_states.RESIZE_PREP,
+        task_states.RESIZE_MIGRATING,
+        task_states.RESIZE_REVERTING,
+        task_states.SPAWNING,
+        task_states.UNSHELVING,
+    }
+)
+# In these the record names the destination, and a revert returns the guest.
+_MAY_RETURN = frozenset(
+    {task_states.RESIZE_MIGRATED, task_states.RESIZE_FINISH}
+)
+_REVERTIBLE_MIGRATIONS = ['post-migrating', 'finished', 'reverting']
+
+
+def locate(request: 'Request') -> Members:
+    """Read the group afresh. Never raises."""
+    members = Members()
+    try:
+        _Search(request, members).run()
+    except Exception:
+        LOG.exception("Cannot read a server group from nova's API database")
+        members.unreadable.append('API database')
+    return members
+
+
+def is_move(request: 'Request') -> bool:
+    """Whether the guest has run before; a new one is in no cell yet."""
+    destination = field(request.spec, 'requested_destination')
+    if destination and field(destination, 'cell'):
+        return True
+    mappings = objects.InstanceMappingList.get_by_instance_uuids(
+        nova_context.get_admin_context(), [request.guest]
+    )
+    return any(mapping.cell_mapping for mapping in mappings)
+
+
+class _Search:
+    def __init__(self, request: 'Request', members: Members) -> None:
+        self._request = request
+        self._members = members
+        self._context = nova_context.get_admin_context()
+
+    def run(self) -> None:
+        request, members = self._request, self._members
+        own = {request.guest, *request.guests}
+        own.update(pick.guest for pick in request.picks)
+        uuids = self._member_uuids() - own
+        if request.guest and not request.picks:
+            uuids.add(request.guest)
+        unsettled = self._read_cells(uuids)
+        self._read_allocations(unsettled - own)
+        source = members.hosts.pop(request.guest or '', ())
+        members.source = min(source, default=None)
+
+    def _member_uuids(self) -> set[str]:
+        # The request's copy lacks those created since it was sent.
+        group = self._request.spec.instance_group
+        uuids = set(field(group, 'members') or ())
+        if uuid := field(group, 'uuid'):
+            try:
+                fresh = objects.InstanceGroup.get_by_uuid(self._context, uuid)
+            except exception.InstanceGroupNotFound:
+                return uuids
+            uuids.update(fresh.members)
+        return uuids
+
+    def _read_cells(self, uuids: set[str]) -> set[str]:
+        """Note the hosts on record; return the guests to ask Placement of."""
+        cells: dict[str, Any] = {}
+        in_cell = collections.defaultdict(list)
+        unsettled = set(uuids)
+        for mapping in objects.InstanceMappingList.get_by_instance_uuids(
+            self._context, list(uuids)
+        ):
+            if cell := mapping.cell_mapping:
+                unsettled.discard(mapping.instance_uuid)
+                if not cell.is_cell0():
+                    cells[cell.uuid] = cell
+                    in_cell[cell.uuid].append(mapping)
+
+        mapped = list(uuids - unsettled)
+        answers, down = self._ask(
+            cells.values(), lambda context: _read_cell(context, mapped)
+        )
+        for instances, migrations in answers:
+            for instance in instances:
+                if instance.host:
+                    self._members.hosts[instance.uuid].add(instance.host)
+                if _is_unsettled(instance):
+                    unsettled.add(instance.uuid)
+            for migration in migrations:
+                self._members.hosts[migration.instance_uuid].add(
+                    migration.source_compute
+                )
+        self._give_up_on(
+            [
+                cell
+                for cell in down
+                if not all(m.queued_for_delete for m in in_cell[cell.uuid])
+            ]
+        )
+        return unsettled
+
+    def _read_allocations(self, guests: Collection[str]) -> None:
+        providers = {}
+        for guest in guests:
+            body = self._request.placement.get(f'/allocations/{guest}')
+            if body is None:
+                self._members.unreadable.append(PLACEMENT)
+                return
+            if body['allocations']:
+                providers[guest] = set(body['allocations'])
+        names = {h.uuid: h.name for h in self._request.seen_hosts()}
+        strangers = [
+            uuid
+            for uuid in set().union(*providers.values()) - names.keys()
+            if self._may_be_host(uuid)
+        ]
+        down = self._name_hosts(strangers, names) if strangers else []
+        for guest, held in providers.items():
+            hosts = {names[uuid] for uuid in held if uuid in names}
+            self._members.hosts[guest].update(hosts)
+            if not hosts:
+                self._give_up_on(down)
+
+    def _may_be_host(self, provider: str) -> bool:
+        """False for what is known to be a device or a shared disk."""
+        usage = self._request.usage
+        return not usage.knows(provider) or usage.is_host(provider)
+
+    def _name_hosts(
+        self, providers: list[str], names: dict[str, str]
+    ) -> list[Any]:
+        cells = objects.CellMappingList.get_all(self._context)
+        answers, down = self._ask(
+            [cell for cell in cells if not cell.is_cell0()],
+            lambda context: objects.ComputeNodeList.get_all_by_uuids(
+                context, providers
+            ),
+        )
+        for nodes in answers:
+            names.update((node.uuid, node.host) for node in nodes)
+        return down
+
+    def _ask(
+        self, cells: Collection[Any], read: Any
+    ) -> tuple[list[Any], list[Any]]:
+        """The answers of the cells that are up, and the cells that are not."""
+        if not cells:
+            return [], []
+        results = nova_context.scatter_gather_cells(
+            self._context, list(cells), nova_context.CELL_TIMEOUT, read
+        )
+        answers, down = [], []
+        for cell in cells:
+            if nova_context.is_cell_failure_sentinel(results[cell.uuid]):
+                down.append(cell)
+            else:
+                answers.append(results[cell.uuid])
+        return answers, down
+
+    def _give_up_on(self, cells: list[Any]) -> None:
+        for cell in cells:
+            name = f'cell {cell.name or cell.uuid}'
+            if name not in self._members.unreadable:
+                self._members.unreadable.append(name)
+
+
+def _read_cell(context: Any, uuids: list[str]) -> tuple[Any, list[Any]]:
+    # A soft-deleted guest is restored where it was, without the scheduler.
+    instances = objects.InstanceList.get_by_filters(
+        context,
+        {'uuid': uuids, 'deleted': False, 'soft_deleted': True},
+        expected_attrs=['migration_context'],
+    )
+    may_return = {
+        instance.uuid
+        for instance in instances
+        if instance.vm_state == vm_states.RESIZED
+        or instance.task_state in _MAY_RETURN
+    }
+    if not may_return:
+        return instances, []
+    migrations = objects.MigrationList.get_by_filters(
+        context, {'status': _REVERTIBLE_MIGRATIONS}
+    )
+    return instances, [m for m in migrations if m.instance_uuid in may_return]
+
+
+def _is_unsettled(instance: Any) -> bool:
+    if instance.vm_state == vm_states.BUILDING:
+        return not instance.host
+    # An evacuation clears the task state well before it records the host.
+    return (
+        instance.task_state in _ON_THE_WAY
+        or instance.migration_context is not None
+    )

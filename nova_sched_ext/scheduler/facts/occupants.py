@@ -1,0 +1,152 @@
+"""The guests that hold a legacy host's CPUs, arrived or still on their way.
+
+Placement knows who holds VCPU, but not whether they are pinned. The compute
+knows that, but only once they have arrived.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, Any
+
+from nova import context as nova_context
+from nova import exception
+from nova import objects
+from nova.compute import task_states
+from nova.compute import vm_states
+import os_resource_classes as orc
+
+from nova_sched_ext.scheduler import demand
+from nova_sched_ext.scheduler.facts.base import Occupants
+from nova_sched_ext.scheduler.fields import field
+from nova_sched_ext.scheduler.host import Host
+
+if TYPE_CHECKING:
+    from nova_sched_ext.scheduler.request import Request
+
+_BETWEEN_FLAVORS = (
+    task_states.RESIZE_PREP,
+    task_states.RESIZE_MIGRATING,
+    task_states.RESIZE_MIGRATED,
+    task_states.RESIZE_FINISH,
+)
+
+
+def read(request: 'Request', host: Host) -> Occupants | None:
+    """None if Placement cannot be read. Database errors are raised."""
+    body = request.placement.get(
+        f'/resource_providers/{host.uuid}/allocations'
+    )
+    if body is None:
+        return None
+    held = {
+        consumer: allocation['resources'][orc.VCPU]
+        for consumer, allocation in body['allocations'].items()
+        if orc.VCPU in allocation['resources'] and consumer != request.guest
+    }
+    # The request's earlier guests are of its own kind.
+    others = held.keys() - request.guests
+    if not others:
+        return Occupants(False, False, sum(held.values()))
+
+    context = nova_context.get_admin_context()
+    cell = objects.CellMapping.get_by_uuid(context, host.state.cell_uuid)
+    with nova_context.target_cell(context, cell) as cell_context:
+        instances = _instances(cell_context, others)
+        pinned = {
+            _is_pinned(instance)
+            for instance in instances.values()
+            if _is_on(instance, host)
+        }
+        unknown = others - instances.keys()
+        # While a guest moves, its migration holds its place on the source.
+        for migration in _migrations(cell_context, uuid=list(unknown)):
+            unknown.remove(migration.uuid)
+            if migration.instance_uuid == request.guest:
+                del held[migration.uuid]
+            else:
+                pinned.add(_was_pinned(cell_context, migration))
+    pinned.update(_arriving(context, unknown))
+    return Occupants(True in pinned, False in pinned, sum(held.values()))
+
+
+def _instances(context: Any, uuids: Collection[str]) -> dict[str, Any]:
+    """Deleted ones too, so that what they leaked is not taken for a guest."""
+    found = objects.InstanceList.get_by_filters(
+        context,
+        {'uuid': list(uuids)},
+        expected_attrs=['numa_topology', 'migration_context'],
+    )
+    return {instance.uuid: instance for instance in found}
+
+
+def _migrations(context: Any, **filters: Any) -> list[Any]:
+    if not all(filters.values()):
+        return []
+    return list(objects.MigrationList.get_by_filters(context, filters))
+
+
+def _is_on(instance: Any, host: Host) -> bool:
+    # An evacuated guest keeps its allocation on the host that it left.
+    return not instance.deleted and (
+        instance.host in (host.name, None)
+        or instance.task_state is not None
+        or instance.migration_context is not None
+    )
+
+
+def _is_pinned(instance: Any) -> bool | None:
+    if instance.task_state not in _BETWEEN_FLAVORS:
+        return demand.of_topology(instance.numa_topology).pinned
+    flavor = instance.new_flavor or _flavor_resized_to(instance)
+    return demand.of_flavor(flavor, instance.image_meta).pinned
+
+
+def _flavor_resized_to(instance: Any) -> Any:
+    """Until the destination claims, only the migration names the flavor."""
+    context = instance.obj_context
+    for migration in _migrations(
+        context, instance_uuid=instance.uuid, status='pre-migrating'
+    ):
+        if migration.migration_type == 'resize':
+            return objects.Flavor.get_by_id(
+                context, migration.new_instance_type_id
+            )
+    return instance.flavor
+
+
+def _was_pinned(context: Any, migration: Any) -> bool | None:
+    for instance in _instances(context, [migration.instance_uuid]).values():
+        if not instance.deleted:
+            flavor = instance.old_flavor or instance.flavor
+            return demand.of_flavor(flavor, instance.image_meta).pinned
+    return None
+
+
+def _arriving(context: Any, uuids: Collection[str]) -> Iterator[bool | None]:
+    """Whether each guest that the host's cell does not know yet is pinned."""
+    if not uuids:
+        return
+    for mapping in objects.InstanceMappingList.get_by_instance_uuids(
+        context, list(uuids)
+    ):
+        uuid = mapping.instance_uuid
+        if mapping.cell_mapping is None:
+            yield _is_requested_pinned(context, uuid)
+            continue
+        # In a cross-cell resize the stored spec still has the old flavor.
+        # A guest in ERROR here never got a host.
+        with nova_context.target_cell(context, mapping.cell_mapping) as source:
+            for instance in _instances(source, [uuid]).values():
+                if (
+                    not instance.deleted
+                    and instance.vm_state != vm_states.ERROR
+                ):
+                    yield _is_pinned(instance)
+
+
+def _is_requested_pinned(context: Any, uuid: str) -> bool | None:
+    """A new guest reaches a cell's database only after it is scheduled."""
+    try:
+        spec = objects.RequestSpec.get_by_instance_uuid(context, uuid)
+    except exception.RequestSpecNotFound:
+        return None
+    return demand.of_topology(field(spec, 'numa_topology')).pinned

@@ -1,0 +1,1 @@
+"""What the weighers rank hosts by."""

@@ -1,0 +1,140 @@
+"""Picks by this worker's other requests that Placement's answer lacked.
+
+Without them, requests that were answered at the same moment would all choose
+the same emptiest host. They sway weighers only; no refusal rests on them.
+"""
+
+import collections
+import dataclasses
+import itertools
+import threading
+import time
+
+from nova_sched_ext.scheduler import candidates
+from nova_sched_ext.scheduler.fields import field
+from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.request import Request
+
+# A request older than this weighs hosts without the picks that it missed.
+_KEEP_SECONDS = 120.0
+# Without the hook no one sees a claim end, so it is taken to last this long.
+_UNWATCHED_SECONDS = 5.0
+
+Pool = tuple[str, str]
+
+#: Held from reading the picks to adding one's own. No I/O happens under it.
+LOCK = threading.RLock()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Pick:
+    owner: object
+    guest: str | None
+    group: str | None
+    host: str
+    #: (provider, resource class)
+    pool: Pool
+    amount: int
+    #: The pool's usage with this pick, as its request saw it.
+    level: int
+    ended_at: float = float('inf')
+
+
+_pending: dict[object, _Pick] = {}
+_ended = collections.deque[_Pick]()
+
+
+def _identity(request: Request) -> object:
+    # Not the request itself, which would keep all its hosts alive.
+    return object()
+
+
+def _unseen(request: Request, since: float) -> list[_Pick]:
+    if not request.facts.parallel:
+        return []
+    own = request.once(_identity)
+    with LOCK:
+        recent = itertools.takewhile(
+            lambda pick: pick.ended_at >= since, reversed(_ended)
+        )
+        return [p for p in (*_pending.values(), *recent) if p.owner is not own]
+
+
+class Load:
+    """Corrects the usage that one request read."""
+
+    def __init__(self, request: Request) -> None:
+        usage = request.usage
+        self._missing = collections.Counter[Pool]()
+        self._level: dict[Pool, int] = {}
+        for pick in _unseen(request, usage.asked_at):
+            # A claim that ended during the query may be in the answer or
+            # not. Its level is right either way; its amount may count twice.
+            self._level[pick.pool] = max(
+                pick.level, self._level.get(pick.pool, 0)
+            )
+            if pick.ended_at > usage.answered_at:
+                self._missing[pick.pool] += pick.amount
+
+    @property
+    def providers(self) -> set[str]:
+        """Those whose usage needs correcting."""
+        return {provider for provider, _ in self._level}
+
+    def used(self, pool: Pool, reported: int) -> int:
+        if pool not in self._level:
+            return reported
+        return max(reported + self._missing[pool], self._level[pool])
+
+
+def members(request: Request, since: float) -> list[tuple[str, str]]:
+    """(guest, host) as picked since then for the group's other members."""
+    group = _group_uuid(request)
+    return [
+        (pick.guest, pick.host)
+        for pick in _unseen(request, since)
+        if group and pick.group == group and pick.guest
+    ]
+
+
+def begin(
+    request: Request, host: Host, candidate: candidates.Candidate
+) -> None:
+    """Announce a pick, in place of the request's last unfinished one."""
+    drawn = candidates.cpu_pool(candidate, host.uuid)
+    resource_class, amount = drawn or ('', 0)
+    pool = host.uuid, resource_class
+    used, _ = request.usage.of(*pool) or (0, 0)
+    with LOCK:
+        pick = _Pick(
+            owner=request.once(_identity),
+            guest=request.guest,
+            group=_group_uuid(request),
+            host=host.name,
+            pool=pool,
+            amount=amount,
+            level=Load(request).used(pool, used) + amount,
+        )
+        if request.facts.supervised:
+            _pending[pick.owner] = pick
+        else:
+            _keep(dataclasses.replace(pick, amount=0), _UNWATCHED_SECONDS)
+
+
+def end(request: Request, claimed: bool) -> None:
+    with LOCK:
+        pick = _pending.pop(request.once(_identity), None)
+        if pick and claimed:
+            _keep(pick, 0)
+
+
+def _keep(pick: _Pick, ends_in: float) -> None:
+    now = time.monotonic()
+    _ended.append(dataclasses.replace(pick, ended_at=now + ends_in))
+    while _ended[0].ended_at < now - _KEEP_SECONDS:
+        _ended.popleft()
+
+
+def _group_uuid(request: Request) -> str | None:
+    group = field(request.spec, 'instance_group')
+    return field(group, 'uuid') if group else None

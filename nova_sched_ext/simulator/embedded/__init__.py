@@ -1,0 +1,1 @@
+"""Nova's databases, its scheduler and Placement, in this process."""

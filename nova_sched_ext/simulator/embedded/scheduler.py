@@ -1,0 +1,101 @@
+"""Nova's SchedulerManager, started on an embedded cloud and called."""
+
+from collections.abc import Sequence
+import logging
+from typing import Any
+
+from nova import context as nova_context
+from nova import exception
+from nova import objects
+import nova.conf
+from nova.scheduler import manager
+from nova.scheduler import utils as scheduler_utils
+import oslo_messaging
+
+from nova_sched_ext import plugins
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import mistakes
+
+CONF = nova.conf.CONF
+LOG = logging.getLogger(__name__)
+
+
+class Failed(Exception):
+    """The request ends in this fault."""
+
+
+def start() -> Any:
+    """Raises Invalid if the options name a class that cannot be used."""
+    section = 'filter_scheduler'
+    tracking = CONF[section].track_instance_changes
+    # Else it reads every instance in the background while we change them.
+    CONF.set_override('track_instance_changes', False, section)
+    try:
+        return manager.SchedulerManager()
+    except exception.SchedulerHostFilterNotFound as error:
+        raise mistakes.Invalid(
+            f'nova does not know {error.kwargs["filter_name"]}; check the '
+            f'spelling and available_filters',
+            ('options', section, 'enabled_filters'),
+        ) from None
+    except (
+        ImportError,
+        AttributeError,
+        ValueError,
+        exception.ClassNotFound,
+        plugins.PluginError,
+    ) as error:
+        raise mistakes.Invalid(
+            f'the scheduler cannot load its filters and weighers: {error}',
+            ('options', section),
+        ) from None
+    finally:
+        CONF.clear_override('track_instance_changes', section)
+        if tracking != CONF[section].track_instance_changes:
+            CONF.set_override('track_instance_changes', tracking, section)
+
+
+def select(
+    scheduler: Any,
+    spec: Any,
+    guests: Sequence[model.Guest],
+    *,
+    alternates: bool,
+) -> list[list[Any]]:
+    """For each guest, the claimed host and its alternates. Raises Failed."""
+    context = nova_context.get_admin_context()
+    # RPC would give the scheduler a copy to change.
+    spec = spec.obj_clone()
+    spec.instance_uuid = guests[0].uuid
+    spec.num_instances = len(guests)
+    try:
+        _join_group(context, spec, guests[0].group)
+        selections: list[list[Any]] = scheduler.select_destinations(
+            context,
+            spec_obj=spec,
+            instance_uuids=[guest.uuid for guest in guests],
+            return_objects=True,
+            return_alternates=alternates,
+        )
+    except oslo_messaging.ExpectedException as expected:
+        raise Failed(expected.exc_info[1].format_message().strip()) from None
+    except exception.NovaException as error:
+        raise Failed(error.format_message().strip()) from None
+    except Exception as error:
+        # The conductor, too, turns whatever comes back into a fault.
+        LOG.debug('The scheduler raised', exc_info=True)
+        raise Failed(
+            f'The scheduler raised {type(error).__name__}: {error}'
+        ) from None
+    return selections
+
+
+def _join_group(context: Any, spec: Any, group: str | None) -> None:
+    if not group:
+        return
+    try:
+        spec.instance_group = objects.InstanceGroup.get_by_uuid(context, group)
+    except exception.InstanceGroupNotFound:
+        return
+    spec.scheduler_hints = {**spec.scheduler_hints, 'group': [group]}
+    scheduler_utils.setup_instance_group(context, spec)

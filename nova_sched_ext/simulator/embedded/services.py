@@ -1,0 +1,122 @@
+"""A cloud in real nova databases and real Placement, in this process."""
+
+from collections.abc import Callable, Iterator
+import contextlib
+import dataclasses
+import os
+import pathlib
+import tempfile
+from typing import Any
+
+from nova import context as nova_context
+from nova import rpc
+from nova import utils as nova_utils
+from nova.scheduler import utils as scheduler_utils
+from nova.scheduler.client import report
+from oslo_db import exception as db_exception
+from oslo_utils import importutils
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.planner.to_nova import options
+from nova_sched_ext.simulator.embedded import databases
+from nova_sched_ext.simulator.embedded import placement_service
+
+Progress = Callable[[str, int, int], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Embedded:
+    #: As it was loaded.
+    cloud: model.Cloud
+    databases: databases.Databases
+    #: Placement's WSGI application. Its token is ``admin``.
+    placement_app: Any
+    #: Nova's report client, which calls that application directly.
+    placement: Any
+    #: Add to it to hear the report client's calls.
+    listeners: list[placement_service.Listener]
+
+
+@contextlib.contextmanager
+def running(
+    cloud: model.Cloud,
+    directory: str | os.PathLike[str] | None = None,
+    progress: Progress = lambda stage, done, total: None,
+) -> Iterator[Embedded]:
+    """Load a cloud, and have nova's objects and report client use it.
+
+    Nova's globals allow one at a time in a process.
+
+    :param directory: an empty one to keep the SQLite files in.
+    """
+    with contextlib.ExitStack() as stack:
+        if directory is None:
+            directory = stack.enter_context(tempfile.TemporaryDirectory())
+        folder = pathlib.Path(directory).resolve()
+        stack.enter_context(options.applied(cloud))
+        stack.enter_context(_own_cells_and_bus())
+        stored = databases.Databases(cloud, folder)
+        try:
+            stack.enter_context(stored.opened(progress))
+            progress('Loading Placement', 0, 0)
+            application = stack.enter_context(
+                placement_service.running(cloud, folder / 'placement.sqlite')
+            )
+        except db_exception.DBDuplicateEntry as error:
+            raise mistakes.Invalid(
+                f'two records have the same {" and ".join(error.columns)}',
+                ('snapshot',),
+            ) from None
+        listeners: list[placement_service.Listener] = []
+        client = report.SchedulerReportClient(
+            placement_service.client_of(application, listeners)
+        )
+        stack.enter_context(_replaced(report, PLACEMENTCLIENT=client))
+        yield Embedded(cloud, stored, application, client, listeners)
+
+
+@contextlib.contextmanager
+def _replaced(module: Any, **values: object) -> Iterator[None]:
+    before = {name: getattr(module, name) for name in values}
+    vars(module).update(values)
+    try:
+        yield
+    finally:
+        vars(module).update(before)
+
+
+@contextlib.contextmanager
+def _own_cells_and_bus() -> Iterator[None]:
+    connections: dict[str, Any] = {}
+    bus = (
+        'TRANSPORT',
+        'NOTIFICATION_TRANSPORT',
+        'LEGACY_NOTIFIER',
+        'NOTIFIER',
+    )
+    with (
+        _replaced(nova_context, CELL_CACHE=connections, CELLS=[]),
+        _replaced(rpc, **dict.fromkeys(bus)),
+    ):
+        rpc.init(options.CONF)
+        scheduler_utils.reset_globals()
+        try:
+            yield
+        finally:
+            scheduler_utils.reset_globals()
+            _stop_thread_pools()
+            for database, _ in connections.values():
+                database.dispose_pool()
+
+
+def _stop_thread_pools() -> None:
+    """Nova starts them on demand: from 32 in utils, from 34 in a factory."""
+    if factory := importutils.try_import('nova.thread_pool_factory'):
+        factory.reset_all_executors()
+    for name in (
+        'destroy_scatter_gather_executor',
+        'destroy_default_executor',
+    ):
+        if destroy := getattr(nova_utils, name, None):
+            destroy()

@@ -1,0 +1,1 @@
+"""Watches one request, and says what stopped each host."""

@@ -1,0 +1,184 @@
+"""Watches one request go through an embedded scheduler. It decides nothing.
+
+Only this scheduler's own objects are wrapped, never nova's classes.
+"""
+
+from collections.abc import Iterable, Mapping
+import dataclasses
+from typing import Any
+from urllib import parse
+
+from nova import weights as nova_weights
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.filters import base as rule_filters
+from nova_sched_ext.model import FailureDomain
+from nova_sched_ext.model import Refusal
+from nova_sched_ext.planner import filter_facts
+from nova_sched_ext.scheduler import current
+from nova_sched_ext.simulator import results
+from nova_sched_ext.simulator.embedded import services
+from nova_sched_ext.simulator.play import conductor
+
+
+@dataclasses.dataclass
+class Answer:
+    """A query for allocation candidates, and what came of it."""
+
+    query: str
+    #: Why it got no answer; None if it got one.
+    failure: Refusal | None = None
+    providers: frozenset[str] = frozenset()
+    candidates: int = 0
+
+
+def stop_at(stage: str, refusal: Refusal) -> results.Stop:
+    facts = {
+        name: str(value) if isinstance(value, FailureDomain) else value
+        for name, value in refusal.facts.items()
+    }
+    return results.Stop(stage, refusal.code, facts)
+
+
+class Recorder:
+    """Hosts go by their compute node's UUID."""
+
+    def __init__(self, nova: services.Embedded, scheduler: Any) -> None:
+        self.answers: list[Answer] = []
+        #: The hosts that reached the filters.
+        self.seen: set[str] = set()
+        #: With the position of the guest that the host was refused for.
+        self.filtered: dict[str, tuple[int, results.Stop]] = {}
+        self.reported: dict[str, results.Stop] = {}
+        self.claimed: list[model.Allocations] = []
+        #: The providers of the claims that failed, with our rules' reason.
+        self.unclaimed: dict[str, Refusal | None] = {}
+        self.ranking: list[results.Ranked] = []
+        self._nova = nova
+        manager = scheduler.host_manager
+        self._originals: dict[str, Any] = {}
+        for owner, name, watcher in (
+            (nova.placement, 'get_allocation_candidates', self._ask),
+            (nova.placement, 'claim_resources', self._claim),
+            (manager.filter_handler, 'get_filtered_objects', self._filter),
+            (manager.weight_handler, 'get_weighed_objects', self._weigh),
+        ):
+            self._originals[name] = getattr(owner, name)
+            setattr(owner, name, watcher)
+
+    def _ask(self, context: Any, resources: Any) -> Any:
+        # The prefilters amend the query on its way, so listen at the far end.
+        heard: list[Any] = []
+        self._nova.listeners.append(lambda _, reply: heard.append(reply))
+        try:
+            return self._originals['get_allocation_candidates'](
+                context, resources
+            )
+        finally:
+            self._nova.listeners.pop()
+            self.answers.append(_answer(heard, resources))
+
+    def _claim(
+        self, context: Any, guest: str, candidate: Any, *args: Any, **kw: Any
+    ) -> Any:
+        claimed = self._originals['claim_resources'](
+            context, guest, candidate, *args, **kw
+        )
+        if claimed:
+            self.claimed.append(conductor.amounts_of(candidate['allocations']))
+        else:
+            request = current.request()
+            refusals = request.refusals if request else {}
+            for uuid in candidate['allocations']:
+                self.unclaimed[uuid] = refusals.get(uuid)
+        return claimed
+
+    def _filter(
+        self, filters: Any, states: Iterable[Any], spec: Any, index: int = 0
+    ) -> list[Any]:
+        remaining = list(states)
+        self.seen.update(state.uuid for state in remaining)
+        for each in filters:
+            if not remaining:
+                break
+            name, before = type(each).__name__, remaining
+            remaining = list(
+                self._originals['get_filtered_objects'](
+                    [each], before, spec, index
+                )
+                or ()
+            )
+            ours: Mapping[str, Refusal] = {}
+            if isinstance(each, rule_filters.RuleFilter):
+                ours = current.request_for(
+                    spec, before, f'{name}:{index}'
+                ).refusals
+            kept = {state.uuid for state in remaining}
+            for state in before:
+                refusal = ours.get(state.uuid)
+                if state.uuid not in kept:
+                    refusal = refusal or filter_facts.describe(
+                        name, state, spec
+                    )
+                    self.filtered[state.uuid] = index, stop_at(name, refusal)
+                elif refusal and not index:
+                    self.reported.setdefault(
+                        state.uuid, stop_at(name, refusal)
+                    )
+        return remaining
+
+    def _weigh(self, weighers: Any, states: Any, spec: Any) -> Any:
+        weigh = self._originals['get_weighed_objects']
+        if self.ranking:
+            return weigh(weighers, states, spec)
+        shares: dict[str, dict[str, float]] = {s.uuid: {} for s in states}
+        weighed = weigh([_Watched(w, shares) for w in weighers], states, spec)
+        self.ranking = [
+            results.Ranked(
+                each.obj.host,
+                each.obj.nodename,
+                each.weight,
+                shares[each.obj.uuid],
+            )
+            for each in weighed
+        ]
+        return weighed
+
+
+class _Watched:
+    """A weigher that notes what it adds to each host's weight."""
+
+    def __init__(
+        self, weigher: Any, shares: dict[str, dict[str, float]]
+    ) -> None:
+        self._weigher = weigher
+        self._shares = shares
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._weigher, name)
+
+    def weigh_objects(self, hosts: Any, spec: Any) -> Any:
+        weigher = self._weigher
+        raw = weigher.weigh_objects(hosts, spec)
+        scaled = nova_weights.normalize(raw, weigher.minval, weigher.maxval)
+        for host, score in zip(hosts, scaled, strict=True):
+            share = score * weigher.weight_multiplier(host.obj)
+            # Adding zero turns -0.0 into 0.0.
+            self._shares[host.obj.uuid][type(weigher).__name__] = share + 0.0
+        return raw
+
+
+def _answer(heard: list[Any], resources: Any) -> Answer:
+    if not heard:
+        # The plugin sends no query that both requires and forbids a trait.
+        refusal = Refusal('traits-contradict')
+        return Answer(resources.to_querystring(), refusal)
+    reply = heard[0]
+    query, body = parse.urlsplit(reply.url).query, reply.json()
+    if not reply.ok:
+        lines = body['errors'][0]['detail'].strip().splitlines()
+        facts = {'status': reply.status_code, 'detail': lines[-1].strip()}
+        return Answer(query, Refusal('query-rejected', facts))
+    candidates = body['allocation_requests']
+    providers = frozenset(u for c in candidates for u in c['allocations'])
+    return Answer(query, None, providers, len(candidates))

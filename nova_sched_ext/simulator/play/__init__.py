@@ -1,0 +1,1 @@
+"""Plays a cloud file's requests, as nova's conductor and computes would."""

@@ -1,0 +1,238 @@
+"""Plays nova's API and conductor around the real scheduler."""
+
+from collections.abc import Iterator, Sequence
+import dataclasses
+import json
+from typing import Any
+
+from nova import context as nova_context
+from nova import objects
+import nova.conf
+from nova.scheduler import utils as scheduler_utils
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import names
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.planner import tracker
+from nova_sched_ext.planner.to_nova import specs
+from nova_sched_ext.simulator.embedded import scheduler
+from nova_sched_ext.simulator.embedded import services
+from nova_sched_ext.simulator.play import computes
+
+CONF = nova.conf.CONF
+
+#: A move's migration type and the guest's task state meanwhile.
+_MOVES = {
+    'migrate': ('migration', 'resize_prep'),
+    'resize': ('resize', 'resize_prep'),
+    'live-migrate': ('live-migration', 'migrating'),
+    'evacuate': ('evacuation', 'rebuilding'),
+}
+_EXHAUSTED = 'Exhausted all hosts available for retrying build failures.'
+
+
+@dataclasses.dataclass
+class Task:
+    """One guest on its way to a host."""
+
+    guest: model.Guest
+    spec: Any = None
+    #: The claimed host, then the alternates.
+    selections: Sequence[Any] = ()
+    error: str | None = None
+    failed_claims: dict[str, str] = dataclasses.field(default_factory=dict)
+
+
+class Conductor:
+    def __init__(self, nova: services.Embedded) -> None:
+        self._nova = nova
+        self._context = nova_context.get_admin_context()
+        self.scheduler = scheduler.start()
+        self.computes = computes.Computes(nova, self.scheduler.host_manager)
+
+    def schedule_boot(
+        self, guests: Sequence[model.Guest], *, alternates: bool = True
+    ) -> list[Task]:
+        """One request. Its guests hold their allocations but no host yet."""
+        zone = guests[0].zone or CONF.default_schedule_zone
+        tasks = [Task(dataclasses.replace(g, zone=zone)) for g in guests]
+        for task in tasks:
+            self.computes.save(task.guest)
+        self._schedule(tasks, self._spec(tasks[0].guest), alternates)
+        for task in tasks:
+            self._save(task, vm_state='error' if task.error else 'building')
+        return tasks
+
+    def build(self, task: Task) -> None:
+        if not task.error:
+            self._claim(task)
+            if task.error:
+                self._save(task, vm_state='error')
+
+    def schedule_move(
+        self,
+        guest: model.Guest,
+        action: str,
+        flavor: model.Flavor | None = None,
+    ) -> Task:
+        """Choose a destination. The guest is left between two hosts."""
+        source = self.computes.host_of(guest)
+        if source is None or guest.migration:
+            return Task(guest, error='It is moving already, or has no host.')
+        flavor = flavor or guest.flavor
+        spec = self._spec(dataclasses.replace(guest, flavor=flavor))
+        kind, task_state = _MOVES[action]
+        migration = model.Migration(
+            names.uuid_of('migration', guest.uuid),
+            kind,
+            'pre-migrating',
+            source.name,
+        )
+        # An evacuated guest holds both hosts itself.
+        if action != 'evacuate' and guest.allocations:
+            self._nova.placement.move_allocations(
+                self._context, guest.uuid, migration.uuid
+            )
+        moving = dataclasses.replace(
+            guest, task_state=task_state, migration=migration
+        )
+        self.computes.save(moving)
+        task = Task(dataclasses.replace(moving, flavor=flavor))
+        if action != 'resize' or not CONF.allow_resize_to_same_host:
+            spec.ignore_hosts = [source.name]
+        spec.requested_destination = objects.Destination(
+            cell=objects.CellMapping.get_by_uuid(
+                self._context, self._nova.databases.cell_uuid(source.cell)
+            )
+        )
+        self._schedule([task], spec, action in ('migrate', 'resize'))
+        return task
+
+    def move(
+        self, guest: model.Guest, action: str, flavor: model.Flavor | None
+    ) -> Task:
+        """Move a guest and confirm, or leave it as it was."""
+        flavors = guest.flavor, flavor or guest.flavor
+        if action != 'evacuate' and any(
+            scenario.DEVICE_PROFILE in each.extra_specs for each in flavors
+        ):
+            return Task(guest, error='Forbidden with a device profile.')
+        source = self.computes.host_of(guest)
+        task = self.schedule_move(guest, action, flavor)
+        migration = task.guest.migration
+        if task.guest is guest or not migration or not source:
+            return task
+        if not task.error:
+            self._claim(task)
+        self._end_move(task, migration, source)
+        if task.error:
+            task.guest = guest
+            self.computes.save(guest)
+        else:
+            self._save(task)
+            self.computes.release(guest)
+        self.computes.report_instances({source.name})
+        return task
+
+    def delete(self, guest: model.Guest) -> Task:
+        self._drop_allocations(guest.uuid)
+        if guest.migration:
+            self._drop_allocations(guest.migration.uuid)
+        self.computes.forget(guest.uuid)
+        self.computes.release(guest)
+        self.computes.report_instances({guest.host} if guest.host else set())
+        return Task(dataclasses.replace(guest, host=None, allocations={}))
+
+    def _spec(self, guest: model.Guest) -> Any:
+        return specs.build(guest, self._nova.cloud.device_profiles)
+
+    def _schedule(
+        self, tasks: list[Task], spec: Any, alternates: bool
+    ) -> None:
+        guests = [task.guest for task in tasks]
+        try:
+            chosen = scheduler.select(
+                self.scheduler, spec, guests, alternates=alternates
+            )
+        except scheduler.Failed as failed:
+            for task in tasks:
+                task.error = str(failed)
+        else:
+            for task, selections in zip(tasks, chosen, strict=True):
+                task.spec, task.selections = spec, selections
+
+    def _claim(self, task: Task) -> None:
+        """Have a compute claim, on an alternate if need be."""
+        for selection in self._claimed_in_placement(task):
+            scheduler_utils.fill_provider_mapping(task.spec, selection)
+            try:
+                guest = self.computes.claim(task.guest, task.spec, selection)
+            except tracker.Refused as refused:
+                task.failed_claims[selection.service_host] = str(refused)
+                self._give_back(task.guest, selection)
+            else:
+                task.guest = guest
+                self._save(task)
+                break
+        else:
+            task.error = _EXHAUSTED
+        self.computes.report_instances(
+            {selection.service_host for selection in task.selections}
+        )
+
+    def _claimed_in_placement(self, task: Task) -> Iterator[Any]:
+        first, *alternates = task.selections
+        yield first
+        for selection in alternates:
+            # No filter sees an alternate again.
+            if scheduler_utils.claim_resources(
+                self._context,
+                self._nova.placement,
+                task.spec,
+                task.guest.uuid,
+                json.loads(selection.allocation_request),
+                selection.allocation_request_version,
+            ):
+                yield selection
+
+    def _save(self, task: Task, **changes: Any) -> None:
+        """Record the guest with what Placement says that it holds."""
+        held = self._nova.placement.get_allocations_for_consumer(
+            self._context, task.guest.uuid
+        )
+        task.guest = dataclasses.replace(
+            task.guest, allocations=amounts_of(held), **changes
+        )
+        self.computes.save(task.guest)
+
+    def _give_back(self, guest: model.Guest, selection: Any) -> None:
+        if guest.migration and guest.migration.kind == 'evacuation':
+            self._nova.placement.remove_provider_tree_from_instance_allocation(
+                self._context, guest.uuid, selection.compute_node_uuid
+            )
+        else:
+            self._drop_allocations(guest.uuid)
+
+    def _drop_allocations(self, consumer: str) -> None:
+        self._nova.placement.delete_allocation_for_instance(
+            self._context, consumer, force=True
+        )
+
+    def _end_move(
+        self, task: Task, migration: model.Migration, source: model.Host
+    ) -> None:
+        """Leave the guest holding one host, as nova's own clean-up does."""
+        placement, uuid = self._nova.placement, task.guest.uuid
+        if migration.kind != 'evacuation':
+            if task.error and task.guest.allocations:
+                placement.move_allocations(self._context, migration.uuid, uuid)
+            self._drop_allocations(migration.uuid)
+        elif not task.error:
+            placement.remove_provider_tree_from_instance_allocation(
+                self._context, uuid, source.uuid
+            )
+
+
+def amounts_of(allocations: Any) -> model.Allocations:
+    """From the form that Placement's API uses."""
+    return {uuid: share['resources'] for uuid, share in allocations.items()}

@@ -1,0 +1,170 @@
+"""A cloud file's requests, run in order."""
+
+from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+import random
+
+from nova_sched_ext.cloud import index as cloud_index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.planner import short_guests
+from nova_sched_ext.planner.to_nova import options
+from nova_sched_ext.planner.to_nova import plugin_switch
+from nova_sched_ext.planner.to_nova import specs
+from nova_sched_ext.simulator import results
+from nova_sched_ext.simulator.embedded import services
+from nova_sched_ext.simulator.play import conductor
+from nova_sched_ext.simulator.play import judge
+
+Requests = Sequence[scenario.Boot | scenario.Change]
+
+
+def simulate(
+    given: scenario.Scenario,
+    compare: bool,
+    seed: int,
+    progress: services.Progress,
+) -> list[results.Run]:
+    given = short_guests.settle(given, progress)
+    _check_requests(given)
+    # Stock comes first: the hook stays in a process that has loaded it.
+    clouds = (
+        [plugin_switch.stock(given), plugin_switch.with_plugin(given)]
+        if compare
+        else [plugin_switch.as_configured(given)]
+    )
+    return [_run(cloud, given.requests, seed, progress) for cloud in clouds]
+
+
+def _check_requests(given: scenario.Scenario) -> None:
+    """Find what nova's API would reject before the long part starts."""
+    with options.applied(given.cloud):
+        for request in given.requests:
+            if isinstance(request, scenario.Boot):
+                guest = request.guests[0]
+            elif request.flavor:
+                guest = model.Guest(specs.ANY_GUEST, '', request.flavor)
+            else:
+                continue
+            try:
+                specs.build(guest, given.cloud.device_profiles)
+            except mistakes.Invalid as error:
+                raise error.under(*request.place) from None
+
+
+def _run(
+    cloud: model.Cloud,
+    requests: Requests,
+    seed: int,
+    progress: services.Progress,
+) -> results.Run:
+    kind = plugin_switch.kind_of(cloud)
+    total = sum(
+        len(r.guests) for r in requests if isinstance(r, scenario.Boot)
+    )
+    provider_names = {p.uuid: p.name for p in cloud.providers}
+    with services.running(cloud, progress=progress) as nova:
+        random.seed(seed)
+        player = _Player(conductor.Conductor(nova))
+        for booted in player.play(requests):
+            progress(f'Scheduling ({kind})', booted, total)
+        filters = tuple(options.CONF.filter_scheduler.enabled_filters)
+    outcomes = tuple(
+        results.Outcome(
+            request=index,
+            action=action,
+            guest=task.guest.name,
+            uuid=task.guest.uuid,
+            host=task.guest.host,
+            error=task.error,
+            failed_claims=task.failed_claims,
+            allocations={
+                provider_names.get(uuid, uuid): amounts
+                for uuid, amounts in task.guest.allocations.items()
+            },
+        )
+        for index, action, task in player.tasks
+    )
+    after = cloud_index.Index(player.nova.computes.cloud())
+    placed = {o.uuid for o in outcomes if o.host and not o.error}
+    return results.Run(
+        kind,
+        filters,
+        outcomes,
+        tuple(judge.loads(after)),
+        tuple(judge.problems(after, placed)),
+    )
+
+
+@dataclasses.dataclass
+class _Player:
+    nova: conductor.Conductor
+    #: With the position and the action of their request.
+    tasks: list[tuple[int, str, conductor.Task]] = dataclasses.field(
+        default_factory=list
+    )
+    #: Scheduled, but no compute has claimed them yet.
+    _waiting: list[conductor.Task] = dataclasses.field(default_factory=list)
+    _booted: int = 0
+
+    def play(self, requests: Requests) -> Iterator[int]:
+        """Yields the number of boots so far, whenever something happens."""
+        for index, request in enumerate(requests):
+            if isinstance(request, scenario.Boot):
+                yield from self._boot(index, request)
+            else:
+                yield from self._build()
+                yield from self._change(index, request)
+        yield from self._build()
+
+    def _boot(self, index: int, request: scenario.Boot) -> Iterator[int]:
+        bursting = request.mode == 'burst'
+        if not bursting:
+            yield from self._build()
+        batches: Iterable[Sequence[model.Guest]] = (
+            [request.guests]
+            if request.mode == 'multi-create'
+            else zip(request.guests)
+        )
+        for guests in batches:
+            yield self._booted
+            tasks = self.nova.schedule_boot(guests)
+            self._booted += len(tasks)
+            self._waiting += tasks
+            self.tasks += [(index, 'boot', task) for task in tasks]
+            if not bursting:
+                yield from self._build()
+
+    def _build(self) -> Iterator[int]:
+        waiting, self._waiting = self._waiting, []
+        for task in waiting:
+            self.nova.build(task)
+            yield self._booted
+
+    def _change(self, index: int, request: scenario.Change) -> Iterator[int]:
+        computes = self.nova.computes
+        guests = [
+            computes.guests[uuid]
+            for uuid in request.guest_uuids
+            if uuid in computes.guests
+        ]
+        for name in dict.fromkeys(request.host_names):
+            guests += computes.guests_on(name)
+        if request.action == 'evacuate':
+            # Hosts that fail together take none of each other's guests.
+            failed = {*request.host_names, *(guest.host for guest in guests)}
+            for host in list(computes.hosts.values()):
+                if host.name in failed:
+                    computes.change_host(host, up=False)
+        for guest in guests:
+            try:
+                task = (
+                    self.nova.delete(guest)
+                    if request.action == 'delete'
+                    else self.nova.move(guest, request.action, request.flavor)
+                )
+            except mistakes.Invalid as error:
+                task = conductor.Task(guest, error=error.cause)
+            self.tasks.append((index, request.action, task))
+            yield self._booted

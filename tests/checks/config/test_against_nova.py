@@ -1,0 +1,182 @@
+"""Each verdict, beside what oslo.config and nova really do with the file."""
+
+import random
+import types
+from unittest import mock
+
+from nova import exception
+import nova.conf
+from nova.conf import opts
+from nova.scheduler import filters
+from nova.scheduler import host_manager
+from nova.scheduler import weights
+from nova.virt import hardware
+from nova.virt.libvirt import driver
+from oslo_config import cfg
+import pytest
+
+from nova_sched_ext import conf
+from nova_sched_ext.checks import config
+from nova_sched_ext.checks.config import classes
+from nova_sched_ext.checks.config import cpu_sets
+from nova_sched_ext.checks.config import options
+from nova_sched_ext.scheduler.hook import wrappers
+from tests.checks.config import cases
+
+NOVA_OPTIONS = {
+    (getattr(group, 'name', group), option.dest): option
+    for group, group_options in opts.list_opts()
+    for option in group_options
+}
+
+
+def start_nova(*paths):
+    """Run the start-up steps that read these options. Returns the values."""
+    parsed = cfg.ConfigOpts()
+    conf.register_opts(parsed)
+    for key in options.TYPES:
+        if key in NOVA_OPTIONS:
+            group = None if key[0] == 'DEFAULT' else key[0]
+            parsed.register_opt(NOVA_OPTIONS[key], group)
+    parsed([], default_config_files=paths, default_config_dirs=[])
+    values = {
+        (section, name): (
+            parsed[name] if section == 'DEFAULT' else parsed[section][name]
+        )
+        for section, name in options.TYPES
+        if section == conf.GROUP or (section, name) in NOVA_OPTIONS
+    }
+    with (
+        mock.patch.object(hardware, 'CONF', parsed),
+        mock.patch.object(driver, 'CONF', parsed),
+        mock.patch.object(wrappers, 'install'),
+    ):
+        driver.LibvirtDriver._check_cpu_set_configuration(None)
+        available = filters.HostFilterHandler().get_matching_classes(
+            values[options.AVAILABLE_FILTERS]
+        )
+        manager = types.SimpleNamespace(
+            filter_cls_map={cls.__name__: cls for cls in available},
+            filter_obj_map={},
+        )
+        host_manager.HostManager._choose_host_filters(
+            manager, values[options.ENABLED_FILTERS]
+        )
+        weights.HostWeightHandler().get_matching_classes(
+            values[options.WEIGHT_CLASSES]
+        )
+    return values
+
+
+def verdict(*paths):
+    return [(f.code, f.severity, f.line) for f in config.check_files(paths)]
+
+
+@pytest.mark.parametrize('text', cases.FINE, ids=range(len(cases.FINE)))
+def test_fine_for_nova_is_fine(tmp_path, text):
+    path = cases.write(tmp_path, text)
+    start_nova(path)
+    assert verdict(path) == []
+
+
+@pytest.mark.parametrize(('text', 'code', 'line'), cases.WARNINGS)
+def test_nova_starts_despite_a_warning(tmp_path, text, code, line):
+    path = cases.write(tmp_path, text)
+    values = start_nova(path)
+    assert verdict(path) == [(code, 'warning', line)]
+    if 'option' in code or code == 'indented-line':
+        lines = text.split('\n')
+        del lines[line - 1]
+        without = cases.write(tmp_path, '\n'.join(lines), 'without.conf')
+        assert start_nova(without) == values
+
+
+@pytest.mark.parametrize(
+    ('text', 'code', 'line'), cases.FAILURES, ids=lambda v: ascii(v)[-30:]
+)
+def test_nova_refuses_a_failure(tmp_path, text, code, line):
+    path = cases.write(tmp_path, text)
+    refusals = cfg.Error, exception.NovaException, ImportError, ValueError
+    with pytest.raises(refusals):
+        start_nova(path)
+    assert verdict(path) == [(code, 'failure', line)]
+
+
+def test_later_files_override_but_available_filters_add_up(tmp_path):
+    first = cases.write(
+        tmp_path, cases.ENABLED + 'RetryFilter\n' + cases.NOVA, 'a.conf'
+    )
+    second = cases.write(
+        tmp_path,
+        cases.ENABLED + 'ComputeFilter,SMTPolicyFilter\n' + cases.OURS,
+        'b.conf',
+    )
+    start_nova(first, second)
+    assert verdict(first, second) == []
+    with pytest.raises(exception.SchedulerHostFilterNotFound):
+        start_nova(second, first)
+    (finding,) = config.check_files([second, first])
+    assert (finding.code, finding.file) == ('unknown-filter', first)
+
+
+def test_variable_of_ones_own_is_not_passed_as_fine(tmp_path):
+    path = cases.write(tmp_path, cases.DEDICATED + '$pins\n[DEFAULT]\npins=4')
+    with pytest.raises(cfg.NoSuchOptError):
+        start_nova(path)
+    assert verdict(path) == [('unresolved-reference', 'warning', 2)]
+
+
+def test_cpu_sets_are_read_as_nova_reads_them():
+    rng = random.Random(0)
+    for _ in range(5000):
+        text = ''.join(rng.choices('0123--,,^^ +_\n', k=rng.randint(1, 5)))
+        try:
+            expected = hardware.parse_cpu_spec(text)
+        except exception.Invalid:
+            expected = set()
+        try:
+            found = cpu_sets.parse(text)
+        except ValueError:
+            found = set()
+        assert found == expected, repr(text)
+
+
+def test_class_lists_are_novas():
+    def paths(found):
+        return {f'{c.__module__.split(".")[-1]}.{c.__name__}' for c in found}
+
+    assert paths(filters.all_filters()) == set(classes.NOVA_FILTERS)
+    assert paths(weights.all_weighers()) == set(classes.NOVA_WEIGHERS)
+    assert not classes.filters().nova & set(classes.REMOVED_FILTERS)
+    default = NOVA_OPTIONS[options.ENABLED_FILTERS].default
+    assert tuple(default) == classes.DEFAULT_FILTERS
+
+
+def test_option_list_is_novas():
+    assert len(options.HOME) == len(options.TYPES)
+    for key, option in NOVA_OPTIONS.items():
+        if key[0] in ('scheduler', 'filter_scheduler') or key in options.TYPES:
+            assert (key in options.REPEATABLE) == option.multi
+            kind = options.TYPES[key]
+            assert isinstance(option.type, type(kind)), key
+            assert vars(kind).get('min') == vars(option.type).get('min'), key
+    ours = {key for key in options.TYPES if key[0] == conf.GROUP}
+    assert set(options.TYPES) - ours <= set(NOVA_OPTIONS)
+
+
+def test_no_real_option_is_taken_for_a_mistake(tmp_path):
+    keys = {
+        *NOVA_OPTIONS,
+        *(('DEFAULT', name) for name in nova.conf.CONF._opts),
+        *(
+            (section, name)
+            for section, group in nova.conf.CONF._groups.items()
+            for name in group._opts
+        ),
+    }
+    text = ''.join(
+        f'[{section}]\n{name} = 1\n'
+        for section, name in keys - set(options.TYPES)
+    )
+    assert len(keys) > 500
+    assert config.check_files([cases.write(tmp_path, text)]) == []
