@@ -7,6 +7,20 @@ import sys
 import prettytable
 
 
+def text(value: object) -> str:
+    r"""On one line, with what would steer a terminal spelt out: ``\x1b``."""
+    plain = str(value)
+    if plain.isprintable():
+        return plain
+    return ''.join(c if c.isprintable() else ascii(c)[1:-1] for c in plain)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Each stays one line of text. A ``format_table`` needs ``split``."""
+    for line in lines:
+        print(text(line))
+
+
 def format_table(
     headings: Sequence[str],
     rows: Iterable[Sequence[object]],
@@ -14,19 +28,27 @@ def format_table(
     right: Collection[str] = (),
     wrap: Mapping[str, int] | None = None,
 ) -> str:
-    """A table in the style of nova's own commands.
+    """A table in the style of nova's own commands. Cells stay ``text``.
+
+    A cell of several lines is given as a list.
 
     :param right: the headings of the columns to align right.
     :param wrap: the widest that a column may be, by heading.
     """
-    table = prettytable.PrettyTable(list(headings))
+    table = prettytable.PrettyTable(list(map(text, headings)))
     for heading in headings:
-        table.align[heading] = 'r' if heading in right else 'l'
+        table.align[text(heading)] = 'r' if heading in right else 'l'
     for heading, width in (wrap or {}).items():
-        table.max_width[heading] = width
+        table.max_width[text(heading)] = width
     for row in rows:
-        table.add_row(['' if cell is None else cell for cell in row])
+        table.add_row(list(map(_cell, row)))
     return table.get_string()
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list):
+        return '\n'.join(map(text, value))
+    return '' if value is None else text(value)
 
 
 def print_table(

@@ -2,16 +2,15 @@
 
 import collections
 from collections.abc import Iterator, Sequence
-import math
 import textwrap
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import simulator_options
+from nova_sched_ext.cmd.printing import bars
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.simulator import results
 
 _WIDTH = 79
-_BAR_WIDTH = 16
 _CPU_CLASSES = ('PCPU', 'VCPU')
 
 
@@ -39,7 +38,8 @@ def _bars(runs: Sequence[results.Run]) -> Iterator[str]:
     rows = [['', '', *(simulator_options.TITLES[r.scheduler] for r in runs)]]
     digits = max((len(str(p.used)) for *_, ps in pools for p in ps), default=1)
     for host, name, sides in pools:
-        rows.append([host, name, *(_bar(pool, digits) for pool in sides)])
+        drawn = [bars.load_bar(p.used, p.capacity, digits) for p in sides]
+        rows.append([host, name, *drawn])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = map(str.ljust, row, widths)
@@ -57,12 +57,6 @@ def _classes(loads: Sequence[results.HostLoad]) -> list[str]:
         or offered[:1]
         or ['VCPU']
     )
-
-
-def _bar(pool: results.Pool, digits: int) -> str:
-    share = min(pool.used / pool.capacity, 1) if pool.capacity else 0
-    filled = '#' * math.ceil(share * _BAR_WIDTH)
-    return f'[{filled:.<{_BAR_WIDTH}}] {pool.used:>{digits}}/{pool.capacity}'
 
 
 def _verdict(run: results.Run) -> Iterator[str]:

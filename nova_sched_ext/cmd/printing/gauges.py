@@ -1,0 +1,38 @@
+"""Prometheus's text format on stdout."""
+
+from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
+import io
+import sys
+
+from nova_sched_ext.cmd.printing import output
+
+_PREFIX = 'nova_sched_ext'
+
+
+@dataclasses.dataclass(frozen=True)
+class Gauge:
+    #: Without the prefix ``nova_sched_ext_``.
+    name: str
+    help: str
+    labels: Sequence[str]
+    #: By the labels' values. A gauge without labels has the one key ``()``.
+    values: Mapping[tuple[str, ...], float]
+
+
+def print_gauges(gauges: Iterable[Gauge]) -> None:
+    # Only this format pays for the import.
+    import prometheus_client
+
+    registry = prometheus_client.CollectorRegistry()
+    for gauge in gauges:
+        family = prometheus_client.Gauge(
+            gauge.name, gauge.help, gauge.labels, _PREFIX, registry=registry
+        )
+        for key, value in gauge.values.items():
+            series = family.labels(*map(output.text, key)) if key else family
+            series.set(value)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The format is UTF-8 whatever the locale.
+        sys.stdout.reconfigure(encoding='utf-8')
+    sys.stdout.write(prometheus_client.generate_latest(registry).decode())
