@@ -128,6 +128,8 @@ class Request(Servers):
     #: What any action but ``boot`` acts on: a guest, or all of a host's.
     guest: Name | None = None
     host: Name | None = None
+    #: The one host that a move may go to.
+    to: Name | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,6 +140,7 @@ class Document:
     #: Everything of a real cloud but its options. The rest adds to it.
     snapshot: model.Cloud | None = None
     hosts: tuple[Hosts, ...] = ()
+    disabled_cells: tuple[Name, ...] = ()
     aggregates: tuple[Aggregate, ...] = ()
     device_profiles: Mapping[Name, tuple[Mapping[Name, str], ...]] = field(
         default_factory=dict

@@ -120,7 +120,15 @@ class _Builder:
             groups=(*base.groups, *_groups(given.groups, base.groups)),
             device_profiles={**base.device_profiles, **given.device_profiles},
             custom_traits=base.custom_traits | self._new_traits(flavors),
+            disabled_cells=base.disabled_cells | self._cells(given),
         )
+
+    def _cells(self, given: document.Document) -> set[str]:
+        """Those that the file disables."""
+        cells = names.Index[str]('cell')
+        for cell in sorted({host.cell for host in self._hosts}):
+            cells.add(cell, cell)
+        return {cells.one(n, 'disabled_cells') for n in given.disabled_cells}
 
     def _all_aggregates(self) -> list[model.Aggregate]:
         known = {aggregate.name for aggregate in self._base.aggregates}

@@ -86,7 +86,18 @@ class Catalog:
             tuple(guests),
             tuple(host.name for host in hosts),
             self.flavors.one(entry.flavor, 'flavor') if entry.flavor else None,
+            self._destination(entry.to) if entry.to else None,
         )
+
+    def _destination(self, name: str) -> model.Host:
+        first, *others = self._hosts.all(name, 'to')
+        if others:
+            raise mistakes.Invalid(
+                f'{mistakes.quote(name)} stands for {len(others) + 1} hosts; '
+                f'name one, such as {mistakes.quote(first.node)}',
+                ('to',),
+            )
+        return first
 
     def boot(
         self, entry: document.Request, where: mistakes.Place
@@ -160,11 +171,13 @@ class Catalog:
 def _check_keys(entry: document.Request) -> None:
     given = set(codec.changed_fields(entry)) - {'action'}
     if entry.action == 'boot':
-        stray = given & {'guest', 'host'}
+        stray = given & {'guest', 'host', 'to'}
     else:
         stray = given - {'guest', 'host'}
         if entry.action == 'resize':
             stray.discard('flavor')
+        elif entry.action != 'delete':
+            stray.discard('to')
         if bool(entry.guest) == bool(entry.host):
             raise mistakes.Invalid(f"{entry.action} needs 'guest' or 'host'")
     if stray:

@@ -17,6 +17,7 @@ from nova.db.main import models as cell_models
 from nova.objects import service as service_object
 from oslo_utils import timeutils
 
+from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.planner.to_nova import convert
@@ -102,13 +103,13 @@ class Databases:
                 for mapped, column in columns.items():
                     sqlite.delete(connection, mapped, column, guest.uuid)
 
-    def update_host(self, host: model.Host) -> None:
+    def update_host(self, host: model.Host, guests: int) -> None:
         nodes = cell_models.ComputeNode.__table__
         services = cell_models.Service.__table__
         with self._engines[host.cell].begin() as connection:
             connection.execute(
                 nodes.update().where(nodes.c.uuid == host.uuid),
-                self._compute_node(host),
+                self._compute_node(host, guests),
             )
             connection.execute(
                 services.update().where(services.c.host == host.name),
@@ -160,14 +161,17 @@ class Databases:
                 'name': name,
                 'transport_url': 'none:///',
                 'database_connection': sqlite.url(path),
+                'disabled': name in cloud.disabled_cells,
             }
             yield _API, api_models.CellMapping, cell
         for host in {host.name: host for host in cloud.hosts}.values():
             mapping = {'cell_id': self._cell_ids[host.cell], 'host': host.name}
             yield _API, api_models.HostMapping, mapping
             yield host.cell, cell_models.Service, self._service(host)
+        placed = index.Index(cloud)
         for host in cloud.hosts:
-            yield host.cell, cell_models.ComputeNode, self._compute_node(host)
+            row = self._compute_node(host, len(placed.guests_on(host)))
+            yield host.cell, cell_models.ComputeNode, row
         for mapped, row in _api_rows(cloud):
             yield _API, mapped, row
 
@@ -186,10 +190,11 @@ class Databases:
             else version,
         }
 
-    def _compute_node(self, host: model.Host) -> sqlite.Row:
+    def _compute_node(self, host: model.Host, guests: int) -> sqlite.Row:
         stats = {
             'failed_builds': str(host.failed_builds),
             'io_workload': str(host.io_workload),
+            'num_instances': str(guests),
         }
         return {
             'id': self._compute_ids[host.name, host.node],

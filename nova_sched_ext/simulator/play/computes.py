@@ -56,7 +56,17 @@ class Computes:
 
     def change_host(self, host: model.Host, **changes: Any) -> None:
         self.hosts[host.uuid] = dataclasses.replace(host, **changes)
-        self._nova.databases.update_host(self.hosts[host.uuid])
+        self._report_host(host.uuid)
+
+    def _report_host(self, uuid: str) -> None:
+        host = self.hosts[uuid]
+        present = [
+            guest
+            for guest in self.guests_on(host.name)
+            if guest.node == host.node
+            and guest.vm_state != 'shelved_offloaded'
+        ]
+        self._nova.databases.update_host(host, len(present))
 
     def claim(
         self, guest: model.Guest, spec: Any, selection: Any
@@ -76,6 +86,10 @@ class Computes:
                 self.change_host(host, failed_builds=host.failed_builds + 1)
             raise
         failed_builds = 0 if building else host.failed_builds
+        # A guest that was stopped or paused is so afterwards.
+        if guest.vm_state in ('stopped', 'paused'):
+            placed = dataclasses.replace(placed, vm_state=guest.vm_state)
+        self.save(placed)
         self.change_host(host, failed_builds=failed_builds)
         return placed
 

@@ -10,9 +10,12 @@ from nova import objects
 import nova.conf
 from nova.scheduler import utils as scheduler_utils
 
+from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner import tracker
 from nova_sched_ext.planner.to_nova import specs
 from nova_sched_ext.simulator.embedded import scheduler
@@ -74,6 +77,7 @@ class Conductor:
         guest: model.Guest,
         action: str,
         flavor: model.Flavor | None = None,
+        to: model.Host | None = None,
     ) -> Task:
         """Choose a destination. The guest is left between two hosts."""
         source = self.computes.host_of(guest)
@@ -105,24 +109,31 @@ class Conductor:
                 self._context, self._nova.databases.cell_uuid(source.cell)
             )
         )
+        if to:
+            spec.requested_destination.host = to.name
+            spec.requested_destination.node = to.node
         self._schedule([task], spec, action in ('migrate', 'resize'))
         return task
 
     def move(
-        self, guest: model.Guest, action: str, flavor: model.Flavor | None
+        self,
+        guest: model.Guest,
+        action: str,
+        flavor: model.Flavor | None = None,
+        to: model.Host | None = None,
     ) -> Task:
         """Move a guest and confirm, or leave it as it was."""
-        flavors = guest.flavor, flavor or guest.flavor
-        if action != 'evacuate' and any(
-            scenario.DEVICE_PROFILE in each.extra_specs for each in flavors
-        ):
-            return Task(guest, error='Forbidden with a device profile.')
+        cloud = index.Index(self.computes.cloud())
+        if refusal := _why_not(cloud, guest, action, flavor, to):
+            return Task(guest, error=mobility.describe(refusal))
         source = self.computes.host_of(guest)
-        task = self.schedule_move(guest, action, flavor)
+        task = self.schedule_move(guest, action, flavor, to)
         migration = task.guest.migration
         if task.guest is guest or not migration or not source:
             return task
-        if not task.error:
+        if action == 'live-migrate':
+            self._find_live_destination(task, cloud, guest, source, to)
+        elif not task.error:
             self._claim(task)
         self._end_move(task, migration, source)
         if task.error:
@@ -142,6 +153,31 @@ class Conductor:
         self.computes.release(guest)
         self.computes.report_instances({guest.host} if guest.host else set())
         return Task(dataclasses.replace(guest, host=None, allocations={}))
+
+    def _find_live_destination(
+        self,
+        task: Task,
+        cloud: index.Index,
+        guest: model.Guest,
+        source: model.Host,
+        to: model.Host | None,
+    ) -> None:
+        """Ask the scheduler again, without each host that fails a check."""
+        while not task.error:
+            (selection,) = task.selections
+            host = self.computes.hosts[selection.compute_node_uuid]
+            if refusal := mobility.why_not_to(
+                cloud, guest, source, host, 'live-migrate'
+            ):
+                task.failed_claims[host.name] = mobility.describe(refusal)
+                self._give_back(task.guest, selection)
+            else:
+                self._claim(task)
+                if not task.error or to:
+                    return
+                task.error = None
+            task.spec.ignore_hosts = [*task.spec.ignore_hosts, host.name]
+            self._schedule([task], task.spec, alternates=False)
 
     def _spec(self, guest: model.Guest) -> Any:
         return specs.build(guest, self._nova.cloud.device_profiles)
@@ -231,6 +267,22 @@ class Conductor:
             placement.remove_provider_tree_from_instance_allocation(
                 self._context, uuid, source.uuid
             )
+
+
+def _why_not(
+    cloud: index.Index,
+    guest: model.Guest,
+    action: str,
+    flavor: model.Flavor | None,
+    to: model.Host | None,
+) -> Refusal | None:
+    if refusal := mobility.why_not_movable(cloud, guest, action):
+        return refusal
+    if flavor and flavor.extra_specs.get(scenario.DEVICE_PROFILE):
+        return Refusal('device-profile')
+    if to and (source := cloud.host_of(guest)):
+        return mobility.why_not_to(cloud, guest, source, to, action)
+    return None
 
 
 def amounts_of(allocations: Any) -> model.Allocations:

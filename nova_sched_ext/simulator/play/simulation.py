@@ -162,7 +162,9 @@ class _Player:
                 task = (
                     self.nova.delete(guest)
                     if request.action == 'delete'
-                    else self.nova.move(guest, request.action, request.flavor)
+                    else self.nova.move(
+                        guest, request.action, request.flavor, request.to
+                    )
                 )
             except mistakes.Invalid as error:
                 task = conductor.Task(guest, error=error.cause)
