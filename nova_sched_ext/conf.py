@@ -71,8 +71,10 @@ OPTIONS: list[cfg.Opt] = [
         default=1000.0,
         help="Multiplier of LoadSpreadWeigher. The default outvotes nova's "
         'default weighers, except BuildFailureWeigher and CrossCellWeigher. '
-        'A negative value packs, and 0 turns the weigher off. Aggregate '
-        'metadata of the same name overrides it; the lowest value wins.',
+        'A negative value packs, and 0 turns the weigher off. While it is not '
+        "set, it is negated where nova's RAM, CPU or disk multipliers say "
+        'pack. Aggregate metadata of the same name overrides it; the lowest '
+        'value wins, and the hosts of an aggregate with 0 tie with the best.',
     ),
     cfg.FloatOpt(
         'group_spread_weight_multiplier',
@@ -159,6 +161,14 @@ def value(config: cfg.ConfigOpts, name: str) -> Any:
             f'[{GROUP}] {name} must be a finite number, not {found}'
         )
     return found
+
+
+def is_set(config: cfg.ConfigOpts, name: str) -> bool:
+    """Whether the operator gave the option a value, even its default."""
+    if config[GROUP][name] in (None, ''):
+        return False
+    where = config.get_location(name, GROUP)
+    return where is not None and where.location != cfg.Locations.opt_default
 
 
 def read(config: cfg.ConfigOpts) -> Settings:

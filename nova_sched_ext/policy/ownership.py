@@ -1,6 +1,7 @@
 """Whose devices a request may take: nova's or Cyborg's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+import uuid
 
 import os_resource_classes as orc
 import os_traits
@@ -73,3 +74,43 @@ def judge(
     if not found and refuse_unowned and not provider.is_root:
         return model.Refusal(reasons.OWNER_MISSING, {'wanted': wanted.value})
     return None
+
+
+def presumed_owner(
+    provider_uuid: str, provider: model.ProviderFacts
+) -> model.Owner:
+    """The best guess at a device provider's owner that needs no name."""
+    # Cyborg derives its providers' UUIDs from their names; nova's are random.
+    if uuid.UUID(provider_uuid).version == 3:
+        return model.Owner.CYBORG
+    found = owners(provider.traits)
+    return found[0] if len(found) == 1 else model.Owner.NOVA
+
+
+def shared_mdev_classes(
+    tree: Mapping[str, model.ProviderFacts],
+    known: Mapping[str, model.Owner | None] | None = None,
+) -> set[str]:
+    """The classes that both nova's mediated devices and Cyborg offer.
+
+    The libvirt driver takes a device profile's allocation of such a class
+    for its own, and the spawn fails.
+
+    :param tree: one host's providers, by UUID.
+    :param known: owners that the caller has better evidence of, by UUID.
+    """
+    offered: dict[model.Owner, set[str]] = {o: set() for o in model.Owner}
+    for provider_uuid, provider in tree.items():
+        if (
+            is_device_provider(provider)
+            and os_traits.COMPUTE_MANAGED_PCI_DEVICE not in provider.traits
+        ):
+            owner = (known or {}).get(provider_uuid) or presumed_owner(
+                provider_uuid, provider
+            )
+            offered[owner].update(provider.resource_classes)
+    return {
+        name
+        for name in offered[model.Owner.NOVA] & offered[model.Owner.CYBORG]
+        if name == orc.VGPU or orc.is_custom(name)
+    }
