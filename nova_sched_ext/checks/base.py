@@ -5,9 +5,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import dataclasses
 
 from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
 
 WARNING = 'warning'
 FAILURE = 'failure'
+
+#: The gaps of a cloud that was read through the APIs alone.
+HOST_TOPOLOGY = 'host-topology'
+OPTIONS = 'options'
 
 _NAMES_SHOWN = 5
 
@@ -24,6 +29,14 @@ class Finding:
     remedy: str
     #: The message's numbers and names, for programs.
     facts: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    #: A server's or a server group's name, and its project's ID.
+    name: str | None = None
+    project: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The subject as people know it."""
+        return _label(self.subject, self.name, self.project)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,9 +70,49 @@ class Check(abc.ABC):
         """The kinds of gap that fail this check. It is run all the same."""
         return ('cell', 'placement')
 
+    def cannot_run_without(self, cloud: index.Index) -> Collection[str]:
+        """Which of the parts that the APIs do not give this check reads."""
+        return (HOST_TOPOLOGY, OPTIONS)
+
+    def not_checked(self, cloud: index.Index) -> list[model.Gap]:
+        """The gaps that keep this check from running at all."""
+        kinds = self.cannot_run_without(cloud)
+        return [gap for gap in cloud.cloud.gaps if gap.kind in kinds]
+
     @abc.abstractmethod
     def run(self, cloud: index.Index) -> Iterable[Finding]:
         """Judge what was read, and conclude nothing from what was not."""
+
+
+class Names:
+    """Servers and server groups, looked up by UUID."""
+
+    def __init__(self, cloud: index.Index) -> None:
+        self._by_kind: dict[str, Mapping[str, model.Guest | model.Group]] = {
+            'server': {guest.uuid: guest for guest in cloud.cloud.guests},
+            'group': {group.uuid: group for group in cloud.cloud.groups},
+        }
+
+    def fill(self, finding: Finding) -> Finding:
+        """The finding with its subject's name and project, if it has any."""
+        known = self._by_kind.get(finding.kind, {}).get(finding.subject)
+        if not known:
+            return finding
+        return dataclasses.replace(
+            finding, name=known.name, project=known.project_id
+        )
+
+    def server(self, uuid: str) -> str:
+        guest = self._by_kind['server'].get(uuid)
+        return _label(uuid, guest.name, guest.project_id) if guest else uuid
+
+    def servers(self, uuids: Sequence[str]) -> str:
+        return first_few([self.server(uuid) for uuid in uuids])
+
+
+def _label(subject: str, name: str | None, project: str | None) -> str:
+    owner = f', project {project}' if project else ''
+    return f'{name} ({subject}{owner})' if name else f'{subject}{owner}'
 
 
 def first_few(names: Sequence[str]) -> str:

@@ -3,11 +3,11 @@
 import collections
 from collections.abc import Hashable, Iterator, Mapping
 
-from nova_sched_ext.checks import smt as smt_check
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import charges
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.cloud.analysis import threads
 from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import smt
@@ -153,7 +153,7 @@ class Room:
             or host.hypervisor_type != source.hypervisor_type
             or host.hypervisor_type == 'ironic'
             or guest.zone not in (None, self.zone_of(host))
-            or smt_check.judge_guest(self._cloud, guest, host)
+            or threads.judge_guest(self._cloud, guest, host)
         ):
             return False
         asked, traits = guests.traits(guest), self._cloud.traits_of(host)

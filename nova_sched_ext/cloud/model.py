@@ -238,6 +238,10 @@ class ConfigProblem:
     remedy: str
     line: int | None = None
 
+    @property
+    def location(self) -> str:
+        return self.file if self.line is None else f'{self.file}:{self.line}'
+
 
 @dataclasses.dataclass(frozen=True)
 class Cloud:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence, Set
 import dataclasses
 
-from nova_sched_ext.checks import smt as smt_check
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 from nova_sched_ext.cloud import writer
 from nova_sched_ext.cloud.analysis import devices
+from nova_sched_ext.cloud.analysis import threads
 from nova_sched_ext.model import Owner
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.policy import smt
@@ -71,7 +71,7 @@ def _smt_tags(cloud: index.Index) -> Iterator[Tag]:
         evidence = []
         if smt.STANDARD_TRAIT in root.traits:
             evidence.append(f'it has {smt.STANDARD_TRAIT}')
-        if smt_check.has_threads(host):
+        if threads.has_threads(host):
             evidence.append('its topology shows sibling threads')
         if evidence:
             yield Tag(

@@ -7,7 +7,7 @@ import pytest
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import runner
-from nova_sched_ext.checks import wiring
+from nova_sched_ext.checks.scheduler import setup as wiring
 from nova_sched_ext.cloud import live
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.live import config

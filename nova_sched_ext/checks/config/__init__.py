@@ -8,14 +8,12 @@ from nova_sched_ext.checks.config import names
 from nova_sched_ext.checks.config import reader
 from nova_sched_ext.checks.config import scheduler
 from nova_sched_ext.checks.config import values
-from nova_sched_ext.checks.config.findings import ConfigFinding
-
-__all__ = ['ConfigFinding', 'check_files']
+from nova_sched_ext.cloud.model import ConfigProblem
 
 
 def check_files(
     paths: Iterable[str | os.PathLike[str]],
-) -> list[ConfigFinding]:
+) -> list[ConfigProblem]:
     """Check the files as merged in this order. Findings come in it too."""
     files = [reader.read(os.fspath(path)) for path in paths]
     found = [

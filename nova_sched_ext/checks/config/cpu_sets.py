@@ -1,15 +1,14 @@
 """A compute's CPU sets, judged as the libvirt driver does when it starts."""
 
 from collections.abc import Iterator
-import re
 
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import values
+from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud.file import scalars
+from nova_sched_ext.cloud.model import ConfigProblem
 
-#: Far above any kernel's limit. It keeps a typing slip from filling memory.
-_MAX_CPU = 1 << 16
 _SYNTAX = 'Write CPU numbers, ranges and exclusions, such as 4-12,^8,15.'
 _CONVERT = (
     'Replace it with [compute] cpu_dedicated_set and cpu_shared_set. '
@@ -17,9 +16,9 @@ _CONVERT = (
 )
 
 
-def check(merged: values.Merged) -> Iterator[findings.ConfigFinding]:
+def check(merged: values.Merged) -> Iterator[ConfigProblem]:
     given: dict[options.Key, values.Value] = {}
-    cpus: dict[options.Key, set[int]] = {}
+    cpus: dict[options.Key, frozenset[int]] = {}
     for key in (
         options.VCPU_PIN_SET,
         options.CPU_SHARED_SET,
@@ -30,7 +29,7 @@ def check(merged: values.Merged) -> Iterator[findings.ConfigFinding]:
             continue
         given[key] = value
         try:
-            cpus[key] = parse(value.parsed)
+            cpus[key] = _parse(value.parsed)
         except ValueError as error:
             commented = values.COMMENT.search(value.parsed)
             yield value.setting.finding(
@@ -46,8 +45,8 @@ def check(merged: values.Merged) -> Iterator[findings.ConfigFinding]:
         yield _legacy(legacy, dedicated)
         return
 
-    both = cpus.get(options.CPU_SHARED_SET, set()) & cpus.get(
-        options.CPU_DEDICATED_SET, set()
+    both = cpus.get(options.CPU_SHARED_SET, frozenset()) & cpus.get(
+        options.CPU_DEDICATED_SET, frozenset()
     )
     if dedicated and both:
         shared = given[options.CPU_SHARED_SET].setting
@@ -72,7 +71,7 @@ def check(merged: values.Merged) -> Iterator[findings.ConfigFinding]:
 
 def _legacy(
     legacy: values.Value, dedicated: values.Value | None
-) -> findings.ConfigFinding:
+) -> ConfigProblem:
     if dedicated:
         return legacy.setting.finding(
             findings.LEGACY_CPU_PINNING,
@@ -91,27 +90,10 @@ def _legacy(
     )
 
 
-def parse(text: str) -> set[int]:
-    """Read a CPU set as nova does. A ValueError's text holds no secret."""
+def _parse(text: str) -> frozenset[int]:
     if values.COMMENT.search(text):
         raise ValueError('has a comment after its value')
-    included: set[int] = set()
-    excluded: set[int] = set()
-    for rule in filter(None, map(str.strip, text.split(','))):
-        shown = f' ({rule!a})' if re.fullmatch(r'[\d\W]{1,20}', rule) else ''
-        try:
-            ends = [int(end) for end in rule.removeprefix('^').split('-', 1)]
-        except ValueError:
-            raise ValueError(
-                f'has a part{shown} that is no CPU number or range'
-                + (' (a new line needs a comma)' if '\n' in rule else '')
-            ) from None
-        if ends[0] > ends[-1]:
-            raise ValueError(f'has a range{shown} that runs backwards')
-        if ends[-1] > _MAX_CPU:
-            raise ValueError(f'names a CPU above {_MAX_CPU}')
-        target = excluded if rule.startswith('^') else included
-        target.update(range(ends[0], ends[-1] + 1))
-    if included <= excluded:
+    cpus = cpu_sets.parse(text)
+    if not cpus:
         raise ValueError('leaves no CPU')
-    return included - excluded
+    return cpus

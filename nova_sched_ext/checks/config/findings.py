@@ -1,13 +1,9 @@
 """What ``check-config`` reports. The codes are stable."""
 
-import dataclasses
-from typing import Literal
-
-Severity = Literal['warning', 'failure']
 #: Nova starts, but not as the file's author meant.
-WARNING: Severity = 'warning'
+WARNING = 'warning'
 #: A service does not start, or cannot schedule.
-FAILURE: Severity = 'failure'
+FAILURE = 'failure'
 
 UNREADABLE_FILE = 'unreadable-file'
 BYTE_ORDER_MARK = 'byte-order-mark'
@@ -37,20 +33,3 @@ NUMA_FILTER_TWICE = 'numa-filter-twice'
 NUMA_FILTER_MISSING = 'numa-filter-missing'
 BUILTIN_WEIGHERS_DROPPED = 'builtin-weighers-dropped'
 PLUGIN_WEIGHERS_MISSING = 'plugin-weighers-missing'
-
-
-@dataclasses.dataclass(frozen=True)
-class ConfigFinding:
-    """One mistake. No field holds text that could be a secret."""
-
-    code: str
-    severity: Severity
-    file: str
-    #: None if the finding is about the whole file.
-    line: int | None
-    message: str
-    remedy: str
-
-    @property
-    def location(self) -> str:
-        return self.file if self.line is None else f'{self.file}:{self.line}'

@@ -8,13 +8,14 @@ from nova_sched_ext import conf
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import reader
+from nova_sched_ext.cloud.model import ConfigProblem
 
 _SCHEDULING_SECTIONS = ('scheduler', 'filter_scheduler', conf.GROUP)
 _CPU_SETS = ('vcpu_pin_set', 'cpu_shared_set', 'cpu_dedicated_set')
 _STATEMENT = re.compile(r'(?P<name>\w+)\s*[=:]|\[(?P<section>\w+)\]$')
 
 
-def check(file: reader.File) -> Iterator[findings.ConfigFinding]:
+def check(file: reader.File) -> Iterator[ConfigProblem]:
     last = {setting.key: setting for setting in file.settings}
     for setting in file.settings:
         yield from _swallowed_lines(setting)
@@ -42,7 +43,7 @@ def nearest(word: str, known: Collection[str], cutoff: float) -> str | None:
 
 def _swallowed_lines(
     setting: reader.Setting,
-) -> Iterator[findings.ConfigFinding]:
+) -> Iterator[ConfigProblem]:
     for below, line in enumerate(setting.value.split('\n')[1:], 1):
         match = _STATEMENT.match(line)
         if match and (match['section'] or match['name'] in options.HOME):
@@ -56,7 +57,7 @@ def _swallowed_lines(
             )
 
 
-def _ignored(setting: reader.Setting) -> Iterator[findings.ConfigFinding]:
+def _ignored(setting: reader.Setting) -> Iterator[ConfigProblem]:
     # A stray line of a password parses as a name, so only known names, and
     # names very like them, are ever quoted.
     name = setting.name.lower()
@@ -105,7 +106,7 @@ def _is_meant(name: str, section: str) -> bool:
     )
 
 
-def _misplaced(setting: reader.Setting) -> findings.ConfigFinding:
+def _misplaced(setting: reader.Setting) -> ConfigProblem:
     home, section = options.HOME[setting.name], setting.section
     remedy = f'Move it to [{home}].'
     if section.upper() == home:

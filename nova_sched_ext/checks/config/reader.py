@@ -1,13 +1,14 @@
 """One file, read with oslo.config's parser but keeping line numbers."""
 
-import codecs
 import dataclasses
 import io
+import json
 import os
 
 from oslo_config import iniparser
 
 from nova_sched_ext.checks.config import findings
+from nova_sched_ext.cloud.model import ConfigProblem
 
 _MAX_BYTES = 16 << 20
 _BOM = '\ufeff'
@@ -32,14 +33,14 @@ class Setting:
     def finding(
         self,
         code: str,
-        severity: findings.Severity,
+        severity: str,
         message: str,
         remedy: str,
         *,
         lines_below: int = 0,
-    ) -> findings.ConfigFinding:
-        return findings.ConfigFinding(
-            code, severity, self.file, self.line + lines_below, message, remedy
+    ) -> ConfigProblem:
+        return ConfigProblem(
+            code, severity, self.file, message, remedy, self.line + lines_below
         )
 
 
@@ -47,9 +48,7 @@ class Setting:
 class File:
     path: str
     settings: list[Setting] = dataclasses.field(default_factory=list)
-    problems: list[findings.ConfigFinding] = dataclasses.field(
-        default_factory=list
-    )
+    problems: list[ConfigProblem] = dataclasses.field(default_factory=list)
     #: Whether it was read to its end.
     complete: bool = False
 
@@ -57,8 +56,8 @@ class File:
         self, code: str, line: int | None, message: str, remedy: str
     ) -> None:
         self.problems.append(
-            findings.ConfigFinding(
-                code, findings.FAILURE, self.path, line, message, remedy
+            ConfigProblem(
+                code, findings.FAILURE, self.path, message, remedy, line
             )
         )
 
@@ -156,26 +155,24 @@ def _read_bytes(file: File) -> bytes | None:
 
 def _decode(file: File, data: bytes) -> str:
     """The text as its author saw it, so that checking can go on."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        wide = 'utf-16'
-    elif b'\0' in data[:2]:
-        wide = 'utf-16-le' if data[0] else 'utf-16-be'
-    else:
-        try:
-            return data.decode()
-        except UnicodeDecodeError as error:
-            file.fail(
-                findings.INVALID_ENCODING,
-                len(data[: error.start + 1].splitlines()),
-                'The line is not UTF-8 (accents in a Windows or Latin-1 '
-                'encoding, perhaps), so nova cannot read the file.',
-                _SAVE_AS_UTF8,
-            )
-            return data.decode(errors='replace')
-    file.fail(
-        findings.INVALID_ENCODING,
-        1,
-        'The file is UTF-16 or binary, which nova cannot read.',
-        _SAVE_AS_UTF8,
-    )
-    return data.decode(wide, errors='replace')
+    encoding = json.detect_encoding(data).removesuffix('-sig')
+    if encoding != 'utf-8':
+        file.fail(
+            findings.INVALID_ENCODING,
+            1,
+            f'The file is {encoding[:6].upper()} or binary, which nova cannot '
+            'read.',
+            _SAVE_AS_UTF8,
+        )
+        return data.decode(encoding, errors='replace')
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        file.fail(
+            findings.INVALID_ENCODING,
+            len(data[: error.start + 1].splitlines()),
+            'The line is not UTF-8 (accents in a Windows or Latin-1 '
+            'encoding, perhaps), so nova cannot read the file.',
+            _SAVE_AS_UTF8,
+        )
+        return data.decode(errors='replace')

@@ -10,8 +10,9 @@ from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import names
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import values
+from nova_sched_ext.cloud.model import ConfigProblem
 
-_Findings = Iterator[findings.ConfigFinding]
+_Findings = Iterator[ConfigProblem]
 
 _NOVA_NUMA, _FAST_NUMA = 'NUMATopologyFilter', 'FastNUMATopologyFilter'
 _SPREAD_FILTERS = {'OvercommitFilter', 'SpreadConstraintFilter'}
@@ -31,9 +32,7 @@ class _Loaded:
     names: set[str] = dataclasses.field(default_factory=set)
     #: A path may give more: it is another package's function, or is broken.
     open_ended: bool = False
-    problems: list[findings.ConfigFinding] = dataclasses.field(
-        default_factory=list
-    )
+    problems: list[ConfigProblem] = dataclasses.field(default_factory=list)
 
 
 def check(merged: values.Merged) -> _Findings:
@@ -231,7 +230,7 @@ def _load(
 
 def _bad_path(
     value: values.Value, path: str, catalog: classes.Catalog, meant: str | None
-) -> findings.ConfigFinding:
+) -> ConfigProblem:
     by_class = {classes.class_name(known): known for known in catalog.paths}
     meant = meant or by_class.get(path)
     if values.COMMENT.search(path):

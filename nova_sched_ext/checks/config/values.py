@@ -12,6 +12,7 @@ from nova_sched_ext import conf
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import reader
+from nova_sched_ext.cloud.model import ConfigProblem
 
 COMMENT = re.compile(r'#|(^|\s);')
 MOVE_COMMENT = (
@@ -46,7 +47,7 @@ class Merged:
                 lines.clear()
             lines.append(setting)
 
-        self.problems: list[findings.ConfigFinding] = []
+        self.problems: list[ConfigProblem] = []
         self._values: dict[options.Key, list[Value]] = {}
         for key, lines in self._settings.items():
             if key in options.TYPES:
@@ -130,7 +131,7 @@ class Merged:
         return _Template.pattern.sub(replace, text)
 
 
-def _invalid(setting: reader.Setting) -> findings.ConfigFinding:
+def _invalid(setting: reader.Setting) -> ConfigProblem:
     remedy = f'Set it to {_expected(options.TYPES[setting.key])}.'
     if COMMENT.search(setting.value):
         remedy = MOVE_COMMENT

@@ -4,15 +4,15 @@ import collections
 from collections.abc import Iterable, Iterator, Set
 
 from nova_sched_ext import reasons
-from nova_sched_ext.checks import cpus
 from nova_sched_ext.checks import moves
-from nova_sched_ext.checks import owners
 from nova_sched_ext.checks import problems as findings
-from nova_sched_ext.checks import smt
+from nova_sched_ext.checks.hosts import cpus
+from nova_sched_ext.checks.hosts import owners
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import charges
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.cloud.analysis import threads
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.simulator import results
 
@@ -99,7 +99,7 @@ def _of_guest(
             f'{charges.describe(charge.due)}'
         )
         yield fault.code, host.name, message, guest
-    if refusal := smt.judge_guest(cloud, guest, host):
+    if refusal := threads.judge_guest(cloud, guest, host):
         message = (
             f'{flavor} forbids SMT, and the host has it'
             if refusal.code == reasons.SMT_FORBIDDEN

@@ -119,6 +119,7 @@ FAILURES = [
     ('[DEFAULT]\n\ufeff[compute]', 'byte-order-mark', 2),
     (RECOMMENDED.encode('utf-16'), 'invalid-encoding', 1),
     (RECOMMENDED.encode('utf-16-le'), 'invalid-encoding', 1),
+    (RECOMMENDED.encode('utf-32'), 'invalid-encoding', 1),
     (RECOMMENDED.encode('cp1252'), 'invalid-encoding', 2),
     ('\ndebug = true\n\n[DEFAULT]', 'syntax-error', 2),
     ('[compute] # CPUs', 'syntax-error', 1),

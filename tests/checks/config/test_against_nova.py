@@ -18,8 +18,8 @@ import pytest
 from nova_sched_ext import conf
 from nova_sched_ext.checks import config
 from nova_sched_ext.checks.config import classes
-from nova_sched_ext.checks.config import cpu_sets
 from nova_sched_ext.checks.config import options
+from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.scheduler.hook import wrappers
 from tests.checks.config import cases
 

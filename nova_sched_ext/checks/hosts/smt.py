@@ -6,42 +6,14 @@ from typing import NamedTuple
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import nova_adapter
-from nova_sched_ext.checks import problems
+from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import conversion
 from nova_sched_ext.cloud.analysis import guests
-from nova_sched_ext.model import Refusal
+from nova_sched_ext.cloud.analysis import threads
 from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import smt
-
-
-def has_threads(host: model.Host) -> bool | None:
-    """Whether a host's topology shows sibling threads; None without one."""
-    if not host.numa_cells:
-        return None
-    return cpu.threads_per_core(host.numa_cells) > 1
-
-
-def judge_guest(
-    cloud: index.Index, guest: model.Guest, host: model.Host
-) -> Refusal | None:
-    """Does a host honour a guest's thread policy and SMT trait?"""
-    by_trait = guests.smt_by_trait(guests.traits(guest), cloud.smt_trait)
-    return _judge(
-        guests.thread_policy(guest),
-        by_trait,
-        cloud.smt_trait in cloud.traits_of(host),
-        has_threads(host),
-    )
-
-
-def _judge(
-    policy: str | None, by_trait: str | None, trait: bool, threads: bool | None
-) -> Refusal | None:
-    return smt.judge(policy, has_trait=trait, has_threads=threads) or (
-        smt.judge(by_trait, has_trait=trait, has_threads=None)
-    )
 
 
 class _Offer(NamedTuple):
@@ -75,22 +47,22 @@ def _trait_mismatch(
     cloud: index.Index, host: model.Host
 ) -> Iterator[base.Finding]:
     trait = cloud.smt_trait in cloud.traits_of(host)
-    threads = has_threads(host)
-    if threads is not None and trait != threads:
+    siblings = threads.has_threads(host)
+    if siblings is not None and trait != siblings:
         yield problems.SMT_TRAIT_MISMATCH.at(
             host.name,
             f'It {"has" if trait else "lacks"} {cloud.smt_trait}, but its '
             f'CPU sets hold {"no " if trait else ""}sibling threads, so it '
             'takes neither isolate nor require guests.',
             smt_trait=trait,
-            sibling_threads=threads,
+            sibling_threads=siblings,
         )
 
 
 def _broken_policy(
     cloud: index.Index, guest: model.Guest, host: model.Host
 ) -> Iterator[base.Finding]:
-    refusal = judge_guest(cloud, guest, host)
+    refusal = threads.judge_guest(cloud, guest, host)
     if not refusal:
         return
     if refusal.code == reasons.SMT_FORBIDDEN:
@@ -111,7 +83,7 @@ def _offer(cloud: index.Index, host: model.Host) -> _Offer:
     if cpu.is_legacy(host.numa_cells):
         later = len(conversion.propose(cloud, host).dedicated)
     trait = cloud.smt_trait in cloud.traits_of(host)
-    return _Offer(trait, has_threads(host), now, later)
+    return _Offer(trait, threads.has_threads(host), now, later)
 
 
 def _stranded(
@@ -130,7 +102,7 @@ def _stranded(
         offer
         for offer in offers
         if offer.pinnable >= cpus
-        and not _judge(
+        and not threads.judge(
             demand.thread_policy, by_trait, offer.trait, offer.threads
         )
     ]

@@ -7,7 +7,7 @@ import functools
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import nova_adapter
-from nova_sched_ext.checks import problems
+from nova_sched_ext.checks.flavors import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
@@ -36,6 +36,9 @@ _SIMILARITY = 0.86
 
 class FlavorCheck(base.Check):
     title = 'Flavors'
+
+    def cannot_run_without(self, cloud: index.Index) -> tuple[str, ...]:
+        return ()
 
     def needs(self, cloud: index.Index) -> tuple[str, ...]:
         return ('cell',)

@@ -6,7 +6,7 @@ import dataclasses
 
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import problems
+from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import charges

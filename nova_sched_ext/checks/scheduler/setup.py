@@ -6,7 +6,7 @@ from importlib import metadata
 from oslo_utils import versionutils
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import problems
+from nova_sched_ext.checks.scheduler import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import ranking
@@ -34,7 +34,7 @@ ORDINARY_MULTIPLIERS = {
 _METRICS = 'metrics_weight_multiplier'
 
 
-class WiringCheck(base.Check):
+class SetupCheck(base.Check):
     title = 'Wiring'
 
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
@@ -42,9 +42,8 @@ class WiringCheck(base.Check):
             problem = base.Problem(
                 found.code, found.severity, 'file', found.remedy
             )
-            place = f'{found.file}:{found.line}' if found.line else found.file
             yield problem.at(
-                place, found.message, file=found.file, line=found.line
+                found.location, found.message, file=found.file, line=found.line
             )
         enabled = cloud.listed(_SECTION, 'enabled_filters')
         ours = metadata.entry_points(group='nova_sched_ext.filters').names

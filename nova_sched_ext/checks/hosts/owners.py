@@ -7,7 +7,7 @@ import dataclasses
 import os_traits
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import problems
+from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import devices
@@ -24,6 +24,9 @@ Owners = Mapping[str, Owner | None]
 
 class OwnerCheck(base.Check):
     title = 'Owners'
+
+    def cannot_run_without(self, cloud: index.Index) -> tuple[str, ...]:
+        return ()
 
     def needs(self, cloud: index.Index) -> tuple[str, ...]:
         # Without devices, no guest can hold the wrong one.

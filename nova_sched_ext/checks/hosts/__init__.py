@@ -1,0 +1,1 @@
+"""Checks of the hosts, and of what their guests hold on them."""

@@ -1,0 +1,51 @@
+"""The findings about the scheduler's configuration."""
+
+from nova_sched_ext.checks.base import FAILURE
+from nova_sched_ext.checks.base import WARNING
+from nova_sched_ext.checks.base import Problem
+
+# Wiring
+
+PLUGIN_NOT_ENABLED = Problem(
+    'plugin-not-enabled',
+    WARNING,
+    'option',
+    "Add the plugin's filters to [filter_scheduler] enabled_filters, or give "
+    "this command the scheduler's own files.",
+)
+HOOK_MISMATCH = Problem(
+    'hook-mismatch',
+    WARNING,
+    'option',
+    'Install a release of nova-sched-ext that supports this nova, or set '
+    '[nova_sched_ext] placement_hook = false.',
+)
+PLACEMENT_TOO_OLD = Problem(
+    'placement-too-old', FAILURE, 'service', 'Upgrade Placement.'
+)
+SMT_TRAIT_UNKNOWN = Problem(
+    'smt-trait-unknown',
+    FAILURE,
+    'option',
+    'Run "nova-sched-ext tag --apply", which creates the trait and sets it.',
+)
+HOST_SUBSET_SIZE = Problem(
+    'host-subset-defeats-spreading',
+    WARNING,
+    'option',
+    'Set [filter_scheduler] host_subset_size = 1. LoadSpreadWeigher keeps '
+    'parallel requests apart without it.',
+)
+MULTIPLIER = Problem(
+    'multiplier-defeats-spreading',
+    WARNING,
+    'option',
+    'Return the multipliers to their defaults, or keep their proportions.',
+)
+HOST_STARVED = Problem(
+    'host-starved',
+    WARNING,
+    'host',
+    'Mend what failed the builds, then restart nova-compute or boot one '
+    'server on the host. Either resets the count.',
+)
