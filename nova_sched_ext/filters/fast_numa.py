@@ -2,20 +2,18 @@
 
 from collections.abc import Iterable
 import functools
-import re
 from typing import Any
 
-from nova import version
 from nova.scheduler import utils
 from nova.scheduler.filters import numa_topology_filter
 from oslo_log import log as logging
 
 from nova_sched_ext.scheduler import numa
+from nova_sched_ext.scheduler import releases
 
 LOG = logging.getLogger(__name__)
 
-#: Add a release only after the long differential test has passed on it.
-TESTED_RELEASES = range(31, 35)
+TESTED_RELEASES = releases.TESTED
 
 
 class FastNUMATopologyFilter(numa_topology_filter.NUMATopologyFilter):
@@ -27,7 +25,7 @@ class FastNUMATopologyFilter(numa_topology_filter.NUMATopologyFilter):
 
     def __init__(self) -> None:
         super().__init__()
-        self._tested = _is_tested(version.version_info.release_string())
+        self._tested = _is_tested(releases.installed())
 
     def filter_all(self, filter_obj_list: Iterable[Any], spec_obj: Any) -> Any:
         if not self._tested:
@@ -81,10 +79,7 @@ def _refuse(host: Any, why: str) -> bool:
 @functools.cache
 def _is_tested(release: str) -> bool:
     """Cached, so that the warning is logged once."""
-    major = re.match(r'\d+', release)
-    # pbr numbers nova's master branch N.1.0.devM until N+1 is released.
-    ahead = release.startswith(f'{TESTED_RELEASES[-1]}.1.0.dev')
-    if major and int(major[0]) in TESTED_RELEASES and not ahead:
+    if releases.is_tested(release):
         return True
     LOG.warning(
         'FastNUMATopologyFilter was tested with nova %d to %d, and this is '

@@ -1,0 +1,83 @@
+"""Nova's weighing loop, without the work that only its debug log needs.
+
+Nova builds four dicts of every host for each weigher, and looks a multiplier
+up for each host. This loop gives the same weights, bit for bit: it makes the
+same additions in the same order. It keeps no state.
+"""
+
+from collections.abc import Iterable, Sequence
+import logging
+import math
+import operator
+from typing import Any
+
+from nova import weights as nova_weights
+from nova.scheduler import weights as host_weights
+
+from nova_sched_ext.scheduler import releases
+
+_NOVA_LOG = logging.getLogger(nova_weights.__name__)
+
+
+def can_replace_novas() -> bool:
+    """False with debug logging, and on a release that no test covers."""
+    return releases.is_tested(
+        releases.installed()
+    ) and not _NOVA_LOG.isEnabledFor(logging.DEBUG)
+
+
+def weigh(
+    weighers: Iterable[Any], states: Iterable[Any], spec: Any
+) -> list[Any]:
+    """Nova's WeighedHosts, best first, like ``get_weighed_objects``."""
+    weighed = [host_weights.WeighedHost(state, 0.0) for state in states]
+    if len(weighed) <= 1:
+        return weighed
+    multipliers = _Multipliers([each.obj for each in weighed])
+    for weigher in weighers:
+        raw = weigher.weigh_objects(weighed, spec)
+        scores = list(
+            nova_weights.normalize(raw, weigher.minval, weigher.maxval)
+        )
+        factors = multipliers.of(weigher, len(scores))
+        # Most weighers have nothing to say about most requests.
+        if any(scores) or not math.isfinite(sum(factors)):
+            for each, factor, score in zip(
+                weighed, factors, scores, strict=False
+            ):
+                each.weight += factor * score
+    return sorted(weighed, key=operator.attrgetter('weight'), reverse=True)
+
+
+class _Multipliers:
+    """Asks nova's own weighers once for all hosts with the same overrides."""
+
+    def __init__(self, states: Sequence[Any]) -> None:
+        self._states = states
+        aggregates = {id(a): a for state in states for a in state.aggregates}
+        overriding = {
+            key for key, each in aggregates.items() if _overrides(each)
+        }
+        self._kinds: list[tuple[int, ...]] = [()] * len(states)
+        if overriding:
+            self._kinds = [
+                tuple(filter(overriding.__contains__, map(id, s.aggregates)))
+                for s in states
+            ]
+        self._samples = dict(zip(self._kinds, states, strict=True))
+
+    def of(self, weigher: Any, count: int) -> list[float]:
+        """For each of the first ``count`` hosts."""
+        ask = weigher.weight_multiplier
+        if not releases.is_upstream(ask):
+            # Another package's may depend on anything about the host.
+            return list(map(ask, self._states[:count]))
+        answers = {kind: ask(state) for kind, state in self._samples.items()}
+        if len(answers) == 1:
+            return [*answers.values()] * count
+        return list(map(answers.__getitem__, self._kinds))
+
+
+def _overrides(aggregate: Any) -> bool:
+    keys = aggregate.metadata or ()
+    return any(key.endswith('_weight_multiplier') for key in keys)
