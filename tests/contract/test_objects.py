@@ -13,7 +13,7 @@ from nova.scheduler import utils as scheduler_utils
 import pytest
 
 from nova_sched_ext.scheduler import query
-from nova_sched_ext.scheduler.hook import signatures
+from nova_sched_ext.scheduler.hook import patching
 from nova_sched_ext.scheduler.hook import wrappers
 from tests.contract import uses
 
@@ -168,7 +168,7 @@ def test_the_hook_fits():
 def test_method(name):
     method = uses.resolve(name)
     expected = ['self', *METHODS[name].split()]
-    found = signatures.parameters(method, name.rpartition('.')[2])
+    found = patching.parameters(method, name.rpartition('.')[2])
     assert found[: len(expected)] == expected
 
 

@@ -6,11 +6,12 @@ before the query. So this wraps the scheduler's request and its two Placement
 calls. Outside a scheduling request the wrappers pass calls through.
 """
 
-from collections.abc import Callable, Sequence
-import functools
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+import inspect
+from typing import Any
 
 from nova import exception
+from nova import weights
 import nova.conf
 from nova.scheduler import manager
 from nova.scheduler import utils as scheduler_utils
@@ -22,23 +23,22 @@ from nova_sched_ext import conf
 from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import query
+from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.amending import Amender
 from nova_sched_ext.scheduler.hook import outcome
-from nova_sched_ext.scheduler.hook import signatures
+from nova_sched_ext.scheduler.hook import startup
 from nova_sched_ext.scheduler.hook.claims import Claim
 from nova_sched_ext.scheduler.hook.offers import Offers
+from nova_sched_ext.scheduler.hook.patching import Given
+from nova_sched_ext.scheduler.hook.patching import Method
+from nova_sched_ext.scheduler.hook.patching import Proceed
+from nova_sched_ext.scheduler.hook.patching import Target
 from nova_sched_ext.scheduler.request import Pick
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.weighing import inflight
 
+CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
-
-
-Method = Callable[..., Any]
-#: Calls nova's method, with the given arguments replaced.
-Proceed = Callable[..., Any]
-
-_MARK = '_nova_sched_ext_hook'
 
 # None while the hook is off.
 _prefilters: Sequence[Amender] | None = None
@@ -46,56 +46,76 @@ _warned_of: list[str] = []
 
 
 def install(prefilters: Sequence[Amender]) -> None:
-    """Called whenever nova loads one of our classes; repeats are harmless.
+    """Called whenever one of our classes is loaded; repeats are harmless.
 
-    A bad option raises, and so stops the start-up.
+    A bad option raises, and so stops the start-up. A changed nova does not.
     """
     global _prefilters
-    conf.register_opts(nova.conf.CONF)
-    settings = conf.read(nova.conf.CONF)
+    conf.register_opts(CONF)
+    settings = conf.read(CONF)
     aggregates.forget_warnings()
-    if not settings.placement_hook:
-        return
-    problems = mismatches()
-    if problems and problems != _warned_of:
+    problems = []
+    if settings.placement_hook:
+        problems = mismatches()
+        _prefilters = None if problems else prefilters
+        if not problems:
+            for target in (*_TARGETS, _WEIGHING):
+                if not target.mismatch():
+                    target.wrap()
+    starting = startup.is_first_load()
+    if problems and (starting or problems != _warned_of):
         LOG.warning(
             'The Placement hook stays off, because it does not fit this '
             'nova: %s. The filters read Placement themselves.',
             '; '.join(problems),
         )
     _warned_of[:] = problems
-    if problems:
-        _prefilters = None
-        return
-    _prefilters = prefilters
-    for target in _TARGETS:
-        method = getattr(target.owner, target.name)
-        if getattr(method, _MARK, None) is not True:
-            setattr(target.owner, target.name, _wrap(method, target))
+    if starting:
+        _announce(settings, hook=settings.placement_hook and not problems)
+
+
+def _announce(settings: conf.Settings, *, hook: bool) -> None:
+    try:
+        startup.announce(settings, hook=hook, cache=False)
+    except Exception as error:
+        # If a class cannot be loaded, nova is about to say so itself.
+        LOG.warning('Cannot describe the configuration: %s', error)
+
+
+def serves(loaded_classes: Iterable[type]) -> bool:
+    """Whether the hook would serve a scheduler that has loaded these classes.
+
+    :param loaded_classes: its available filters, and its weighers.
+    """
+    return (
+        conf.read(CONF).placement_hook
+        and any(map(startup.is_ours, loaded_classes))
+        and not mismatches()
+    )
 
 
 def mismatches() -> list[str]:
-    """How the installed nova differs from what the hook expects."""
-    problems = []
-    for target in _TARGETS:
-        label = f'{target.owner.__name__}.{target.name}'
-        method = getattr(target.owner, target.name, None)
-        if method is None:
-            problems.append(f'{label} is gone')
-            continue
-        found = signatures.parameters(method, target.name)
-        if found is not None and found != target.parameters.split():
-            problems.append(f'{label} takes ({", ".join(found)})')
-    resources = scheduler_utils.ResourceRequest()
-    problems += [
+    """What the hook needs and the installed nova lacks."""
+    problems = [p for target in _TARGETS if (p := target.mismatch())]
+    found = _resource_request_attributes()
+    return problems + [
         f'ResourceRequest has no {name}'
         for name in query.NOVA_ATTRIBUTES
-        if not hasattr(resources, name)
+        if name not in found
     ]
-    return problems
 
 
-def _select_destinations(proceed: Proceed, given: dict[str, Any]) -> Any:
+def _resource_request_attributes() -> set[str]:
+    cls = getattr(scheduler_utils, 'ResourceRequest', object)
+    try:
+        return set(dir(cls()))
+    except Exception:
+        # The hook never makes one, so only what its methods use matters.
+        methods = inspect.getmembers(cls, inspect.isfunction)
+        return {name for _, m in methods for name in m.__code__.co_names}
+
+
+def _select_destinations(proceed: Proceed, given: Given) -> Any:
     host_manager, spec = given['self'].host_manager, given.get('spec_obj')
     # A second layer of this wrapper finds the first one's request.
     if spec is None or current.request() or not _is_on(host_manager):
@@ -118,13 +138,13 @@ def _select_destinations(proceed: Proceed, given: dict[str, Any]) -> Any:
 
 def _is_on(host_manager: Any) -> bool:
     """One process may hold several schedulers, as in tests."""
-    if _prefilters is None or not conf.read(nova.conf.CONF).placement_hook:
+    if _prefilters is None or not conf.read(CONF).placement_hook:
         return False
     loaded = (
         *host_manager.filter_cls_map.values(),
         *map(type, host_manager.weighers),
     )
-    return any(cls.__module__.startswith('nova_sched_ext.') for cls in loaded)
+    return any(map(startup.is_ours, loaded))
 
 
 def _conclude(step: Method, request: Request, result: Any) -> None:
@@ -135,7 +155,7 @@ def _conclude(step: Method, request: Request, result: Any) -> None:
         LOG.exception('Cannot conclude the request; its result stands')
 
 
-def _get_allocation_candidates(proceed: Proceed, given: dict[str, Any]) -> Any:
+def _get_allocation_candidates(proceed: Proceed, given: Given) -> Any:
     request = current.request()
     if request is None:
         return proceed()
@@ -147,7 +167,7 @@ def _get_allocation_candidates(proceed: Proceed, given: dict[str, Any]) -> Any:
         )
 
 
-def _claim_resources(proceed: Proceed, given: dict[str, Any]) -> Any:
+def _claim_resources(proceed: Proceed, given: Given) -> Any:
     request, candidate = current.request(), given['alloc_request']
     # With a forced host none of our filters has seen it.
     host = request.host_of(candidate) if request else None
@@ -158,53 +178,45 @@ def _claim_resources(proceed: Proceed, given: dict[str, Any]) -> Any:
         return Claim(request, pick, given['self'], proceed).make()
 
 
-class _Target(NamedTuple):
-    owner: type
-    name: str
-    parameters: str
-    handler: Callable[[Proceed, dict[str, Any]], Any]
+def _get_weighed_objects(proceed: Proceed, given: Given) -> Any:
+    request = current.request()
+    if request is None or not weighing_loop.can_replace_novas():
+        return proceed()
+    return weighing_loop.weigh(
+        given['weighers'], given['obj_list'], given['weighing_properties']
+    )
 
 
+#: The hook needs all of these.
 _TARGETS = (
-    _Target(
+    Target(
         manager.SchedulerManager,
         'select_destinations',
-        'self context request_spec filter_properties spec_obj instance_uuids '
-        'return_objects return_alternates',
-        _select_destinations,
+        uses='self context spec_obj instance_uuids',
+        usual='self context request_spec filter_properties spec_obj '
+        'instance_uuids',
+        handler=_select_destinations,
     ),
-    _Target(
+    Target(
         report.SchedulerReportClient,
         'get_allocation_candidates',
-        'self context resources',
-        _get_allocation_candidates,
+        uses='resources',
+        usual='self context resources',
+        handler=_get_allocation_candidates,
     ),
-    _Target(
+    Target(
         report.SchedulerReportClient,
         'claim_resources',
-        'self context consumer_uuid alloc_request project_id user_id '
-        'allocation_request_version consumer_generation',
-        _claim_resources,
+        uses='self consumer_uuid alloc_request',
+        usual='self context consumer_uuid alloc_request',
+        handler=_claim_resources,
     ),
 )
-
-
-def _wrap(method: Method, target: _Target) -> Method:
-    names = target.parameters.split()
-
-    @functools.wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        def proceed(**replaced: Any) -> Any:
-            return method(
-                *(
-                    replaced.get(n, a)
-                    for n, a in zip(names, args, strict=False)
-                ),
-                **{n: replaced.get(n, a) for n, a in kwargs.items()},
-            )
-
-        given = dict(zip(names, args, strict=False), **kwargs)
-        return target.handler(proceed, given)
-
-    setattr(wrapper, _MARK, True)
-    return wrapper
+#: It does without this one if it does not fit.
+_WEIGHING = Target(
+    weights.BaseWeightHandler,
+    'get_weighed_objects',
+    uses='weighers obj_list weighing_properties',
+    usual='self weighers obj_list weighing_properties',
+    handler=_get_weighed_objects,
+)

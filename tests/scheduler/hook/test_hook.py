@@ -4,15 +4,21 @@ from importlib import metadata
 
 import fixtures
 from keystoneauth1 import exceptions as keystone_exceptions
+import nova.conf
 from nova.scheduler import filters as nova_filters
+from nova.scheduler import manager
+from nova.scheduler import utils as scheduler_utils
 from nova.scheduler.client import report
 from oslo_config import cfg
 import pytest
 from stevedore import extension
 
 from nova_sched_ext import filters
+from nova_sched_ext import model
 from nova_sched_ext import plugins
+from nova_sched_ext.filters import base as rule_filters
 from nova_sched_ext.scheduler.hook import wrappers
+from nova_sched_ext.scheduler.rules import base as rules
 from tests import wiring
 from tests.scheduler import base
 
@@ -26,6 +32,15 @@ class ComputeFilter(nova_filters.BaseHostFilter):
 class ExtraFilter(nova_filters.BaseHostFilter):
     def host_passes(self, host_state, spec_obj):
         return host_state.host != 'unwanted'
+
+
+class NoOddHosts(rules.Rule):
+    def judge(self, host):
+        return model.Refusal('odd') if host.name == 'odd' else None
+
+
+class TheirRuleFilter(rule_filters.RuleFilter):
+    rule = NoOddHosts
 
 
 class Loading(base.Scheduler):
@@ -71,6 +86,42 @@ class Loading(base.Scheduler):
         self.assertIn('load_spread_weight_multiplier', str(error))
 
 
+class StartUp(base.Scheduler):
+    def test_one_line_for_each_start(self):
+        self.restart(['SMTPolicyFilter'], mode='report', placement_hook=False)
+        # The tools load the same classes.
+        filters.all_filters()
+        first, second = self.logged('nova_sched_ext is loaded')
+        self.assertIn('mode enforce, hook on', first)
+        self.assertIn(', '.join(wiring.RULE_FILTERS), first)
+        self.assertIn('mode report, hook off', second)
+        self.assertIn('filters: SMTPolicyFilter; weighers: ', second)
+        self.assertIn('LoadSpreadWeigher', second)
+        self.assertEqual([], self.logged('WARNING [nova_sched_ext'))
+
+    def test_warns_of_an_outvoted_weigher_until_it_has_its_vote(self):
+        self.flags(group='metrics', weight_setting=['cpu.percent=-1'])
+        self.restart()
+        self.flags(group='metrics', weight_multiplier=2000)
+        self.restart()
+        (line,) = self.logged('outvotes MetricsWeigher')
+        self.assertIn('[metrics] weight_multiplier = 2000', line)
+
+    def test_on_for_another_packages_rule_filter_alone(self):
+        nova.conf.CONF.clear_override('weight_classes', 'filter_scheduler')
+        self.flags(
+            group='filter_scheduler',
+            available_filters=[f'{__name__}.TheirRuleFilter'],
+            enabled_filters=['TheirRuleFilter'],
+        )
+        self.manager = manager.SchedulerManager()
+        self.host('odd')
+        self.assertIn('[no-capacity]', self.refused())
+        self.assertEqual(1, len(self.logged('filters: TheirRuleFilter;')))
+        self.assertTrue(wrappers.serves([ExtraFilter, TheirRuleFilter]))
+        self.assertFalse(wrappers.serves([ExtraFilter]))
+
+
 class Hook(base.Scheduler):
     def replace(self, name, method):
         self.useFixture(
@@ -94,6 +145,34 @@ class Hook(base.Scheduler):
         self.restart()
         self.aggregate('tight', [self.host('a')], cpu_allocation_ratio='0.5')
         self.assertEqual(2, len(self.boot_many(2)))
+
+    def test_stays_on_when_nova_adds_arguments(self):
+        real = report.SchedulerReportClient.get_allocation_candidates
+        self.replace(
+            'get_allocation_candidates',
+            lambda self, context, resources, new=1: real(
+                self, context, resources
+            ),
+        )
+        init = scheduler_utils.ResourceRequest.__init__
+        with fixtures.MockPatchObject(
+            scheduler_utils.ResourceRequest,
+            '__init__',
+            lambda self, required: init(self),
+        ):
+            self.restart()
+        self.assertEqual([], self.logged('hook stays off'))
+        self.host('old', legacy=True)
+        self.boot(base.PINNED)
+        self.assertIn('[no-capacity]', self.refused())
+
+    def test_stays_off_without_resource_request(self):
+        with fixtures.MockPatchObject(
+            scheduler_utils, 'ResourceRequest', None
+        ):
+            self.restart()
+        (line,) = self.logged('hook stays off')
+        self.assertIn('ResourceRequest has no _limit', line)
 
     def test_stays_off_on_another_signature(self):
         real = report.SchedulerReportClient.get_allocation_candidates

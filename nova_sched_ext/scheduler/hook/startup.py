@@ -1,0 +1,76 @@
+"""What the plugin logs, once, while nova-scheduler starts."""
+
+from collections.abc import Iterable
+import inspect
+from typing import Any
+
+import nova.conf
+from nova.scheduler import filters
+from nova.scheduler import manager
+from nova.scheduler import weights
+from oslo_log import log as logging
+
+from nova_sched_ext import conf
+from nova_sched_ext.policy import multipliers
+from nova_sched_ext.scheduler import log_lines
+from nova_sched_ext.scheduler.weighing import configured
+
+CONF = nova.conf.CONF
+LOG = logging.getLogger(__name__)
+
+_ANNOUNCED = '_nova_sched_ext_announced'
+
+
+def is_ours(cls: type) -> bool:
+    """Also true of another package's class that builds on one of ours."""
+    return any(c.__module__.startswith('nova_sched_ext.') for c in cls.__mro__)
+
+
+def is_first_load() -> bool:
+    """Whether a scheduler is starting, and has not been asked about yet.
+
+    Nova tells a filter nothing of who loads it, and the tools load ours too.
+    So look for the scheduler among the callers.
+    """
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_name == '__init__':
+            caller = frame.f_locals.get('self')
+            if isinstance(caller, manager.SchedulerManager):
+                first = not hasattr(caller, _ANNOUNCED)
+                setattr(caller, _ANNOUNCED, True)
+                return first
+        frame = frame.f_back
+    return False
+
+
+def announce(settings: conf.Settings, *, hook: bool, cache: bool) -> None:
+    options = CONF.filter_scheduler
+    offered = _ours(filters.HostFilterHandler(), options.available_filters)
+    enabled = [name for name in options.enabled_filters if name in offered]
+    weighers = _ours(weights.HostWeightHandler(), options.weight_classes)
+    LOG.info(
+        '%s%s, hook %s, host cache %s, metrics %s; filters: %s; weighers: %s',
+        log_lines.STARTED,
+        settings.mode,
+        _on_or_off(hook),
+        _on_or_off(cache),
+        _on_or_off(hook and settings.metrics_dir),
+        ', '.join(enabled) or 'none',
+        ', '.join(weighers) or 'none',
+    )
+    for option in 'cache_hosts', 'metrics_dir':
+        if getattr(settings, option) and not hook:
+            LOG.warning('%s has no effect while the hook is off.', option)
+    for outvoted in multipliers.outvoted(configured.read(CONF)):
+        LOG.warning('%s %s', outvoted.message, outvoted.remedy)
+
+
+def _ours(handler: Any, paths: Iterable[str]) -> list[str]:
+    # Nova is still loading these, so its own lists are not complete.
+    classes = handler.get_matching_classes(paths)
+    return [cls.__name__ for cls in classes if is_ours(cls)]
+
+
+def _on_or_off(value: object) -> str:
+    return 'on' if value else 'off'
