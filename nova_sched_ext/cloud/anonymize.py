@@ -5,6 +5,7 @@ import dataclasses
 import os
 import re
 
+from nova_sched_ext import reasons
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
@@ -39,6 +40,13 @@ _DEVICE_SUFFIX = re.compile(
 
 def anonymize(cloud: model.Cloud) -> model.Cloud:
     return _Anonymizer(cloud).cloud()
+
+
+def _fault(fault: model.Fault) -> model.Fault:
+    """Its text may name anything, so only the plugin's code is kept."""
+    codes = (f'[{code}]' for code in reasons.FAULT_SENTENCES)
+    kept = ' '.join(code for code in codes if code in fault.message)
+    return _replace(fault, message=kept or redact.REMOVED)
 
 
 class _Anonymizer:
@@ -157,7 +165,10 @@ class _Anonymizer:
                 source_host=self._optional('host', move.source_host),
                 dest_host=self._optional('host', move.dest_host),
                 allocations=self._allocations(move.allocations),
+                old_flavor=move.old_flavor and self._flavor(move.old_flavor),
+                new_flavor=move.new_flavor and self._flavor(move.new_flavor),
             ),
+            fault=guest.fault and _fault(guest.fault),
         )
 
     def _options(self) -> dict[str, Mapping[str, object]]:
@@ -223,7 +234,11 @@ class _Anonymizer:
             ),
             flavors=tuple(map(self._flavor, cloud.flavors)),
             groups=tuple(
-                _replace(group, name=self._fresh('group'))
+                _replace(
+                    group,
+                    name=self._fresh('group'),
+                    project_id=self._optional('project', group.project_id),
+                )
                 for group in cloud.groups
             ),
             guests=tuple(map(self._guest, cloud.guests)),
@@ -235,6 +250,10 @@ class _Anonymizer:
                 self._name('profile', name): tuple(map(self._pairs, groups))
                 for name, groups in cloud.device_profiles.items()
             },
+            disabled_cells=frozenset(
+                self._name('cell', name)
+                for name in sorted(cloud.disabled_cells)
+            ),
             options=self._options(),
             config_problems=tuple(map(self._problem, cloud.config_problems)),
             gaps=tuple(

@@ -220,7 +220,8 @@ class Gap:
     #: ``api-database``, ``cell``, ``placement``, ``cyborg``, ``config``, or
     #: ``cell0``, which holds only servers that never found a host. A cloud
     #: that was read through the APIs alone has ``host-topology`` (no host's
-    #: NUMA cells, CPU sets or PCI pools) and ``options`` (no nova.conf).
+    #: NUMA cells, CPU sets or PCI pools) and ``options`` (no nova.conf), and
+    #: ``images`` if some guests' image properties are unknown.
     kind: str
     name: str
     cause: str = ''

@@ -1,7 +1,9 @@
 """Keeps passwords, tokens and URLs out of what is read from a cloud."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 import re
+
+from oslo_utils import strutils
 
 from nova_sched_ext import errors
 
@@ -16,6 +18,10 @@ _SECRET_KEY = re.compile(
 )
 # Nova defines these keys, and hw:tpm_secret_security is a policy.
 _NOVA_KEY = re.compile(r'hw[:_]|(trait|resources)[\w-]*:')
+# Image properties that bear on no placement, and may hold secrets.
+_PRIVATE_PROPERTY = re.compile(
+    'block_device_mapping|command_line|mappings|secret_uuid|signature'
+)
 _LONGEST_CAUSE = 200
 
 
@@ -37,6 +43,26 @@ def pairs(mapping: Mapping[str, object]) -> dict[str, str]:
     }
 
 
+def hints(
+    mapping: Mapping[str, Iterable[object] | None] | None,
+) -> dict[str, tuple[str, ...]]:
+    return {
+        text(key): tuple(value_of(key, str(value)) for value in values or ())
+        for key, values in (mapping or {}).items()
+    }
+
+
+def image_properties(mapping: Mapping[str, object]) -> dict[str, str]:
+    return pairs(
+        {k: v for k, v in mapping.items() if not _PRIVATE_PROPERTY.search(k)}
+    )
+
+
+def message(value: str) -> str:
+    """An error's text, which may quote anything."""
+    return _LOGIN.sub(REMOVED, text(strutils.mask_password(value, REMOVED)))
+
+
 def cause(error: BaseException) -> str:
     """One line about an error."""
     if isinstance(error, errors.Error):
@@ -44,6 +70,5 @@ def cause(error: BaseException) -> str:
     # oslo.db and SQLAlchemy wrap the driver's error, and add the SQL.
     error = getattr(error, 'inner_exception', None) or error
     error = getattr(error, 'orig', None) or error
-    line = text(str(error).strip().partition('\n')[0])
-    line = _LOGIN.sub(REMOVED, line)
+    line = message(str(error).strip().partition('\n')[0])
     return f'{type(error).__name__}: {line}'[:_LONGEST_CAUSE]

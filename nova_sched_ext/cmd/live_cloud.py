@@ -7,11 +7,16 @@ import sys
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
+from nova_sched_ext.cmd.printing import output
 
 if TYPE_CHECKING:
     from nova_sched_ext.cloud import live
     from nova_sched_ext.cloud import model
+    from nova_sched_ext.cloud import reading
+    from nova_sched_ext.cloud.api import session
     from nova_sched_ext.repair import steps
+
+Progress = Callable[[str, int, int], None]
 
 
 def hide_warnings() -> None:
@@ -19,9 +24,42 @@ def hide_warnings() -> None:
     logging.captureWarnings(True)
 
 
-def connect(
-    args: argparse.Namespace, progress: Callable[[str, int, int], None]
-) -> 'live.Reader':
+def add_cloud_option(parser: 'argparse._ActionsContainer') -> None:
+    parser.add_argument(
+        '--os-cloud',
+        metavar='NAME',
+        help='use this entry of clouds.yaml and the APIs, and no database',
+    )
+
+
+def log_in(args: argparse.Namespace) -> 'session.Session':
+    """To the cloud of ``--os-cloud``, or else of the OS_* variables."""
+    if args.config_file or args.config_dir:
+        raise errors.Error(
+            'Through the APIs no nova.conf is read. Leave --config-file and '
+            '--config-dir out.'
+        )
+    hide_warnings()
+    # What goes wrong is raised. The SDK's logs would only repeat it.
+    logging.getLogger().addHandler(logging.NullHandler())
+    from nova_sched_ext.cloud.api import session
+
+    return session.Session(args.os_cloud)
+
+
+def reader(args: argparse.Namespace, progress: Progress) -> 'reading.Reader':
+    """Through the APIs with ``--os-cloud``, and else through nova.conf."""
+    if args.os_cloud is None:
+        return connect(args, progress)
+    progress('Logging in', 0, 0)
+    apis = log_in(args)
+    from nova_sched_ext.cloud.api import reader as api_reader
+
+    return api_reader.Reader(apis, progress)
+
+
+def connect(args: argparse.Namespace, progress: Progress) -> 'live.Reader':
+    """To the databases that nova.conf names."""
     progress('Loading nova', 0, 0)
     hide_warnings()
     try:
@@ -31,8 +69,10 @@ def connect(
             f'Reading a live cloud needs nova ({error}). Run this on a '
             "controller, in nova's own Python environment."
         ) from None
-    live.configure(args.config_file, args.config_dir)
-    return live.Reader(progress)
+    from nova_sched_ext.checks import config
+
+    live.configure(args.config_file, args.config_dir, config.check_files)
+    return live.Reader(progress, config.check_files)
 
 
 def gaps(cloud: 'model.Cloud', kinds: Collection[str]) -> list[str]:
@@ -49,7 +89,7 @@ def require(cloud: 'model.Cloud', *kinds: str) -> None:
 
 def warn(lines: Sequence[str]) -> None:
     for line in lines:
-        print(f'warning: {line}', file=sys.stderr)
+        print(f'warning: {output.text(line)}', file=sys.stderr)
 
 
 def add_apply_option(parser: argparse.ArgumentParser) -> None:

@@ -15,7 +15,7 @@ PRIVATE = ('acme', 'Zürich', 'legacy-mixed', 'rack-a', 'took-', 'cell2')
 def audit(*options):
     outcome = command('audit', '--format', 'json', *options)
     assert outcome.status == 3, outcome.err
-    return outcome.json
+    return {part: outcome.json[part] for part in ('checks', 'findings')}
 
 
 @pytest.fixture(scope='module')

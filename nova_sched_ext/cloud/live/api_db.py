@@ -86,6 +86,7 @@ def groups(
                 name=redact.text(row.name or row.uuid),
                 policy=policy.policy,
                 max_server_per_host=int(limit) if limit else None,
+                project_id=row.project_id,
             )
     group_of = {
         row.instance_uuid: by_id[row.group_id].uuid
@@ -93,6 +94,12 @@ def groups(
         if row.group_id in by_id
     }
     return tuple(by_id.values()), group_of
+
+
+def unscheduled(connection: sa.Connection) -> Sequence[str]:
+    """The UUIDs of the new guests that may be in no cell yet."""
+    column = models.BuildRequest.__table__.c.instance_uuid
+    return connection.scalars(sa.select(column)).all()
 
 
 def requests(
@@ -104,11 +111,6 @@ def requests(
     )
     for uuid, text in connection.execute(query).all():
         spec = stored.load(text)
-        hints = {
-            redact.text(key): tuple(
-                redact.value_of(key, str(value)) for value in values or ()
-            )
-            for key, values in (spec.get('scheduler_hints') or {}).items()
-        }
+        hints = redact.hints(spec.get('scheduler_hints'))
         zone, volume_backed = spec.get('availability_zone'), spec.get('is_bfv')
         yield uuid, Request(zone, hints, volume_backed)

@@ -15,6 +15,7 @@ from nova.db.main import models
 import sqlalchemy as sa
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import reading
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.live import stored
 
@@ -31,14 +32,6 @@ _ENDED_MOVES = (
     'reverted',
 )
 _IMAGE_PREFIX = 'image_'
-# They bear on no placement, and may hold secrets.
-_PRIVATE_PROPERTIES = (
-    'block_device_mapping',
-    'command_line',
-    'mappings',
-    'secret_uuid',
-    'signature',
-)
 
 _INSTANCES = models.Instance.__table__
 # A cross-cell move keeps a hidden copy in the other cell.
@@ -76,7 +69,7 @@ class Cell:
         self.kind = 'cell0' if mapping.is_cell0() else 'cell'
         self._url = mapping.database_connection
         # Most guests share a few flavors.
-        self._flavor = functools.lru_cache(4096)(stored.current_flavor)
+        self._flavor = functools.lru_cache(4096)(stored.guest_flavor)
 
     @functools.cached_property
     def _engine(self) -> sa.Engine:
@@ -176,6 +169,7 @@ class Cell:
                 column.memory_mb,
                 extra.c.flavor,
                 extra.c.numa_topology,
+                extra.c.migration_context,
             )
             .outerjoin(extra, extra.c.instance_uuid == column.uuid)
             .where(_PRESENT, column.uuid.in_(uuids))
@@ -183,7 +177,8 @@ class Cell:
         with self._engine.connect() as connection:
             rows = connection.execute(query).all()
             properties = _image_properties(connection, uuids)
-            moves = _moves(connection, uuids)
+            moves = _open_moves(connection, uuids)
+            faults = _faults(connection, uuids)
             accelerated = _with_accelerated_ports(connection, uuids)
         return [
             model.Guest(
@@ -197,11 +192,14 @@ class Cell:
                 node=row.node,
                 vm_state=row.vm_state or '',
                 task_state=row.task_state,
-                image_properties=redact.pairs(properties[row.uuid]),
+                image_properties=redact.image_properties(properties[row.uuid]),
                 volume_backed=not row.image_ref,
                 accelerated_ports=row.uuid in accelerated,
                 numa_cells=stored.guest_cells(row.numa_topology),
-                migration=moves.get(row.uuid),
+                migration=_migration(moves[row.uuid], row)
+                if row.uuid in moves
+                else None,
+                fault=faults.get(row.uuid),
             )
             for row in rows
         ]
@@ -210,9 +208,10 @@ class Cell:
 @functools.cache
 def _bears_on_placement(name: str) -> bool:
     known = objects.ImageMetaProps
-    return name.startswith('trait:') or (
-        (name in known.fields or name in known._legacy_property_map)
-        and not any(private in name for private in _PRIVATE_PROPERTIES)
+    return (
+        name.startswith('trait:')
+        or name in known.fields
+        or name in known._legacy_property_map
     )
 
 
@@ -233,9 +232,9 @@ def _image_properties(
     return properties
 
 
-def _moves(
+def _open_moves(
     connection: sa.Connection, uuids: Sequence[str]
-) -> dict[str, model.Migration]:
+) -> dict[str, Any]:
     """Each guest's latest move, unless that has ended."""
     table = models.Migration.__table__
     query = (
@@ -246,15 +245,52 @@ def _moves(
     # A crash can leave a record open for good. A later move proves it dead.
     latest = {row.instance_uuid: row for row in connection.execute(query)}
     return {
-        guest: model.Migration(
-            uuid=row.uuid,
-            kind=row.migration_type or 'migration',
-            status=row.status or '',
-            source_host=row.source_compute,
-            dest_host=row.dest_compute,
-        )
+        guest: row
         for guest, row in latest.items()
         if row.uuid and row.status not in _ENDED_MOVES
+    }
+
+
+def _migration(move: Any, guest: Any) -> model.Migration:
+    context = guest.migration_context
+    old_flavor = new_flavor = None
+    if move.migration_type == 'resize':
+        # Nova sets the old flavor aside only when the guest has left.
+        old_flavor = stored.guest_flavor(
+            guest.flavor, 'old'
+        ) or stored.guest_flavor(guest.flavor)
+        new_flavor = stored.guest_flavor(guest.flavor, 'new')
+    return model.Migration(
+        uuid=move.uuid,
+        kind=move.migration_type or 'migration',
+        status=move.status or '',
+        source_host=move.source_compute,
+        dest_host=move.dest_compute,
+        source_cells=stored.moving_cells(context, move.id, 'old'),
+        dest_cells=stored.moving_cells(context, move.id, 'new'),
+        old_flavor=old_flavor,
+        new_flavor=new_flavor,
+    )
+
+
+def _faults(
+    connection: sa.Connection, uuids: Sequence[str]
+) -> dict[str, model.Fault]:
+    """Each guest's latest fault. A guest may have thousands."""
+    column = models.InstanceFault.__table__.c
+    latest = (
+        sa.select(sa.func.max(column.id).label('id'))
+        .where(column.deleted == 0, column.instance_uuid.in_(uuids))
+        .group_by(column.instance_uuid)
+        .subquery()
+    )
+    query = sa.select(
+        column.instance_uuid, column.message, column.created_at
+    ).join(latest, latest.c.id == column.id)
+    return {
+        uuid: model.Fault(redact.message(text or ''), reading.timestamp(time))
+        for uuid, text, time in connection.execute(query)
+        if time
     }
 
 

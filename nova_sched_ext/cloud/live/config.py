@@ -1,6 +1,7 @@
 """nova.conf: loading it, and the part of it that a cloud keeps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+import dataclasses
 import glob
 import logging
 import os
@@ -13,16 +14,20 @@ import oslo_messaging
 
 from nova_sched_ext import conf
 from nova_sched_ext import errors
-from nova_sched_ext.checks import config as config_check
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
 
 CONF = nova.conf.CONF
 
+#: Finds the mistakes in files that are merged in this order.
+CheckFiles = Callable[[Sequence[str]], Iterable[model.ConfigProblem]]
+
 # Its files are the ones to read by default.
 _PROGRAM = 'nova-scheduler'
 _HTTP_TIMEOUT_SECONDS = 60
 _WHOLE_SECTIONS = ('scheduler', 'filter_scheduler', 'metrics', conf.GROUP)
+# Its default and the same value in a file do not mean the same.
+_FOLLOWS_NOVA = 'load_spread_weight_multiplier'
 _SINGLE_OPTIONS = {
     'DEFAULT': (
         'allow_resize_to_same_host',
@@ -31,15 +36,21 @@ _SINGLE_OPTIONS = {
     ),
     'compute': ('packing_host_numa_cells_allocation_strategy',),
     'pci': ('alias',),
-    'quota': ('count_usage_from_placement',),
+    'quota': ('count_usage_from_placement', 'driver'),
     'workarounds': (
         'disable_fallback_pcpu_query',
         'disable_group_policy_check_upcall',
+        'skip_hypervisor_version_check_on_lm',
+        'unified_limits_count_pcpu_as_vcpu',
     ),
 }
 
 
-def configure(config_files: Sequence[str], config_dirs: Sequence[str]) -> None:
+def configure(
+    config_files: Sequence[str],
+    config_dirs: Sequence[str],
+    check_files: CheckFiles,
+) -> None:
     """Load nova's configuration. Call it once, before reading.
 
     :raises errors.Error: if nova could not start with these files.
@@ -64,7 +75,7 @@ def configure(config_files: Sequence[str], config_dirs: Sequence[str]) -> None:
         _configure_clients()
     except (cfg.Error, OSError, ValueError, SystemExit) as error:
         paths = _paths(config_files or defaults, config_dirs)
-        raise errors.Error(_why_unusable(paths, error)) from None
+        raise errors.Error(_why_unusable(paths, error, check_files)) from None
     if not CONF.api_database.connection:
         raise errors.Error(
             '[api_database] connection is not set in '
@@ -84,11 +95,13 @@ def _configure_clients() -> None:
     api_db.configure(CONF)
 
 
-def _why_unusable(paths: Sequence[str], error: BaseException) -> str:
+def _why_unusable(
+    paths: Sequence[str], error: BaseException, check_files: CheckFiles
+) -> str:
     # oslo.config's own text quotes the line, which may hold a password.
     causes = [
         f'{found.location}: {found.message} {found.remedy}'
-        for found in config_check.check_files(paths)
+        for found in check_files(paths)
         if found.severity == 'failure'
     ]
     if isinstance(error, cfg.ConfigDirNotFoundError):
@@ -111,17 +124,14 @@ def _loaded_paths() -> list[str]:
     return _paths(CONF.config_file or (), CONF.config_dirs)
 
 
-def problems() -> tuple[model.ConfigProblem, ...]:
+def problems(check_files: CheckFiles) -> tuple[model.ConfigProblem, ...]:
     return tuple(
-        model.ConfigProblem(
-            code=found.code,
-            severity=found.severity,
-            file=str(found.file),
-            line=found.line,
+        dataclasses.replace(
+            found,
             message=redact.text(found.message),
             remedy=redact.text(found.remedy),
         )
-        for found in config_check.check_files(_loaded_paths())
+        for found in check_files(_loaded_paths())
     )
 
 
@@ -143,4 +153,6 @@ def options() -> dict[str, dict[str, object]]:
                 continue
             if value is not None:
                 kept.setdefault(section, {})[name] = value
+    if not conf.is_set(CONF, _FOLLOWS_NOVA):
+        kept[conf.GROUP].pop(_FOLLOWS_NOVA, None)
     return kept

@@ -1,56 +1,40 @@
-"""What Cyborg's API knows, in a cloud that has one."""
+"""The way to Cyborg's API that nova.conf gives."""
 
-import dataclasses
 from typing import Any
 
-from keystoneauth1 import exceptions as keystone_exceptions
 from keystoneauth1 import identity
 from keystoneauth1 import loading
 from keystoneauth1 import noauth
-from nova import utils as nova_utils
 import nova.conf
-
-from nova_sched_ext.cloud import redact
 
 CONF = nova.conf.CONF
 
-
-@dataclasses.dataclass(frozen=True)
-class Catalogue:
-    #: The UUIDs of the providers that Cyborg manages.
-    providers: frozenset[str] = frozenset()
-    profiles: dict[str, tuple[dict[str, str], ...]] = dataclasses.field(
-        default_factory=dict
-    )
+_TLS_OPTIONS = ('cafile', 'certfile', 'insecure')
 
 
-def read() -> Catalogue:
-    """Empty if the cloud has no Cyborg."""
-    # [cyborg] holds no credentials, as nova calls it with the user's token.
+def adapter() -> Any:
+    """None if nova.conf leads to no Cyborg.
+
+    Most clouds leave [cyborg] empty, and it never holds credentials. So
+    [placement] gives the login, and the TLS and region that [cyborg] lacks.
+    """
     auth = loading.load_auth_from_conf_options(CONF, 'placement')
-    has_catalog = isinstance(auth, identity.BaseIdentityPlugin)
-    if not (has_catalog or CONF.cyborg.endpoint_override):
-        return Catalogue()
-    adapter = nova_utils.get_ksa_adapter(
-        'accelerator', auth or noauth.NoAuth()
+    session = loading.load_session_from_conf_options(
+        CONF, 'placement', auth=auth or noauth.NoAuth()
     )
-    try:
-        deployables = _list(adapter, 'deployables')
-    except keystone_exceptions.EndpointNotFound:
-        return Catalogue()
-    return Catalogue(
-        frozenset(d['rp_uuid'] for d in deployables if d.get('rp_uuid')),
-        {
-            profile['name']: tuple(map(redact.pairs, profile['groups']))
-            for profile in _list(adapter, 'device_profiles')
-        },
+    if isinstance(auth, identity.BaseIdentityPlugin):
+        # Keystone's CA may not be Cyborg's. The plugin keeps the token.
+        auth.get_access(session)
+    elif not CONF.cyborg.endpoint_override:
+        return None
+    if any(CONF.cyborg[name] for name in _TLS_OPTIONS):
+        session = loading.load_session_from_conf_options(
+            CONF, 'cyborg', auth=session.auth
+        )
+    return loading.load_adapter_from_conf_options(
+        CONF,
+        'cyborg',
+        session=session,
+        region_name=CONF.cyborg.region_name or CONF.placement.region_name,
+        raise_exc=False,
     )
-
-
-def _list(adapter: Any, collection: str) -> Any:
-    response = adapter.get(f'/{collection}')
-    if response.status_code == 404:
-        # The catalog may give the endpoint without its version.
-        response = adapter.get(f'/v2/{collection}')
-    response.raise_for_status()
-    return response.json()[collection]

@@ -72,7 +72,22 @@ def pci_pools(text: str | None) -> tuple[model.PCIPool, ...]:
 
 
 def guest_cells(text: str | None) -> tuple[model.GuestCell, ...]:
-    return tuple(_guest_cell(_fields(c)) for c in load(text).get('cells', ()))
+    return _guest_cells(load(text))
+
+
+def _guest_cells(topology: Mapping[str, Any]) -> tuple[model.GuestCell, ...]:
+    return tuple(_guest_cell(_fields(c)) for c in topology.get('cells', ()))
+
+
+def moving_cells(
+    context: str | None, migration_id: int, which: str
+) -> tuple[model.GuestCell, ...]:
+    """The ``old`` or the ``new`` cells in a migration context."""
+    fields = load(context)
+    # Until the destination has claimed, the context is an earlier move's.
+    if fields.get('migration_id') != migration_id:
+        return ()
+    return _guest_cells(_fields(fields.get(f'{which}_numa_topology')))
 
 
 def _guest_cell(cell: Mapping[str, Any]) -> model.GuestCell:
@@ -108,6 +123,7 @@ def flavor(
     )
 
 
-def current_flavor(text: str | None) -> model.Flavor | None:
-    fields = _fields(load(text).get('cur'))
+def guest_flavor(text: str | None, which: str = 'cur') -> model.Flavor | None:
+    """A guest's ``cur``, ``old`` or ``new`` flavor."""
+    fields = _fields(load(text).get(which))
     return flavor(fields, fields.get('extra_specs') or {}) if fields else None

@@ -12,6 +12,7 @@ HELP = 'Save the live cloud as a cloud file.'
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('file', metavar='FILE', help='the file to write')
+    live_cloud.add_cloud_option(parser)
     parser.add_argument(
         '--anonymize',
         action='store_true',
@@ -29,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.cloud import file
 
     with progress_bar.Progress() as progress:
-        cloud = live_cloud.connect(args, progress).read()
+        cloud = live_cloud.reader(args, progress).read()
         live_cloud.require(cloud, 'api-database')
         unread = live_cloud.gaps(cloud, ['cell', 'placement'])
         if unread and not args.allow_partial:
@@ -39,7 +40,9 @@ def run(args: argparse.Namespace) -> int:
         file.save(
             anonymize.anonymize(cloud) if args.anonymize else cloud, args.file
         )
-    unread += live_cloud.gaps(cloud, ['cell0', 'cyborg'])
+    unread += live_cloud.gaps(
+        cloud, ['cell0', 'cyborg', 'host-topology', 'options', 'images']
+    )
     live_cloud.warn(unread)
     counts = {
         'hosts': len(cloud.hosts),

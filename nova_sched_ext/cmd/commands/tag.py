@@ -10,9 +10,15 @@ from nova_sched_ext.cmd.printing import progress as progress_bar
 
 HELP = 'Put owner traits on device providers.'
 
+_SMT_TRAIT_UNKNOWN = (
+    'The APIs do not give nova.conf. If it names a custom smt_trait, run '
+    'this on a controller to set that too.'
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     live_cloud.add_apply_option(parser)
+    live_cloud.add_cloud_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -21,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.repair import tag
 
     with progress_bar.Progress() as progress:
-        reader = live_cloud.connect(args, progress)
+        reader = live_cloud.reader(args, progress)
         cloud = reader.read(with_guests=False)
         live_cloud.require(cloud, 'placement')
         indexed = index.Index(cloud)
@@ -34,6 +40,8 @@ def run(args: argparse.Namespace) -> int:
     if indexed.smt_trait.startswith('CUSTOM_'):
         unread = live_cloud.gaps(cloud, ['api-database', 'cell'])
     live_cloud.warn(live_cloud.gaps(cloud, ['cyborg']))
+    if indexed.lacks('options'):
+        live_cloud.warn([_SMT_TRAIT_UNKNOWN])
     if args.format == 'json':
         output.print_json(
             {
@@ -50,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
                     (
                         step.provider or '(none: create the trait)',
                         step.trait,
-                        '\n'.join(step.evidence),
+                        list(step.evidence),
                         live_cloud.outcome(step),
                     )
                     for step in tags

@@ -6,15 +6,21 @@ import socket
 import sqlite3
 from unittest import mock
 
+from keystoneauth1 import fixture as ksa_fixture
+from keystoneauth1 import loading
+from oslo_config import fixture as config_fixture
 import pytest
 import sqlalchemy
 
 from benchmarks import audit_site
+from nova_sched_ext.cloud import cyborg
 from nova_sched_ext.cloud import live
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.live import cell_db
 from nova_sched_ext.cloud.live import config
+from nova_sched_ext.cloud.live import cyborg as live_cyborg
 from nova_sched_ext.cmd import status
+from nova_sched_ext.simulator.embedded import services
 from tests import clouds
 from tests.clouds import command
 from tests.clouds import uuid_of
@@ -51,8 +57,13 @@ def test_what_was_loaded_is_read_back():
         'ok3', aggregates=plan.providers['ok3'].aggregates | pool.aggregates
     )
     leaked = {uuid_of('leak'): {pool.uuid: {'DISK_GB': 4}}}
-    given = dataclasses.replace(plan.cloud(), other_allocations=leaked)
-    with clouds.embedded.running(given):
+    groups = tuple(
+        dataclasses.replace(g, project_id='project') for g in plan.groups
+    )
+    given = dataclasses.replace(
+        plan.cloud(), other_allocations=leaked, groups=groups
+    )
+    with services.running(given):
         read = live.read()
     assert read.gaps == ()
     assert read.other_allocations == leaked
@@ -177,7 +188,8 @@ def test_down_cell_fails_by_name_and_the_rest_is_judged(tmp_path):
     saved = command(
         'audit', '--format', 'json', '--snapshot', tmp_path / 'cloud.yaml'
     )
-    assert saved.json == again.json
+    for part in ('checks', 'findings'):
+        assert saved.json[part] == again.json[part]
 
 
 @pytest.mark.parametrize('failing', ['/', '/allocations'])
@@ -266,3 +278,78 @@ def test_cyborg(state):
     else:
         assert [gap.kind for gap in cloud.gaps] == ['cyborg']
         assert (step['status'], 'Cyborg' in tagged.err) == ('skipped', True)
+
+
+@pytest.mark.parametrize('own', [False, True])
+def test_cyborg_takes_what_it_lacks_from_placement(own, requests_mock):
+    token = ksa_fixture.V3Token()
+    service = token.add_service('accelerator')
+    for region in ('east', 'north', 'west'):
+        url = f'https://{region}.test/v2'
+        service.add_standard_endpoints(internal=url, region=region)
+        requests_mock.get(f'{url}/deployables', json={'deployables': []})
+        profiles = [{'name': region, 'groups': []}]
+        requests_mock.get(
+            f'{url}/device_profiles', json={'device_profiles': profiles}
+        )
+    requests_mock.post(
+        'https://keystone.test/v3/auth/tokens',
+        json=token,
+        headers={'X-Subject-Token': 'token'},
+    )
+    with config_fixture.Config(config.CONF) as options:
+        options.register_opts(
+            loading.get_auth_plugin_conf_options('v3password'), 'placement'
+        )
+        options.config(
+            group='placement',
+            auth_type='v3password',
+            auth_url='https://keystone.test/v3',
+            user_id='nova',
+            cafile='/keystone-ca.pem',
+            region_name='north',
+        )
+        if own:
+            options.config(
+                group='cyborg', cafile='/cyborg-ca.pem', region_name='west'
+            )
+        profiles = cyborg.read(live_cyborg.adapter()).profiles
+    login, *others = requests_mock.request_history
+    assert list(profiles) == ['west' if own else 'north']
+    assert login.verify == '/keystone-ca.pem'
+    assert {request.verify for request in others} == {
+        '/cyborg-ca.pem' if own else '/keystone-ca.pem'
+    }
+
+
+def test_guests_that_come_and_go_during_the_read_are_no_leaks():
+    plan = clouds.Plan()
+    plan.modern('host')
+    held = {plan.hosts['host'].uuid: {'VCPU': 1}}
+    leaked, going, coming = map(uuid_of, ('leaked', 'going', 'coming'))
+    given = dataclasses.replace(
+        plan.cloud(),
+        other_allocations=dict.fromkeys((leaked, going, coming), held),
+    )
+    with services.running(given) as site:
+        execute(
+            site.databases.api_path,
+            'INSERT INTO build_requests (instance_uuid, project_id) '
+            'VALUES (?, ?)',
+            *(coming, 'project'),
+        )
+
+        def leave(request, response):
+            if request.url.endswith('/allocations'):
+                site.listeners.clear()
+                site.placement.delete(f'/allocations/{going}')
+
+        site.listeners.append(leave)
+        assert live.read().other_allocations == {leaked: held}
+
+
+def test_an_unset_load_multiplier_stays_unset():
+    name = 'load_spread_weight_multiplier'
+    assert name not in clouds.Plan().read().options['nova_sched_ext']
+    given = clouds.Plan(nova_sched_ext={name: 1000})
+    assert given.read().options['nova_sched_ext'][name] == 1000

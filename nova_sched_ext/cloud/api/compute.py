@@ -1,0 +1,141 @@
+"""The compute API, with whole listings and one family of errors."""
+
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Any
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.api import session
+
+#: The last microversion that lists hosts' sizes, and asks no compute for its
+#: uptime. It has no way to force a move.
+VERSION = '2.87'
+
+HOST = 'OS-EXT-SRV-ATTR:host'
+NODE = 'OS-EXT-SRV-ATTR:hypervisor_hostname'
+VM_STATE = 'OS-EXT-STS:vm_state'
+TASK_STATE = 'OS-EXT-STS:task_state'
+
+
+class ComputeError(errors.Error):
+    """The compute API did not answer, or refused."""
+
+
+class Unavailable(ComputeError):
+    """No answer, or a failure. The request may have taken effect."""
+
+
+class NotFound(ComputeError):
+    """What was asked for has gone, or never was."""
+
+
+class Client:
+    def __init__(self, service: session.Service) -> None:
+        self._service = service
+
+    def get(self, path: str, version: str = VERSION, **query: object) -> Any:
+        response = self._send('GET', path, version, query=query)
+        try:
+            return response.json()
+        except ValueError:
+            raise Unavailable(
+                f'The compute API sent no JSON for GET {path}.'
+            ) from None
+
+    def post(self, path: str, body: Any) -> None:
+        self._send('POST', path, VERSION, body=body)
+
+    def put(self, path: str, body: Any) -> None:
+        self._send('PUT', path, VERSION, body=body)
+
+    def _pages(
+        self,
+        path: str,
+        key: str,
+        marker: str,
+        version: str = VERSION,
+        **query: object,
+    ) -> Iterator[Any]:
+        # Until a page is empty. Nova gives no link to the next page when it
+        # has left an item out of this one.
+        while page := self.get(path, version, **query)[key]:
+            yield from page
+            if query.get('marker') == page[-1][marker]:
+                raise ComputeError(
+                    f'The compute API repeats a page of {path}.'
+                )
+            query['marker'] = page[-1][marker]
+
+    def hypervisors(self) -> Iterator[Any]:
+        return self._pages('/os-hypervisors/detail', 'hypervisors', 'id')
+
+    def compute_services(self) -> Any:
+        """One in a cell that is down has only a host and a status."""
+        return self.get('/os-services', binary='nova-compute')['services']
+
+    def flavors(self) -> Iterator[Any]:
+        return self._pages(
+            '/flavors/detail', 'flavors', 'id', is_public='none'
+        )
+
+    def servers(
+        self, version: str = VERSION, **query: object
+    ) -> Iterator[Any]:
+        """Those of every project."""
+        return self._pages(
+            '/servers/detail', 'servers', 'id', version, all_tenants=1, **query
+        )
+
+    def migrations(self, **query: Any) -> Iterator[Any]:
+        """The newest first."""
+        return self._pages('/os-migrations', 'migrations', 'uuid', **query)
+
+    def server_groups(self) -> Iterator[Any]:
+        offset = 0
+        while page := self.get(
+            '/os-server-groups', all_projects=1, offset=offset
+        )['server_groups']:
+            yield from page
+            offset += len(page)
+
+    def _send(self, method: str, path: str, version: str, **parts: Any) -> Any:
+        try:
+            response = self._service.request(method, path, version, **parts)
+        except Exception as error:
+            raise Unavailable(
+                f'The compute API cannot be reached: {redact.cause(error)}'
+            ) from error
+        if response.status_code >= HTTPStatus.BAD_REQUEST:
+            raise _refusal(f'{method} {path}', response)
+        return response
+
+
+def required(server: Any, key: str) -> Any:
+    """A field that nova's policy shows only to administrators by default."""
+    if key not in server:
+        raise ComputeError(
+            f"The compute API does not show servers' {key} to this user. Log "
+            'in as an administrator.'
+        )
+    return server[key]
+
+
+def _refusal(request: str, response: Any) -> ComputeError:
+    status = response.status_code
+    try:
+        (fault,) = response.json().values()
+        detail = ' '.join(fault['message'].split())
+    except (ValueError, LookupError, TypeError, AttributeError):
+        detail = response.reason or ''
+    kind = ComputeError
+    if status == HTTPStatus.NOT_FOUND:
+        kind = NotFound
+    elif status >= 500 or status == HTTPStatus.TOO_MANY_REQUESTS:
+        kind = Unavailable
+    elif status == HTTPStatus.FORBIDDEN and 'olicy' in detail:
+        detail += ' Log in as an administrator.'
+    return kind(
+        f'The compute API answered {status} to {request}: '
+        f'{redact.text(detail)}'
+    )

@@ -1,0 +1,134 @@
+"""The compute API's replies as parts of a cloud."""
+
+from collections.abc import Mapping
+import json
+from typing import Any
+
+import os_resource_classes as orc
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.api import compute
+
+_RATIOS = {
+    'cpu_allocation_ratio': orc.VCPU,
+    'ram_allocation_ratio': orc.MEMORY_MB,
+    'disk_allocation_ratio': orc.DISK_GB,
+}
+
+
+def host(reply: Any, root: model.Provider | None) -> model.Host:
+    inventories = root.inventories if root else {}
+    optional: dict[str, Any] = {
+        field: inventories[name].allocation_ratio
+        for field, name in _RATIOS.items()
+        if name in inventories
+    }
+    cpu_info = reply['cpu_info']
+    if isinstance(cpu_info, dict) and cpu_info.get('arch'):
+        optional['supported_instances'] = ((cpu_info['arch'], 'kvm', 'hvm'),)
+    return model.Host(
+        uuid=reply['id'],
+        name=reply['service']['host'],
+        node=reply['hypervisor_hostname'],
+        vcpus=reply['vcpus'],
+        memory_mb=reply['memory_mb'],
+        disk_gb=reply['local_gb'],
+        vcpus_used=reply['vcpus_used'],
+        memory_mb_used=reply['memory_mb_used'],
+        disk_gb_used=reply['local_gb_used'],
+        disk_available_least_gb=reply['disk_available_least'],
+        disabled=reply['status'] == 'disabled',
+        up=reply['state'] == 'up',
+        hypervisor_type=reply['hypervisor_type'],
+        hypervisor_version=reply['hypervisor_version'],
+        cpu_info=json.dumps(cpu_info),
+        **optional,
+    )
+
+
+def aggregate(reply: Any) -> model.Aggregate:
+    return model.Aggregate(
+        uuid=reply['uuid'],
+        name=redact.text(reply['name'] or reply['uuid']),
+        hosts=tuple(sorted(reply['hosts'] or ())),
+        metadata=redact.pairs(reply['metadata'] or {}),
+    )
+
+
+def flavor(reply: Any) -> model.Flavor:
+    """From the list of flavors, or from a server's own copy."""
+    return model.Flavor(
+        name=redact.text(reply.get('name', reply.get('original_name')) or ''),
+        vcpus=reply['vcpus'],
+        memory_mb=reply['ram'],
+        root_gb=reply['disk'] or 0,
+        ephemeral_gb=reply.get('OS-FLV-EXT-DATA:ephemeral')
+        or reply.get('ephemeral')
+        or 0,
+        swap_mb=reply['swap'] or 0,
+        flavorid=reply.get('id'),
+        extra_specs=redact.pairs(compute.required(reply, 'extra_specs')),
+    )
+
+
+def group(reply: Any) -> model.Group:
+    limit = (reply['rules'] or {}).get('max_server_per_host')
+    return model.Group(
+        uuid=reply['id'],
+        name=redact.text(reply['name'] or reply['id']),
+        policy=reply['policy'],
+        max_server_per_host=int(limit) if limit else None,
+        project_id=reply['project_id'],
+    )
+
+
+def guest(reply: Any, image_traits: Mapping[str, str]) -> model.Guest:
+    """Without its group, its NUMA cells, its move and its allocations."""
+    image, fault = reply['image'] or {}, reply.get('fault')
+    return model.Guest(
+        uuid=reply['id'],
+        name=redact.text(reply['name'] or reply['id']),
+        flavor=flavor(reply['flavor']),
+        project_id=reply['tenant_id'],
+        user_id=reply['user_id'],
+        host=compute.required(reply, compute.HOST),
+        node=reply[compute.NODE],
+        vm_state=reply[compute.VM_STATE] or '',
+        task_state=reply[compute.TASK_STATE],
+        zone=reply['pinned_availability_zone'],
+        hints=redact.hints(reply['scheduler_hints']),
+        image_properties=redact.image_properties(
+            {**image.get('properties', {}), **image_traits}
+        ),
+        volume_backed=not image,
+        fault=fault
+        and model.Fault(redact.message(fault['message']), fault['created']),
+    )
+
+
+def guest_cells(topology: Any) -> tuple[model.GuestCell, ...]:
+    cells = []
+    for node in topology['nodes']:
+        pins = compute.required(node, 'cpu_pinning')
+        pinning = {int(vcpu): cpu for vcpu, cpu in pins.items()}
+        cells.append(
+            model.GuestCell(
+                id=node['host_node'],
+                memory_mb=node['memory_mb'],
+                floating_vcpus=frozenset(node['vcpu_set']).difference(pinning),
+                pinning=pinning,
+                pagesize_kb=topology['pagesize_kb'],
+            )
+        )
+    return tuple(cells)
+
+
+def migration(reply: Any) -> model.Migration:
+    return model.Migration(
+        uuid=reply['uuid'],
+        kind=reply['migration_type'] or 'migration',
+        status=reply['status'] or '',
+        source_host=reply['source_compute'],
+        dest_host=reply['dest_compute'],
+    )

@@ -1,0 +1,86 @@
+"""Logs in as clouds.yaml or the OS_* variables say, with openstacksdk."""
+
+from collections.abc import Mapping
+import functools
+from importlib import metadata
+from typing import Any
+
+import openstack  # type: ignore[import-not-found, unused-ignore]
+import yaml
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import redact
+
+_PROGRAM = 'nova-sched-ext'
+# The SDK's default is to wait for ever.
+_HTTP_TIMEOUT_SECONDS = 120
+
+
+class Service:
+    """One API. Failures to reach it surface at the first request."""
+
+    def __init__(self, connection: Any, kind: str) -> None:
+        self._connection = connection
+        self._kind = kind
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        version: str | None = None,
+        body: Any = None,
+        query: Mapping[str, object] | None = None,
+    ) -> Any:
+        return getattr(self._connection, self._kind).request(
+            path,
+            method,
+            microversion=version,
+            json=body,
+            params=query,
+            raise_exc=False,
+            # clouds.yaml may turn a cache on, which would hide every change.
+            skip_cache=True,
+        )
+
+    def get(self, url: str, version: str | None = None) -> Any:
+        return self.request('GET', url, version)
+
+    def put(self, url: str, data: Any, version: str | None = None) -> Any:
+        return self.request('PUT', url, version, data)
+
+
+class Session:
+    def __init__(self, cloud: str | None) -> None:
+        """:param cloud: None leaves the choice to the OS_* variables."""
+        try:
+            region = openstack.config.get_cloud_region(
+                cloud=cloud,
+                app_name=_PROGRAM,
+                app_version=metadata.version(_PROGRAM),
+            )
+            if not region.config.get('api_timeout'):
+                region.config['api_timeout'] = _HTTP_TIMEOUT_SECONDS
+            self._connection = openstack.connection.Connection(config=region)
+            self._connection.session.get_auth_headers()
+        except Exception as error:
+            # The SDK, keystoneauth and the parsers share no base class.
+            source = f'cloud {cloud}' if cloud else 'the OS_* variables'
+            raise errors.Error(
+                f'Cannot log in with {source}: {_cause(error)}'
+                + ('' if cloud else '\nSet them, or give --os-cloud NAME.')
+            ) from None
+        self.service = functools.partial(Service, self._connection)
+
+    def offers(self, kind: str) -> bool:
+        """Whether the catalog, or an override, names such a service."""
+        return bool(self._connection.config.get_session_endpoint(kind))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        # The parser's own text may quote a password.
+        mark = error.problem_mark
+        return f'{mark.name}:{mark.line + 1}: this is not valid YAML'
+    if isinstance(error, OSError) and error.filename:
+        return f'{error.filename}: {error.strerror}'
+    return redact.cause(error)

@@ -1,0 +1,132 @@
+"""What reading a cloud's databases and reading its APIs have in common."""
+
+import abc
+from collections.abc import Iterator
+import contextlib
+import dataclasses
+import datetime
+import functools
+from typing import Any
+
+from nova_sched_ext.cloud import cyborg
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import placement
+from nova_sched_ext.cloud import providers
+from nova_sched_ext.cloud import redact
+
+_PLACEMENT = ('placement', 'placement')
+
+
+def timestamp(moment: datetime.datetime) -> str:
+    """:param moment: in UTC."""
+    return moment.strftime('%Y-%m-%dT%H:%M:%SZ')
+
+
+class Reader(abc.ABC):
+    """One reading of a cloud. A part that is down becomes one of its gaps."""
+
+    def __init__(self, progress: providers.Progress | None = None) -> None:
+        self._progress = progress or (lambda stage, done, total: None)
+        self._began = datetime.datetime.now(datetime.timezone.utc)
+        self._cloud = model.Cloud(read_at=timestamp(self._began))
+        self._gaps: dict[tuple[str, str], model.Gap] = {}
+        #: By consumer: the allocations that no guest has taken yet.
+        self._held: dict[str, model.Allocations] = {}
+
+    @abc.abstractmethod
+    def _read(self, *, with_guests: bool) -> None: ...
+
+    @abc.abstractmethod
+    def _placement_transport(self) -> placement.Transport: ...
+
+    @abc.abstractmethod
+    def _cyborg_adapter(self) -> Any: ...
+
+    def read(self, *, with_guests: bool = True) -> model.Cloud:
+        self._read(with_guests=with_guests)
+        self._update(gaps=tuple(self._gaps.values()))
+        return self._cloud
+
+    def _update(self, **fields: Any) -> None:
+        self._cloud = dataclasses.replace(self._cloud, **fields)
+
+    def _add_gap(self, kind: str, name: str, cause: str) -> None:
+        self._gaps.setdefault((kind, name), model.Gap(kind, name, cause))
+
+    @contextlib.contextmanager
+    def _or_gap(self, kind: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # Whatever the cause, the other parts are still worth reading.
+            self._add_gap(kind, name, redact.cause(error))
+
+    def _read_providers(self, *, with_allocations: bool) -> None:
+        """Call it once the aggregates are known."""
+        with self._or_gap(*_PLACEMENT):
+            self._read_placement(with_allocations=with_allocations)
+        if _PLACEMENT not in self._gaps:
+            with self._or_gap('cyborg', 'cyborg'):
+                self._read_cyborg()
+
+    def _read_placement(self, *, with_allocations: bool) -> None:
+        client = self.placement
+        self._update(placement_version=providers.highest_version(client))
+        reader = providers.ProviderReader(client, self._progress)
+        found = reader.providers(a.uuid for a in self._cloud.aggregates)
+        traits = providers.custom_traits(client)
+        if with_allocations:
+            self._held = reader.allocations(found)
+        found.sort(key=lambda provider: provider.name)
+        self._update(providers=tuple(found), custom_traits=traits)
+
+    def _read_cyborg(self) -> None:
+        catalogue = cyborg.read(self._cyborg_adapter())
+        self._update(
+            device_profiles=catalogue.profiles,
+            providers=tuple(
+                dataclasses.replace(provider, listed_by_cyborg=True)
+                if provider.uuid in catalogue.providers
+                else provider
+                for provider in self._cloud.providers
+            ),
+        )
+
+    def _read_again(self, consumer: str) -> None:
+        if _PLACEMENT not in self._gaps:
+            with self._or_gap(*_PLACEMENT):
+                self._held[consumer] = self.placement.allocations_of(consumer)
+
+    def _with_allocations(
+        self, guest: model.Guest, *, changed: bool
+    ) -> model.Guest:
+        """:param changed: if it came or moved while Placement was read."""
+
+        def take(consumer: str) -> model.Allocations:
+            if changed:
+                self._read_again(consumer)
+            return self._held.pop(consumer, {})
+
+        move = guest.migration
+        return dataclasses.replace(
+            guest,
+            allocations=take(guest.uuid),
+            migration=move
+            and dataclasses.replace(move, allocations=take(move.uuid)),
+        )
+
+    def _keep_guests(self, guests: list[model.Guest]) -> None:
+        """What they and their moves did not take is left over."""
+        # A guest or a move that has ended meanwhile must not look like a leak.
+        # With a cell down, all its guests are left over anyway.
+        if not any(kind == 'cell' for kind, _ in self._gaps):
+            for consumer in list(self._held):
+                self._read_again(consumer)
+        self._update(
+            guests=tuple(sorted(guests, key=lambda guest: guest.uuid)),
+            other_allocations={c: a for c, a in self._held.items() if a},
+        )
+
+    @functools.cached_property
+    def placement(self) -> placement.Client:
+        return placement.Client(self._placement_transport())

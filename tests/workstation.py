@@ -1,0 +1,94 @@
+"""The one-process cloud as a workstation sees it, through clouds.yaml.
+
+Nova and Placement are real. Keystone is a stand-in that gives a catalog, and
+Glance's API is one over nova's image fixture.
+"""
+
+import pathlib
+import uuid
+
+import fixtures
+from keystoneauth1 import fixture as ksa_fixture
+from nova import exception
+import webob
+import webob.dec
+from wsgi_intercept import interceptor
+import yaml
+
+from tests import clouds
+from tests.functional import base
+
+PASSWORD = 'hunter2'
+_ROLES = {'admin': 'reader,member,admin', 'demo': 'reader,member'}
+
+
+class Cloud(base.Cloud):
+    def setUp(self):
+        super().setUp()
+        #: Each sees a request to nova, and may answer in its place.
+        self.listeners = []
+        self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
+        self._url = f'http://{uuid.uuid4()}'
+        door = interceptor.RequestsInterceptor(
+            lambda: self._serve, url=self._url
+        )
+        door.install_intercept()
+        self.addCleanup(door.uninstall_intercept)
+        self.clouds_yaml = self.folder / 'clouds.yaml'
+        entries = {user: self._entry(user) for user in _ROLES}
+        self.clouds_yaml.write_text(yaml.safe_dump({'clouds': entries}))
+        self.set_variable('OS_CLIENT_CONFIG_FILE', str(self.clouds_yaml))
+
+    def set_variable(self, name, value):
+        self.useFixture(fixtures.EnvironmentVariable(name, value))
+
+    def _entry(self, user):
+        return {
+            'auth_type': 'v3password',
+            'auth': {
+                'auth_url': f'{self._url}/identity/v3',
+                'user_id': user,
+                'password': PASSWORD,
+                'project_id': 'operators',
+            },
+        }
+
+    @webob.dec.wsgify
+    def _serve(self, request):
+        return getattr(self, f'_{request.path_info_pop()}')(request)
+
+    def _identity(self, request):
+        user = request.json['auth']['identity']['password']['user']
+        if user['password'] != PASSWORD:
+            return webob.Response(status=401)
+        token = ksa_fixture.V3Token(project_id='operators')
+        for kind, url in (
+            ('compute', f'{self._url}/compute/v2.1'),
+            ('image', f'{self._url}/image/v2'),
+            ('placement', self.placement.fixture.endpoint),
+        ):
+            token.add_service(kind).add_standard_endpoints(public=url)
+        response = webob.Response(json=token)
+        # Placement's fixture takes the token "admin".
+        response.headers['X-Subject-Token'] = user['id']
+        return response
+
+    def _compute(self, request):
+        if user := request.headers.get('X-Auth-Token'):
+            request.headers['X-Auth-User'] = user
+            request.headers['X-Auth-Project-Id'] = 'operators'
+            request.headers['X-Roles'] = _ROLES[user]
+        for listener in list(self.listeners):
+            if (answer := listener(request)) is not None:
+                return answer
+        return request.get_response(self.api_fixture.app())
+
+    def _image(self, request):
+        try:
+            image = self.glance.show(None, request.path.rpartition('/')[2])
+        except exception.ImageNotFound:
+            return webob.Response(status=404)
+        return webob.Response(json=image['properties'])
+
+    def command(self, *argv, cloud='admin'):
+        return clouds.command(*argv, '--os-cloud', cloud)
