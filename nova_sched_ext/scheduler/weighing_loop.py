@@ -14,6 +14,7 @@ from typing import Any
 from nova import weights as nova_weights
 from nova.scheduler import weights as host_weights
 
+from nova_sched_ext.scheduler import idle
 from nova_sched_ext.scheduler import releases
 
 _NOVA_LOG = logging.getLogger(nova_weights.__name__)
@@ -35,12 +36,15 @@ def weigh(
         return weighed
     multipliers = _Multipliers([each.obj for each in weighed])
     for weigher in weighers:
-        raw = weigher.weigh_objects(weighed, spec)
+        if idle.is_idle(weigher, spec):
+            raw = [0] * len(weighed)
+        else:
+            raw = weigher.weigh_objects(weighed, spec)
         scores = list(
             nova_weights.normalize(raw, weigher.minval, weigher.maxval)
         )
         factors = multipliers.of(weigher, len(scores))
-        # Most weighers have nothing to say about most requests.
+        # Zeros add nothing, unless a multiplier is infinite or nan.
         if any(scores) or not math.isfinite(sum(factors)):
             for each, factor, score in zip(
                 weighed, factors, scores, strict=False

@@ -66,7 +66,9 @@ def request(rng):
     return objects.RequestSpec(
         instance_group=policy
         and objects.InstanceGroup(policy=policy, members=['a', 'b']),
-        requested_destination=objects.Destination(
+        requested_destination=None
+        if rng.random() < 0.4
+        else objects.Destination(
             cell=objects.CellMapping(uuid='a' * 32),
             allow_cross_cell_move=rng.random() < 0.3,
         ),

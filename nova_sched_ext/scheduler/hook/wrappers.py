@@ -1,4 +1,4 @@
-"""The one place that patches nova.
+"""Installs the hook, and wraps the calls that the rules depend on.
 
 Filters run after Placement has answered and cut its answer short. They see
 no traits, no live usage and no empty answer, and nova has no plug-in point
@@ -11,7 +11,6 @@ import inspect
 from typing import Any
 
 from nova import exception
-from nova import weights
 import nova.conf
 from nova.scheduler import manager
 from nova.scheduler import utils as scheduler_utils
@@ -23,8 +22,8 @@ from nova_sched_ext import conf
 from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import query
-from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.amending import Amender
+from nova_sched_ext.scheduler.hook import fast_paths
 from nova_sched_ext.scheduler.hook import outcome
 from nova_sched_ext.scheduler.hook import startup
 from nova_sched_ext.scheduler.hook.claims import Claim
@@ -59,7 +58,7 @@ def install(prefilters: Sequence[Amender]) -> None:
         problems = mismatches()
         _prefilters = None if problems else prefilters
         if not problems:
-            for target in (*_TARGETS, _WEIGHING):
+            for target in (*_TARGETS, *fast_paths.TARGETS):
                 if not target.mismatch():
                     target.wrap()
     starting = startup.is_first_load()
@@ -75,8 +74,14 @@ def install(prefilters: Sequence[Amender]) -> None:
 
 
 def _announce(settings: conf.Settings, *, hook: bool) -> None:
+    cache = hook and settings.cache_hosts
+    if cache and (why := fast_paths.why_no_cache()):
+        LOG.warning(
+            'cache_hosts has no effect: %s. Nova loads the hosts itself.', why
+        )
+        cache = False
     try:
-        startup.announce(settings, hook=hook, cache=False)
+        startup.announce(settings, hook=hook, cache=cache)
     except Exception as error:
         # If a class cannot be loaded, nova is about to say so itself.
         LOG.warning('Cannot describe the configuration: %s', error)
@@ -116,12 +121,12 @@ def _resource_request_attributes() -> set[str]:
 
 
 def _select_destinations(proceed: Proceed, given: Given) -> Any:
-    host_manager, spec = given['self'].host_manager, given.get('spec_obj')
+    hosts, spec = given['self'].host_manager, given.get('spec_obj')
     # A second layer of this wrapper finds the first one's request.
-    if spec is None or current.request() or not _is_on(host_manager):
+    if spec is None or current.request() or not _is_on(hosts):
         return proceed()
     request = Request(
-        spec, given['context'], host_manager, given.get('instance_uuids') or ()
+        spec, given['context'], hosts, given.get('instance_uuids') or ()
     )
     with current.serving(request):
         try:
@@ -136,13 +141,13 @@ def _select_destinations(proceed: Proceed, given: Given) -> Any:
     return selections
 
 
-def _is_on(host_manager: Any) -> bool:
+def _is_on(hosts: Any) -> bool:
     """One process may hold several schedulers, as in tests."""
     if _prefilters is None or not conf.read(CONF).placement_hook:
         return False
     loaded = (
-        *host_manager.filter_cls_map.values(),
-        *map(type, host_manager.weighers),
+        *hosts.filter_cls_map.values(),
+        *map(type, hosts.weighers),
     )
     return any(map(startup.is_ours, loaded))
 
@@ -163,7 +168,9 @@ def _get_allocation_candidates(proceed: Proceed, given: Given) -> Any:
         return request.once(Offers).ask(
             given['resources'],
             _prefilters or (),
-            lambda resources: proceed(resources=resources),
+            lambda resources: fast_paths.quick_to_copy(
+                proceed(resources=resources)
+            ),
         )
 
 
@@ -176,15 +183,6 @@ def _claim_resources(proceed: Proceed, given: Given) -> Any:
     pick = Pick(given['consumer_uuid'], host, candidate)
     with current.serving(None):
         return Claim(request, pick, given['self'], proceed).make()
-
-
-def _get_weighed_objects(proceed: Proceed, given: Given) -> Any:
-    request = current.request()
-    if request is None or not weighing_loop.can_replace_novas():
-        return proceed()
-    return weighing_loop.weigh(
-        given['weighers'], given['obj_list'], given['weighing_properties']
-    )
 
 
 #: The hook needs all of these.
@@ -211,12 +209,4 @@ _TARGETS = (
         usual='self context consumer_uuid alloc_request',
         handler=_claim_resources,
     ),
-)
-#: It does without this one if it does not fit.
-_WEIGHING = Target(
-    weights.BaseWeightHandler,
-    'get_weighed_objects',
-    uses='weighers obj_list weighing_properties',
-    usual='self weighers obj_list weighing_properties',
-    handler=_get_weighed_objects,
 )

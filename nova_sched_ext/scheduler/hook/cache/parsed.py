@@ -1,0 +1,92 @@
+"""One row, and what nova made of it. Requests in all threads share these."""
+
+import copy
+import operator
+from typing import Any
+
+from nova import objects
+
+from nova_sched_ext.scheduler.hook.cache import rows
+
+_HEARTBEAT = {
+    name: rows.SERVICE_COLUMNS.index(name)
+    for name in ('report_count', 'updated_at', 'last_seen_up')
+}
+_without_heartbeat = operator.itemgetter(
+    *(i for i, n in enumerate(rows.SERVICE_COLUMNS) if n not in _HEARTBEAT)
+)
+
+
+class Service:
+    """:param before: the same service as it was last read."""
+
+    __slots__ = ('row', 'fields')
+
+    def __init__(
+        self, context: Any, row: rows.Row, before: 'Service | None'
+    ) -> None:
+        self.row = row
+        #: Nova's ``dict(service)``.
+        self.fields: dict[str, Any]
+        if before and _without_heartbeat(before.row) == _without_heartbeat(
+            row
+        ):
+            self.fields = before.fields.copy()
+            types = objects.Service.fields
+            for name, column in _HEARTBEAT.items():
+                self.fields[name] = types[name].coerce(None, name, row[column])
+        else:
+            columns = dict(zip(rows.SERVICE_COLUMNS, row, strict=True))
+            self.fields = dict(
+                objects.Service._from_db_object(
+                    context, objects.Service(), columns
+                )
+            )
+
+
+class Node:
+    """:param before: the same node as it was last read."""
+
+    __slots__ = ('row', 'compute', 'host', 'name', '_topology', '_pristine')
+
+    def __init__(
+        self, context: Any, row: rows.Row, before: 'Node | None'
+    ) -> None:
+        self.row = row
+        columns = dict(zip(rows.NODE_COLUMNS, row, strict=True))
+        self.compute = objects.ComputeNode._from_db_object(
+            context, objects.ComputeNode(), columns
+        )
+        # The context holds a user's token.
+        self.compute._context = None
+        self.host: str = self.compute.host
+        self.name: str = self.compute.hypervisor_hostname
+        self._pristine: Any = None
+        self._topology: Any = None
+        # Most reports change only disk or load, and NUMA is the costly part.
+        text = self.compute.numa_topology
+        if before and before.compute.numa_topology == text:
+            self._topology = before._topology
+
+    def pristine(self, host_manager: Any, cell_uuid: str) -> Any:
+        """A HostState to copy. It must never reach a filter."""
+        if self._pristine is None:
+            self._pristine = self._build(host_manager, cell_uuid)
+        return self._pristine
+
+    def _build(self, host_manager: Any, cell_uuid: str) -> Any:
+        compute, topology = self.compute, self._topology
+        state = host_manager.host_state_cls(
+            self.host, self.name, cell_uuid, compute=compute
+        )
+        if topology is None:
+            state.update(compute)
+            self._topology = state.numa_topology
+            return state
+        without_numa = copy.copy(compute)
+        without_numa.numa_topology = None
+        state.update(without_numa)
+        # Nova leaves a HostState empty until the node has reported its usage.
+        if state.pci_stats is not None:
+            state.numa_topology = state.pci_stats.numa_topology = topology
+        return state

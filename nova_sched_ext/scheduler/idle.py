@@ -1,0 +1,75 @@
+"""Nova's default filters and weighers, when a request gives them no work.
+
+Each finds that out again for every host, from fields that are slow to read.
+Use this only on a release that ``releases`` lists as tested.
+"""
+
+from collections.abc import Callable, Iterable
+import functools
+from typing import Any
+
+import nova.conf
+
+from nova_sched_ext.scheduler import releases
+
+
+def _has_no_group(step: Any, spec: Any) -> bool:
+    return not spec.instance_group
+
+
+def _asks_no_capability(step: Any, spec: Any) -> bool:
+    # Nova also reads a key without a scope as the name of a capability.
+    return 'extra_specs' in spec.flavor and not any(
+        ':' not in key
+        or key.startswith('capabilities:')
+        or key == 'hw:maxphysaddr_bits'
+        for key in spec.flavor.extra_specs
+    )
+
+
+def _names_no_destination(step: Any, spec: Any) -> bool:
+    return not ('requested_destination' in spec and spec.requested_destination)
+
+
+def _has_no_metric(step: Any, spec: Any) -> bool:
+    return not step.setting
+
+
+def _ignores_images(step: Any, spec: Any) -> bool:
+    return not nova.conf.CONF.filter_scheduler.image_props_weight_multiplier
+
+
+_IDLE_IF: dict[str, Callable[[Any, Any], bool]] = {
+    'ComputeCapabilitiesFilter': _asks_no_capability,
+    'ServerGroupAffinityFilter': _has_no_group,
+    'ServerGroupAntiAffinityFilter': _has_no_group,
+    'CrossCellWeigher': _names_no_destination,
+    'ImagePropertiesWeigher': _ignores_images,
+    'MetricsWeigher': _has_no_metric,
+    'ServerGroupSoftAffinityWeigher': _has_no_group,
+    'ServerGroupSoftAntiAffinityWeigher': _has_no_group,
+}
+
+
+def is_idle(step: Any, spec: Any) -> bool:
+    """Whether a filter would pass every host, or a weigher give each 0."""
+    cls = type(step)
+    idle_if = _IDLE_IF.get(cls.__name__)
+    if idle_if is None or not releases.is_upstream(cls):
+        return False
+    return idle_if(step, spec)
+
+
+def shorten(filters: Iterable[Any], spec: Any) -> list[Any]:
+    """The filters, with a stand-in for each idle one."""
+    return [
+        _stand_in(each.__class__) if is_idle(each, spec) else each
+        for each in filters
+    ]
+
+
+@functools.cache
+def _stand_in(cls: type) -> Any:
+    """It has the filter's name, which nova logs when no host is left."""
+    methods = {'filter_all': lambda self, states, spec: states}
+    return object.__new__(type(cls.__name__, (cls,), methods))

@@ -1,0 +1,66 @@
+"""A filter that is skipped would have passed every host.
+
+test_weighing_loop.py does the same for the weighers.
+"""
+
+import itertools
+
+from nova import objects
+from nova.scheduler import host_manager
+from nova.scheduler.filters import affinity_filter
+from nova.scheduler.filters import compute_capabilities_filter
+import pytest
+
+from nova_sched_ext.scheduler import idle
+
+pytestmark = pytest.mark.core
+
+SPECS = (
+    {},
+    {'hw:cpu_policy': 'dedicated'},
+    {'capabilities:free_ram_mb': '>= 1'},
+    {'free_ram_mb': '>= 1'},
+    {'hw:maxphysaddr_bits': '42'},
+)
+
+
+class ComputeCapabilitiesFilter(
+    compute_capabilities_filter.ComputeCapabilitiesFilter
+):
+    """Another package's, under nova's name."""
+
+    def host_passes(self, host_state, spec_obj):
+        return False
+
+
+def test_same_verdicts_under_the_same_names():
+    objects.register_all()
+    state = host_manager.HostState('host', 'node', 'cell')
+    state.instances, state.stats = {'member': None}, {}
+    filters = [
+        affinity_filter.ServerGroupAffinityFilter(),
+        affinity_filter.ServerGroupAntiAffinityFilter(),
+        compute_capabilities_filter.ComputeCapabilitiesFilter(),
+        ComputeCapabilitiesFilter(),
+    ]
+    skipped = 0
+    for extra_specs, policy in itertools.product(
+        SPECS, (None, 'affinity', 'anti-affinity')
+    ):
+        group = policy and objects.InstanceGroup(
+            policy=policy, policies=[policy], members=['member'], hosts=['x']
+        )
+        spec = objects.RequestSpec(
+            flavor=objects.Flavor(extra_specs=extra_specs),
+            instance_group=group,
+            instance_uuid='a' * 32,
+        )
+        for real, used in zip(
+            filters, idle.shorten(filters, spec), strict=True
+        ):
+            skipped += used is not real
+            assert type(used).__name__ == type(real).__name__
+            assert list(used.filter_all([state], spec)) == list(
+                real.filter_all([state], spec)
+            )
+    assert skipped == 2 * 5 + 2 * 3
