@@ -13,6 +13,7 @@ from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import encoding
 from nova_sched_ext.cloud.file import expansion
+from nova_sched_ext.cloud.file import framing
 from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.cloud.file import scenario
@@ -30,6 +31,7 @@ def opened(path: Path) -> Iterator[scenario.Scenario]:
             text = encoding.read_text(os.fspath(path))
         except OSError as error:
             raise mistakes.Invalid(error.strerror or str(error)) from None
+        framing.check(text)
         with _collector_paused():
             found = expansion.expand(_decode(syntax.parse(text)))
         yield found
@@ -42,7 +44,7 @@ def opened(path: Path) -> Iterator[scenario.Scenario]:
 def load(path: Path) -> model.Cloud:
     """The cloud of a file, before its requests.
 
-    Guests in short form need nova: see ``simulator.load_cloud``.
+    Guests in short form need nova: see ``simulator.launch.load_cloud``.
     """
     with opened(path) as found:
         if found.residents:
@@ -77,7 +79,9 @@ def save(cloud: model.Cloud, path: Path) -> None:
         )
         try:
             with open(descriptor, 'w', encoding='utf-8') as stream:
+                print(framing.FIRST_LINE, file=stream)
                 syntax.write(tree, stream)
+                print(framing.LAST_LINE, file=stream)
                 stream.flush()
                 os.fsync(descriptor)
             os.replace(draft, target)

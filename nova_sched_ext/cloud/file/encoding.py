@@ -1,18 +1,11 @@
 """The text of a file, however an editor saved it."""
 
-import codecs
+import json
 import re
 
 from nova_sched_ext.cloud.file import limits
 from nova_sched_ext.cloud.file import mistakes
 
-# UTF-32's little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, 'utf-32'),
-    (codecs.BOM_UTF32_BE, 'utf-32'),
-    (codecs.BOM_UTF16_LE, 'utf-16'),
-    (codecs.BOM_UTF16_BE, 'utf-16'),
-)
 # In the indentation, or after a line's first key.
 _FALSE_SPACE = re.compile(
     r'^[ -]*(\w+:)?[\u00a0\u2000-\u200b\u202f\u3000]', re.MULTILINE
@@ -30,17 +23,17 @@ def read_text(path: str) -> str:
         data = stream.read(limits.FILE_BYTES + 1)
     if len(data) > limits.FILE_BYTES:
         raise mistakes.Invalid(_TOO_LARGE)
-    encoding = _encoding_of(data)
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise mistakes.Invalid(
-            f'this is not {encoding.upper()} text; save the file as UTF-8',
+            f'this is not {error.encoding.upper()} text; save the file as '
+            f'UTF-8',
             line=data.count(b'\n', 0, error.start) + 1,
         ) from None
     # Joining files leaves byte order marks at the start of lines.
     text = text.replace('\r\n', '\n').replace('\r', '\n')
-    text = text.lstrip('\ufeff').replace('\n\ufeff', '\n').rstrip('\x1a')
+    text = text.lstrip('\ufeff').replace('\n\ufeff', '\n')
     if found := _FALSE_SPACE.search(text):
         raise mistakes.Invalid(
             f'the line has U+{ord(found[0][-1]):04X}, which '
@@ -48,13 +41,3 @@ def read_text(path: str) -> str:
             line=text.count('\n', 0, found.end()) + 1,
         )
     return text
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # YAML's own rule: the first character is ASCII.
-    if data[:1] == b'\0':
-        return 'utf-16-be'
-    return 'utf-16-le' if data[1:2] == b'\0' else 'utf-8'

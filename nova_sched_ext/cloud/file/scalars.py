@@ -7,6 +7,7 @@ import re
 from typing import Any
 import unicodedata
 
+from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud.file import limits
 from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.cloud.file import syntax
@@ -14,7 +15,6 @@ from nova_sched_ext.cloud.file import syntax
 _WHOLE = re.compile(r'[-+]?[0-9]{1,18}(\.0*)?')
 _CANONICAL_WHOLE = re.compile(r'0|-?[1-9][0-9]{0,17}')
 _CANONICAL_NUMBER = re.compile(r'-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+]?[0-9]+)?')
-_CPU_RULE = re.compile(r'(\^?)\s*([0-9]{1,9})(?:\s*-\s*([0-9]{1,9}))?')
 _CONTROL = re.compile(r'[\x00-\x1f\x7f-\x9f]')
 _BOOLEANS = {
     **dict.fromkeys(('true', 'yes', 'on', 'y', '1'), True),
@@ -99,17 +99,12 @@ def cpu_set(node: Any) -> frozenset[int]:
     """Nova's notation, such as ``4-12,^8,15``, or a list of its parts."""
     if isinstance(node, list):
         node = ','.join(text(part) for part in node)
-    taken: set[int] = set()
-    left_out: set[int] = set()
-    for rule in {rule.strip() for rule in text(node).split(',')} - {''}:
-        found = _CPU_RULE.fullmatch(rule)
-        if not found or int(found[2]) > int(found[3] or found[2]):
-            raise unexpected('a CPU set such as "4-12,^8,15"', node)
-        first, last = int(found[2]), int(found[3] or found[2])
-        if last >= limits.CPUS:
-            raise mistakes.Invalid(f'CPU numbers end at {limits.CPUS - 1}')
-        (left_out if found[1] else taken).update(range(first, last + 1))
-    return frozenset(taken - left_out)
+    try:
+        return cpu_sets.parse(text(node), limits.CPUS - 1)
+    except ValueError as error:
+        raise mistakes.Invalid(
+            f'expected a CPU set such as "4-12,^8,15"; this one {error}'
+        ) from None
 
 
 def format_cpu_set(cpus: Iterable[int]) -> str:

@@ -156,8 +156,6 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> mistakes.Invalid:
     content = ''.join(text.split('\n', line + 1)[line : line + 1])
     if re.match(r'[ -]*\t', content):
         cause = 'the line is indented with a tab; YAML needs spaces'
-    elif content.lstrip().startswith('```'):
-        cause = 'the line is a Markdown code fence; remove it'
     else:
         cause = f'bad YAML: {error.problem}'
         if error.context and error.context_mark:

@@ -161,7 +161,7 @@ MISTAKES = [
     ('hosts:\n\t- name: a', 3, 'indented with a tab'),
     ('hosts:\n\u00a0\u00a0- name: a', 3, 'U+00A0'),
     ('hosts:\n- name:\u00a0a', 3, 'only looks like a space'),
-    ('hosts: []\n```', 3, 'Markdown code fence'),
+    ('hosts: []\n```', 3, 'bad YAML'),
     ('hosts:\n- name: "a\\nb"', 3, 'printable characters'),
     ('hosts: [{name: a}\nflavors: []', 3, 'bad YAML'),
     ('hosts: *all', 2, '*all is not defined'),
@@ -175,6 +175,16 @@ MISTAKES = [
     (FLAVOR + 'guests:\n- {flavor: small, host: h}', 4, "no host 'h'"),
     ('requests:\n- {count: 2}', 3, "'flavor' is missing"),
     ('requests:\n- {action: migrate}', 3, "needs 'guest' or 'host'"),
+    ('hosts: [{name: h}]\ndisabled_cells: [x]', 3, "no cell 'x'"),
+    *(
+        (f'hosts: [{{name: h, count: 2}}]\nrequests:\n- {{{keys}}}', 4, cause)
+        for keys, cause in (
+            ('action: migrate, host: h-1, to: x', "no host 'x'"),
+            ('action: evacuate, host: h-1, to: h', 'stands for 2 hosts'),
+            ('action: delete, host: h-1, to: h-2', 'does not take'),
+            ('flavor: f, to: h-2', 'does not take'),
+        )
+    ),
     ('requests:\n- {action: delete, guest: g}', 3, "no guest 'g'"),
     ('snapshot:\n  hosts:\n  - {uuid: u}', 4, "'name' is missing"),
     ('description: ' + '[' * 40, 2, 'nested more than 32 deep'),

@@ -17,6 +17,7 @@ from nova_sched_ext import errors
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import codec
+from nova_sched_ext.cloud.file import framing
 from nova_sched_ext.cloud.file import schema
 from nova_sched_ext.cloud.file import syntax
 from tests.simulator import running
@@ -158,3 +159,17 @@ def test_schema_accepts_good_files_and_no_unknown_key():
     for path in (running.VERSION_1, *running.EXAMPLES.glob('*.yaml')):
         validator.validate(yaml.safe_load(path.read_bytes()))
     assert not validator.is_valid({'version': 1, 'hosts': [{'nmae': 'a'}]})
+
+
+def test_a_snapshot_that_is_cut_at_any_line_is_noticed(tmp_path):
+    path = tmp_path / 'cloud.yaml'
+    flavors = (model.Flavor(f'x\n{framing.LAST_LINE}\n', 1, 1),)
+    file.save(dataclasses.replace(filled(model.Cloud), flavors=flavors), path)
+    lines = path.read_text().splitlines(keepends=True)
+    for end in range(1, len(lines)):
+        for appended in '', 'requests: []\n':
+            path.write_text(''.join(lines[:end]) + appended)
+            with pytest.raises(errors.Error, match='snapshot is cut off'):
+                file.load(path)
+    path.write_text(''.join(lines) + 'requests: []\n', newline='\r\n')
+    assert file.load(path).flavors == flavors
