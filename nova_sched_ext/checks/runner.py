@@ -1,6 +1,6 @@
-"""Runs every check, so that one that breaks hides no other."""
+"""Runs the checks, so that one that breaks hides no other."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
 import dataclasses
 from typing import Any
 
@@ -12,11 +12,23 @@ from nova_sched_ext.checks import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.file import mistakes
 
 NAMESPACE = 'nova_sched_ext.checks'
 
+SUCCESS = 'success'
+NOT_CHECKED = 'not checked'
+
 #: The kinds of gap that leave no check anything to judge.
 FATAL_GAPS = ('config', 'api-database')
+#: What nova's APIs do not tell. Nothing is broken, so these are no findings.
+API_ONLY_GAPS = {
+    'host-topology': "The hosts' NUMA cells, CPU sets and PCI devices",
+    'options': 'The options in nova.conf',
+    'images': "Some guests' image properties",
+}
+#: The findings that say that a check could not do its job.
+ERROR_CODES = (problems.API_DATABASE_DOWN.code, problems.CHECK_BROKEN.code)
 _GAP_PROBLEMS = {
     'config': problems.CONFIG_UNUSABLE,
     'api-database': problems.API_DATABASE_DOWN,
@@ -32,56 +44,103 @@ class Result:
     title: str
     #: Failures first.
     findings: tuple[base.Finding, ...]
+    #: False if the cloud lacks what the check reads, so that it did not run.
+    checked: bool = True
+    #: Whether it ran without a cell or a service that is down.
+    partial: bool = False
 
     @property
     def severity(self) -> str | None:
         return self.findings[0].severity if self.findings else None
 
+    @property
+    def outcome(self) -> str:
+        if not self.checked:
+            return NOT_CHECKED
+        return self.severity or SUCCESS
 
-def run(cloud: model.Cloud) -> list[Result]:
+    @property
+    def broke(self) -> bool:
+        return any(finding.code in ERROR_CODES for finding in self.findings)
+
+    @property
+    def saw_all(self) -> bool:
+        return self.checked and not (self.partial or self.broke)
+
+
+def select(wanted: Iterable[str] = ()) -> set[str]:
+    """These checks' names, or all that are installed."""
+    manager: Any = extension.ExtensionManager(
+        NAMESPACE, on_load_failure_callback=lambda *_: None
+    )
+    known = set(manager.entry_points_names())
+    names = {name.strip() for each in wanted for name in each.split(',')}
+    if unknown := names - known:
+        raise errors.Error(
+            f'There is no check {mistakes.quote(min(unknown))}. The checks '
+            f'are {", ".join(sorted(known))}.'
+        )
+    return names or known
+
+
+def run(
+    cloud: model.Cloud, only: Collection[str] | None = None
+) -> list[Result]:
     """One result for each entry point, by name."""
     results = []
 
     def unloadable(manager: Any, entry: Any, error: BaseException) -> None:
-        finding = _broken(entry.name, error)
-        results.append(Result(entry.name, entry.name, (finding,)))
+        if only is None or entry.name in only:
+            finding = _broken(entry.name, error)
+            results.append(Result(entry.name, entry.name, (finding,)))
 
     indexed = index.Index(cloud)
+    names = base.Names(indexed)
     manager: Any = extension.ExtensionManager(
         NAMESPACE, on_load_failure_callback=unloadable
     )
     for found in manager:
-        findings = sorted(
-            _findings(found.name, found.plugin, indexed),
-            key=lambda f: (f.severity != base.FAILURE, f.code, f.subject),
-        )
-        title = getattr(found.plugin, 'title', None) or found.name
-        results.append(Result(found.name, title, tuple(findings)))
+        if only is None or found.name in only:
+            results.append(_result(found.name, found.plugin, indexed, names))
     return sorted(results, key=lambda result: result.name)
 
 
-def _findings(
-    name: str, plugin: Any, cloud: index.Index
-) -> Iterator[base.Finding]:
+def _result(
+    name: str, plugin: Any, cloud: index.Index, names: base.Names
+) -> Result:
+    title = getattr(plugin, 'title', None) or name
+    findings = []
+    gaps = []
     try:
         if not (isinstance(plugin, type) and issubclass(plugin, base.Check)):
             raise errors.Error(f'it is no subclass of {base.__name__}.Check')
         check = plugin()
+        if check.not_checked(cloud):
+            return Result(name, title, (), checked=False)
         needed = (*FATAL_GAPS, *check.needs(cloud))
-        for gap in cloud.cloud.gaps:
-            if gap.kind in needed and gap.kind in _GAP_PROBLEMS:
-                yield _GAP_PROBLEMS[gap.kind].at(gap.name, describe_gap(gap))
+        gaps = [gap for gap in cloud.cloud.gaps if gap.kind in needed]
+        findings += [
+            _GAP_PROBLEMS[gap.kind].at(gap.name, describe_gap(gap))
+            for gap in gaps
+            if gap.kind in _GAP_PROBLEMS
+        ]
         for finding in check.run(cloud):
             if not isinstance(finding, base.Finding):
                 raise errors.Error('it returned something that is no Finding')
-            yield finding
+            findings.append(names.fill(finding))
     except Exception as error:
-        yield _broken(name, error)
+        findings.append(_broken(name, error))
+    findings.sort(
+        key=lambda f: (f.severity != base.FAILURE, f.code, f.subject)
+    )
+    return Result(name, title, tuple(findings), partial=bool(gaps))
 
 
 def describe_gap(gap: model.Gap) -> str:
     if gap.kind == 'config':
         return gap.cause
+    if gap.kind in API_ONLY_GAPS:
+        return gap.cause or f'{API_ONLY_GAPS[gap.kind]} were not read.'
     part = {
         'api-database': 'The API database',
         'cell': f'Cell {gap.name}',

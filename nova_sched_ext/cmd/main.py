@@ -4,25 +4,34 @@ import argparse
 from collections.abc import Sequence
 import importlib
 from importlib import metadata
-import io
-import os
 import pkgutil
 import sys
+import traceback
 from typing import NoReturn
 
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import commands
+from nova_sched_ext.cmd.printing import nagios
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import stdout
 
 PROGRAM = 'nova-sched-ext'
 _EXIT_ERROR = 1
 _EXIT_INTERRUPTED = 130
 
 
+class _UsageError(SystemExit):
+    def __init__(self, message: str) -> None:
+        super().__init__(_EXIT_ERROR)
+        self.message = message
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # argparse exits with 2, which is a verdict of check-config.
         self.print_usage(sys.stderr)
-        self.exit(_EXIT_ERROR, f'{self.prog}: error: {message}\n')
+        _complain(self.prog, message)
+        raise _UsageError(message)
 
 
 def add_config_options(parser: argparse.ArgumentParser, prefix: str) -> None:
@@ -77,25 +86,55 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    # Known before parsing, since Nagios would take a usage error's status 1
+    # for a warning.
+    if '--format=nagios' in words or ('--format', 'nagios') in zip(
+        words, words[1:], strict=False
+    ):
+        work, error_status = _run_for_nagios, nagios.UNKNOWN
+    else:
+        work, error_status = _run_for_people, _EXIT_ERROR
+    try:
+        return stdout.guarded(PROGRAM, lambda: work(words), error_status)
+    except KeyboardInterrupt:
+        return _EXIT_INTERRUPTED
+
+
+def _run(argv: Sequence[str]) -> int:
     args = build_parser().parse_args(argv)
     args.config_file = [*args.leading_config_file, *args.config_file]
     args.config_dir = [*args.leading_config_dir, *args.config_dir]
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A name that the terminal cannot show must not lose the result.
-        sys.stdout.reconfigure(errors='backslashreplace')
-    try:
-        status: int = args.run(args)
-        sys.stdout.flush()
-    except errors.Error as error:
-        print(f'{PROGRAM}: error: {error}', file=sys.stderr)
-        return _EXIT_ERROR
-    except KeyboardInterrupt:
-        return _EXIT_INTERRUPTED
-    except BrokenPipeError:
-        # Python flushes stdout again at exit, and would complain then.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _EXIT_ERROR
+    status: int = args.run(args)
     return status
+
+
+def _run_for_people(argv: Sequence[str]) -> int:
+    try:
+        return _run(argv)
+    except errors.Error as error:
+        _complain(PROGRAM, str(error))
+        return _EXIT_ERROR
+
+
+def _run_for_nagios(argv: Sequence[str]) -> int:
+    """Nagios shows only stdout, so the cause of an error goes there."""
+    try:
+        return _run(argv)
+    except _UsageError as error:
+        cause = error.message
+    except errors.Error as error:
+        cause = str(error)
+    except Exception as error:
+        traceback.print_exc()
+        cause = f'{PROGRAM} crashed with {type(error).__name__}'
+    nagios.print_line(nagios.UNKNOWN, cause)
+    return nagios.UNKNOWN
+
+
+def _complain(program: str, message: str) -> None:
+    lines = '\n'.join(map(output.text, message.split('\n')))
+    print(f'{program}: error: {lines}', file=sys.stderr)
 
 
 if __name__ == '__main__':

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Sequence
-import io
 import itertools
 import sys
 import textwrap
@@ -14,7 +13,9 @@ from oslo_upgradecheck import upgradecheck
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import main as main_command
+from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.cmd.printing import stdout
 
 if TYPE_CHECKING:
     from nova_sched_ext.checks import runner
@@ -84,7 +85,7 @@ def _row(checks: Checks, result: 'runner.Result') -> upgradecheck.Result:
     lines = []
     for code, group in itertools.groupby(result.findings, lambda f: f.code):
         first, *others = alike = list(group)
-        subjects = list(dict.fromkeys(finding.subject for finding in alike))
+        subjects = list(dict.fromkeys(finding.label for finding in alike))
         # One finding's message would mislead about the others.
         message = '' if others else f' {first.message.rstrip(".")}.'
         remedies = ' '.join(dict.fromkeys(f.remedy for f in alike[:5]))
@@ -93,7 +94,7 @@ def _row(checks: Checks, result: 'runner.Result') -> upgradecheck.Result:
         )
     return upgradecheck.Result(
         _CODES.get(result.severity, upgradecheck.Code.FAILURE),
-        '\n'.join(lines) or None,
+        '\n'.join(map(output.text, lines)) or None,
     )
 
 
@@ -111,23 +112,25 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parse(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors='backslashreplace')
     try:
-        # It gets options of its own, so that a broken nova.conf is a failed
-        # check and not a traceback.
-        return int(
-            upgradecheck.main(
-                cfg.ConfigOpts(),
-                PROGRAM,
-                Checks(args),
-                ['upgrade', 'check', *(['--json'] if args.json else [])],
-                default_config_files=[],
-            )
-        )
+        return stdout.guarded(PROGRAM, lambda: _run(argv), _EXIT_CRASH)
     except KeyboardInterrupt:
         return _EXIT_INTERRUPTED
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    args = _parse(argv)
+    # It gets options of its own, so that a broken nova.conf is a failed check
+    # and not a traceback.
+    return int(
+        upgradecheck.main(
+            cfg.ConfigOpts(),
+            PROGRAM,
+            Checks(args),
+            ['upgrade', 'check', *(['--json'] if args.json else [])],
+            default_config_files=[],
+        )
+    )
 
 
 if __name__ == '__main__':

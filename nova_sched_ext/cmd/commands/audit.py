@@ -1,103 +1,90 @@
 """``nova-sched-ext audit``"""
 
 import argparse
-from collections.abc import Sequence
-import dataclasses
-import itertools
-import textwrap
 from typing import TYPE_CHECKING
 
 from nova_sched_ext.cmd import live_cloud
-from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
-    from nova_sched_ext.checks import base
-    from nova_sched_ext.checks import runner
+    from nova_sched_ext.cloud import model
 
 HELP = 'List everything that is wrong with a cloud, with remedies.'
+FORMATS = ('prometheus', 'nagios')
 
 _EXIT_CLEAN, _EXIT_ERROR, _EXIT_FINDINGS = 0, 1, 3
-_WIDTH = 79
+#: The severities that count, by ``--fail-on``.
+_FAILING = {'warning': ('warning', 'failure'), 'failure': ('failure',)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    source = parser.add_mutually_exclusive_group()
+    live_cloud.add_cloud_option(source)
+    source.add_argument(
         '--snapshot',
         metavar='FILE',
         help='audit this cloud file in place of the live cloud',
     )
+    parser.add_argument(
+        '--check',
+        action='append',
+        default=[],
+        metavar='NAME',
+        help='run only this check, such as cpus; repeatable',
+    )
+    parser.add_argument(
+        '--fail-on',
+        choices=tuple(_FAILING),
+        default='warning',
+        help='the least severity that gives status 3 (default: warning)',
+    )
+    parser.add_argument(
+        '--accept',
+        action='append',
+        default=[],
+        metavar='FILE',
+        help="findings that do not count, such as an earlier audit's JSON",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.checks import problems
+    from nova_sched_ext.checks import acceptance
     from nova_sched_ext.checks import runner
+    from nova_sched_ext.cmd.printing import audit_report
 
+    # A mistake in these should not wait for the cloud to be read.
+    names = runner.select(args.check)
+    entries = [e for path in args.accept for e in acceptance.read(path)]
     with progress_bar.Progress() as progress:
-        if args.snapshot is None:
-            cloud = live_cloud.connect(args, progress).read()
-        else:
-            from nova_sched_ext.simulator import launch
-
-            live_cloud.hide_warnings()
-            progress('Reading the cloud file', 0, 0)
-            cloud = launch.load_cloud(args.snapshot)
+        cloud = _read(args, progress)
         progress('Checking', 0, 0)
-        results = runner.run(cloud)
-    live_cloud.warn(live_cloud.gaps(cloud, ['cell0', 'cyborg']))
+        results = runner.run(cloud, names)
+    live_cloud.warn(
+        live_cloud.gaps(cloud, ['cell0', 'cyborg', *runner.API_ONLY_GAPS])
+    )
+    audit = acceptance.sift(results, entries, names == runner.select())
+    failing = _FAILING[args.fail_on]
+    if args.format == 'nagios':
+        return audit_report.print_nagios(audit, failing)
     if args.format == 'json':
-        output.print_json(_document(results))
+        audit_report.print_json(audit, cloud.read_at)
+    elif args.format == 'prometheus':
+        audit_report.print_prometheus(audit, cloud.read_at)
     else:
-        _print(results)
-    codes = {f.code for result in results for f in result.findings}
-    if codes & {problems.API_DATABASE_DOWN.code, problems.CHECK_BROKEN.code}:
+        audit_report.print_table(audit)
+    if any(result.broke for result in results):
         return _EXIT_ERROR
-    return _EXIT_FINDINGS if codes else _EXIT_CLEAN
+    found = any(result.severity in failing for result in audit.results)
+    return _EXIT_FINDINGS if found else _EXIT_CLEAN
 
 
-def _document(results: Sequence['runner.Result']) -> dict[str, object]:
-    return {
-        'checks': {r.name: r.severity or 'success' for r in results},
-        'findings': [
-            {'check': result.name, **dataclasses.asdict(finding)}
-            for result in results
-            for finding in result.findings
-        ],
-    }
+def _read(
+    args: argparse.Namespace, progress: progress_bar.Progress
+) -> 'model.Cloud':
+    if args.snapshot is None:
+        return live_cloud.connect(args, progress).read()
+    from nova_sched_ext.simulator import launch
 
-
-def _print(results: Sequence['runner.Result']) -> None:
-    # No grid: a UUID or a command must survive being copied.
-    for result in results:
-        for (severity, code, remedy), alike in itertools.groupby(
-            result.findings, lambda f: (f.severity, f.code, f.remedy)
-        ):
-            print(f'{result.title}: {code} ({severity})')
-            for finding in alike:
-                _print_finding(finding)
-            print(_wrapped(f'Remedy: {remedy}', 2), end='\n\n')
-    output.print_table(
-        ('Check', 'Result', 'Findings'),
-        ((r.title, r.severity or 'success', len(r.findings)) for r in results),
-        right=('Findings',),
-    )
-
-
-def _print_finding(finding: 'base.Finding') -> None:
-    print(f'  {finding.kind} {finding.subject}')
-    print(_wrapped(finding.message, 4))
-    migrations = finding.facts.get('migrations')
-    if isinstance(migrations, list):
-        for migration in migrations:
-            print(f'      {migration["command"]}')
-
-
-def _wrapped(text: str, indent: int) -> str:
-    return textwrap.fill(
-        text,
-        _WIDTH,
-        initial_indent=' ' * indent,
-        subsequent_indent=' ' * indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    live_cloud.hide_warnings()
+    progress('Reading the cloud file', 0, 0)
+    return launch.load_cloud(args.snapshot)

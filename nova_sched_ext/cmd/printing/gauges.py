@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 import dataclasses
-import io
 import sys
 
 from nova_sched_ext.cmd.printing import output
@@ -32,7 +31,7 @@ def print_gauges(gauges: Iterable[Gauge]) -> None:
         for key, value in gauge.values.items():
             series = family.labels(*map(output.text, key)) if key else family
             series.set(value)
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if hasattr(sys.stdout, 'reconfigure'):
         # The format is UTF-8 whatever the locale.
         sys.stdout.reconfigure(encoding='utf-8')
     sys.stdout.write(prometheus_client.generate_latest(registry).decode())

@@ -1,0 +1,176 @@
+"""What ``audit`` prints, in each of its formats."""
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+import itertools
+import textwrap
+
+from oslo_utils import timeutils
+
+from nova_sched_ext.checks import acceptance
+from nova_sched_ext.checks import base
+from nova_sched_ext.checks import runner
+from nova_sched_ext.cmd.printing import gauges
+from nova_sched_ext.cmd.printing import nagios
+from nova_sched_ext.cmd.printing import output
+
+_WIDTH = 79
+_STATUSES = {
+    runner.SUCCESS: nagios.OK,
+    base.WARNING: nagios.WARNING,
+    base.FAILURE: nagios.CRITICAL,
+    runner.NOT_CHECKED: nagios.UNKNOWN,
+}
+
+
+def print_json(audit: acceptance.Sifted, read_at: str | None) -> None:
+    output.print_json(
+        {
+            'read_at': read_at,
+            'checks': {r.name: r.outcome for r in audit.results},
+            'findings': _records(audit.results),
+            'accepted': _records(audit.accepted),
+            'gone': [
+                {'code': entry.code, 'subject': entry.subject}
+                for entry in audit.gone
+            ],
+        }
+    )
+
+
+def print_table(audit: acceptance.Sifted) -> None:
+    for result in audit.results:
+        output.print_lines(_findings(result))
+    output.print_table(
+        ('Check', 'Result', 'Findings'),
+        ((r.title, r.outcome, len(r.findings)) for r in audit.results),
+        right=('Findings',),
+    )
+    if accepted := _count(audit.accepted):
+        print(f'Accepted, and not counted: {accepted}')
+    output.print_lines(
+        f'Accepted, but gone: {entry.code} {entry.subject}'
+        for entry in audit.gone
+    )
+
+
+def print_prometheus(audit: acceptance.Sifted, read_at: str | None) -> None:
+    """No subject is a label: their number has no bound."""
+    findings = collections.Counter[tuple[str, ...]](
+        (result.name, finding.code, finding.severity)
+        for result in audit.results
+        for finding in result.findings
+    )
+    shown = [
+        gauges.Gauge(
+            'audit_findings',
+            'Findings that are not accepted.',
+            ('check', 'code', 'severity'),
+            findings,
+        ),
+        gauges.Gauge(
+            'audit_check_status',
+            '0 success, 1 warning, 2 failure, 3 could not check.',
+            ('check',),
+            {(result.name,): _status(result) for result in audit.results},
+        ),
+        gauges.Gauge(
+            'audit_accepted_findings',
+            'Findings that are accepted.',
+            (),
+            {(): _count(audit.accepted)},
+        ),
+        gauges.Gauge(
+            'audit_accepted_gone',
+            'Accepted findings that no longer exist.',
+            (),
+            {(): len(audit.gone)},
+        ),
+    ]
+    if seconds := _timestamp(read_at):
+        name = 'audit_read_timestamp_seconds'
+        meaning = 'When the cloud was read.'
+        shown.append(gauges.Gauge(name, meaning, (), {(): seconds}))
+    gauges.print_gauges(shown)
+
+
+def print_nagios(audit: acceptance.Sifted, failing: Sequence[str]) -> int:
+    """Returns the status. Only the severities in ``failing`` raise it."""
+    findings = [f for result in audit.results for f in result.findings]
+    severities = collections.Counter(f.severity for f in findings)
+    unchecked = [r.name for r in audit.results if _status(r) == nagios.UNKNOWN]
+    status = max((_STATUSES[s] for s in failing if severities[s]), default=0)
+    if any(r.broke for r in audit.results) or (unchecked and not status):
+        status = nagios.UNKNOWN
+    findings.sort(key=lambda finding: finding.severity != base.FAILURE)
+    codes = collections.Counter(finding.code for finding in findings)
+    parts = [
+        base.first_few([f'{n} {code}' for code, n in codes.items()])
+        or 'no findings'
+    ]
+    if unchecked:
+        parts.append(f'not checked: {", ".join(unchecked)}')
+    if audit.gone:
+        parts.append(f'{len(audit.gone)} accepted but gone')
+    counts = {
+        'failures': severities[base.FAILURE],
+        'warnings': severities[base.WARNING],
+        'accepted': _count(audit.accepted),
+    }
+    nagios.print_line(status, '; '.join(parts), counts)
+    return status
+
+
+def _status(result: runner.Result) -> int:
+    if result.broke:
+        return nagios.UNKNOWN
+    return _STATUSES.get(result.outcome, nagios.CRITICAL)
+
+
+def _timestamp(read_at: str | None) -> float | None:
+    try:
+        return (
+            timeutils.parse_isotime(read_at).timestamp() if read_at else None
+        )
+    except ValueError:
+        return None
+
+
+def _count(results: Iterable[runner.Result]) -> int:
+    return sum(len(result.findings) for result in results)
+
+
+def _records(results: Iterable[runner.Result]) -> list[dict[str, object]]:
+    return [
+        {'check': result.name, **dataclasses.asdict(finding)}
+        for result in results
+        for finding in result.findings
+    ]
+
+
+def _findings(result: runner.Result) -> Iterator[str]:
+    # No grid: a UUID or a command must survive being copied.
+    for (severity, code, remedy), alike in itertools.groupby(
+        result.findings, lambda f: (f.severity, f.code, f.remedy)
+    ):
+        yield f'{result.title}: {code} ({severity})'
+        for finding in alike:
+            yield f'  {finding.kind} {finding.label}'
+            yield from _wrapped(finding.message, 4)
+            migrations = finding.facts.get('migrations')
+            if isinstance(migrations, list):
+                yield from (f'      {move["command"]}' for move in migrations)
+        yield from _wrapped(f'Remedy: {remedy}', 2)
+        yield ''
+
+
+def _wrapped(text: str, indent: int) -> list[str]:
+    return textwrap.wrap(
+        output.text(text),
+        _WIDTH,
+        initial_indent=' ' * indent,
+        subsequent_indent=' ' * indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -1,0 +1,206 @@
+"""``audit`` in an operator's day: its flags, formats and statuses."""
+
+import dataclasses
+import json
+
+from prometheus_client import parser
+import pytest
+
+from nova_sched_ext.cloud import file
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import status
+from tests import clouds
+
+NAME = 'a"b\'c\\d | [red]e{f}%s'
+CONTROLS = '\x1b[31m\nOK\r\u202e😀'
+SPELT_OUT = r'\x1b[31m\nOK\r\u202e😀'
+
+
+def troubled(name='vm'):
+    """Warnings on a server and a group, and a failure on a host."""
+    plan = clouds.Plan()
+    plan.modern('a')
+    plan.modern('twice')
+    plan.guest('first', 'twice', pins=(0, 1))
+    plan.guest('second', 'twice', pins=(1, 2))
+    group = plan.group(name, 'anti-affinity')
+    plan.guest('peer', 'a', group=group)
+    plan.guest(name, 'a', {'VCPU': 2}, pins=(0, 1), group=group)
+    return dataclasses.replace(plan.cloud(), read_at='2026-01-02T03:04:05Z')
+
+
+@pytest.fixture
+def audit(tmp_path):
+    def audit(*argv, cloud=None):
+        file.save(cloud or troubled(), tmp_path / 'cloud.yaml')
+        return clouds.command(
+            'audit', '--snapshot', tmp_path / 'cloud.yaml', *argv
+        )
+
+    return audit
+
+
+def samples(text):
+    return {
+        (
+            each.name.removeprefix('nova_sched_ext_audit_'),
+            *sorted(each.labels.values()),
+        ): each.value
+        for family in parser.text_string_to_metric_families(text)
+        for each in family.samples
+    }
+
+
+def test_check_chooses_what_runs(audit):
+    result = audit('--check', 'smt', '--check=cpus,owners', '--format=json')
+    assert result.json['checks'] == {
+        'cpus': 'failure',
+        'owners': 'success',
+        'smt': 'success',
+    }
+    assert result.json['read_at'] == '2026-01-02T03:04:05Z'
+    wrong = audit('--check', 'cpu')
+    assert wrong.status == 1
+    assert "no check 'cpu'" in wrong.err
+
+
+@pytest.mark.parametrize(
+    ('argv', 'plain', 'nagios'),
+    [
+        ('--check owners', 0, 0),
+        ('--check spread', 3, 1),
+        ('--check spread --fail-on failure', 0, 0),
+        ('--check cpus --fail-on failure', 3, 2),
+        ('--check nothing', 1, 3),
+        ('--accept /no/such/file', 1, 3),
+    ],
+)
+def test_statuses(audit, argv, plain, nagios):
+    for form in 'table', 'json', 'prometheus':
+        assert audit(*argv.split(), '--format', form).status == plain
+    result = audit(*argv.split(), '--format', 'nagios')
+    word = ('OK', 'WARNING', 'CRITICAL', 'UNKNOWN')[nagios]
+    assert (result.status, result.out.count('\n')) == (nagios, 1)
+    assert result.out.startswith(f'AUDIT {word} - ')
+
+
+def test_nagios_takes_no_error_for_a_verdict(audit):
+    usage = audit('--format', 'nagios', '--fail-on', 'a|b\nc')
+    assert (usage.status, usage.out.count('\n')) == (3, 1)
+    assert '|' not in usage.out
+    down = model.Cloud(gaps=(model.Gap('api-database', 'api'),))
+    assert audit('--format=nagios', cloud=down).status == 3
+
+
+def test_prometheus(audit):
+    found = samples(audit('--format', 'prometheus').out)
+    assert found['findings', 'cpu-pinned-twice', 'cpus', 'failure'] == 1
+    assert (found['check_status', 'cpus'], found['check_status', 'smt']) == (
+        2,
+        0,
+    )
+    assert found['read_timestamp_seconds',] == 1767323045
+
+
+def test_an_earlier_audit_is_accepted_and_what_is_gone_is_told(
+    audit, tmp_path
+):
+    path = tmp_path / 'accepted.json'
+    cloud = troubled(CONTROLS)
+    before = audit('--format=json', cloud=cloud)
+    path.write_text(before.out, encoding='utf-16')
+    after = audit('--accept', path, '--format=json', cloud=cloud)
+    assert (after.status, after.json['findings']) == (0, [])
+    assert after.json['accepted'] == before.json['findings']
+    assert after.json['gone'] == []
+
+    guests = tuple(g for g in cloud.guests if g.name != 'second')
+    mended = dataclasses.replace(cloud, guests=guests)
+    result = audit('--accept', path, cloud=mended)
+    assert result.status == 0
+    assert 'Accepted, but gone: cpu-pinned-twice twice' in result.out
+    # What was not looked for is not gone.
+    partial = dataclasses.replace(mended, gaps=(model.Gap('cell', 'c'),))
+    assert 'gone' not in audit('--accept', path, cloud=partial).out
+    assert (
+        'gone' not in audit('--accept', path, '--check=smt', cloud=mended).out
+    )
+
+
+@pytest.mark.parametrize(
+    ('entry', 'accepted'),
+    [
+        ('code: cpu-pinned-twice, subject: twice, why: ticket 7', 1),
+        ('code: cpu-pinned-twice, subject: "*"', 1),
+        ('code: cpu-pinned-twice, subject: a', 0),
+        ('code: cpu-pinned-twice, subject: twice, severity: warning', 0),
+    ],
+)
+def test_accepted_by_hand(audit, tmp_path, entry, accepted):
+    path = tmp_path / 'accepted.yaml'
+    path.write_text(f'# Known.\n- {{{entry}}}\n')
+    result = audit('--accept', path, '--format=json')
+    assert len(result.json['accepted']) == accepted
+
+
+@pytest.mark.parametrize(
+    ('text', 'cause'),
+    [
+        ('- {code: x, subjet: y}', "findings[0]: the key 'subject' is miss"),
+        ('legacy-host a', 'expected the JSON that audit prints'),
+        ('version: 1', 'expected the JSON that audit prints'),
+        ('- {code: x\n- y', 'bad YAML'),
+    ],
+)
+def test_bad_accept_file(audit, tmp_path, text, cause):
+    (tmp_path / 'bad').write_text(text)
+    result = audit('--accept', tmp_path / 'bad')
+    assert result.status == 1
+    assert cause in result.err
+
+
+def test_a_check_that_could_not_run_is_not_accepted(audit, tmp_path):
+    (tmp_path / 'all').write_text('- {code: api-database-down, subject: "*"}')
+    down = model.Cloud(gaps=(model.Gap('api-database', 'api'),))
+    result = audit('--accept', tmp_path / 'all', '--format=json', cloud=down)
+    assert (result.status, result.json['accepted']) == (1, [])
+
+
+def test_not_checked_is_no_success(audit):
+    gaps = (model.Gap('host-topology', 'hosts'), model.Gap('options', 'nova'))
+    cloud = dataclasses.replace(troubled(), gaps=gaps)
+    shown = {
+        form: audit('--check=cpus', '--format', form, cloud=cloud)
+        for form in ('table', 'json', 'prometheus', 'nagios')
+    }
+    assert shown['json'].json['checks'] == {'cpus': 'not checked'}
+    assert 'not checked' in shown['table'].out
+    assert 'NUMA cells' in shown['table'].err
+    assert samples(shown['prometheus'].out)['check_status', 'cpus'] == 3
+    assert shown['nagios'].status == 3
+
+
+def test_names_stay_text_in_every_format(audit, monkeypatch):
+    name, label = NAME + CONTROLS, NAME + SPELT_OUT
+    cloud = troubled(name)
+    shown = {
+        form: audit('--format', form, cloud=cloud).out
+        for form in ('table', 'json', 'prometheus', 'nagios')
+    }
+    findings = json.loads(shown['json'])['findings']
+    named = {f['kind'] for f in findings if f['name'] == name}
+    assert named == {'server', 'group'}
+    assert f'  server {label} (' in shown['table']
+    assert f'  group {label} (' in shown['table']
+    assert shown['nagios'].count('|') == shown['nagios'].count('\n') == 1
+    assert samples(shown['prometheus']) == samples(
+        audit('--format', 'prometheus').out
+    )
+
+    reader = type('Reader', (), {'read': lambda self: cloud})()
+    monkeypatch.setattr(live_cloud, 'connect', lambda *_: reader)
+    shown['status'] = clouds.command('upgrade', 'check', program=status).out
+    assert SPELT_OUT in shown['status']
+    for text in shown.values():
+        assert text.replace('\n', '').isprintable()
