@@ -4,6 +4,8 @@ from collections.abc import Mapping
 import dataclasses
 from dataclasses import field
 
+from nova_sched_ext.cloud import model
+
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
@@ -58,13 +60,15 @@ class Run:
     outcomes: tuple[Outcome, ...]
     hosts: tuple[HostLoad, ...]
     problems: tuple[Problem, ...]
+    #: They take moves within themselves, but no boots.
+    disabled_cells: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
 class Stop:
     """The first thing that keeps a request off a host."""
 
-    #: ``request``, ``placement``, a filter's name or ``claim``
+    #: ``request``, ``placement``, a filter's name, ``claim`` or ``spawn``
     stage: str
     code: str
     facts: Mapping[str, object] = field(default_factory=dict)
@@ -80,6 +84,8 @@ class HostVerdict:
     takes: int = 0
     #: In report mode, what ``enforce`` would hold against the host.
     reported: Stop | None = None
+    #: Why the guest would not start here, though the scheduler may choose it.
+    spawn_fails: Stop | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +95,29 @@ class Ranked:
     weight: float
     #: What each weigher adds to the weight.
     shares: Mapping[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    uuid: str
+    name: str
+    policy: str
+    #: How many are on each host.
+    members: Mapping[str, int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    """A server as nova has it stored."""
+
+    uuid: str
+    name: str
+    project: str
+    vm_state: str
+    host: str | None
+    zone: str | None
+    fault: model.Fault | None
+    group: Group | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,3 +138,6 @@ class Explanation:
     hosts: tuple[HostVerdict, ...]
     #: The hosts that fit the first guest, best first.
     ranking: tuple[Ranked, ...]
+    server: Server | None = None
+    #: How many are left out of ``hosts``, being outside the server's zone.
+    hosts_in_other_zones: int = 0

@@ -9,6 +9,13 @@ from nova_sched_ext.simulator.play import simulation
 ROOT = pathlib.Path(__file__).parents[2]
 EXAMPLES = ROOT / 'examples'
 VERSION_1 = pathlib.Path(__file__).parent / 'data' / 'version-1.yaml'
+SHARED_MDEV_CLASS = """
+hosts: [{name: mixed, gpus: [{owner: nova}, {owner: cyborg}]}]
+device_profiles: {one: [{"resources:VGPU": 1}]}
+flavors:
+- {name: vgpu, vcpus: 2, extra_specs: {"resources:VGPU": 1}}
+- {name: accel, vcpus: 2, extra_specs: {"accel:device_profile": one}}
+"""
 
 
 def quietly(stage, done, total):

@@ -258,7 +258,7 @@ def test_server_that_failed_or_is_moving(explain, write):
     found = stops(result)
     assert result['action'] == 'live-migrate'
     assert (found['good-1'][1], found['good-2']) == ('source-host', None)
-    assert found['elsewhere'][1] == 'other-cell'
+    assert 'elsewhere' not in found
 
     status, result = explain(path, '--server', 'member', '--flavor', 'huge')
     assert (status, result['action']) == (3, 'resize')
@@ -302,3 +302,60 @@ def test_unknown_is_not_a_verdict(explain, write):
     status, text = explain(path, '--flavor', 'f')
     assert status == 1
     assert 'Placement cannot be read' in text
+
+
+def test_server_shows_its_fault_and_group_and_only_its_zone(explain, write):
+    with file.opened(write(CLOUD)) as given:
+        cloud = short_guests.settle(given, running.quietly).cloud
+    name = 'a"b\\c | [red]\x1b[0m\n'
+    (group,) = cloud.groups
+    failed = model.Guest(
+        '0a0a0a0a-0000-4000-8000-000000000001',
+        name,
+        cloud.flavors[0],
+        vm_state='error',
+        zone='z',
+        group=group.uuid,
+        fault=model.Fault(f'No host for {name}', '2026-01-02T03:04:05Z'),
+    )
+    path = write('')
+    cloud = dataclasses.replace(
+        cloud,
+        guests=(*cloud.guests, failed),
+        groups=(dataclasses.replace(group, name=name),),
+        read_at='2026-01-03T00:00:00Z',
+    )
+    file.save(cloud, path)
+    _, result = explain(path, '--server', failed.uuid)
+    assert result['read_at'] == cloud.read_at
+    assert result['server']['fault'] == vars(failed.fault)
+    assert result['server']['group']['members'] == {'good-1': 1}
+    assert (result['hosts_in_other_zones'], len(result['hosts'])) == (1, 10)
+    _, text = explain(path, '--server', failed.uuid, as_json=False)
+    shown = r'a"b\c | [red]\x1b[0m\n'
+    assert f'Stored fault (2026-01-02T03:04:05Z): No host for {shown}' in text
+    assert f'Group: {shown} ({group.uuid}), anti-affinity' in text
+    assert 'elsewhere' not in text
+    assert '\x1b' not in text
+
+
+def test_disabled_cell(explain, write):
+    path = write(f'disabled_cells: far{CLOUD}')
+    status, result = explain(path, '--flavor', 'ssd', '--zone', 'y')
+    assert status == 3
+    assert stops(result)['elsewhere'][1:] == ('cell-disabled', {'cell': 'far'})
+
+
+def test_host_on_which_the_spawn_would_fail(explain, write):
+    path = write(running.SHARED_MDEV_CLASS)
+    _, text = explain(path, '--flavor', 'accel', as_json=False)
+    assert 'But the spawn would fail on mixed [mdev-class-shared].' in text
+    _, result = explain(path, '--flavor', 'vgpu')
+    assert [host['spawn_fails'] for host in result['hosts']] == [None]
+
+
+def test_move_that_novas_api_refuses(explain, write):
+    guests = 'guests: [{name: vm, flavor: accel, host: mixed}]'
+    path = write(running.SHARED_MDEV_CLASS + guests)
+    status, result = explain(path, '--server', 'vm')
+    assert (status, result['error']) == (3, 'Forbidden with a device profile.')

@@ -5,6 +5,7 @@ import pytest
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cmd.printing import simulate_report
 from nova_sched_ext.planner import short_guests
 from tests.simulator import running
 from tests.simulator.running import per_host
@@ -283,3 +284,29 @@ def test_mistake_that_only_nova_can_see(write, body, line, cause):
         running.simulate(path)
     assert str(raised.value).startswith(f'{path}:{line}: ')
     assert cause in str(raised.value)
+
+
+def test_report_hides_no_failure_and_lists_destinations(write):
+    name = 'a"b\\c | [red]'
+    path = write(f"""
+        hosts: [{{name: a}}, {{name: b, cell: closed, zone: z}}]
+        disabled_cells: closed
+        flavors: [{{name: f, vcpus: 1}}]
+        requests:
+        - {{name: '{name}', flavor: f}}
+        - {{name: lost, flavor: f, zone: z}}
+        """)
+    lines = simulate_report.lines('', [running.simulate(path)])
+    lines = [' '.join(line.split()) for line in lines]
+    assert f'{name} boot a' in lines
+    assert 'lost boot (failed)' in lines
+    assert 'Disabled cells, which take no boots: closed' in lines
+    assert 'with nova_sched_ext: 1 of 2 placed, 1 failed' in lines
+
+
+def test_a_spawn_that_would_fail_is_a_problem(write):
+    requests = 'requests: [{flavor: accel}, {flavor: vgpu}]'
+    run = running.simulate(write(running.SHARED_MDEV_CLASS + requests))
+    assert [(p.code, p.place, p.guests) for p in run.problems] == [
+        ('mdev-class-shared', 'mixed', ('accel-1',))
+    ]

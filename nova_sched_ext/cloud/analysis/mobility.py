@@ -12,6 +12,7 @@ from oslo_utils import strutils
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import devices
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.model import Refusal
@@ -181,6 +182,5 @@ def _why_no_live_mdev(
 
 
 def _holds_mdev(cloud: index.Index, guest: model.Guest) -> bool:
-    """Nova names an mdev provider ``<node>_pci_0000_84_00_0``."""
     providers = map(cloud.providers.get, guest.allocations)
-    return any(p and p.parent and '_pci_' in p.name for p in providers)
+    return any(p and devices.has_mdev_name(cloud, p) for p in providers)

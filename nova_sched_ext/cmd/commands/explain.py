@@ -92,10 +92,14 @@ def run(args: argparse.Namespace) -> int:
             raise
     if args.format == 'json':
         output.print_json(
-            {**dataclasses.asdict(explanation), 'warnings': simulator.warnings}
+            {
+                **dataclasses.asdict(explanation),
+                'read_at': given.cloud.read_at,
+                'warnings': simulator.warnings,
+            }
         )
     else:
-        print('\n'.join(explain_report.lines(explanation)))
+        output.print_lines(explain_report.lines(explanation))
     return 0 if explanation.fits else _EXIT_NO_FIT
 
 

@@ -35,10 +35,11 @@ def run(args: argparse.Namespace) -> int:
         output.print_json(
             {
                 'description': given.description,
+                'read_at': given.cloud.read_at,
                 'runs': [dataclasses.asdict(each) for each in runs],
                 'warnings': simulator.warnings,
             }
         )
     else:
-        print('\n'.join(simulate_report.lines(given.description, runs)))
+        output.print_lines(simulate_report.lines(given.description, runs))
     return 0

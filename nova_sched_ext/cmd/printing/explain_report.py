@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Iterator, Sequence
 
+from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.simulator import results
@@ -12,6 +13,8 @@ _DETAILS_WIDTH = 60
 
 
 def lines(explanation: results.Explanation) -> Iterator[str]:
+    if explanation.server:
+        yield from _server(explanation.server)
     for query in explanation.queries:
         yield f'Placement query: {query}'
     shared = collections.Counter(each.host for each in explanation.hosts)
@@ -19,16 +22,34 @@ def lines(explanation: results.Explanation) -> Iterator[str]:
     def name(each: results.HostVerdict | results.Ranked) -> str:
         return each.node if shared[each.host] > 1 else each.host
 
-    yield output.format_table(
+    yield from output.format_table(
         ('Host', 'Stopped by', 'Reason', 'Details'),
         ((name(each), *_cells(each)) for each in explanation.hosts),
         wrap={'Details': _DETAILS_WIDTH},
-    )
+    ).splitlines()
     if best := explanation.ranking[:_BEST_SHOWN]:
         yield ''
         yield from _shares(best, [name(each) for each in best])
     yield ''
     yield from _verdict(explanation)
+
+
+def _server(server: results.Server) -> Iterator[str]:
+    facts = [
+        f'project {server.project}',
+        server.vm_state,
+        server.host and f'on {server.host}',
+        server.zone and f'bound to zone {server.zone}',
+    ]
+    yield f'Server: {server.name} ({server.uuid})'
+    yield f'  {", ".join(filter(None, facts))}'
+    if fault := server.fault:
+        yield f'Stored fault ({fault.time}): {fault.message}'
+    if group := server.group:
+        members = [f'{n} on {host}' for host, n in group.members.items()]
+        yield f'Group: {group.name} ({group.uuid}), {group.policy}'
+        yield f'  members: {base.first_few(members) or "none on a host"}'
+    yield ''
 
 
 def _cells(verdict: results.HostVerdict) -> tuple[str, str, str]:
@@ -40,6 +61,8 @@ def _cells(verdict: results.HostVerdict) -> tuple[str, str, str]:
         ]
     if would := verdict.reported:
         notes.append(f'enforce would refuse: {would.code} {_facts(would)}')
+    if (failure := verdict.spawn_fails) and (verdict.takes or not stop):
+        notes.append(f'but the spawn would fail: {failure.code}')
     details = '; '.join(filter(None, notes)).strip()
     return (stop.stage, stop.code, details) if stop else ('', 'fits', details)
 
@@ -68,7 +91,8 @@ def _shares(best: Sequence[results.Ranked], names: list[str]) -> Iterator[str]:
     rows.append(('Total', *(f'{each.weight:.2f}' for each in best)))
     headings = [f'{rank}. {name}' for rank, name in enumerate(names, 1)]
     yield "Best hosts, with each weigher's share of their weight:"
-    yield output.format_table(('Weigher', *headings), rows, right=headings)
+    table = output.format_table(('Weigher', *headings), rows, right=headings)
+    yield from table.splitlines()
     if idle := len(best[0].shares) - len(weighers):
         yield f'The other {idle} weighers add nothing to these hosts.'
 
@@ -87,6 +111,14 @@ def _verdict(explanation: results.Explanation) -> Iterator[str]:
         room = f': room for {explanation.placed}' if explanation.placed else ''
         yield f'Does not fit ({what}){room}.'
         yield f'Fault: {explanation.error}'
+    failing = collections.defaultdict(list)
+    for each in hosts:
+        if each.spawn_fails and not each.stop:
+            failing[each.spawn_fails.code].append(each.host)
+    for code, names in failing.items():
+        yield f'But the spawn would fail on {base.first_few(names)} [{code}].'
+    if left_out := explanation.hosts_in_other_zones:
+        yield f'Hosts in other zones, not shown: {left_out}'
     if codes:
         counts = ', '.join(f'{n} {code}' for code, n in codes.most_common())
         yield f'Hosts stopped: {counts}'

@@ -7,6 +7,7 @@ import textwrap
 from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd.printing import bars
+from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.simulator import results
 
@@ -19,6 +20,12 @@ def lines(description: str, runs: Sequence[results.Run]) -> Iterator[str]:
         yield from textwrap.wrap(description, _WIDTH)
         yield ''
     yield from _bars(runs)
+    if any(run.outcomes for run in runs):
+        yield ''
+        yield from _destinations(runs)
+    if cells := runs[0].disabled_cells:
+        yield ''
+        yield f'Disabled cells, which take no boots: {", ".join(cells)}'
     for run in runs:
         yield ''
         yield from _verdict(run)
@@ -35,11 +42,33 @@ def _bars(runs: Sequence[results.Run]) -> Iterator[str]:
         for loads in zip(*(run.hosts for run in runs), strict=True)
         for name in _classes(loads)
     ]
-    rows = [['', '', *(simulator_options.TITLES[r.scheduler] for r in runs)]]
+    rows = [_headings(runs)]
     digits = max((len(str(p.used)) for *_, ps in pools for p in ps), default=1)
     for host, name, sides in pools:
         drawn = [bars.load_bar(p.used, p.capacity, digits) for p in sides]
-        rows.append([host, name, *drawn])
+        rows.append([output.text(host), name, *drawn])
+    return _columns(rows)
+
+
+def _destinations(runs: Sequence[results.Run]) -> Iterator[str]:
+    """Where each request left each of its guests."""
+    # A move of all of a host's guests finds other guests on each side.
+    ends: dict[tuple[int, str], list[str]] = {}
+    for side, run in enumerate(runs):
+        for each in run.outcomes:
+            row = [output.text(each.guest), each.action, *[''] * len(runs)]
+            row = ends.setdefault((each.request, each.uuid), row)
+            end = '(failed)' if each.error else each.host or '(gone)'
+            row[2 + side] = output.text(end)
+    in_order = sorted(ends, key=lambda key: key[0])
+    return _columns([_headings(runs), *(ends[key] for key in in_order)])
+
+
+def _headings(runs: Sequence[results.Run]) -> list[str]:
+    return ['', '', *(simulator_options.TITLES[r.scheduler] for r in runs)]
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = map(str.ljust, row, widths)
@@ -62,11 +91,14 @@ def _classes(loads: Sequence[results.HostLoad]) -> list[str]:
 def _verdict(run: results.Run) -> Iterator[str]:
     asked = [o for o in run.outcomes if o.action != 'delete']
     placed = sum(not outcome.error for outcome in asked)
-    count = len(run.problems)
-    problems = f'{count or "no"} problem{"" if count == 1 else "s"}'
+    troubles = []
+    if failed := len(asked) - placed:
+        troubles.append(f'{failed} failed')
+    if count := len(run.problems):
+        troubles.append(f'{count} problem{"" if count == 1 else "s"}')
     yield (
         f'{simulator_options.TITLES[run.scheduler]}: {placed} of '
-        f'{len(asked)} placed, {problems}'
+        f'{len(asked)} placed, {", ".join(troubles) or "no problems"}'
     )
     for problem in run.problems:
         yield from _item(
@@ -91,7 +123,7 @@ def _verdict(run: results.Run) -> Iterator[str]:
 
 def _item(text: str) -> list[str]:
     return textwrap.wrap(
-        text,
+        output.text(text),
         _WIDTH,
         initial_indent='  ',
         subsequent_indent='      ',

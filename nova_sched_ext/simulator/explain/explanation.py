@@ -1,27 +1,33 @@
 """Why a request does or does not fit, host by host."""
 
 import collections
-import dataclasses
+from collections.abc import Mapping
+import logging
 import random
 from urllib import parse
 
 import os_resource_classes as orc
 
-from nova_sched_ext import errors
 from nova_sched_ext import reasons
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner import ledger
 from nova_sched_ext.planner import queries
 from nova_sched_ext.planner import short_guests
 from nova_sched_ext.planner.to_nova import plugin_switch
+from nova_sched_ext.simulator import aftermath
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.explain import recorder
+from nova_sched_ext.simulator.explain import server
 from nova_sched_ext.simulator.play import conductor
 
-_ACTIONS = {'live-migration': 'live-migrate', 'evacuation': 'evacuate'}
+LOG = logging.getLogger(__name__)
+
+#: A guest that is in the wrong state now may be in the right one soon.
+_PASSING = ('guest-busy', 'guest-state')
 
 
 def explain(
@@ -31,12 +37,15 @@ def explain(
     progress: services.Progress,
 ) -> results.Explanation:
     cloud = plugin_switch.as_configured(short_guests.settle(given, progress))
-    action, flavor = 'boot', None
+    action, flavor, stored = 'boot', None, None
     if isinstance(asked, scenario.Boot):
         guests = asked.guests
     else:
-        cloud, guest, action = _rewound(cloud, asked)
+        stored = server.describe(cloud, asked)
+        cloud, guest, action = server.rewound(cloud, asked)
         guests, flavor = (guest,), asked.flavor
+    before = ledger.Ledger(cloud)
+    barred = _barred(before, guests[0], action)
     with services.running(cloud, progress=progress) as nova:
         progress('Scheduling', 0, 0)
         random.seed(seed)
@@ -44,66 +53,74 @@ def explain(
         seen = recorder.Recorder(nova, player.scheduler)
         if action == 'boot':
             task, *_ = player.schedule_boot(guests, alternates=False)
+        elif fault := _why_immovable(before, guests[0], action, flavor):
+            task = conductor.Task(guests[0], error=fault)
         else:
-            task = player.schedule_move(guests[0], action, flavor)
-    source = player.computes.host_of(guests[0])
-    verdicts = _Verdicts(ledger.Ledger(cloud), seen, task.error, source)
+            task = player.schedule_move(
+                guests[0],
+                action,
+                flavor,
+                avoiding={h.name for h in before.hosts if h.uuid in barred},
+            )
+    verdicts = _Verdicts(
+        before, seen, task.error, barred, guests[0].host
+    ).of_all(aftermath.failing_spawns(cloud, task.guest))
+    zone = stored.zone if stored else None
+    shown = tuple(
+        verdict
+        for verdict in verdicts
+        if not (zone and verdict.stop) or zone == _zone(before, verdict.host)
+    )
     return results.Explanation(
         fits=not task.error,
         scheduler=plugin_switch.kind_of(cloud),
         action=action,
-        flavor=task.guest.flavor.name,
+        flavor=(flavor or task.guest.flavor).name,
         count=len(guests),
         placed=len(seen.claimed),
         error=task.error,
         queries=tuple(parse.unquote(a.query) for a in seen.answers),
-        hosts=verdicts.of_all(),
+        hosts=shown,
         ranking=tuple(seen.ranking),
+        server=stored,
+        hosts_in_other_zones=len(verdicts) - len(shown),
     )
 
 
-def _rewound(
-    cloud: model.Cloud, asked: scenario.Change
-) -> tuple[model.Cloud, model.Guest, str]:
-    """The cloud as it was before a guest's last request, and that request."""
-    (guest,) = (g for g in cloud.guests if g.uuid in asked.guest_uuids)
-    others = [g for g in cloud.guests if g is not guest]
-    hosts = {(host.name, host.node): host for host in cloud.hosts}
-    host = hosts.get((guest.host or '', guest.node or ''))
-    if not guest.host or guest.vm_state in ('building', 'shelved_offloaded'):
-        guest = dataclasses.replace(
-            guest,
-            flavor=asked.flavor or guest.flavor,
-            host=None,
-            node=None,
-            vm_state='building',
-            task_state=None,
-            numa_cells=(),
-            allocations={},
-            migration=None,
-        )
-        return dataclasses.replace(cloud, guests=tuple(others)), guest, 'boot'
-    if host is None:
-        raise errors.Error(f'The host {guest.host} is not in the cloud.')
-    action = 'migrate' if host.up else 'evacuate'
-    if move := guest.migration:
-        action = _ACTIONS.get(move.kind, action)
-        roots = {provider.uuid: provider.root for provider in cloud.providers}
-        held = {**guest.allocations, **move.allocations}
-        at_home = move.allocations if host.uuid in move.allocations else held
-        elsewhere = {each.uuid for each in cloud.hosts} - {host.uuid}
-        guest = dataclasses.replace(
-            guest,
-            task_state=None,
-            migration=None,
-            allocations={
-                uuid: amounts
-                for uuid, amounts in at_home.items()
-                if roots.get(uuid) not in elsewhere
-            },
-        )
-    cloud = dataclasses.replace(cloud, guests=(*others, guest))
-    return cloud, guest, 'resize' if asked.flavor else action
+def _why_immovable(
+    cloud: ledger.Ledger,
+    guest: model.Guest,
+    action: str,
+    flavor: model.Flavor | None,
+) -> str | None:
+    refusal = conductor.why_refused(cloud, guest, action, flavor)
+    if refusal and refusal.code in _PASSING:
+        LOG.warning(mobility.describe(refusal))
+    elif refusal:
+        return mobility.describe(refusal)
+    return None
+
+
+def _barred(
+    cloud: ledger.Ledger, guest: model.Guest, action: str
+) -> dict[str, Refusal]:
+    """By UUID, the hosts that nova rules out before any filter or query."""
+    source = cloud.host_of(guest)
+    barred = {}
+    for host in cloud.hosts:
+        if source:
+            refusal = mobility.why_not_to(cloud, guest, source, host, action)
+            if refusal:
+                facts = {k: v for k, v in refusal.facts.items() if k != 'host'}
+                barred[host.uuid] = Refusal(refusal.code, facts)
+        elif host.cell in cloud.cloud.disabled_cells:
+            barred[host.uuid] = Refusal('cell-disabled', {'cell': host.cell})
+    return barred
+
+
+def _zone(cloud: ledger.Ledger, host_name: str) -> str:
+    zones = (m.get('availability_zone') for m in cloud.metadata_of(host_name))
+    return next(filter(None, zones), cloud.default_zone)
 
 
 class _Verdicts:
@@ -112,15 +129,20 @@ class _Verdicts:
         cloud: ledger.Ledger,
         seen: recorder.Recorder,
         error: str | None,
-        source: model.Host | None,
+        barred: Mapping[str, Refusal],
+        left: str | None,
     ) -> None:
         self._cloud = cloud
         self._seen = seen
         self._error = error
-        self._source = source
+        self._barred = barred
+        #: The host that the guest moves from.
+        self._left = left
         self._queries = [queries.Query(a.query, cloud) for a in seen.answers]
 
-    def of_all(self) -> tuple[results.HostVerdict, ...]:
+    def of_all(
+        self, failing_spawns: Mapping[str, results.Stop]
+    ) -> tuple[results.HostVerdict, ...]:
         hosts, seen = self._cloud.hosts, self._seen
         stops = {host.uuid: self._before_claims(host) for host in hosts}
         takes = collections.Counter[str]()
@@ -134,6 +156,7 @@ class _Verdicts:
                 stops[host.uuid] or self._at_claim(host, takes[host.uuid]),
                 takes[host.uuid],
                 seen.reported.get(host.uuid),
+                failing_spawns.get(host.name),
             )
             for host in hosts
         )
@@ -143,6 +166,8 @@ class _Verdicts:
         if not seen.answers:
             facts = {'fault': self._error}
             return results.Stop('request', 'request-refused', facts)
+        if host.uuid in self._barred:
+            return recorder.stop_at('request', self._barred[host.uuid])
         position, stop = seen.filtered.get(host.uuid, (0, None))
         # If all guests fit, it is no news that a host filled up on the way.
         if position and not self._error:
@@ -152,13 +177,8 @@ class _Verdicts:
         refusal = self._by_placement(host)
         if stop and not refusal:
             return stop
-        if self._source and host.uuid not in seen.seen:
-            if host.cell != self._source.cell:
-                return results.Stop(
-                    'request', 'other-cell', {'cell': host.cell}
-                )
-            if host.name == self._source.name and not refusal:
-                return results.Stop('request', 'source-host')
+        if host.name == self._left and not refusal:
+            return results.Stop('request', 'source-host')
         return recorder.stop_at(
             'placement', refusal or Refusal('host-not-loaded')
         )

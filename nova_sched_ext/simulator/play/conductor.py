@@ -1,6 +1,6 @@
 """Plays nova's API and conductor around the real scheduler."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 import dataclasses
 import json
 from typing import Any
@@ -78,6 +78,7 @@ class Conductor:
         action: str,
         flavor: model.Flavor | None = None,
         to: model.Host | None = None,
+        avoiding: Collection[str] = (),
     ) -> Task:
         """Choose a destination. The guest is left between two hosts."""
         source = self.computes.host_of(guest)
@@ -103,7 +104,8 @@ class Conductor:
         self.computes.save(moving)
         task = Task(dataclasses.replace(moving, flavor=flavor))
         if action != 'resize' or not CONF.allow_resize_to_same_host:
-            spec.ignore_hosts = [source.name]
+            avoiding = {source.name, *avoiding}
+        spec.ignore_hosts = sorted(avoiding)
         spec.requested_destination = objects.Destination(
             cell=objects.CellMapping.get_by_uuid(
                 self._context, self._nova.databases.cell_uuid(source.cell)
@@ -124,7 +126,7 @@ class Conductor:
     ) -> Task:
         """Move a guest and confirm, or leave it as it was."""
         cloud = index.Index(self.computes.cloud())
-        if refusal := _why_not(cloud, guest, action, flavor, to):
+        if refusal := why_refused(cloud, guest, action, flavor, to):
             return Task(guest, error=mobility.describe(refusal))
         source = self.computes.host_of(guest)
         task = self.schedule_move(guest, action, flavor, to)
@@ -269,13 +271,14 @@ class Conductor:
             )
 
 
-def _why_not(
+def why_refused(
     cloud: index.Index,
     guest: model.Guest,
     action: str,
     flavor: model.Flavor | None,
-    to: model.Host | None,
+    to: model.Host | None = None,
 ) -> Refusal | None:
+    """Why a move never reaches the scheduler."""
     if refusal := mobility.why_not_movable(cloud, guest, action):
         return refusal
     if flavor and flavor.extra_specs.get(scenario.DEVICE_PROFILE):

@@ -12,10 +12,10 @@ from nova_sched_ext.planner import short_guests
 from nova_sched_ext.planner.to_nova import options
 from nova_sched_ext.planner.to_nova import plugin_switch
 from nova_sched_ext.planner.to_nova import specs
+from nova_sched_ext.simulator import aftermath
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
-from nova_sched_ext.simulator.play import judge
 
 Requests = Sequence[scenario.Boot | scenario.Change]
 
@@ -92,8 +92,9 @@ def _run(
         kind,
         filters,
         outcomes,
-        tuple(judge.loads(after)),
-        tuple(judge.problems(after, placed)),
+        tuple(aftermath.loads(after)),
+        tuple(aftermath.problems(after, placed)),
+        tuple(sorted(cloud.disabled_cells)),
     )
 
 

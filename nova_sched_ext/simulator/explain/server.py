@@ -1,0 +1,85 @@
+"""A server's last request, to be asked again."""
+
+import collections
+import dataclasses
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.simulator import results
+
+_ACTIONS = {'live-migration': 'live-migrate', 'evacuation': 'evacuate'}
+
+
+def describe(cloud: model.Cloud, asked: scenario.Change) -> results.Server:
+    (guest,) = (g for g in cloud.guests if g.uuid in asked.guest_uuids)
+    group = None
+    for known in cloud.groups:
+        if known.uuid == guest.group:
+            members = collections.Counter(
+                host.name
+                for member, host in index.Index(cloud).placed
+                if member.group == known.uuid
+            )
+            group = results.Group(
+                known.uuid,
+                known.name,
+                known.policy,
+                dict(sorted(members.items())),
+            )
+    return results.Server(
+        uuid=guest.uuid,
+        name=guest.name,
+        project=guest.project_id,
+        vm_state=guest.vm_state,
+        host=guest.host,
+        zone=guest.zone,
+        fault=guest.fault,
+        group=group,
+    )
+
+
+def rewound(
+    cloud: model.Cloud, asked: scenario.Change
+) -> tuple[model.Cloud, model.Guest, str]:
+    """The cloud as it was before a guest's last request, and that request."""
+    (guest,) = (g for g in cloud.guests if g.uuid in asked.guest_uuids)
+    others = [g for g in cloud.guests if g is not guest]
+    host = index.Index(cloud).host_of(guest)
+    if not guest.host or guest.vm_state in ('building', 'shelved_offloaded'):
+        guest = dataclasses.replace(
+            guest,
+            flavor=asked.flavor or guest.flavor,
+            host=None,
+            node=None,
+            vm_state='building',
+            task_state=None,
+            numa_cells=(),
+            allocations={},
+            migration=None,
+        )
+        return dataclasses.replace(cloud, guests=tuple(others)), guest, 'boot'
+    if host is None:
+        raise errors.Error(f'The host {guest.host} is not in the cloud.')
+    action = 'live-migrate' if guest.vm_state == 'paused' else 'migrate'
+    if not host.up:
+        action = 'evacuate'
+    if move := guest.migration:
+        action = _ACTIONS.get(move.kind, action)
+        roots = {provider.uuid: provider.root for provider in cloud.providers}
+        held = {**guest.allocations, **move.allocations}
+        at_home = move.allocations if host.uuid in move.allocations else held
+        elsewhere = {each.uuid for each in cloud.hosts} - {host.uuid}
+        guest = dataclasses.replace(
+            guest,
+            task_state=None,
+            migration=None,
+            allocations={
+                uuid: amounts
+                for uuid, amounts in at_home.items()
+                if roots.get(uuid) not in elsewhere
+            },
+        )
+    cloud = dataclasses.replace(cloud, guests=(*others, guest))
+    return cloud, guest, 'resize' if asked.flavor else action
