@@ -82,7 +82,7 @@ def _read(
     args: argparse.Namespace, progress: progress_bar.Progress
 ) -> 'model.Cloud':
     if args.snapshot is None:
-        return live_cloud.connect(args, progress).read()
+        return live_cloud.reader(args, progress).read()
     from nova_sched_ext.simulator import launch
 
     live_cloud.hide_warnings()
