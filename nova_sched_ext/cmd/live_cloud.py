@@ -44,7 +44,14 @@ def log_in(args: argparse.Namespace) -> 'session.Session':
     logging.getLogger().addHandler(logging.NullHandler())
     from nova_sched_ext.cloud.api import session
 
-    return session.Session(args.os_cloud)
+    # Only this log tells that a broken clouds.yaml was passed over.
+    log, shown = logging.getLogger('openstack.config'), logging.StreamHandler()
+    shown.setLevel(logging.WARNING)
+    log.addHandler(shown)
+    try:
+        return session.Session(args.os_cloud)
+    finally:
+        log.removeHandler(shown)
 
 
 def reader(args: argparse.Namespace, progress: Progress) -> 'reading.Reader':

@@ -77,10 +77,9 @@ class Session:
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        # The parser's own text may quote a password.
-        mark = error.problem_mark
-        return f'{mark.name}:{mark.line + 1}: this is not valid YAML'
+    if isinstance(error, yaml.YAMLError):
+        # The file and the line are not in the first line of its text.
+        return ' '.join(str(error).split())
     if isinstance(error, OSError) and error.filename:
         return f'{error.filename}: {error.strerror}'
     return redact.cause(error)

@@ -203,4 +203,4 @@ class Reading(workstation.Cloud):
         self.clouds_yaml.write_text(text.replace('hunter2', 'hunter2x'))
         refused('401')
         self.clouds_yaml.write_text(text.replace('hunter2', 'hunter2: x'))
-        refused(f'{self.clouds_yaml}:5: this is not valid YAML')
+        refused(f'{self.clouds_yaml}", line 5')

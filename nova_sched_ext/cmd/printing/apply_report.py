@@ -1,0 +1,111 @@
+"""What ``apply`` is about to do, and what became of it."""
+
+import dataclasses
+import sys
+from typing import TextIO
+
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.repair.apply import journey
+from nova_sched_ext.repair.apply import run as runs
+
+_ORDER = (journey.DONE, journey.MOVING, journey.FAILED, journey.LEFT)
+
+
+def _table(run: runs.Run) -> list[str]:
+    if not run.journeys:
+        return []
+    return output.format_table(
+        ('Step', 'Server', 'Name', 'From', 'To', 'How', 'Status'),
+        (
+            (
+                leg.move.step,
+                leg.move.server,
+                leg.move.name,
+                leg.move.source,
+                leg.move.destination,
+                leg.move.kind,
+                leg.status,
+            )
+            for leg in run.journeys
+        ),
+        right=('Step',),
+    ).split('\n')
+
+
+def _print(lines: list[str], stream: TextIO) -> None:
+    for line in lines:
+        print(output.text(line), file=stream, flush=True)
+
+
+def _failures(run: runs.Run) -> list[str]:
+    return [
+        f'{leg.move.name} ({leg.move.server}): {leg.reason}'
+        for leg in run.having(journey.FAILED)
+    ]
+
+
+def _incomplete(run: runs.Run) -> list[str]:
+    if run.plan.complete:
+        return []
+    return ['The plan is incomplete: it does not reach its goal.']
+
+
+def print_plan(run: runs.Run, stream: TextIO) -> None:
+    lines = [*_table(run), *run.plan.notes, *_incomplete(run)]
+    if run.stopped:
+        lines += [
+            *_failures(run),
+            'Only the moves under way will be finished.',
+        ]
+    elif run.to_disable:
+        lines.append(f'First it disables {", ".join(run.to_disable)}.')
+    if cold := sum(leg.move.kind == 'cold' for leg in run.due):
+        lines.append(f'{cold} cold move(s) each stop a server for a while.')
+    _print(lines, stream)
+
+
+def print_event(run: runs.Run, leg: journey.Journey) -> None:
+    move, done = leg.move, len(run.having(journey.DONE))
+    line = (
+        f'[{done}/{len(run.journeys)}] {move.name}: {move.source} -> '
+        f'{move.destination}, {move.kind}: {leg.status}'
+    )
+    _print([line], sys.stderr)
+
+
+def print_result(run: runs.Run) -> None:
+    done = not run.stopped
+    counts = ', '.join(
+        f'{len(legs)} {status}'
+        for status in _ORDER
+        if (legs := run.having(status))
+    )
+    lines = [] if done else [*_table(run), *_failures(run), *run.problems]
+    if run.disabled:
+        lines.append(f'Disabled {", ".join(run.disabled)}.')
+    lines.append(
+        f'{"Done" if done else "Stopped"}. Moves: {counts or "none"}.'
+    )
+    if done:
+        lines += _incomplete(run)
+    else:
+        lines.append(
+            'Run this again to go on, or plan again if the cloud has changed.'
+        )
+    _print(lines, sys.stdout)
+
+
+def document(run: runs.Run) -> dict[str, object]:
+    return {
+        'done': not run.stopped,
+        'moves': [
+            {
+                **dataclasses.asdict(leg.move),
+                'status': leg.status,
+                'reason': leg.reason,
+            }
+            for leg in run.journeys
+        ],
+        'disabled': run.disabled,
+        'problems': run.problems,
+    }

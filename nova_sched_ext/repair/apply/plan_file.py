@@ -1,0 +1,96 @@
+"""Reads what ``plan --format json`` wrote, and refuses anything else."""
+
+import json
+from typing import Any
+
+from oslo_utils import uuidutils
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.cloud.file import codec
+from nova_sched_ext.cloud.file import encoding
+from nova_sched_ext.cloud.file import mistakes
+
+_HOW_TO_SAVE = 'save one with "nova-sched-ext plan ... --format json"'
+
+
+def load(path: str) -> plans.Plan:
+    try:
+        plan = _decode(_parse(encoding.read_text(path)))
+        _check_nodes(plan)
+        _check_moves(plan)
+    except OSError as error:
+        raise errors.Error(f'{path}: {error.strerror or error}') from None
+    except mistakes.Invalid as error:
+        where = f'{path}:{error.line}' if error.line else path
+        raise errors.Error(f'{where}: {error}') from None
+    return plan
+
+
+def _parse(text: str) -> Any:
+    if not text.lstrip().startswith('{'):
+        what = 'this is no plan' if text.strip() else 'the file is empty'
+        raise mistakes.Invalid(f'{what}; {_HOW_TO_SAVE}')
+    try:
+        # The codec takes every number as text.
+        return json.loads(
+            text, parse_int=str, parse_float=str, object_pairs_hook=_once_each
+        )
+    except json.JSONDecodeError as error:
+        raise mistakes.Invalid(
+            f'the plan is cut short or damaged: {error.msg}', line=error.lineno
+        ) from None
+    except RecursionError:
+        raise mistakes.Invalid('the plan is nested too deeply') from None
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise mistakes.Invalid(f'{mistakes.quote(key)} is given twice')
+        mapping[key] = value
+    return mapping
+
+
+def _decode(tree: dict[str, Any]) -> plans.Plan:
+    if 'version' not in tree:
+        raise mistakes.Invalid(f'this has no version; {_HOW_TO_SAVE}')
+    # A later version may have keys that would be reported as mistakes.
+    if tree['version'] != str(plans.VERSION):
+        raise mistakes.Invalid(
+            f'this release reads plans of version {plans.VERSION}, not '
+            f'{mistakes.quote(tree["version"])}'
+        )
+    plan: plans.Plan = codec.decoder(plans.Plan)(tree)
+    return plan
+
+
+def _check_uuid(value: str, *place: str | int) -> None:
+    if len(value) != 36 or not uuidutils.is_uuid_like(value):
+        raise mistakes.Invalid(f'{mistakes.quote(value)} is no UUID', place)
+
+
+def _check_nodes(plan: plans.Plan) -> None:
+    for host, uuid in plan.nodes.items():
+        _check_uuid(uuid, 'nodes', host)
+
+
+def _check_moves(plan: plans.Plan) -> None:
+    step = 1
+    previous: dict[str, plans.Move] = {}
+    for number, move in enumerate(plan.moves):
+        _check_uuid(move.server, 'moves', number, 'server')
+        before = previous.get(move.server)
+        fault = None
+        if move.step < step:
+            fault = f'step {move.step} is out of order'
+        elif move.source == move.destination:
+            fault = 'the source is the destination'
+        elif before and before.destination != move.source:
+            fault = 'the server is not where its previous move left it'
+        elif before and before.step == move.step:
+            fault = 'the server moves twice in one step'
+        if fault:
+            raise mistakes.Invalid(fault, ('moves', number))
+        step, previous[move.server] = move.step, move
