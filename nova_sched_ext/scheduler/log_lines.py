@@ -1,4 +1,95 @@
-"""The log lines that the scheduler writes and ``report`` reads back."""
+"""The log lines that the scheduler writes and ``report`` reads back.
+
+Values are percent-encoded, so a line stays one line of plain ASCII whatever a
+host or a flavor is called.
+"""
+
+from collections.abc import Mapping
+import dataclasses
+import re
+from urllib import parse
 
 #: The start-up line begins so, and goes on with the mode.
 STARTED = 'nova_sched_ext is loaded: mode '
+#: Each line about a difference begins so.
+DIFFERENCE = 'Report mode: '
+
+WOULD_FAIL = 'would-fail'
+MAY_FAIL = 'may-fail'
+WOULD_MOVE = 'would-move'
+#: Only without the hook, which alone sees the host that nova chose.
+MAY_MOVE = 'may-move'
+WOULD_PREFER = 'would-prefer'
+#: Worst first.
+OUTCOMES = WOULD_FAIL, MAY_FAIL, WOULD_MOVE, MAY_MOVE, WOULD_PREFER
+
+#: In place of a rule's code, if only the weighers differ.
+RANKING = 'ranking'
+
+_NONE = '-'
+_VALUE = r'([\w.~%-]+)'
+_COUNT = r'(\d{1,9})'
+_PATTERN = re.compile(
+    rf'{DIFFERENCE}({"|".join(OUTCOMES)}): '
+    rf'nova chose {_VALUE} \({_VALUE}\), enforce {_VALUE}; '
+    rf'{_COUNT}/{_COUNT} guests of flavor {_VALUE}; '
+    r'refused \d+/\d+ hosts[\w.~%:, -]* '
+    rf'\(request {_VALUE}, instance {_VALUE}\)',
+    re.ASCII,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """What ``enforce`` would have done otherwise in one request."""
+
+    outcome: str
+    #: Nova's host, why enforce would have left it, and for which other.
+    chosen: str | None
+    code: str | None
+    instead: str | None
+    #: How many of the request's guests differ, and how many it has.
+    differing: int
+    guests: int
+    flavor: str | None
+    request: str | None
+    instance: str | None
+
+    def line(self, refused: Mapping[str, int], hosts: int) -> str:
+        """:param refused: how many of the hosts each code refuses."""
+        counts = ', '.join(f'{n} {_encode(c)}' for c, n in refused.items())
+        return (
+            f'{DIFFERENCE}{self.outcome}: nova chose {_encode(self.chosen)} '
+            f'({_encode(self.code)}), enforce {_encode(self.instead)}; '
+            f'{self.differing}/{self.guests} guests of flavor '
+            f'{_encode(self.flavor)}; refused {sum(refused.values())}/{hosts} '
+            f'hosts{counts and ": "}{counts} (request '
+            f'{_encode(self.request)}, instance {_encode(self.instance)})'
+        )
+
+    @classmethod
+    def find_in(cls, text: str) -> 'Difference | None':
+        found = _PATTERN.search(text)
+        if found is None:
+            return None
+        return cls(
+            outcome=found[1],
+            chosen=_decode(found[2]),
+            code=_decode(found[3]),
+            instead=_decode(found[4]),
+            differing=int(found[5]),
+            guests=int(found[6]),
+            flavor=_decode(found[7]),
+            request=_decode(found[8]),
+            instance=_decode(found[9]),
+        )
+
+
+def _encode(value: str | None) -> str:
+    if value == _NONE:
+        return '%2D'
+    return parse.quote(value or _NONE, safe='', errors='replace')
+
+
+def _decode(value: str) -> str | None:
+    return None if value == _NONE else parse.unquote(value)

@@ -43,7 +43,7 @@ class Request:
         if self.topology is None:
             return
 
-        self._guest = _guest_cells(self.topology)
+        self._guest = guest_cells(self.topology)
         pci = spec.pci_requests
         self._pci_requests = pci.requests if pci else None
         self._network = None
@@ -163,7 +163,7 @@ class Request:
         ]
 
 
-def _guest_cells(topology: Any) -> tuple[numa_fit.GuestCell, ...]:
+def guest_cells(topology: Any) -> tuple[numa_fit.GuestCell, ...]:
     cells: list[numa_fit.GuestCell] = []
     for cell in topology.cells:
         pins = cell.cpu_policy in ('dedicated', 'mixed')

@@ -16,6 +16,7 @@ from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
+from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
 
 
 def why_no_cache() -> str | None:
@@ -74,11 +75,18 @@ def _get_filtered_objects(proceed: Proceed, given: Given) -> Any:
 
 
 def _get_weighed_objects(proceed: Proceed, given: Given) -> Any:
-    if not (current.request() and weighing_loop.can_replace_novas()):
+    request = current.request()
+    if request is None:
         return proceed()
-    return weighing_loop.weigh(
-        given['weighers'], given['obj_list'], given['weighing_properties']
-    )
+    if weighing_loop.can_replace_novas():
+        weighed = weighing_loop.weigh(
+            given['weighers'], given['obj_list'], given['weighing_properties']
+        )
+    else:
+        weighed = proceed()
+    if not request.settings.enforcing:
+        request.once(Rehearsal).note_ranking(weighed)
+    return weighed
 
 
 _LOADING = Target(

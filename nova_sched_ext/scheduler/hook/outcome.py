@@ -12,23 +12,25 @@ from nova_sched_ext.scheduler.request import Request
 _FAULT_LENGTH = 255
 
 
-def succeeded(request: Request, selections: Any) -> None:
+def succeeded(request: Request, selections: Any) -> str | None:
+    """Returns how ``enforce`` would have differed, in report mode."""
     if not request.settings.enforcing:
-        summary.log_report(request, placed=True)
+        return summary.log_report(request)
     # An old conductor gets dicts, which have no alternates.
-    elif request.rules and request.picks and isinstance(selections[0], list):
+    if request.rules and request.picks and isinstance(selections[0], list):
         alternates.thin_out(request, selections)
+    return None
 
 
-def failed(request: Request, no_valid_host: Any) -> None:
-    """Nova has released the request's claims by now."""
+def failed(request: Request, no_valid_host: Any) -> str | None:
+    """Returns the reason code. Nova has released its claims by now."""
     if not request.settings.enforcing:
-        summary.log_report(request, placed=False)
-        return
+        return None
     diagnosis = Diagnosis(request)
     summary.log_failure(request, diagnosis.code, diagnosis.refusals)
     if request.settings.reason_in_fault:
         _append_reason(no_valid_host, diagnosis.code)
+    return diagnosis.code
 
 
 def _append_reason(error: Any, code: str) -> None:

@@ -8,6 +8,7 @@ calls. Outside a scheduling request the wrappers pass calls through.
 
 from collections.abc import Iterable, Sequence
 import inspect
+import time
 from typing import Any
 
 from nova import exception
@@ -24,6 +25,7 @@ from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import query
 from nova_sched_ext.scheduler.amending import Amender
 from nova_sched_ext.scheduler.hook import fast_paths
+from nova_sched_ext.scheduler.hook import metrics
 from nova_sched_ext.scheduler.hook import outcome
 from nova_sched_ext.scheduler.hook import startup
 from nova_sched_ext.scheduler.hook.claims import Claim
@@ -32,6 +34,7 @@ from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Method
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
+from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
 from nova_sched_ext.scheduler.request import Pick
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.weighing import inflight
@@ -80,6 +83,9 @@ def _announce(settings: conf.Settings, *, hook: bool) -> None:
             'cache_hosts has no effect: %s. Nova loads the hosts itself.', why
         )
         cache = False
+    if hook and settings.metrics_dir:
+        # Shows a bad folder now, and lets Prometheus see the first rise.
+        metrics.add(settings.metrics_dir, {})
     try:
         startup.announce(settings, hook=hook, cache=cache)
     except Exception as error:
@@ -128,17 +134,26 @@ def _select_destinations(proceed: Proceed, given: Given) -> Any:
     request = Request(
         spec, given['context'], hosts, given.get('instance_uuids') or ()
     )
+    started, ending = time.monotonic(), metrics.Ending(metrics.ERROR)
     with current.serving(request):
         try:
             selections = proceed()
         except oslo_messaging.ExpectedException as expected:
             if isinstance(expected.exc_info[1], exception.NoValidHost):
-                _conclude(outcome.failed, request, expected.exc_info[1])
+                code = _safely(outcome.failed, request, expected.exc_info[1])
+                ending = metrics.Ending(metrics.REFUSED, code=code)
             raise
+        else:
+            ending = metrics.Ending(
+                metrics.PLACED,
+                guests=len(selections),
+                difference=_safely(outcome.succeeded, request, selections),
+            )
+            return selections
         finally:
             inflight.end(request, claimed=False)
-        _conclude(outcome.succeeded, request, selections)
-    return selections
+            if folder := request.settings.metrics_dir:
+                metrics.count(folder, ending, time.monotonic() - started)
 
 
 def _is_on(hosts: Any) -> bool:
@@ -152,12 +167,13 @@ def _is_on(hosts: Any) -> bool:
     return any(map(startup.is_ours, loaded))
 
 
-def _conclude(step: Method, request: Request, result: Any) -> None:
+def _safely(step: Method, *args: Any) -> Any:
     try:
-        step(request, result)
+        return step(*args)
     except Exception:
         # Nova's answer must reach the conductor, or its claims leak.
-        LOG.exception('Cannot conclude the request; its result stands')
+        LOG.exception("%s failed; nova's result stands", step.__name__)
+        return None
 
 
 def _get_allocation_candidates(proceed: Proceed, given: Given) -> Any:
@@ -181,6 +197,8 @@ def _claim_resources(proceed: Proceed, given: Given) -> Any:
     if request is None or host is None:
         return proceed()
     pick = Pick(given['consumer_uuid'], host, candidate)
+    if not request.settings.enforcing:
+        _safely(request.once(Rehearsal).note_attempt, pick)
     with current.serving(None):
         return Claim(request, pick, given['self'], proceed).make()
 

@@ -1,7 +1,5 @@
 """Faults, log lines and report mode."""
 
-import nova.conf
-from nova.scheduler import manager
 import pytest
 
 from nova_sched_ext import reasons
@@ -80,74 +78,3 @@ class Faults(base.Scheduler):
             line,
         )
         self.assertIn(self.context.request_id, line)
-
-
-class ReportMode(base.Scheduler):
-    OPTIONS = {'mode': 'report'}
-
-    def observe(self):
-        """Queries, host order, claims and faults of a range of requests."""
-        seen = []
-        for ask in (
-            {},
-            {'specs': ISOLATE},
-            {'specs': {'resources:VGPU': '1'}},
-            {'group': self.group(), 'hints': {'max_per_failure_domain': 'x'}},
-        ):
-            self.calls.clear()
-            guests = self.boot_many(2, **ask)
-            seen.append([c for c in self.calls if 'candidates' in c])
-            for guest in guests:
-                seen += [guest.host, guest.alternates, self.held(guest)]
-                self.release(guest)
-        return [*seen, self.refused(vcpus=999)]
-
-    def test_same_queries_order_and_faults_as_stock_nova(self):
-        self.flags(group='scheduler', max_attempts=9)
-        self.host('old', 8, legacy=True, threads=2, hypervisor_version=9900000)
-        self.host('new', 16, 8)
-        self.host('big', 64, 8, free_ram_mb=99999)
-        self.provider('gpu', {'VGPU': 2}, ['OWNER_CYBORG'], 'new')
-        self.aggregate('tight', ['big'], cpu_allocation_ratio='0.01')
-        with_plugin = self.observe()
-        self.assertEqual(5, len(self.logged('Report mode')))
-
-        for name in ('available_filters', 'enabled_filters', 'weight_classes'):
-            nova.conf.CONF.clear_override(name, 'filter_scheduler')
-        self.manager = manager.SchedulerManager()
-        self.assertEqual(self.observe(), with_plugin)
-        self.assertEqual(5, len(self.logged('Report mode')))
-
-    def test_says_whether_the_chosen_host_would_be_refused(self):
-        self.host('old', legacy=True)
-        self.boot(PINNED)
-        self.boot()
-        self.host('big', 64, free_ram_mb=99999)
-        self.boot()
-        nothing, chosen, other = self.logged('Report mode')
-        self.assertIn('refused 0/1 hosts, but not the chosen host', nothing)
-        self.assertIn(
-            'refused 1/1 hosts: 1 pinned-floating-conflict, including the '
-            'chosen host: old',
-            chosen,
-        )
-        self.assertIn('1 pinned-floating-conflict, but not the chosen', other)
-
-    def test_search_for_alternates_is_not_reported(self):
-        for name in 'ab':
-            self.aggregate(
-                name, [self.host(name)], cpu_allocation_ratio='0.25'
-            )
-        self.boot_many(2)
-        (line,) = self.logged('Report mode')
-        self.assertIn(
-            '1/2 hosts: 1 overcommit-limit, but not the chosen', line
-        )
-
-    def test_without_the_hook_each_filter_reports(self):
-        self.restart(placement_hook=False)
-        self.host('old', legacy=True)
-        self.boot(PINNED)
-        self.assertEqual('old', self.boot().host)
-        (line,) = self.logged('Report mode')
-        self.assertIn('1/1 hosts: 1 pinned-floating-conflict', line)

@@ -1,0 +1,1 @@
+"""Reads and sums up nova-scheduler's logs, for ``report``."""
