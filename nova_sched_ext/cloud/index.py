@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import functools
 from typing import Any, TypeVar
 
+import os_traits
 from oslo_config import types
 
 from nova_sched_ext import conf
@@ -92,10 +93,36 @@ class Index:
         return self._guests.get(host.uuid, ())
 
     @functools.cached_property
+    def groups(self) -> dict[str, model.Group]:
+        return {group.uuid: group for group in self.cloud.groups}
+
+    @functools.cached_property
     def trees(self) -> dict[str, list[model.Provider]]:
         """Providers by name, by their root's UUID."""
         by_name = sorted(self.cloud.providers, key=lambda p: p.name)
         return _grouped((provider.root, provider) for provider in by_name)
+
+    @functools.cached_property
+    def sharing(self) -> list[model.Provider]:
+        """The providers that serve other trees, such as a shared disk."""
+        trait = os_traits.MISC_SHARES_VIA_AGGREGATE
+        return [p for p in self.providers.values() if trait in p.traits]
+
+    def serving(self, root: str) -> list[model.Provider]:
+        """A host's own providers, and those that share with it."""
+        tree = self.trees.get(root, [])
+        return tree + [
+            pool
+            for pool in self.sharing
+            if pool.root != root
+            and any(pool.aggregates & own.aggregates for own in tree)
+        ]
+
+    def free(self, provider: str, name: str) -> int:
+        """What Placement would still grant; below 0 if it is overdrawn."""
+        inventory = self.inventory(provider, name)
+        granted = capacity(inventory) if inventory else 0
+        return granted - self.usage[provider, name]
 
     def traits_of(self, host: model.Host) -> frozenset[str]:
         root = self.providers.get(host.uuid)
@@ -141,6 +168,12 @@ class Index:
     @functools.cached_property
     def default_zone(self) -> str:
         return self.option('DEFAULT', 'default_availability_zone', 'nova', str)
+
+    def zone_of(self, host_name: str) -> str:
+        zones = (
+            m.get('availability_zone') for m in self.metadata_of(host_name)
+        )
+        return min(filter(None, zones), default=self.default_zone)
 
     @functools.cached_property
     def _domains(self) -> dict[str, spread.Domains]:

@@ -7,14 +7,13 @@ from typing import Any
 from nova.scheduler import utils as scheduler_utils
 import os_resource_classes as orc
 
-from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import devices
 from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.model import Owner
-from nova_sched_ext.planner import ledger
 from nova_sched_ext.planner import tracker
+from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import options
 from nova_sched_ext.planner.to_nova import specs
 from nova_sched_ext.policy import ownership
@@ -30,55 +29,46 @@ def settle(
     if not given.residents:
         return given
     cloud = given.cloud
-    hosts = {(host.name, host.node): host for host in cloud.hosts}
-    book = ledger.Ledger(cloud)
+    state = State(cloud)
     total = sum(len(entry.guests) for entry in given.residents)
-    guests: list[model.Guest] = []
     with options.applied(cloud):
         for entry in given.residents:
             try:
-                for guest in _settle(entry, cloud, hosts, book):
-                    guests.append(guest)
-                    progress('Placing existing guests', len(guests), total)
+                for _ in _settle(entry, state):
+                    done = len(state.guests) - len(cloud.guests)
+                    progress('Placing existing guests', done, total)
             except mistakes.Invalid as error:
                 raise error.under(*entry.place) from None
-    cloud = dataclasses.replace(
-        cloud, hosts=tuple(hosts.values()), guests=(*cloud.guests, *guests)
-    )
-    return dataclasses.replace(given, cloud=cloud, residents=())
+    return dataclasses.replace(given, cloud=state.current(), residents=())
 
 
-def _settle(
-    entry: scenario.Residents,
-    cloud: model.Cloud,
-    hosts: dict[Any, model.Host],
-    book: ledger.Ledger,
-) -> Iterator[model.Guest]:
-    spec = specs.build(entry.guests[0], cloud.device_profiles)
+def _settle(entry: scenario.Residents, state: State) -> Iterator[None]:
+    """Yields after each guest."""
+    spec = specs.build(entry.guests[0], state.cloud.device_profiles)
     needs = {pcpu: list(_needs(spec, pcpu)) for pcpu in (True, False)}
     # Equal hosts fill up equally, and a fit takes milliseconds.
-    fits: dict[Any, Any] = {}
+    claims: dict[Any, tracker.Claim] = {}
     for guest in entry.guests:
-        key = guest.host, guest.node
-        host = hosts[key]
-        has_pcpu = book.inventory(host.uuid, orc.PCPU) is not None
+        host = state.host_of(guest)
+        assert host
+        has_pcpu = state.inventory(host.uuid, orc.PCPU) is not None
+        hardware = host.numa_cells, repr(host.pci_pools)
         try:
-            allocations = _allocate(needs[has_pcpu], host, book)
-            nameless = dataclasses.replace(host, uuid='', name='', node='')
-            state = repr(nameless) if host.pci_pools else nameless
-            if state not in fits:
-                fits[state] = tracker.claim(nameless, guest, spec)
+            allocations = _allocate(needs[has_pcpu], host, state)
+            if hardware not in claims:
+                claims[hardware] = tracker.fit(host, spec)
         except tracker.Refused as refused:
             raise mistakes.Invalid(
                 f'{guest.name} cannot be on {host.name}: {refused}'
             ) from None
-        used, fitted = fits[state]
-        hosts[key] = dataclasses.replace(
-            used, uuid=host.uuid, name=host.name, node=host.node
+        cells, pools = claims[hardware]
+        state.place(
+            dataclasses.replace(
+                guest, numa_cells=cells, allocations=allocations
+            ),
+            pools,
         )
-        yield dataclasses.replace(
-            guest, numa_cells=fitted.numa_cells, allocations=allocations
-        )
+        yield
 
 
 def _needs(spec: Any, has_pcpu: bool) -> Iterator[_Need]:
@@ -96,22 +86,18 @@ def _needs(spec: Any, has_pcpu: bool) -> Iterator[_Need]:
 
 
 def _allocate(
-    needs: list[_Need], host: model.Host, book: ledger.Ledger
+    needs: list[_Need], host: model.Host, state: State
 ) -> model.Allocations:
     allocations: dict[str, dict[str, int]] = {}
     for owner, name, amount in needs:
-        for provider in book.serving(host.uuid):
-            inventory = provider.inventories.get(name)
-            if not inventory:
-                continue
-            free = index.capacity(inventory) - book.usage[provider.uuid, name]
-            rival = provider.parent and devices.owner_of(
-                book, provider
-            ) is ownership.rival(owner)
-            if amount <= free and not rival:
-                held = allocations.setdefault(provider.uuid, {})
-                held[name] = held.get(name, 0) + amount
-                book.add({provider.uuid: {name: amount}})
+        for provider in state.serving(host.uuid):
+            held = allocations.get(provider.uuid, {})
+            total = held.get(name, 0) + amount
+            if total <= state.free(provider.uuid, name) and not (
+                provider.parent
+                and devices.owner_of(state, provider) is ownership.rival(owner)
+            ):
+                allocations[provider.uuid] = {**held, name: total}
                 break
         else:
             raise tracker.Refused(f'the host has no room for {amount} {name}')

@@ -1,13 +1,14 @@
 """A compute's resource tracker: what a guest takes from a host."""
 
+from collections.abc import Mapping, Sequence
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 from nova.pci import stats as pci_stats
 from nova.virt import hardware
 
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.planner import host_usage
 from nova_sched_ext.planner.to_nova import convert
 
 
@@ -15,17 +16,34 @@ class Refused(Exception):
     """The host cannot take the guest."""
 
 
-def claim(
-    host: model.Host, guest: model.Guest, spec: Any, numa_limits: Any = None
-) -> tuple[model.Host, model.Guest]:
-    """The host with the guest on it, and the guest on that host."""
+class Claim(NamedTuple):
+    """Where a compute puts a guest."""
+
+    numa_cells: tuple[model.GuestCell, ...]
+    #: The host's pools afterwards; None if the guest takes no PCI device.
+    pci_pools: tuple[model.PCIPool, ...] | None
+
+
+def fit(
+    host: model.Host,
+    spec: Any,
+    mapping: Mapping[str, Sequence[str]] | None = None,
+    numa_limits: Any = None,
+) -> Claim:
+    """Nova's own fit of a request spec. Raises Refused.
+
+    :param mapping: the claimed providers, by request group.
+    """
+    wanted_devices = spec.pci_requests.requests
+    if not (wanted_devices or spec.numa_topology):
+        return Claim((), None)
     topology = convert.host_topology(host.numa_cells)
     devices = pci_stats.PciDeviceStats(
         topology, stats=convert.pci_pools(host.pci_pools)
     )
-    wanted_devices = spec.pci_requests.requests
-    mapping = spec.get_request_group_mapping() if wanted_devices else None
-    fitted = None
+    if not wanted_devices:
+        mapping = None
+    fitted = pools = None
     if topology and spec.numa_topology:
         fitted = hardware.numa_fit_instance_to_host(
             topology,
@@ -37,16 +55,22 @@ def claim(
         )
         if not fitted:
             raise Refused("it does not fit the host's NUMA topology")
-        used = hardware.numa_usage_from_instance_numa(topology, fitted)
-        host = dataclasses.replace(
-            host, numa_cells=convert.with_usage(host.numa_cells, used)
-        )
     if wanted_devices:
         cells = fitted.cells if fitted else None
         if not devices.support_requests(wanted_devices, mapping, cells):
             raise Refused('the host has too few free PCI devices')
         devices.apply_requests(wanted_devices, mapping, cells)
-        host = dataclasses.replace(host, pci_pools=_pools_of(devices))
+        pools = _pools_of(devices)
+    return Claim(convert.guest_cells(fitted), pools)
+
+
+def claim(
+    host: model.Host, guest: model.Guest, spec: Any, numa_limits: Any = None
+) -> tuple[model.Host, model.Guest]:
+    """The host with the guest on it, and the guest on that host."""
+    asks = spec.pci_requests.requests
+    mapping = spec.get_request_group_mapping() if asks else None
+    cells, pools = fit(host, spec, mapping, numa_limits)
     placed = dataclasses.replace(
         guest,
         host=host.name,
@@ -54,47 +78,14 @@ def claim(
         vm_state='active',
         task_state=None,
         migration=None,
-        numa_cells=convert.guest_cells(fitted),
+        numa_cells=cells,
     )
-    return _charged(host, guest, 1), placed
+    if pools is not None:
+        host = dataclasses.replace(host, pci_pools=pools)
+    return host_usage.with_guest(host, placed), placed
 
 
-def release(
-    host: model.Host, guest: model.Guest, staying: list[model.Guest]
-) -> model.Host:
-    """The host without the guest.
-
-    A guest's pins may be shared with one that stays, in a cloud that has
-    gone wrong, so only the CPUs that nobody else pins are freed.
-    """
-    topology = convert.host_topology(host.numa_cells)
-    if topology and guest.numa_cells:
-        leaving = convert.guest_topology(guest)
-        for cell in leaving.cells:
-            cell.cpu_policy = None
-        freed = hardware.numa_usage_from_instance_numa(topology, leaving, True)
-        unpinned = guests.cpus_taken(guest, host).difference(
-            *(guests.cpus_taken(other, host) for other in staying)
-        )
-        for cell in freed.cells:
-            cell.pinned_cpus = cell.pinned_cpus - unpinned
-        host = dataclasses.replace(
-            host, numa_cells=convert.with_usage(host.numa_cells, freed)
-        )
-    return _charged(host, guest, -1)
-
-
-def _charged(host: model.Host, guest: model.Guest, sign: int) -> model.Host:
-    flavor = guest.flavor
-    disk_gb = flavor.ephemeral_gb + flavor.swap_mb // 1024
-    if not guest.volume_backed:
-        disk_gb += flavor.root_gb
-    return dataclasses.replace(
-        host,
-        vcpus_used=host.vcpus_used + sign * flavor.vcpus,
-        memory_mb_used=host.memory_mb_used + sign * flavor.memory_mb,
-        disk_gb_used=host.disk_gb_used + sign * disk_gb,
-    )
+release = host_usage.without_guest
 
 
 def _pools_of(devices: Any) -> tuple[model.PCIPool, ...]:

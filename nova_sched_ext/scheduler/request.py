@@ -92,6 +92,11 @@ class Request:
         known: T = self._known[compute]
         return known
 
+    def adopt(self, other: 'Request', *computes: Callable[..., Any]) -> None:
+        """Take over what ``once`` has worked out for an equal request."""
+        known = other._known
+        self._known.update((c, known[c]) for c in computes if c in known)
+
     def hosts(self, states: Sequence[Any]) -> list[Host]:
         known = self._hosts
         with contextlib.suppress(KeyError):

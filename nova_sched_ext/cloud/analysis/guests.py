@@ -1,6 +1,6 @@
 """What a guest asks for and takes, read from what nova stored."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 import re
 
 from nova_sched_ext.cloud import model
@@ -78,6 +78,13 @@ def is_pinned(guest: model.Guest) -> bool:
     return any(cell.pinning for cell in guest.numa_cells)
 
 
+def asks_for_pages(guest: model.Guest) -> bool:
+    return (
+        'hw:mem_page_size' in guest.flavor.extra_specs
+        or 'hw_mem_page_size' in guest.image_properties
+    )
+
+
 def floating_vcpus(guest: model.Guest) -> int:
     if not guest.numa_cells:
         return guest.flavor.vcpus
@@ -105,3 +112,27 @@ def cpus_taken(guest: model.Guest, host: model.Host) -> frozenset[int]:
     if thread_policy(guest) == 'isolate':
         return whole_cores(cpus, host)
     return cpus
+
+
+def needs(guest: model.Guest) -> Hashable:
+    """Equal for guests that ask the same of a host's hardware."""
+    flavor = guest.flavor
+    return (
+        flavor.name,
+        flavor.flavorid,
+        flavor.vcpus,
+        flavor.memory_mb,
+        flavor.root_gb,
+        flavor.ephemeral_gb,
+        flavor.swap_mb,
+        frozenset(flavor.extra_specs.items()),
+        frozenset(guest.image_properties.items()),
+        guest.volume_backed,
+    )
+
+
+def holdings(guest: model.Guest) -> Iterator[model.Allocations]:
+    """Its own allocations, and those of its migration."""
+    yield guest.allocations
+    if guest.migration:
+        yield guest.migration.allocations

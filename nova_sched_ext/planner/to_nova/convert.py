@@ -1,11 +1,11 @@
 """The cloud model as nova's objects, and NUMA usage back again."""
 
 from collections.abc import Mapping, Sequence
-import dataclasses
 import json
 from typing import Any
 
 from nova import objects
+from nova.objects import base as object_base
 from nova.objects import fields
 
 from nova_sched_ext.cloud import model
@@ -58,50 +58,43 @@ def to_json(nova_object: Any) -> str | None:
 def host_topology(cells: Sequence[model.HostCell]) -> Any:
     if not cells:
         return None
-    return objects.NUMATopology(
-        cells=[
-            objects.NUMACell(
-                id=cell.id,
-                cpuset=set(cell.cpuset),
-                pcpuset=set(cell.pcpuset),
-                siblings=[set(core) for core in cell.siblings],
-                memory=cell.memory_mb,
-                pinned_cpus=set(cell.pinned_cpus),
-                cpu_usage=cell.cpu_usage,
-                memory_usage=cell.memory_usage_mb,
-                mempages=[
-                    objects.NUMAPagesTopology(**vars(pages))
-                    for pages in cell.pages
-                ],
-                socket=cell.socket,
-                network_metadata=objects.NetworkMetadata(
-                    physnets=set(cell.physnets), tunneled=cell.tunneled
-                ),
-            )
-            for cell in cells
-        ]
+    return _unchecked(objects.NUMATopology, cells=list(map(_cell, cells)))
+
+
+def _cell(cell: model.HostCell) -> Any:
+    return _unchecked(
+        objects.NUMACell,
+        id=cell.id,
+        cpuset=set(cell.cpuset),
+        pcpuset=set(cell.pcpuset),
+        siblings=list(map(set, cell.siblings)),
+        memory=cell.memory_mb,
+        pinned_cpus=set(cell.pinned_cpus),
+        cpu_usage=cell.cpu_usage,
+        memory_usage=cell.memory_usage_mb,
+        mempages=[
+            _unchecked(objects.NUMAPagesTopology, **vars(pages))
+            for pages in cell.pages
+        ],
+        socket=cell.socket,
+        network_metadata=_unchecked(
+            objects.NetworkMetadata,
+            physnets=set(cell.physnets),
+            tunneled=cell.tunneled,
+        ),
     )
 
 
-def with_usage(
-    cells: Sequence[model.HostCell], topology: Any
-) -> tuple[model.HostCell, ...]:
-    """A host's cells, as used as those of nova's copy of them."""
-    return tuple(
-        dataclasses.replace(
-            cell,
-            pinned_cpus=frozenset(used.pinned_cpus),
-            cpu_usage=used.cpu_usage,
-            memory_usage_mb=used.memory_usage,
-            pages=tuple(
-                dataclasses.replace(pages, used=counted.used)
-                for pages, counted in zip(
-                    cell.pages, used.mempages, strict=True
-                )
-            ),
-        )
-        for cell, used in zip(cells, topology.cells, strict=True)
-    )
+def _unchecked(kind: Any, **values: object) -> Any:
+    """A nova object from values that have the right types already.
+
+    Nova checks every item of every set, which costs twenty times as much.
+    """
+    made = kind()
+    for name, value in values.items():
+        setattr(made, object_base.get_attrname(name), value)
+    made._changed_fields.update(values)
+    return made
 
 
 def guest_topology(guest: model.Guest) -> Any:

@@ -7,6 +7,7 @@ import json
 from typing import Any
 
 import nova.conf
+from nova.pci import request as pci_request
 from oslo_config import cfg
 from oslo_log import log
 import oslo_messaging
@@ -44,22 +45,39 @@ _OWN: dict[str, dict[str, object]] = {
     },
     # Nova picks its SQL dialect by this URL. The engines are made elsewhere.
     'database': {'connection': 'sqlite://', 'sqlite_synchronous': False},
+    # A what-if request must not count in a real scheduler's metrics.
+    conf.GROUP: {'metrics_dir': ''},
     'notifications': {'notification_format': 'unversioned'},
 }
 
 
 @contextlib.contextmanager
 def applied(cloud: model.Cloud) -> Iterator[None]:
-    """Raises Invalid for a bad option. No file and no variable is read."""
+    """Raises Invalid for a bad option. No file and no variable is read.
+
+    A configuration that is loaded already is as it was afterwards.
+    """
     conf.register_opts(CONF)
-    CONF([], default_config_files=[], default_config_dirs=[], use_env=False)
-    # This registers transport_url.
-    oslo_messaging.TransportURL.parse(CONF, _FAKE_BUS)
     with contextlib.ExitStack() as stack:
-        # Nobody could add command line options to a CONF that stayed parsed.
-        stack.callback(CONF.clear)
+        if CONF._namespace is None:
+            CONF(
+                [],
+                default_config_files=[],
+                default_config_dirs=[],
+                use_env=False,
+            )
+            # Nobody could add command line options to a parsed CONF.
+            stack.callback(CONF.clear)
+        # From release 32 nova remembers the aliases that it has parsed.
+        aliases = vars(pci_request).get('get_alias_from_config')
+        if forget := getattr(aliases, 'cache_clear', None):
+            forget()
+            stack.callback(forget)
+        # This registers transport_url.
+        oslo_messaging.TransportURL.parse(CONF, _FAKE_BUS)
         for section, name, value in [*_chosen(cloud), *_each(_OWN)]:
             group = None if section == 'DEFAULT' else section
+            before = dict(CONF._get_opt_info(name, group))
             try:
                 CONF.set_override(name, value, group)
             except (ValueError, TypeError, AttributeError) as error:
@@ -67,7 +85,12 @@ def applied(cloud: model.Cloud) -> Iterator[None]:
                     f'bad value {mistakes.quote(str(value))}: {error}',
                     ('options', section, name),
                 ) from None
-            stack.callback(CONF.clear_override, name, group)
+            if 'override' in before:
+                stack.callback(
+                    CONF.set_override, name, before['override'], group
+                )
+            else:
+                stack.callback(CONF.clear_override, name, group)
         yield
 
 

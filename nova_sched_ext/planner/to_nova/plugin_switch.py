@@ -6,9 +6,15 @@ from importlib import metadata
 
 from oslo_config import types
 
+from nova_sched_ext import conf
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.planner.to_nova import options
+from nova_sched_ext.scheduler.rules.cpu import CPURule
+from nova_sched_ext.scheduler.rules.overcommit import OvercommitRule
+from nova_sched_ext.scheduler.rules.ownership import OwnershipRule
+from nova_sched_ext.scheduler.rules.smt import SMTRule
+from nova_sched_ext.scheduler.rules.spread import SpreadRule
 
 STOCK = 'stock'
 PLUGIN = 'plugin'
@@ -18,16 +24,17 @@ _PACKAGE = 'nova_sched_ext.'
 _NUMA_FILTER = 'NUMATopologyFilter'
 _FAST_NUMA_FILTER = 'FastNUMATopologyFilter'
 _AVAILABLE = 'available_filters'
-_ACTIVE = ('enabled_filters', 'weight_classes')
+_ENABLED = 'enabled_filters'
+_ACTIVE = (_ENABLED, 'weight_classes')
 #: What an operator adds to nova.conf.
 _ADDITIONS = {
     _AVAILABLE: ['nova_sched_ext.filters.all_filters'],
-    'enabled_filters': [
-        'CPUAccountingFilter',
-        'SMTPolicyFilter',
-        'ProviderOwnerFilter',
-        'OvercommitFilter',
-        'SpreadConstraintFilter',
+    _ENABLED: [
+        CPURule.filter_name,
+        SMTRule.filter_name,
+        OwnershipRule.filter_name,
+        OvercommitRule.filter_name,
+        SpreadRule.filter_name,
         _FAST_NUMA_FILTER,
     ],
     'weight_classes': ['nova_sched_ext.weights.all_weighers'],
@@ -37,10 +44,15 @@ _Lists = Mapping[str, list[str]]
 
 
 def as_configured(given: scenario.Scenario) -> model.Cloud:
-    """A file written by hand that chooses nothing gets the whole plugin."""
+    """A snapshot's options are taken as they are."""
     cloud = given.cloud
-    if given.is_snapshot:
-        return cloud
+    return (
+        _write(cloud, _read(cloud)) if given.is_snapshot else completed(cloud)
+    )
+
+
+def completed(cloud: model.Cloud) -> model.Cloud:
+    """A file written by hand that chooses nothing gets the whole plugin."""
     chosen = cloud.options.get(_SECTION, {})
     if all(chosen.get(name) is None for name in _ACTIVE):
         return _plugged_in(cloud)
@@ -54,6 +66,28 @@ def with_plugin(given: scenario.Scenario) -> model.Cloud:
     """As configured if that enables any part of the plugin; else all of it."""
     cloud = as_configured(given)
     return cloud if kind_of(cloud) == PLUGIN else _plugged_in(cloud)
+
+
+def with_every_rule(cloud: model.Cloud) -> model.Cloud:
+    """The configured filters, and whichever of ours are not among them."""
+    cloud = completed(cloud)
+    ours = {**cloud.options.get(conf.GROUP, {}), 'mode': 'enforce'}
+    if kind_of(cloud) == STOCK:
+        # The hook would make COMPUTE_SMT work, which stock nova cannot.
+        ours['placement_hook'] = False
+    lists = _read(cloud)
+    enabled = [name for name in lists[_ENABLED] if name != _NUMA_FILTER]
+    # Listing a filter both by its own path and through ours does no harm.
+    cloud = _write(
+        cloud,
+        {
+            _AVAILABLE: [*lists[_AVAILABLE], *_ADDITIONS[_AVAILABLE]],
+            _ENABLED: list(dict.fromkeys([*enabled, *_ADDITIONS[_ENABLED]])),
+        },
+    )
+    return dataclasses.replace(
+        cloud, options={**cloud.options, conf.GROUP: ours}
+    )
 
 
 def _plugged_in(cloud: model.Cloud) -> model.Cloud:

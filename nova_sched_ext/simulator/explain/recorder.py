@@ -14,7 +14,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.filters import base as rule_filters
 from nova_sched_ext.model import FailureDomain
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner import filter_facts
+from nova_sched_ext.planner.evaluator import filter_facts
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.embedded import services

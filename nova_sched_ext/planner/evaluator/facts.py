@@ -1,0 +1,177 @@
+"""The rules' facts, over a State."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from nova import exception
+import nova.conf
+import os_resource_classes as orc
+
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.planner.state import State
+from nova_sched_ext.planner.to_nova import convert
+from nova_sched_ext.scheduler import demand
+from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.facts import base
+from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.query import Query
+from nova_sched_ext.scheduler.usage import Usage
+
+if TYPE_CHECKING:
+    from nova_sched_ext.planner.evaluator.loaded import Loaded
+
+
+class Summaries(Mapping[str, Any]):
+    """Placement's provider summaries, each made when it is asked for."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._made: dict[str, tuple[int, Any]] = {}
+
+    def __getitem__(self, uuid: str) -> Any:
+        state = self._state
+        provider = state.providers[uuid]
+        version = state.versions[provider.root]
+        made_at, summary = self._made.get(uuid, (None, None))
+        if made_at != version:
+            summary = {
+                'resources': {
+                    name: {
+                        'used': state.usage[uuid, name],
+                        'capacity': index.capacity(inventory),
+                    }
+                    for name, inventory in provider.inventories.items()
+                },
+                'traits': provider.traits,
+                'parent_provider_uuid': provider.parent,
+                'root_provider_uuid': provider.root,
+            }
+            self._made[uuid] = version, summary
+        return summary
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._state.providers)
+
+    def __len__(self) -> int:
+        return len(self._state.providers)
+
+
+class _Usage(Usage):
+    def __init__(self, summaries: Summaries) -> None:
+        super().__init__()
+        self._summaries = summaries  # type: ignore[assignment]
+
+
+class StateFacts(base.Facts):
+    """Exact, since nothing is unreadable and nothing runs in parallel."""
+
+    supervised = False
+    parallel = False
+
+    def __init__(
+        self, loaded: 'Loaded', guest: model.Guest, queries: list[Query]
+    ) -> None:
+        self._loaded = loaded
+        self._state = loaded.state
+        self._guest = guest
+        self._usage = _Usage(loaded.summaries)
+        self.settings = loaded.settings
+        self.enabled_filters = nova.conf.CONF.filter_scheduler.enabled_filters
+        self.default_zone = loaded.state.default_zone
+        self.queries = queries
+
+    @property
+    def usage(self) -> Usage:
+        return self._usage
+
+    def note_claim(self, candidate: Candidate) -> None:
+        """The State has it."""
+
+    def fresh_usage(self, host: Host) -> Mapping[str, int]:
+        names = self._state.providers[host.uuid].inventories
+        return {name: self._state.usage[host.uuid, name] for name in names}
+
+    def usable_bounds(
+        self,
+        host: Host,
+        resource_class: str,
+        capacity: int,
+        *,
+        thorough: bool = False,
+    ) -> tuple[int, int]:
+        usable = self.usable(host, resource_class, capacity)
+        return usable, usable
+
+    def usable(self, host: Host, resource_class: str, capacity: int) -> int:
+        inventory = self._state.inventory(host.uuid, resource_class)
+        return inventory.total - inventory.reserved if inventory else 0
+
+    def occupants(self, host: Host) -> base.Occupants:
+        state = self._state
+        vcpu = state.usage[host.uuid, orc.VCPU]
+        kinds = set[bool]()
+        for guest in state.holders_of(state.nodes[host.uuid]):
+            if guest.uuid == self._guest.uuid:
+                vcpu -= guest.allocations.get(host.uuid, {}).get(orc.VCPU, 0)
+            else:
+                kinds.update(_kinds(guest, host))
+        return base.Occupants(True in kinds, False in kinds, vcpu)
+
+    def members(self) -> base.Members:
+        return members(self._state, self._guest)
+
+    def is_move(self) -> bool:
+        return self._guest.uuid in self._state.guests
+
+    def aggregates_of(self, host_name: str) -> Sequence[Any]:
+        return self._loaded.host_states.aggregates[host_name]
+
+    def may_have_metadata(self, key: str) -> bool:
+        return key in self._loaded.metadata_keys
+
+
+def members(state: State, guest: model.Guest) -> base.Members:
+    """Where the others of a guest's server group are."""
+    found = base.Members(source=guest.host)
+    for other in state.members_of(guest.group or ''):
+        if other.uuid == guest.uuid:
+            continue
+        if host := state.host_of(other):
+            found.hosts[other.uuid].add(host.name)
+        if _is_on_its_way(other):
+            found.hosts[other.uuid].update(
+                state.nodes[uuid].name
+                for allocations in guests.holdings(other)
+                for uuid in allocations.keys() & state.nodes.keys()
+            )
+    return found
+
+
+def _is_on_its_way(guest: model.Guest) -> bool:
+    return bool(guest.migration) or guests.in_flux(guest)
+
+
+def _kinds(guest: model.Guest, host: Host) -> Iterator[bool]:
+    """Whether it is pinned, for each way in which it holds a host's VCPU."""
+    move = guest.migration
+    if move and orc.VCPU in move.allocations.get(host.uuid, ()):
+        yield _asks_for_pins(guest, move.old_flavor)
+    if orc.VCPU not in guest.allocations.get(host.uuid, ()):
+        return
+    if _is_on_its_way(guest):
+        yield _asks_for_pins(guest, move.new_flavor if move else None)
+    # An evacuated guest keeps its allocation on the host that it left.
+    elif guest.host == host.name:
+        yield guests.is_pinned(guest)
+
+
+def _asks_for_pins(guest: model.Guest, flavor: model.Flavor | None) -> bool:
+    try:
+        return demand.of_flavor(
+            convert.flavor(flavor or guest.flavor),
+            convert.image(guest.image_properties),
+        ).pinned
+    except (exception.NovaException, ValueError):
+        return guests.is_pinned(guest)

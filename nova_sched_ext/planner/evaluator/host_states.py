@@ -1,0 +1,132 @@
+"""Nova's HostState for a host of a State."""
+
+import collections
+from collections.abc import Iterator, Mapping, Sequence
+import copy
+import functools
+from typing import Any
+
+from nova import objects
+from nova.pci import stats as pci_stats
+from nova.scheduler import host_manager
+from oslo_utils import timeutils
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import names
+from nova_sched_ext.planner.state import State
+from nova_sched_ext.planner.to_nova import convert
+
+
+class HostStates:
+    """Sets the fields itself: a detour through nova's JSON costs 2 ms."""
+
+    def __init__(self, state: State, aggregates: Sequence[Any]) -> None:
+        self._state = state
+        self.aggregates = collections.defaultdict[str, list[Any]](list)
+        for aggregate in aggregates:
+            for name in aggregate.hosts:
+                self.aggregates[name].append(aggregate)
+        self._metrics = objects.MonitorMetricList(objects=[])
+        #: By UUID: the host, its version, and what was built from them.
+        self._last: dict[str, tuple[model.Host, int, Any]] = {}
+
+    def of(self, host: model.Host) -> Any:
+        """One for a request to use. Its topology and pools are shared."""
+        version = self._state.versions[host.uuid]
+        old, built_at, built = self._last.get(host.uuid, (None, None, None))
+        if version != built_at:
+            built = copy.copy(built) if old else self._blank(host)
+            self._update(built, host, old)
+            self._last[host.uuid] = host, version, built
+        handed = object.__new__(type(built))
+        vars(handed).update(vars(built), limits={})
+        return handed
+
+    def _blank(self, host: model.Host) -> Any:
+        cell = names.uuid_of('cell', host.cell)
+        built = host_manager.HostState(host.name, host.node, cell)
+        built.uuid = host.uuid
+        built.total_usable_ram_mb = host.memory_mb
+        built.total_usable_disk_gb = host.disk_gb
+        built.vcpus_total = host.vcpus
+        built.hypervisor_type = host.hypervisor_type
+        built.hypervisor_version = host.hypervisor_version
+        built.hypervisor_hostname = host.node
+        built.cpu_info = host.cpu_info
+        built.supported_instances = list(map(list, host.supported_instances))
+        built.cpu_allocation_ratio = host.cpu_allocation_ratio
+        built.ram_allocation_ratio = host.ram_allocation_ratio
+        built.disk_allocation_ratio = host.disk_allocation_ratio
+        built.metrics = self._metrics
+        built.aggregates = self.aggregates[host.name]
+        built.updated = timeutils.utcnow()
+        return built
+
+    def _update(
+        self, built: Any, host: model.Host, old: model.Host | None
+    ) -> None:
+        free_gb = host.disk_gb - host.disk_gb_used
+        if host.disk_available_least_gb is not None:
+            free_gb = min(free_gb, host.disk_available_least_gb)
+        built.free_disk_mb = free_gb * 1024
+        built.disk_mb_used = host.disk_gb_used * 1024
+        built.free_ram_mb = host.memory_mb - host.memory_mb_used
+        built.vcpus_used = host.vcpus_used
+        head_count = self._state.head_count(host)
+        built.instances = _Instances(host.name, head_count)
+        built.num_instances = sum(head_count.values())
+        built.num_io_ops = host.io_workload
+        built.failed_builds = host.failed_builds
+        built.stats = {
+            'failed_builds': str(host.failed_builds),
+            'io_workload': str(host.io_workload),
+            'num_instances': str(built.num_instances),
+        }
+        built.service = {
+            'host': host.name,
+            'binary': 'nova-compute',
+            'disabled': host.disabled,
+            'disabled_reason': None,
+            'forced_down': not host.up,
+            'last_seen_up': built.updated,
+            'version': host.service_version,
+        }
+        if not old or (old.numa_cells, old.pci_pools) != (
+            host.numa_cells,
+            host.pci_pools,
+        ):
+            built.numa_topology = convert.host_topology(host.numa_cells)
+            built.pci_stats = pci_stats.PciDeviceStats(
+                built.numa_topology,
+                stats=host.pci_pools and convert.pci_pools(host.pci_pools),
+            )
+
+
+class _Instances(Mapping[str, Any]):
+    """Filters look at the UUIDs, so the objects are made only on demand."""
+
+    def __init__(self, host: str, head_count: Mapping[str, int]) -> None:
+        self._host = host
+        self._head_count = head_count
+
+    @functools.cached_property
+    def _uuids(self) -> list[str]:
+        return [
+            names.uuid_of('copy', f'{uuid}{number}') if number else uuid
+            for uuid, copies in self._head_count.items()
+            for number in range(copies)
+        ]
+
+    def __contains__(self, uuid: object) -> bool:
+        return uuid in self._head_count
+
+    def __getitem__(self, uuid: str) -> Any:
+        if uuid not in self._uuids:
+            raise KeyError(uuid)
+        return objects.Instance(uuid=uuid, host=self._host)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._uuids)
+
+    def __len__(self) -> int:
+        return sum(self._head_count.values())

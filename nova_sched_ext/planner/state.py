@@ -1,0 +1,250 @@
+"""A cloud in which guests can be placed and removed, and that undone."""
+
+import collections
+from collections.abc import Callable, Hashable, Iterator, Sequence
+import contextlib
+import dataclasses
+import functools
+import random
+
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.planner import host_usage
+
+# Enough that two different sums of tokens are never equal in practice.
+_TOKEN_BITS = 96
+
+
+class State(index.Index):
+    """Its look-ups follow every change; ``cloud`` stays as it was given.
+
+    A *version* is the sum of a random token for each change. It returns to
+    its old value on undo, and does not depend on the order of the changes.
+    """
+
+    def __init__(self, cloud: model.Cloud) -> None:
+        super().__init__(cloud)
+        #: By UUID, in the order of ``hosts``.
+        self.nodes = {host.uuid: host for host in self.hosts}
+        self.guests: dict[str, model.Guest] = {}
+        #: Of the whole cloud, and by the UUID of a host or a server group.
+        self.version = 0
+        self.versions = collections.defaultdict[str, int](int)
+        #: The UUID of a host for each change to it, undoing included.
+        self.changed_hosts: list[str] = []
+        self._positions = {uuid: i for i, uuid in enumerate(self.nodes)}
+        # Guests' UUIDs, by the UUID of a host or a server group.
+        self._on = collections.defaultdict[str, set[str]](set)
+        self._holding = collections.defaultdict[str, set[str]](set)
+        self._members = collections.defaultdict[str, set[str]](set)
+        self._copies: dict[str, int] = {}
+        self._journal: list[Callable[[], None]] = []
+        self._tokens: dict[Hashable, int] = {}
+        self._random = random.Random(0)
+        self._hinted = {
+            value
+            for guest in cloud.guests
+            for values in guest.hints.values()
+            for value in values
+        }
+        for guest in cloud.guests:
+            self._list(guest, True)
+
+    # Look-ups
+
+    def host_of(self, guest: model.Guest) -> model.Host | None:
+        given = super().host_of(guest)
+        return given and self.nodes[given.uuid]
+
+    @property
+    def placed(self) -> list[tuple[model.Guest, model.Host]]:
+        return [
+            (guest, host)
+            for _, guest in sorted(self.guests.items())
+            if (host := self.host_of(guest))
+        ]
+
+    def guests_on(self, host: model.Host) -> Sequence[model.Guest]:
+        return self._listed(self._on, host.uuid)
+
+    def holders_of(self, host: model.Host) -> Sequence[model.Guest]:
+        """The guests with allocations there, be they coming or going."""
+        return self._listed(self._holding, host.uuid)
+
+    def members_of(self, group: str) -> Sequence[model.Guest]:
+        return self._listed(self._members, group)
+
+    def head_count(self, host: model.Host) -> dict[str, int]:
+        """How many guests each of a host's records stands for, by UUID."""
+        copies = self._copies
+        return {uuid: copies.get(uuid, 1) for uuid in self._on[host.uuid]}
+
+    def is_anonymous(self, guest: model.Guest) -> bool:
+        """Whether no group and no hint tells it from its like."""
+        return not (guest.group or guest.hints or guest.uuid in self._hinted)
+
+    def current(self) -> model.Cloud:
+        """The cloud as it is now."""
+        return dataclasses.replace(
+            self.cloud,
+            hosts=tuple(self.nodes[host.uuid] for host in self.cloud.hosts),
+            guests=tuple(self.guests.values()),
+        )
+
+    # Changes
+
+    def place(
+        self,
+        guest: model.Guest,
+        pci_pools: tuple[model.PCIPool, ...] | None = None,
+        copies: int = 1,
+    ) -> None:
+        """Add a guest that names its host, cells and allocations, if any.
+
+        :param pci_pools: the host's pools, if the guest takes from them.
+        :param copies: how many equal guests the record stands for. Its cells
+            and allocations are those of them all.
+        """
+        if host := self.host_of(guest):
+            host = host_usage.with_guest(host, guest, copies)
+            if pci_pools is not None:
+                self.change_host(host, pci_pools=pci_pools)
+            else:
+                self._set_host(host)
+        self._do(self._count, guest, copies)
+
+    def remove(self, uuid: str) -> model.Guest:
+        guest, copies = self.guests[uuid], self._copies.get(uuid, 1)
+        self._do(self._count, guest, -copies)
+        if host := self.host_of(guest):
+            staying = self.guests_on(host) if guest.numa_cells else ()
+            self._set_host(
+                host_usage.without_guest(host, guest, staying, copies)
+            )
+        return guest
+
+    def hold(self, allocations: model.Allocations) -> None:
+        """Add amounts, which may be below 0, to Placement's usage alone."""
+        self._do(self._hold, allocations, 1)
+
+    def change_host(self, host: model.Host, **fields: object) -> None:
+        changed = dataclasses.replace(host, **fields)  # type: ignore[arg-type]
+        before = self.nodes[host.uuid]
+        token = self._token(repr([(getattr(before, f), f) for f in fields]))
+        self._set_host(changed)
+        self._do(self._advance, [host.uuid], self._token(repr(fields)) - token)
+
+    def mark(self) -> int:
+        return len(self._journal)
+
+    def undo(self, mark: int) -> None:
+        """Take back every change since ``mark()`` gave this value."""
+        while len(self._journal) > mark:
+            self._journal.pop()()
+
+    def on_undo(self, revert: Callable[[], object]) -> None:
+        """Have an undo that reaches this point call ``revert``."""
+        self._journal.append(revert)  # type: ignore[arg-type]
+
+    @contextlib.contextmanager
+    def trial(self) -> Iterator[None]:
+        """Undoes what the block changes."""
+        mark = self.mark()
+        try:
+            yield
+        finally:
+            self.undo(mark)
+
+    def _do(
+        self, change: Callable[..., None], subject: object, amount: int
+    ) -> None:
+        change(subject, amount)
+        self.on_undo(functools.partial(change, subject, -amount))
+
+    def _set_host(self, host: model.Host) -> None:
+        self.on_undo(functools.partial(self._store, self.nodes[host.uuid]))
+        self._store(host)
+
+    def _store(self, host: model.Host) -> None:
+        self.nodes[host.uuid] = self.hosts[self._positions[host.uuid]] = host
+
+    def _count(self, guest: model.Guest, copies: int) -> None:
+        sign = 1 if copies > 0 else -1
+        if copies > 1:
+            self._copies[guest.uuid] = copies
+        else:
+            self._copies.pop(guest.uuid, None)
+        for allocations in guests.holdings(guest):
+            self._add_usage(allocations, sign)
+        touched = self._list(guest, copies > 0)
+        self._advance(touched, sign * self._token(self._identity(guest)))
+
+    def _hold(self, allocations: model.Allocations, sign: int) -> None:
+        self._add_usage(allocations, sign)
+        token = self._token(repr(allocations))
+        self._advance(self._roots(allocations), sign * token)
+
+    def _add_usage(self, allocations: model.Allocations, sign: int) -> None:
+        for provider, amounts in allocations.items():
+            for name, amount in amounts.items():
+                self.usage[provider, name] += sign * amount
+
+    def _advance(self, uuids: Sequence[str], token: int) -> None:
+        self.version += token
+        for uuid in uuids:
+            self.versions[uuid] += token
+            if uuid in self.nodes:
+                self.changed_hosts.append(uuid)
+
+    def _list(self, guest: model.Guest, present: bool) -> list[str]:
+        """Enter or strike a guest. Returns the hosts and the group of it."""
+        host = super().host_of(guest)
+        places = [
+            (self._holding, root)
+            for allocations in guests.holdings(guest)
+            for root in self._roots(allocations)
+        ]
+        if host:
+            places.append((self._on, host.uuid))
+        if guest.group:
+            places.append((self._members, guest.group))
+        for listing, key in places:
+            if present:
+                listing[key].add(guest.uuid)
+            else:
+                listing[key].discard(guest.uuid)
+        if present:
+            self.guests[guest.uuid] = guest
+        else:
+            del self.guests[guest.uuid]
+        return list(dict.fromkeys(key for _, key in places))
+
+    def _listed(
+        self, listing: dict[str, set[str]], key: str
+    ) -> list[model.Guest]:
+        return [self.guests[uuid] for uuid in sorted(listing.get(key, ()))]
+
+    def _roots(self, allocations: model.Allocations) -> list[str]:
+        providers = self.providers
+        roots = {providers[p].root for p in allocations if p in providers}
+        return sorted(roots)
+
+    def _identity(self, guest: model.Guest) -> Hashable:
+        """Equal for guests that could swap places with nobody noticing."""
+        return (
+            guests.needs(guest),
+            None if self.is_anonymous(guest) else guest.uuid,
+            guest.project_id,
+            guest.zone,
+            guest.vm_state,
+            guest.task_state,
+            guest.host,
+            guest.node,
+            repr((guest.numa_cells, guest.allocations, guest.migration)),
+        )
+
+    def _token(self, key: Hashable) -> int:
+        if key not in self._tokens:
+            self._tokens[key] = self._random.getrandbits(_TOKEN_BITS)
+        return self._tokens[key]

@@ -1,0 +1,168 @@
+"""The evaluator against nova's real scheduler and real Placement.
+
+NSE_EVALUATOR_REQUESTS=5000 makes it the long run.
+"""
+
+import collections
+import json
+import os
+import random
+
+import pytest
+
+from nova_sched_ext.cloud.analysis import mobility
+from nova_sched_ext.planner import evaluator
+from nova_sched_ext.planner.evaluator.verdicts import Fit
+from nova_sched_ext.simulator.embedded import services
+from nova_sched_ext.simulator.play import conductor
+from tests.planner import clouds
+
+REQUESTS = int(os.environ.get('NSE_EVALUATOR_REQUESTS', 240))
+PER_CLOUD = 40
+SCHEDULERS = ['plugin', 'plugin', 'hook-off', 'plugin', 'stock', 'report']
+ACTIONS = ['live-migrate', 'migrate', 'evacuate']
+#: The evaluator has no clock and no candidates in these.
+NOT_COMPARED = {'updated', 'service', 'allocation_candidates', 'limits'}
+
+
+class Filtered(Exception):
+    """Ends a real request before it claims anything."""
+
+
+def questions(rng, state):
+    """(guest, action, the named host or None)"""
+    for _ in range(PER_CLOUD):
+        guest, action = clouds.new_guest(rng, state), 'boot'
+        mover = rng.choice(list(state.guests.values()))
+        move = rng.choice(ACTIONS)
+        if rng.random() < 0.5 and not mobility.why_not_movable(
+            state, mover, move
+        ):
+            guest, action = mover, move
+        to = rng.choice(state.hosts)
+        named = (
+            action != 'boot'
+            and rng.random() < 0.3
+            and not mobility.why_not_to(
+                state, guest, state.host_of(guest), to, action
+            )
+        )
+        yield guest, action, to if named else None
+
+
+def stir(rng, asking, steps):
+    """Boots, moves, deletes and undos, each judged first."""
+    state, marks = asking.state, []
+    for _ in range(steps):
+        guests, choice = list(state.guests.values()), rng.random()
+        if choice < 0.1 and marks:
+            state.undo(marks.pop())
+            continue
+        marks.append(state.mark())
+        if choice < 0.2 and guests:
+            state.remove(rng.choice(guests).uuid)
+        elif choice < 0.4 and guests:
+            question = asking.ask(rng.choice(guests), 'evacuate')
+            clouds.place_anywhere(rng, question)
+        else:
+            question = asking.ask(clouds.new_guest(rng, state))
+            clouds.place_anywhere(rng, question)
+
+
+def answer(asking, guest, action, to):
+    question = asking.ask(guest, action, named=bool(to))
+    return question.verdicts([to.uuid] if to else None)
+
+
+def really_filtered(player, guest, action, to):
+    manager, passed = player.scheduler.host_manager, {}
+
+    def watch(*args):
+        kept = type(manager).get_filtered_hosts(manager, *args)
+        passed.update((state.uuid, state) for state in kept or ())
+        raise Filtered
+
+    manager.get_filtered_hosts = watch
+    if action == 'boot':
+        (task,) = player.schedule_boot([guest])
+        player.delete(task.guest)
+    else:
+        task = player.move(guest, action, to=to)
+    assert task.error
+    return passed
+
+
+def offered(host_state):
+    return sorted(
+        json.dumps(candidate['allocations'], sort_keys=True)
+        for candidate in host_state.allocation_candidates
+    )
+
+
+def plain(primitive):
+    """Without what depends on the order of a set."""
+    if isinstance(primitive, dict):
+        return plain(primitive.get('nova_object.data')) or {
+            name: plain(value) for name, value in primitive.items()
+        }
+    if isinstance(primitive, list | tuple):
+        return sorted(map(plain, primitive), key=str)
+    return primitive
+
+
+def described(host_state):
+    fields = {
+        name: value
+        for name, value in vars(host_state).items()
+        if name not in NOT_COMPARED and not name.startswith('_')
+    }
+    topology = fields['numa_topology']
+    return {
+        **fields,
+        'aggregates': sorted(a.uuid for a in fields['aggregates']),
+        'instances': sorted(fields['instances']),
+        'metrics': list(fields['metrics']),
+        'numa_topology': topology and plain(topology.obj_to_primitive()),
+        'pci_stats': fields['pci_stats'].pools,
+    }
+
+
+@pytest.mark.parametrize('seed', range(REQUESTS // PER_CLOUD))
+def test_the_same_hosts_fit(seed):
+    rng = random.Random(seed)
+    cloud = clouds.empty(rng, 10, SCHEDULERS[seed % len(SCHEDULERS)])
+    with evaluator.opened(cloud) as asking:
+        state = asking.state
+        stir(rng, asking, rng.choice([20, 40, 80]))
+        asked = list(questions(rng, state))
+        # Fill the evaluator's memory with verdicts on other states.
+        with state.trial():
+            stir(rng, asking, 10)
+            for question in asked:
+                if question[1] == 'boot':
+                    answer(asking, *question)
+        answers = [answer(asking, *question) for question in asked]
+        cloud = state.current()
+
+    counts = collections.Counter()
+    with services.running(cloud) as nova:
+        player = conductor.Conductor(nova)
+        for question, verdicts in zip(asked, answers, strict=True):
+            real = really_filtered(player, *question)
+            fits = {u: v for u, v in verdicts.items() if isinstance(v, Fit)}
+            # Placement, not a filter, refuses a charge that was raised.
+            overcharged = {
+                uuid
+                for uuid in verdicts.keys() - fits.keys()
+                if verdicts[uuid].stage == 'claim'
+            }
+            assert fits.keys() | overcharged == real.keys(), (
+                question,
+                [verdicts[uuid] for uuid in real.keys() ^ fits.keys()],
+            )
+            for uuid, fit in fits.items():
+                assert offered(fit.host_state) == offered(real[uuid])
+                assert described(fit.host_state) == described(real[uuid])
+            counts.update(fit=len(fits), refused=len(verdicts) - len(fits))
+    assert counts['fit'] and counts['refused']
+    print(f'\nverdicts: {counts["fit"]} fit, {counts["refused"]} refused')
