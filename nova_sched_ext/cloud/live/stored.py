@@ -72,10 +72,10 @@ def pci_pools(text: str | None) -> tuple[model.PCIPool, ...]:
 
 
 def guest_cells(text: str | None) -> tuple[model.GuestCell, ...]:
-    return guest_cells(load(text))
+    return _guest_cells(load(text))
 
 
-def guest_cells(topology: Mapping[str, Any]) -> tuple[model.GuestCell, ...]:
+def _guest_cells(topology: Mapping[str, Any]) -> tuple[model.GuestCell, ...]:
     return tuple(_guest_cell(_fields(c)) for c in topology.get('cells', ()))
 
 
@@ -87,7 +87,7 @@ def moving_cells(
     # Until the destination has claimed, the context is an earlier move's.
     if fields.get('migration_id') != migration_id:
         return ()
-    return guest_cells(_fields(fields.get(f'{which}_numa_topology')))
+    return _guest_cells(_fields(fields.get(f'{which}_numa_topology')))
 
 
 def _guest_cell(cell: Mapping[str, Any]) -> model.GuestCell:
