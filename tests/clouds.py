@@ -24,7 +24,14 @@ WIRING = {
         'nova.scheduler.filters.all_filters',
         'nova_sched_ext.filters.all_filters',
     ],
-    'enabled_filters': ['ComputeFilter', 'CPUAccountingFilter'],
+    'enabled_filters': [
+        'ComputeFilter',
+        'ServerGroupAntiAffinityFilter',
+        'CPUAccountingFilter',
+        'OvercommitFilter',
+        'SpreadConstraintFilter',
+        'FastNUMATopologyFilter',
+    ],
 }
 
 

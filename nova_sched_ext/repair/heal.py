@@ -21,6 +21,7 @@ GuestNow = Callable[[str, str], model.Guest | None]
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Change(steps.Step):
     server: str
+    name: str
     project: str
     host: str
     #: VCPU and PCPU on its host.
@@ -43,6 +44,7 @@ def plan(cloud: index.Index) -> list[Change]:
             continue
         change = Change(
             server=guest.uuid,
+            name=guest.name,
             project=guest.project_id,
             host=host.name,
             before=charge.held,
@@ -76,13 +78,33 @@ def by_project(changes: Iterable[Change]) -> dict[str, dict[str, int]]:
     return dict(sorted(totals.items()))
 
 
+def quota_note(cloud: index.Index) -> str | None:
+    """What the changes mean for quotas, if those count Placement's usage."""
+    if cloud.option('quota', 'driver', '', str).endswith(
+        '.UnifiedLimitsDriver'
+    ):
+        if cloud.enabled('workarounds', 'unified_limits_count_pcpu_as_vcpu'):
+            return (
+                "Unified limits count Placement's usage, so each project's "
+                'use of class:VCPU changes by its cores.'
+            )
+        return (
+            "Unified limits count Placement's usage, class:VCPU and "
+            'class:PCPU apart. A project that this puts over a limit, or that '
+            'has none for class:PCPU, can boot no more guests of that class.'
+        )
+    if cloud.enabled('quota', 'count_usage_from_placement'):
+        return "Quotas count Placement's usage, so cores change as shown."
+    return None
+
+
 def _why_skip(guest: model.Guest, host: model.Host) -> str | None:
     if busy := guests.why_busy(guest):
         return busy
     if host.uuid not in guest.allocations:
         return (
-            'it holds nothing on its host; run "nova-manage placement '
-            'heal_allocations" first'
+            'it holds nothing on its host; "nova-sched-ext audit" says how '
+            'to restore that'
         )
     return None
 

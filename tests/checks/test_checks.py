@@ -6,8 +6,9 @@ from unittest import mock
 import pytest
 
 from nova_sched_ext.checks import base
+from nova_sched_ext.checks import config as config_check
 from nova_sched_ext.checks import runner
-from nova_sched_ext.checks.scheduler import setup as wiring
+from nova_sched_ext.checks.scheduler import weighing
 from nova_sched_ext.cloud import live
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.live import config
@@ -105,11 +106,10 @@ def test_nothing_else_is_found(found):
     ],
 )
 def test_proposed_cpu_sets(found, host, dedicated, shared, must_move):
-    assert found['legacy-host', host].facts == {
-        'cpu_dedicated_set': dedicated,
-        'cpu_shared_set': shared,
-        'must_move': must_move,
-    }
+    facts = found['legacy-host', host].facts
+    assert facts['cpu_dedicated_set'] == dedicated
+    assert facts['cpu_shared_set'] == shared
+    assert facts['must_move'] == must_move
 
 
 def test_facts(found):
@@ -162,7 +162,9 @@ def test_migrations_mend_the_groups(cloud, found):
 
 
 def test_no_migration_to_a_host_that_cannot_take_the_guest():
-    plan = clouds.Plan()
+    plan = clouds.Plan(
+        scheduler={'limit_tenants_to_placement_aggregate': True}
+    )
     plan.modern('home')
     plan.modern('disabled', disabled=True)
     plan.modern('down', up=False)
@@ -232,11 +234,16 @@ MULTIPLIER = 'multiplier-defeats-spreading'
             3,
             ['host-subset-defeats-spreading'],
         ),
-        ('filter_scheduler', 'ram_weight_multiplier', -10, [MULTIPLIER]),
-        ('filter_scheduler', wiring._FAILURES, 1000, [MULTIPLIER]),
-        ('filter_scheduler', wiring._FAILURES, 0, []),
-        ('nova_sched_ext', wiring._LOAD, -1000, [MULTIPLIER]),
-        ('nova_sched_ext', wiring._GROUP, 1000, [MULTIPLIER]),
+        ('filter_scheduler', 'ram_weight_multiplier', 10, [MULTIPLIER]),
+        ('filter_scheduler', 'ram_weight_multiplier', -10, []),
+        ('filter_scheduler', weighing.FAILURES, 1000, [MULTIPLIER]),
+        ('filter_scheduler', weighing.FAILURES, 0, []),
+        ('nova_sched_ext', weighing.LOAD, -1000, []),
+        ('nova_sched_ext', weighing.LOAD, 0, []),
+        ('nova_sched_ext', weighing.LOAD, 100, [MULTIPLIER]),
+        ('filter_scheduler', 'pci_weight_multiplier', 10000, []),
+        ('filter_scheduler', 'pci_weight_multiplier', 100, [MULTIPLIER]),
+        ('nova_sched_ext', weighing.GROUP, 1000, [MULTIPLIER]),
         ('nova_sched_ext', 'smt_trait', 'CUSTOM_HT', ['smt-trait-unknown']),
     ],
 )
@@ -246,17 +253,18 @@ def test_options(section, name, value, expected):
 
 def test_multiplier_in_an_aggregate():
     plan = small()
-    plan.aggregate('packed', 'host', cpu_weight_multiplier='-50')
+    plan.aggregate('loud', 'host', cpu_weight_multiplier='50')
+    plan.aggregate('no-opinion', 'host', load_spread_weight_multiplier='0')
     (finding,) = findings(plan.read())
     assert (finding.code, finding.facts) == (
         MULTIPLIER,
-        {'aggregate': 'packed'},
+        {'aggregate': 'loud'},
     )
 
 
 def test_default_multipliers_are_novas():
     known = small().read().options['filter_scheduler']
-    for name, default in wiring.ORDINARY_MULTIPLIERS.items():
+    for name, default in weighing.DEFAULTS.items():
         assert known.get(name, default) == default
 
 
@@ -272,8 +280,12 @@ def test_old_placement():
 def test_config_findings_are_included(tmp_path):
     path = tmp_path / 'nova.conf'
     path.write_text('[DEFAULT]\ncpu_shared_set = 0-3\n')
-    with mock.patch.object(config, '_loaded_paths', lambda: [str(path)]):
-        (finding,) = findings(small().read())
+    with (
+        mock.patch.object(config, '_loaded_paths', lambda: [str(path)]),
+        small().running(),
+    ):
+        reader = live.Reader(check_files=config_check.check_files)
+        (finding,) = findings(reader.read())
     assert finding.code == 'option-in-wrong-section'
     assert finding.subject == f'{path}:2'
 

@@ -12,7 +12,7 @@ PAGE = pathlib.Path(__file__).parents[2] / 'doc' / 'source' / 'findings.rst'
 
 
 def test_every_code_is_listed_once_with_its_severity():
-    listed = re.findall(r'\* - ``(.+)``\n +- (\w+)\n', PAGE.read_text())
+    listed = re.findall(r'(?m)^``(.+)`` : (\w+)', PAGE.read_text())
     modules = pkgutil.walk_packages(checks.__path__, f'{checks.__name__}.')
     assert sorted(listed) == sorted(
         (problem.code, problem.severity)

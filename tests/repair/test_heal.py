@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import pytest
+
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 from tests import clouds
@@ -246,3 +248,22 @@ def test_interrupted_run_is_finished_by_the_next():
         assert pools() == ['PCPU', 'VCPU']
         assert heal('--apply')[0] == 0
         assert pools() == ['PCPU', 'PCPU']
+
+
+@pytest.mark.parametrize(
+    'options, words',
+    [
+        ({}, None),
+        ({'quota': {'count_usage_from_placement': True}}, 'cores change'),
+        (
+            {'quota': {'driver': 'nova.quota.UnifiedLimitsDriver'}},
+            'class:PCPU',
+        ),
+    ],
+)
+def test_quota_note(options, words):
+    plan = one_guest()
+    plan.options.update(options)
+    with plan.running():
+        note = command('heal', '--format', 'json').json['quota_note']
+    assert words in note if words else note is None

@@ -1,20 +1,30 @@
-"""Mistakes in nova.conf files. It needs neither a cloud nor nova."""
+"""Mistakes in nova.conf files. Finding them needs no cloud, and no nova."""
 
 from collections.abc import Iterable
 import os
 
 from nova_sched_ext.checks.config import cpu_sets
+from nova_sched_ext.checks.config import host
+from nova_sched_ext.checks.config import huge_pages
+from nova_sched_ext.checks.config import mdev
 from nova_sched_ext.checks.config import names
+from nova_sched_ext.checks.config import plugin
 from nova_sched_ext.checks.config import reader
 from nova_sched_ext.checks.config import scheduler
 from nova_sched_ext.checks.config import values
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.model import ConfigProblem
 
 
 def check_files(
     paths: Iterable[str | os.PathLike[str]],
+    target: tuple[index.Index, model.Host] | None = None,
 ) -> list[ConfigProblem]:
-    """Check the files as merged in this order. Findings come in it too."""
+    """Check the files as merged in this order. Findings come in it too.
+
+    :param target: a cloud, and its host whose nova-compute is to read them.
+    """
     files = [reader.read(os.fspath(path)) for path in paths]
     found = [
         finding
@@ -25,8 +35,10 @@ def check_files(
     if all(file.complete for file in files):
         merged = values.Merged(s for file in files for s in file.settings)
         found += merged.problems
-        found += cpu_sets.check(merged)
-        found += scheduler.check(merged)
+        for topic in (cpu_sets, huge_pages, mdev, plugin, scheduler):
+            found += topic.check(merged)
+        if target:
+            found += host.Restart(merged, files[0].path, *target).check()
     order = [file.path for file in files]
     return sorted(
         dict.fromkeys(found), key=lambda f: (order.index(f.file), f.line or 0)

@@ -9,21 +9,23 @@ from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.cloud.model import ConfigProblem
 
+_KEYS = (
+    options.VCPU_PIN_SET,
+    options.CPU_SHARED_SET,
+    options.CPU_DEDICATED_SET,
+)
 _SYNTAX = 'Write CPU numbers, ranges and exclusions, such as 4-12,^8,15.'
 _CONVERT = (
-    'Replace it with [compute] cpu_dedicated_set and cpu_shared_set. '
-    '"nova-sched-ext audit" proposes sets that hold the present guests.'
+    'Replace it, and reserved_host_cpus, with [compute] cpu_dedicated_set and '
+    'cpu_shared_set. "nova-sched-ext audit" proposes sets that hold the '
+    'present guests.'
 )
 
 
 def check(merged: values.Merged) -> Iterator[ConfigProblem]:
     given: dict[options.Key, values.Value] = {}
     cpus: dict[options.Key, frozenset[int]] = {}
-    for key in (
-        options.VCPU_PIN_SET,
-        options.CPU_SHARED_SET,
-        options.CPU_DEDICATED_SET,
-    ):
+    for key in _KEYS:
         value = merged.get(key)
         if not (value and value.parsed):
             continue
@@ -67,6 +69,19 @@ def check(merged: values.Merged) -> Iterator[ConfigProblem]:
             'cpu_dedicated_set, so nova-compute does not start.',
             "Remove it, and leave the host's own CPUs out of both sets.",
         )
+
+
+def usable(merged: values.Merged) -> dict[options.Key, frozenset[int]] | None:
+    """The sets that are given; None if nova would not start with them."""
+    if not all(map(merged.is_usable, _KEYS)) or any(
+        found.severity == findings.FAILURE for found in check(merged)
+    ):
+        return None
+    return {
+        key: _parse(value.parsed)
+        for key in _KEYS
+        if (value := merged.get(key)) and value.parsed
+    }
 
 
 def _legacy(

@@ -5,6 +5,7 @@ import difflib
 import re
 
 from nova_sched_ext import conf
+from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import reader
@@ -12,6 +13,8 @@ from nova_sched_ext.cloud.model import ConfigProblem
 
 _SCHEDULING_SECTIONS = ('scheduler', 'filter_scheduler', conf.GROUP)
 _CPU_SETS = ('vcpu_pin_set', 'cpu_shared_set', 'cpu_dedicated_set')
+_LIBRARY_SECTIONS = ('api_database', 'cache', 'database')
+_NEAR_MISS = 0.9
 _STATEMENT = re.compile(r'(?P<name>\w+)\s*[=:]|\[(?P<section>\w+)\]$')
 
 
@@ -80,13 +83,17 @@ def _ignored(setting: reader.Setting) -> Iterator[ConfigProblem]:
             else 'Write the name in lower case.',
         )
     elif _is_meant(name, setting.section):
-        yield _misplaced(setting)
+        yield _misplaced(setting, options.HOME[name])
+    elif _is_read(setting):
+        return
+    elif home := _home_in_nova(setting):
+        yield _misplaced(setting, home)
     elif meant := _misspelt(setting):
         yield setting.finding(
             findings.UNKNOWN_OPTION,
             findings.WARNING,
             f'There is no option {name!a}, so nova ignores the line.',
-            f'Did you mean {options.label(meant)}?',
+            f'Did you mean {meant}?',
         )
     elif setting.section == conf.GROUP:
         yield setting.finding(
@@ -106,8 +113,45 @@ def _is_meant(name: str, section: str) -> bool:
     )
 
 
-def _misplaced(setting: reader.Setting) -> ConfigProblem:
-    home, section = options.HOME[setting.name], setting.section
+def _is_read(setting: reader.Setting) -> bool:
+    # The mdev module judges the options of the [mdev_<type>] sections.
+    return (
+        setting.key in options.DEPRECATED
+        or setting.name in options.MDEV_OPTIONS
+        or setting.name in nova_adapter.option_names().get(setting.section, ())
+    )
+
+
+def _home_in_nova(setting: reader.Setting) -> str | None:
+    """The one section in which the installed nova reads this name."""
+    sections = nova_adapter.option_names()
+    homes = [
+        section
+        for section, names in sections.items()
+        if names.get(setting.name) == setting.name
+    ]
+    # A library's section may have options of the same names as nova's, and
+    # a name of one word may be anybody's.
+    if (
+        len(homes) == 1
+        and '_' in setting.name
+        and _is_novas(setting.section)
+        and _is_novas(homes[0])
+    ):
+        return homes[0]
+    return None
+
+
+def _is_novas(section: str) -> bool:
+    """Whether nova lists every option of a section, or nearly so."""
+    names = nova_adapter.option_names().get(section, {})
+    return section not in _LIBRARY_SECTIONS and any(
+        old == new for old, new in names.items()
+    )
+
+
+def _misplaced(setting: reader.Setting, home: str) -> ConfigProblem:
+    section = setting.section
     remedy = f'Move it to [{home}].'
     if section.upper() == home:
         remedy = 'Write the header as [DEFAULT], in upper case.'
@@ -123,13 +167,30 @@ def _misplaced(setting: reader.Setting) -> ConfigProblem:
 
 
 def _misspelt(setting: reader.Setting) -> str | None:
+    """The option that was meant, with its section."""
     name, section = setting.name, setting.section
+    ours = None
+    # Other packages may add options to nova's sections, so there only a near
+    # miss is a mistake.
     if section == conf.GROUP:
-        return nearest(name, [option.dest for option in conf.OPTIONS], 0.7)
-    # Other packages may add options to nova's sections, so only a near miss
-    # is a mistake.
-    if section in _SCHEDULING_SECTIONS:
-        return nearest(name, options.HOME, 0.9)
-    if section in ('DEFAULT', 'compute'):
-        return nearest(name, _CPU_SETS, 0.85)
-    return None
+        ours = nearest(name, [option.dest for option in conf.OPTIONS], 0.7)
+    elif section in _SCHEDULING_SECTIONS:
+        ours = nearest(name, options.HOME, _NEAR_MISS)
+    elif section in ('DEFAULT', 'compute'):
+        ours = nearest(name, _CPU_SETS, 0.85)
+    if ours:
+        return options.label(ours)
+
+    known = {new: new for home, new in options.TYPES if home == section}
+    if _is_novas(section):
+        known.update(nova_adapter.option_names()[section])
+    if section.startswith('mdev_'):
+        known.update((new, new) for new in options.MDEV_OPTIONS)
+    by_words = {_words(old): old for old in known}
+    meant = by_words.get(_words(name)) or nearest(name, known, _NEAR_MISS)
+    return meant and f'[{section}] {known[meant]}'
+
+
+def _words(name: str) -> frozenset[str]:
+    """A name's words, whatever their order and number."""
+    return frozenset(w.removesuffix('s') for w in re.split('[_-]', name))

@@ -19,10 +19,12 @@ CPU_DEDICATED_SET = 'compute', 'cpu_dedicated_set'
 AVAILABLE_FILTERS = 'filter_scheduler', 'available_filters'
 ENABLED_FILTERS = 'filter_scheduler', 'enabled_filters'
 WEIGHT_CLASSES = 'filter_scheduler', 'weight_classes'
-_HUGE_PAGES = 'DEFAULT', 'reserved_huge_pages'
+HUGE_PAGES = 'DEFAULT', 'reserved_huge_pages'
+CPU_RATIO = 'DEFAULT', 'cpu_allocation_ratio'
+MDEV_TYPES = 'devices', 'enabled_mdev_types'
 
 #: Every line of these counts. Of any other option, only the last.
-REPEATABLE = {AVAILABLE_FILTERS, _HUGE_PAGES}
+REPEATABLE = {AVAILABLE_FILTERS, HUGE_PAGES}
 
 _TEXT, _FLAG = types.String(), types.Boolean()
 _LIST = types.List(_TEXT)
@@ -42,6 +44,8 @@ _NOVA: dict[str, dict[str, Callable[[Any], Any]]] = {
         'cpu_shared_set': _TEXT,
         'packing_host_numa_cells_allocation_strategy': _FLAG,
     },
+    'devices': {'enabled_mdev_types': _LIST},
+    'metrics': {'weight_multiplier': _NUMBER, 'weight_setting': _LIST},
     'workarounds': {'disable_fallback_pcpu_query': _FLAG},
     'scheduler': {
         'discover_hosts_in_cells_interval': types.Integer(min=-1),
@@ -97,7 +101,20 @@ TYPES: dict[Key, Callable[[Any], Any]] = {
 HOME = {name: section for section, name in TYPES}
 
 #: Names that other sections may use for options of their own.
-COMMON_NAMES = {'max_attempts', 'mode', 'workers'}
+COMMON_NAMES = {
+    'max_attempts',
+    'metrics_dir',
+    'mode',
+    'weight_multiplier',
+    'weight_setting',
+    'workers',
+}
+
+#: Old names that nova still reads, where the new one is not set.
+DEPRECATED = {('devices', 'enabled_vgpu_types'): MDEV_TYPES}
+
+#: Nova has these in a section ``[mdev_<type>]`` for each enabled type.
+MDEV_OPTIONS = ('device_addresses', 'max_instances', 'mdev_class')
 
 #: Names that nova has stopped reading, and their successors.
 RENAMED = {

@@ -46,6 +46,9 @@ class Merged:
             if setting.key not in options.REPEATABLE:
                 lines.clear()
             lines.append(setting)
+        for old, new in options.DEPRECATED.items():
+            if old in self._settings:
+                self._settings.setdefault(new, self._settings[old])
 
         self.problems: list[ConfigProblem] = []
         self._values: dict[options.Key, list[Value]] = {}
@@ -68,15 +71,20 @@ class Merged:
             for value in values
         ]
 
+    def lines(self) -> list[reader.Setting]:
+        """Every setting that is not overridden, known or not."""
+        return [line for lines in self._settings.values() for line in lines]
+
     def is_usable(self, key: options.Key) -> bool:
         """False if the option is set to something that could not be read."""
         return len(self.all(key)) == len(self._settings.get(key, []))
 
     def _parse(self, setting: reader.Setting) -> Value | None:
-        label = options.label(setting.name)
+        key = options.DEPRECATED.get(setting.key, setting.key)
+        label = options.label(key[1])
         try:
             text = self._expand(setting, ())
-            parsed = options.TYPES[setting.key](text)
+            parsed = options.TYPES[key](text)
         except _Unresolved:
             problem = setting.finding(
                 findings.UNRESOLVED_REFERENCE,
@@ -88,12 +96,12 @@ class Merged:
             )
         except ValueError:
             # The error's own text quotes the value.
-            problem = _invalid(setting)
+            problem = _invalid(setting, key)
         else:
             if not isinstance(parsed, float) or math.isfinite(parsed):
                 self._check_comment(setting)
                 return Value(setting, parsed)
-            problem = _invalid(setting)
+            problem = _invalid(setting, key)
         self.problems.append(problem)
         return None
 
@@ -131,8 +139,8 @@ class Merged:
         return _Template.pattern.sub(replace, text)
 
 
-def _invalid(setting: reader.Setting) -> ConfigProblem:
-    remedy = f'Set it to {_expected(options.TYPES[setting.key])}.'
+def _invalid(setting: reader.Setting, key: options.Key) -> ConfigProblem:
+    remedy = f'Set it to {_expected(options.TYPES[key])}.'
     if COMMENT.search(setting.value):
         remedy = MOVE_COMMENT
     elif '\n' in setting.value:
@@ -140,7 +148,7 @@ def _invalid(setting: reader.Setting) -> ConfigProblem:
     return setting.finding(
         findings.INVALID_VALUE,
         findings.FAILURE,
-        f'The value of {options.label(setting.name)} is not valid.',
+        f'The value of {options.label(key[1])} is not valid.',
         remedy,
     )
 

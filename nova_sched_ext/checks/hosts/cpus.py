@@ -2,24 +2,19 @@
 
 import collections
 from collections.abc import Iterator
-import dataclasses
 
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
+from nova_sched_ext.checks.hosts import legacy
+from nova_sched_ext.checks.hosts import lost
 from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import charges
-from nova_sched_ext.cloud.analysis import conversion
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.policy import cpu
 
-#: Heal changes an allocation, and cannot know what a lost one held.
-RESTORE_ALLOCATION = (
-    'Run "nova-manage placement heal_allocations", then "nova-sched-ext heal '
-    '--apply".'
-)
 _FALLBACK_OFF = ('workarounds', 'disable_fallback_pcpu_query')
 
 
@@ -27,18 +22,19 @@ class CPUCheck(base.Check):
     title = 'CPUs'
 
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
-        legacy = [h for h in cloud.hosts if cpu.is_legacy(h.numa_cells)]
-        for host in legacy:
-            yield _legacy_host(cloud, host)
+        names = base.Names(cloud)
+        unconverted = [h for h in cloud.hosts if cpu.is_legacy(h.numa_cells)]
+        for host in unconverted:
+            yield legacy.finding(cloud, host, names)
         for host in cloud.hosts:
-            yield from _shared_cpus(cloud, host)
+            yield from _shared_cpus(cloud, host, names)
         if not cloud.lacks('placement'):
             for guest, host in cloud.placed:
                 if not guests.in_flux(guest):
                     yield from _wrong_charges(cloud, guest, host)
         if (
             cloud.hosts
-            and not legacy
+            and not unconverted
             and not cloud.lacks('cell')
             and not cloud.enabled(*_FALLBACK_OFF)
         ):
@@ -49,30 +45,8 @@ class CPUCheck(base.Check):
             )
 
 
-def _legacy_host(cloud: index.Index, host: model.Host) -> base.Finding:
-    proposal = conversion.propose(cloud, host)
-    sets = {
-        'cpu_dedicated_set': scalars.format_cpu_set(proposal.dedicated),
-        'cpu_shared_set': scalars.format_cpu_set(proposal.shared),
-    }
-    advice = ' and '.join(f'{k} = {cpus}' for k, cpus in sets.items() if cpus)
-    if proposal.must_move:
-        advice = (
-            f'First move {", ".join(proposal.must_move)}. The other guests '
-            f'fit {advice}'
-        )
-    else:
-        advice = f'Its guests fit {advice}'
-    return problems.LEGACY_HOST.at(
-        host.name,
-        f'It offers the same CPUs to pinned and floating guests. {advice}',
-        **{name: cpus or None for name, cpus in sets.items()},
-        must_move=list(proposal.must_move),
-    )
-
-
 def _shared_cpus(
-    cloud: index.Index, host: model.Host
+    cloud: index.Index, host: model.Host, names: base.Names
 ) -> Iterator[base.Finding]:
     holders = collections.defaultdict(list)
     floating = []
@@ -91,7 +65,7 @@ def _shared_cpus(
         yield problems.CPU_PINNED_TWICE.at(
             host.name,
             f'CPUs {cpus} are each held by more than one of '
-            f'{base.first_few(servers)}.',
+            f'{names.servers(servers)}.',
             cpus=cpus,
             servers=servers,
         )
@@ -108,8 +82,8 @@ def _shared_cpus(
         cpus = scalars.format_cpu_set(contended)
         yield problems.PINNED_FLOATING_CONFLICT.at(
             host.name,
-            f'Floating guests ({base.first_few(floating)}) may run on CPUs '
-            f'{cpus}, which are pinned ({base.first_few(pinned)}).',
+            f'The floating guests {names.servers(floating)} may run on CPUs '
+            f'{cpus}, which are pinned to {names.servers(pinned)}.',
             cpus=cpus,
             pinned=pinned,
             floating=floating,
@@ -124,9 +98,7 @@ def _wrong_charges(
         problem = problems.CPUS_UNDERCOUNTED
         if fault.code == reasons.PINNED_HOLDS_VCPU:
             problem = problems.PINNED_HOLDS_VCPU
-        if host.uuid not in guest.allocations:
-            problem = dataclasses.replace(problem, remedy=RESTORE_ALLOCATION)
-        yield problem.at(
+        found = problem.at(
             guest.uuid,
             f'It holds {charges.describe(charge.held)} on {host.name}, and '
             f'takes {charges.describe(charge.due)}.',
@@ -134,3 +106,7 @@ def _wrong_charges(
             held=charge.held,
             due=charge.due,
         )
+        # Heal changes an allocation, and cannot know what a lost one held.
+        if host.uuid not in guest.allocations:
+            found = lost.with_remedy(found, cloud, guest, host, charge.due)
+        yield found

@@ -7,6 +7,7 @@ import dataclasses
 import os_traits
 
 from nova_sched_ext.checks import base
+from nova_sched_ext.checks.hosts import mdev_classes
 from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
@@ -46,7 +47,8 @@ class OwnerCheck(base.Check):
             if novas and cyborgs:
                 name = host_names.get(root) or cloud.providers[root].name
                 yield from _shared_addresses(name, novas, cyborgs)
-                yield from _shared_classes(cloud, name, novas, cyborgs)
+                yield from mdev_classes.shared(name, tree, owners)
+        yield from mdev_classes.changed(cloud, owners)
         for guest in cloud.cloud.guests:
             if not guests.in_flux(guest):
                 yield from _wrong_owner(cloud, guest, owners)
@@ -58,14 +60,18 @@ def _tags(
     tagged = ownership.owners(provider.traits)
     facts = {'uuid': provider.uuid, 'owner': owner.value if owner else None}
     proof = f" It is {_SERVICE[owner]}'s." if owner else ''
+    conflict = problems.OWNER_CONFLICT
+    if _NOVA.value in provider.traits and owner is not _NOVA:
+        remedy = f'{problems.LEAVE_PROVIDER_YAML} {conflict.remedy}'
+        conflict = dataclasses.replace(conflict, remedy=remedy)
     if len(tagged) > 1:
-        yield problems.OWNER_CONFLICT.at(
+        yield conflict.at(
             provider.name,
             f"It is marked as both services', so it serves neither.{proof}",
             **facts,
         )
     elif tagged and owner not in tagged:
-        yield problems.OWNER_CONFLICT.at(
+        yield conflict.at(
             provider.name, f'It has {tagged[0].value}.{proof}', **facts
         )
     elif not tagged:
@@ -97,29 +103,6 @@ def _shared_addresses(
                 address=address,
                 providers=names,
             )
-
-
-def _shared_classes(
-    cloud: index.Index,
-    host: str,
-    novas: Sequence[model.Provider],
-    cyborgs: Sequence[model.Provider],
-) -> Iterator[base.Finding]:
-    mdev_classes = {
-        name
-        for provider in novas
-        if devices.has_mdev_name(cloud, provider)
-        for name in provider.inventories
-    }
-    offered = {name for provider in cyborgs for name in provider.inventories}
-    for name in sorted(mdev_classes & offered):
-        yield problems.MDEV_CLASS_SHARED.at(
-            host,
-            f"Nova's mediated devices and Cyborg's both use {name}. The "
-            "libvirt driver takes a device profile's allocation for its own, "
-            'and the spawn fails.',
-            resource_class=name,
-        )
 
 
 def _wrong_owner(

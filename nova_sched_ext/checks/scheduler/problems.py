@@ -3,6 +3,7 @@
 from nova_sched_ext.checks.base import FAILURE
 from nova_sched_ext.checks.base import WARNING
 from nova_sched_ext.checks.base import Problem
+from nova_sched_ext.checks.config import findings
 
 # Wiring
 
@@ -42,10 +43,39 @@ MULTIPLIER = Problem(
     'option',
     'Return the multipliers to their defaults, or keep their proportions.',
 )
+WEIGHER_OUTVOTED = Problem(
+    findings.WEIGHER_OUTVOTED,
+    WARNING,
+    'option',
+    'Turn load spreading off, or raise the multiplier above it.',
+)
 HOST_STARVED = Problem(
     'host-starved',
     WARNING,
     'host',
     'Mend what failed the builds, then restart nova-compute or boot one '
-    'server on the host. Either resets the count.',
+    'server on the host. Either resets the count. With build_failure_memory, '
+    'the plugin tries such a host again by itself.',
+)
+
+# Filters
+
+_ENABLE = 'Add the filter to [filter_scheduler] enabled_filters.'
+FLAVOR_FILTER_OFF = Problem('flavor-filter-off', WARNING, 'flavor', _ENABLE)
+AGGREGATE_FILTER_OFF = Problem(
+    'aggregate-filter-off', WARNING, 'aggregate', _ENABLE
+)
+GROUP_FILTER_OFF = Problem(
+    'group-filter-off',
+    FAILURE,
+    'group',
+    'Add nova.scheduler.weights.all_weighers to [filter_scheduler] '
+    'weight_classes.',
+)
+PLACEMENT_LIMIT = Problem(
+    'placement-limit-hides-hosts',
+    WARNING,
+    'option',
+    'Raise [scheduler] max_placement_results to the number of providers or '
+    'more. Each request then takes longer.',
 )

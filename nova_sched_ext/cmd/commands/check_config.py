@@ -4,11 +4,18 @@ import argparse
 import dataclasses
 import glob
 import os
+from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
+from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import progress as progress_bar
 
-HELP = 'check nova.conf files for scheduling mistakes, without a cloud'
+if TYPE_CHECKING:
+    from nova_sched_ext.cloud import index
+    from nova_sched_ext.cloud import model
+
+HELP = 'check nova.conf files for scheduling mistakes'
 
 _EXIT_STATUS = {'fine': 0, 'warning': 1, 'failure': 2}
 
@@ -20,22 +27,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='FILE',
         help='merged in this order, as nova merges them',
     )
+    parser.add_argument(
+        '--host',
+        metavar='NAME',
+        help="also judge the files against this compute host's guests; to "
+        "read the live cloud, --config-file names the controller's nova.conf",
+    )
+    parser.add_argument(
+        '--snapshot',
+        metavar='FILE',
+        help='take the host from this cloud file in place of the live cloud',
+    )
     parser.epilog = 'Exit status: 0 fine, 1 warning, 2 failure.'
 
 
 def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.checks import config
 
-    paths = [*args.config_file, *args.files]
-    for directory in map(os.path.expanduser, args.config_dir):
-        pattern = os.path.join(glob.escape(directory), '*.conf')
-        # A directory that cannot be listed is reported as unreadable.
-        listable = os.path.isdir(directory) and os.access(directory, os.R_OK)
-        paths += sorted(glob.glob(pattern)) if listable else [pattern]
+    if args.snapshot is not None and args.host is None:
+        raise errors.Error('--snapshot needs --host.')
+    paths = _paths(args)
     if not paths:
         raise errors.Error('Name at least one file to check.')
 
-    found = config.check_files(paths)
+    target = None if args.host is None else _target(args)
+    found = config.check_files(paths, target)
     severities: list[str] = [finding.severity for finding in found]
     result = max(severities, key=_EXIT_STATUS.__getitem__, default='fine')
     if args.format == 'json':
@@ -50,10 +66,55 @@ def run(args: argparse.Namespace) -> int:
         # A compiler's layout, so that editors can jump to the line.
         for finding in found:
             print(f'{finding.location}: {finding.severity}: {finding.code}')
-            print(f'  {finding.message}')
+            print(f'  {output.text(finding.message)}')
             print(f'  Remedy: {finding.remedy}')
         print(
             f'Files: {len(paths)}, failures: {severities.count("failure")}, '
             f'warnings: {severities.count("warning")}.'
         )
     return _EXIT_STATUS[result]
+
+
+def _paths(args: argparse.Namespace) -> list[str]:
+    if args.files and args.host is not None and args.snapshot is None:
+        # The other files are the controller's, which the compute never reads.
+        return list(args.files)
+    paths = [*args.config_file, *args.files]
+    for directory in map(os.path.expanduser, args.config_dir):
+        pattern = os.path.join(glob.escape(directory), '*.conf')
+        # A directory that cannot be listed is reported as unreadable.
+        listable = os.path.isdir(directory) and os.access(directory, os.R_OK)
+        paths += sorted(glob.glob(pattern)) if listable else [pattern]
+    return paths
+
+
+def _target(args: argparse.Namespace) -> tuple['index.Index', 'model.Host']:
+    from nova_sched_ext.cloud import index
+    from nova_sched_ext.cloud.file import mistakes
+
+    with progress_bar.Progress() as progress:
+        if args.snapshot is None:
+            cloud = live_cloud.connect(args, progress).read()
+        else:
+            from nova_sched_ext.simulator import launch
+
+            live_cloud.hide_warnings()
+            progress('Reading the cloud file', 0, 0)
+            cloud = launch.load_cloud(args.snapshot)
+    live_cloud.require(cloud, 'api-database', 'placement', 'host-topology')
+    hosts = [h for h in cloud.hosts if args.host in (h.name, h.node)]
+    if len(hosts) > 1:
+        raise errors.Error(
+            f'{mistakes.quote(args.host)} has {len(hosts)} compute nodes. '
+            'Name one node.'
+        )
+    # Guests may be lost with a cell whose hosts were read before it failed.
+    if not hosts or any(gap.name == hosts[0].cell for gap in cloud.gaps):
+        live_cloud.require(cloud, 'cell')
+    if not hosts:
+        names = [host.name for host in cloud.hosts]
+        raise errors.Error(
+            f'There is no compute host {mistakes.quote(args.host)}'
+            f'{mistakes.suggest(args.host, names)}'
+        )
+    return index.Index(cloud), hosts[0]

@@ -38,21 +38,21 @@ def run(args: argparse.Namespace) -> int:
 
     unread = live_cloud.gaps(cloud, ['cell'])
     projects = heal.by_project(changes)
+    quota = heal.quota_note(indexed) if projects else None
     if args.format == 'json':
         output.print_json(
             {
                 'applied': args.apply,
                 'changes': [dataclasses.asdict(step) for step in changes],
                 'projects': projects,
+                'quota_note': quota,
                 'unread': unread,
             }
         )
     else:
         _print(changes, projects)
-        if projects and cloud.options.get('quota', {}).get(
-            'count_usage_from_placement'
-        ):
-            print("Quotas count Placement's usage, so cores change as shown.")
+        if quota:
+            print(quota)
         if changes or not unread:
             print(live_cloud.summary(changes, args.apply))
     if unread:
@@ -68,10 +68,11 @@ def _print(
 
     if changes:
         output.print_table(
-            ('Server', 'Host', 'Before', 'After', 'Result'),
+            ('Server', 'Name', 'Host', 'Before', 'After', 'Result'),
             (
                 (
                     change.server,
+                    change.name,
                     change.host,
                     charges.describe(change.before),
                     charges.describe(change.after),

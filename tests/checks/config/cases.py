@@ -8,6 +8,9 @@ FS = '[filter_scheduler]\n'
 ENABLED = FS + 'enabled_filters = '
 DEDICATED = '[compute]\ncpu_dedicated_set = '
 PLUGIN = FS + NOVA + OURS + 'enabled_filters = ComputeFilter,'
+MDEV = '[devices]\nenabled_mdev_types = nvidia-1\n'
+PAGES = '[DEFAULT]\nreserved_huge_pages = '
+WEIGHERS = f'{FS}weight_classes = {NOVA_WEIGHERS},{OUR_WEIGHERS}\n'
 
 RECOMMENDED = f"""\
 [DEFAULT]
@@ -55,6 +58,11 @@ FINE = [
     '[DEFAULT]\nreserved_huge_pages = node:0,size:2048,count:64\n'
     'reserved_huge_pages = node:1,size:1GB,count:1',
     '[pci]\nalias = {"name": "a"}\nalias = {"name": "b"}',
+    MDEV + '[mdev_nvidia-1]\nmdev_class = CUSTOM_A\nmax_instances = 2',
+    MDEV + '[vgpu_nvidia-1]\ndevice_addresses = 0000:84:00.0',
+    '[devices]\nenabled_vgpu_types = A\n[mdev_A]\nmdev_class = VGPU',
+    '[pci]\npassthrough_whitelist = {}\n[acme]\nvirt_type = kvm',
+    WEIGHERS + 'image_props_weight_multiplier = 2000',
     '[conductor]\nworkers = 2\n[nova_sched_ext]\nplacement_hook = No',
 ]
 
@@ -74,6 +82,32 @@ WARNINGS = [
     ('[compute]\ncpu_dedicated_sets = 1', 'unknown-option', 2),
     ('[compute]\ncpu_dédicated_set = 1', 'unknown-option', 2),
     ('[nova_sched_ext]\nplacment_hook = no', 'unknown-option', 2),
+    ('[devices]\nmdev_enabled_types = a', 'unknown-option', 2),
+    ('[devices]\nenabled_vgpu_type = a', 'unknown-option', 2),
+    ('[libvirt]\ncpu_modell = a', 'unknown-option', 2),
+    ('[pci]\ndevice_specs = {}', 'unknown-option', 2),
+    ('[DEFAULT]\nreserved_host_memory = 4096', 'unknown-option', 2),
+    ('[DEFAULT]\nram_allocation_ration = 1', 'unknown-option', 2),
+    (MDEV + '[mdev_nvidia-1]\nmdev_clas = VGPU', 'unknown-option', 4),
+    ('[DEFAULT]\nvirt_type = kvm', 'option-in-wrong-section', 2),
+    ('[libvirt]\nenabled_mdev_types = a', 'option-in-wrong-section', 2),
+    *(
+        (
+            f'{MDEV}[{header}]\nmdev_class = CUSTOM_A',
+            'option-in-wrong-section',
+            4,
+        )
+        for header in ('devices', 'DEFAULT', 'vgpu_nvidia-1', 'mdev_nvidia-2')
+    ),
+    (PAGES + 'node:0,size:2,count:64', 'unknown-page-size', 2),
+    (PAGES + 'node:0,size:2Mb,count:64', 'unknown-page-size', 2),
+    (
+        '[nova_sched_ext]\nplacement_hook = no\ncache_hosts = yes',
+        'option-needs-hook',
+        3,
+    ),
+    (WEIGHERS + 'image_props_weight_multiplier = 5', 'weigher-outvoted', 3),
+    (WEIGHERS + '[metrics]\nweight_setting = a=1', 'weigher-outvoted', 2),
     ('[nova_sched_ext]\ncolour = red', 'unknown-option', 2),
     (ENABLED + 'X\nenabled_filters = ComputeFilter', 'repeated-option', 2),
     (DEDICATED + 'x\n[Compute]\ncpu_dedicated_set = 1', 'repeated-option', 2),
@@ -173,8 +207,63 @@ FAILURES = [
             'load_spread_weight_multiplier = 1,5',
         )
     ),
+    *(
+        (PAGES + text, 'invalid-value', 2)
+        for text in (
+            *('node:0,size:2M,count:64', 'node:0,size:1g,count:1'),
+            *(
+                'node:0,size:2MB',
+                'size:2MB,count:1',
+                'node:0,size:4,count:1 #',
+            ),
+        )
+    ),
+    (MDEV + '[mdev_nvidia-1]\nmdev_class = custom_a', 'invalid-value', 4),
     (FS + 'host_subset_size = 0', 'invalid-value', 2),
     ('[DEFAULT]\nreserved_huge_pages = 64', 'invalid-value', 2),
+]
+
+#: A host of test_host.py, a file for it, and what is wrong with that.
+AGAINST_HOST = [
+    (
+        'legacy',
+        DEDICATED + '0\ncpu_shared_set = 4-7',
+        'pinned-cpu-omitted',
+        'failure',
+    ),
+    (
+        'legacy',
+        '[compute]\ncpu_shared_set = 0-7',
+        'pinned-cpu-omitted',
+        'failure',
+    ),
+    ('legacy', DEDICATED + '0-7', 'cpu-pool-missing', 'failure'),
+    ('split', '[DEFAULT]\ndebug = true', 'cpu-pool-missing', 'failure'),
+    (
+        'legacy',
+        DEDICATED + '0-6\ncpu_shared_set = 7',
+        'cpu-pool-too-small',
+        'failure',
+    ),
+    (
+        'split',
+        DEDICATED + '0-6\ncpu_shared_set = 7',
+        'cpu-pool-too-small',
+        'warning',
+    ),
+    (
+        'split',
+        DEDICATED + '0-3\ncpu_shared_set = 4-8',
+        'cpu-unknown',
+        'warning',
+    ),
+    (
+        'split',
+        f'{DEDICATED}0-3\ncpu_shared_set = 4-7\n{MDEV}[mdev_nvidia-1]\n'
+        'mdev_class = CUSTOM_A',
+        'mdev-class-in-use',
+        'failure',
+    ),
 ]
 
 

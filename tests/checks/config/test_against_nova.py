@@ -1,9 +1,11 @@
 """Each verdict, beside what oslo.config and nova really do with the file."""
 
+from importlib import metadata
 import random
 import types
 from unittest import mock
 
+from keystoneauth1 import loading
 from nova import exception
 import nova.conf
 from nova.conf import opts
@@ -46,11 +48,16 @@ def start_nova(*paths):
         for section, name in options.TYPES
         if section == conf.GROUP or (section, name) in NOVA_OPTIONS
     }
+    nova.conf.devices.register_dynamic_opts(parsed)
+    values['mdev'] = [
+        dict(parsed[f'mdev_{name}']) for name in values[options.MDEV_TYPES]
+    ]
     with (
         mock.patch.object(hardware, 'CONF', parsed),
         mock.patch.object(driver, 'CONF', parsed),
         mock.patch.object(wrappers, 'install'),
     ):
+        hardware.numa_get_reserved_huge_pages()
         driver.LibvirtDriver._check_cpu_set_configuration(None)
         available = filters.HostFilterHandler().get_matching_classes(
             values[options.AVAILABLE_FILTERS]
@@ -84,7 +91,7 @@ def test_nova_starts_despite_a_warning(tmp_path, text, code, line):
     path = cases.write(tmp_path, text)
     values = start_nova(path)
     assert verdict(path) == [(code, 'warning', line)]
-    if 'option' in code or code == 'indented-line':
+    if code.endswith(('-option', '-section', '-case', '-line')):
         lines = text.split('\n')
         del lines[line - 1]
         without = cases.write(tmp_path, '\n'.join(lines), 'without.conf')
@@ -164,6 +171,28 @@ def test_option_list_is_novas():
     assert set(options.TYPES) - ours <= set(NOVA_OPTIONS)
 
 
+def library_options():
+    """Those that nova's libraries read from its file, old names included."""
+    listed = [
+        pair
+        for entry in metadata.entry_points(group='oslo.config.opts')
+        if entry.name.startswith(('oslo.', 'os_', 'keystonem', 'castellan'))
+        for pair in entry.load()()
+    ]
+    listed += [
+        (section, loading.get_auth_plugin_conf_options(name))
+        for name in loading.get_available_plugin_names()
+        for section in ('cinder', 'neutron', 'placement', 'service_user')
+    ]
+    for group, group_options in listed:
+        section = getattr(group, 'name', group) or 'DEFAULT'
+        for option in group_options:
+            yield section, option.dest
+            for old in option.deprecated_opts:
+                name = (old.name or option.dest).replace('-', '_')
+                yield old.group or section, name
+
+
 def test_no_real_option_is_taken_for_a_mistake(tmp_path):
     keys = {
         *NOVA_OPTIONS,
@@ -173,6 +202,7 @@ def test_no_real_option_is_taken_for_a_mistake(tmp_path):
             for section, group in nova.conf.CONF._groups.items()
             for name in group._opts
         ),
+        *library_options(),
     }
     text = ''.join(
         f'[{section}]\n{name} = 1\n'

@@ -171,7 +171,7 @@ def test_works_without_nova(tmp_path):
 
 
 def test_docs_list_every_code_with_its_severities():
-    rows = re.findall(r'\* - ``([a-z-]+)``\n +- (.+)', DOCS.read_text())
+    rows = re.findall(r'(?m)^``([a-z-]+)`` : (.+)', DOCS.read_text())
     documented = {
         (code, severity)
         for code, severities in rows
@@ -179,6 +179,7 @@ def test_docs_list_every_code_with_its_severities():
     }
     shown_by_tests = {
         ('unreadable-file', 'failure'),
+        *((code, severity) for *_, code, severity in cases.AGAINST_HOST),
         *((code, 'warning') for _, code, _ in cases.WARNINGS),
         *((code, 'failure') for _, code, _ in cases.FAILURES),
     }

@@ -1,0 +1,156 @@
+"""Settings that keep the weighers from doing their job."""
+
+from collections.abc import Iterator, Mapping, Sequence
+import dataclasses
+
+from nova_sched_ext import conf
+from nova_sched_ext.checks import base
+from nova_sched_ext.checks.config import plugin
+from nova_sched_ext.checks.scheduler import loaded
+from nova_sched_ext.checks.scheduler import problems
+from nova_sched_ext.cloud import index
+from nova_sched_ext.policy import multipliers
+from nova_sched_ext.policy import ranking
+
+_SECTION = 'filter_scheduler'
+LOAD = multipliers.LOAD
+GROUP = 'group_spread_weight_multiplier'
+FAILURES = 'build_failure_weight_multiplier'
+#: Nova's defaults. Its soft affinity weighers are left out: they pull the
+#: same way as GroupSpreadWeigher.
+DEFAULTS = {
+    **multipliers.NOVA_DEFAULTS,
+    'pci_weight_multiplier': 1.0,
+    FAILURES: 1000000.0,
+}
+
+
+def findings(cloud: index.Index) -> Iterator[base.Finding]:
+    subset = cloud.option(_SECTION, 'host_subset_size', 1, int)
+    if subset > 1:
+        yield problems.HOST_SUBSET_SIZE.at(
+            'host_subset_size',
+            f'Nova picks at random among the best {subset} hosts, '
+            'whatever their load and their members of a server group.',
+            value=subset,
+        )
+    configured = multipliers.Configured(
+        load=cloud.option(conf.GROUP, LOAD, None, float),
+        nova={
+            name: cloud.option(*plugin.option_of(name), default, float)
+            for name, default in DEFAULTS.items()
+        },
+        weight_classes=loaded.weight_classes(cloud),
+        has_metrics=bool(cloud.listed('metrics', 'weight_setting')),
+    )
+    for found in multipliers.outvoted(configured):
+        problem = dataclasses.replace(
+            problems.WEIGHER_OUTVOTED, remedy=found.remedy
+        )
+        yield problem.at(found.weigher, found.message)
+    yield from _multipliers(cloud, configured)
+    yield from _starved_hosts(cloud, configured)
+
+
+def _in_force(
+    cloud: index.Index,
+    configured: multipliers.Configured,
+    aggregates: Sequence[Mapping[str, str]],
+) -> dict[str, float]:
+    """Every multiplier of a host whose aggregates have this metadata."""
+    values = {
+        **configured.nova,
+        GROUP: cloud.settings.group_spread_weight_multiplier,
+    }
+    if not configured.has_metrics:
+        del values[multipliers.METRICS]
+    for name in values:
+        if (value := multipliers.override(aggregates, name)) is not None:
+            values[name] = value
+    return {**values, LOAD: multipliers.load_in_force(configured, aggregates)}
+
+
+def _out_of_order(values: Mapping[str, float]) -> Iterator[tuple[str, str]]:
+    """The multipliers that half do their job, each with the reason.
+
+    0 turns a weigher off, and one far above load was put there on purpose.
+    """
+    load, group, failures = abs(values[LOAD]), values[GROUP], values[FAILURES]
+    rivals = {
+        name: abs(value)
+        for name, value in values.items()
+        if name not in (LOAD, GROUP, FAILURES)
+        and _is_rival(name, value, values[LOAD])
+    }
+    noise = sum(rivals.values())
+    # Neighbouring ranks differ by a multiplier over STEPS.
+    least_load = noise * ranking.STEPS
+    least_group = (noise + load) * ranking.STEPS
+    if 0 < load <= least_load:
+        largest = max(rivals, key=rivals.__getitem__)
+        yield (
+            LOAD,
+            f'{LOAD} is {values[LOAD]:g}, and must exceed {least_load:g} in '
+            f"size to outvote nova's weighers. Their largest is {largest} = "
+            f'{values[largest]:g}.',
+        )
+    if group and group <= least_group:
+        yield (
+            GROUP,
+            f'{GROUP} is {group:g}, and must exceed {least_group:g} for a '
+            "server group's policy to come before load.",
+        )
+    if 0 < failures <= load + group:
+        yield (
+            FAILURES,
+            f'{FAILURES} is {failures:g}. Unless it is 0 or exceeds '
+            f'{load + group:g}, it upsets the spreading without keeping '
+            'guests off failing hosts.',
+        )
+
+
+def _is_rival(name: str, value: float, load: float) -> bool:
+    if name in multipliers.RESOURCES:
+        # Where the operator packs, these only say so again.
+        return not (load < 0 and value < 0)
+    return abs(value) < abs(load)
+
+
+def _multipliers(
+    cloud: index.Index, configured: multipliers.Configured
+) -> Iterator[base.Finding]:
+    everywhere = list(_out_of_order(_in_force(cloud, configured, ())))
+    for name, why in everywhere:
+        yield problems.MULTIPLIER.at(name, why)
+    for aggregate in cloud.cloud.aggregates:
+        values = _in_force(cloud, configured, [aggregate.metadata])
+        for name, why in _out_of_order(values):
+            if aggregate.hosts and (name, why) not in everywhere:
+                yield problems.MULTIPLIER.at(
+                    name,
+                    f'In aggregate {aggregate.name}, {why}',
+                    aggregate=aggregate.name,
+                )
+
+
+def _starved_hosts(
+    cloud: index.Index, configured: multipliers.Configured
+) -> Iterator[base.Finding]:
+    weighers = loaded.weighers(cloud)
+    gets_another_build = (
+        'LoadSpreadWeigher' in weighers
+        and cloud.settings.enforcing
+        and cloud.settings.build_failure_memory > 0
+    )
+    if gets_another_build or 'BuildFailureWeigher' not in weighers:
+        return
+    for host in cloud.hosts:
+        if host.failed_builds and host.up and not host.disabled:
+            values = _in_force(cloud, configured, cloud.metadata_of(host.name))
+            if values[FAILURES] > 0:
+                yield problems.HOST_STARVED.at(
+                    host.name,
+                    f'After {host.failed_builds} failed builds, '
+                    'BuildFailureWeigher puts it behind every other host.',
+                    failed_builds=host.failed_builds,
+                )
