@@ -83,6 +83,9 @@
     description: |
       Run Tempest's compute tests, moves included, on a two-node DevStack
       with the plugin enforcing.
+    # The parent has no variant for a branch named main, and Zuul drops a job
+    # without one in silence.
+    override-checkout: master
     irrelevant-files:
       - ^.*\.rst$
       - ^(benchmarks|doc|examples|integration|tests)/.*$
