@@ -1,4 +1,4 @@
-"""The example alert rules, and audit's metrics, judged by promtool."""
+"""The example alert rules, and the metrics, judged by promtool."""
 
 import dataclasses
 import os
@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from nova_sched_ext.cloud import file
+from nova_sched_ext.scheduler.hook import metrics
 from tests import clouds
 from tests.simulator import running
 
@@ -41,6 +42,12 @@ def audit_metrics(tmp_path_factory):
     ).out
 
 
+@pytest.fixture
+def scheduler_metrics(tmp_path):
+    metrics.count(str(tmp_path), metrics.Ending(metrics.PLACED, 1), 0.2)
+    return (tmp_path / metrics.FILE_NAME).read_text()
+
+
 def test_rules_fire_when_they_should(promtool):
     cases = pathlib.Path(__file__).with_name('alerts_test.yaml')
     for argv in ('check', 'rules', RULES), ('test', 'rules', cases):
@@ -48,13 +55,15 @@ def test_rules_fire_when_they_should(promtool):
         assert status == 0, said
 
 
-def test_audits_metrics_are_well_formed(promtool, audit_metrics):
+def test_metrics_are_well_formed(promtool, audit_metrics, scheduler_metrics):
     assert 'code="legacy-host"' in audit_metrics
-    assert promtool('check', 'metrics', given=audit_metrics) == (0, '')
+    both = audit_metrics + scheduler_metrics
+    assert promtool('check', 'metrics', given=both) == (0, '')
 
 
-def test_rules_use_only_metrics_that_exist(audit_metrics):
-    name = r'nova_sched_ext_audit_\w+'
-    used = set(re.findall(name, RULES.read_text()))
+def test_rules_use_only_series_that_exist(audit_metrics, scheduler_metrics):
+    used = re.findall(r'(nova_sched_ext_\w+)(?:{(.*?)})?', RULES.read_text())
     assert used
-    assert used <= set(re.findall(f'^{name}', audit_metrics, re.MULTILINE))
+    for name, label in used:
+        series = rf'^{name}\b.*{label}'
+        assert re.search(series, audit_metrics + scheduler_metrics, re.M), name
