@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 import dataclasses
 import json
-from typing import Any
+from typing import Any, Literal
 
 from nova_sched_ext import errors
 from nova_sched_ext.checks import base
@@ -22,7 +22,7 @@ class Entry:
     subject: str
     check: codec.Name | None = None
     #: What was accepted as a warning counts again as a failure.
-    severity: codec.Name | None = None
+    severity: Literal['warning', 'failure'] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

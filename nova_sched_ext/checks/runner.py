@@ -59,6 +59,12 @@ class Result:
             return NOT_CHECKED
         return self.severity or SUCCESS
 
+    def reaches(self, severity: str) -> bool:
+        """Whether it has a finding that is this severe, or more so."""
+        if severity == base.FAILURE:
+            return self.severity == base.FAILURE
+        return bool(self.findings)
+
     @property
     def broke(self) -> bool:
         return any(finding.code in ERROR_CODES for finding in self.findings)

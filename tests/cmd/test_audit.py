@@ -134,7 +134,7 @@ def test_an_earlier_audit_is_accepted_and_what_is_gone_is_told(
         ('code: cpu-pinned-twice, subject: twice, why: ticket 7', 1),
         ('code: cpu-pinned-twice, subject: "*"', 1),
         ('code: cpu-pinned-twice, subject: a', 0),
-        ('code: cpu-pinned-twice, subject: twice, severity: warning', 0),
+        ('code: cpu-pinned-twice, subject: twice, severity: Warning', 0),
     ],
 )
 def test_accepted_by_hand(audit, tmp_path, entry, accepted):

@@ -13,8 +13,6 @@ HELP = 'List everything that is wrong with a cloud, with remedies.'
 FORMATS = ('prometheus', 'nagios')
 
 _EXIT_CLEAN, _EXIT_ERROR, _EXIT_FINDINGS = 0, 1, 3
-#: The severities that count, by ``--fail-on``.
-_FAILING = {'warning': ('warning', 'failure'), 'failure': ('failure',)}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         '--fail-on',
-        choices=tuple(_FAILING),
+        choices=('warning', 'failure'),
         default='warning',
         help='the least severity that gives status 3 (default: warning)',
     )
@@ -63,9 +61,8 @@ def run(args: argparse.Namespace) -> int:
         live_cloud.gaps(cloud, ['cell0', 'cyborg', *runner.API_ONLY_GAPS])
     )
     audit = acceptance.sift(results, entries, names == runner.select())
-    failing = _FAILING[args.fail_on]
     if args.format == 'nagios':
-        return audit_report.print_nagios(audit, failing)
+        return audit_report.print_nagios(audit, args.fail_on)
     if args.format == 'json':
         audit_report.print_json(audit, cloud.read_at)
     elif args.format == 'prometheus':
@@ -74,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
         audit_report.print_table(audit)
     if any(result.broke for result in results):
         return _EXIT_ERROR
-    found = any(result.severity in failing for result in audit.results)
+    found = any(result.reaches(args.fail_on) for result in audit.results)
     return _EXIT_FINDINGS if found else _EXIT_CLEAN
 
 

@@ -1,7 +1,7 @@
 """What ``audit`` prints, in each of its formats."""
 
 import collections
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 import dataclasses
 import itertools
 import textwrap
@@ -95,12 +95,15 @@ def print_prometheus(audit: acceptance.Sifted, read_at: str | None) -> None:
     gauges.print_gauges(shown)
 
 
-def print_nagios(audit: acceptance.Sifted, failing: Sequence[str]) -> int:
-    """Returns the status. Only the severities in ``failing`` raise it."""
+def print_nagios(audit: acceptance.Sifted, fail_on: str) -> int:
+    """Returns the status. A finding below ``fail_on`` does not raise it."""
     findings = [f for result in audit.results for f in result.findings]
     severities = collections.Counter(f.severity for f in findings)
     unchecked = [r.name for r in audit.results if _status(r) == nagios.UNKNOWN]
-    status = max((_STATUSES[s] for s in failing if severities[s]), default=0)
+    status = max(
+        (_status(r) for r in audit.results if r.reaches(fail_on)),
+        default=nagios.OK,
+    )
     if any(r.broke for r in audit.results) or (unchecked and not status):
         status = nagios.UNKNOWN
     findings.sort(key=lambda finding: finding.severity != base.FAILURE)
