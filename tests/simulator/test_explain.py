@@ -8,7 +8,10 @@ import pytest
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cmd import main
+from nova_sched_ext.filters import base as filter_base
+from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner import short_guests
+from nova_sched_ext.scheduler.rules import base as rule_base
 from nova_sched_ext.simulator import launch
 from nova_sched_ext.simulator.explain import explanation
 from tests.simulator import running
@@ -42,8 +45,7 @@ def explain(capsys, monkeypatch):
     """The command, with its worker's job done in this process."""
 
     def call(self, module, function, *arguments):
-        job = {'explain': explanation.explain, 'settle': short_guests.settle}
-        return job[function](*arguments, running.quietly)
+        return explanation.explain(*arguments, running.quietly)
 
     monkeypatch.setattr(launch.Simulator, '_call', call)
 
@@ -359,3 +361,33 @@ def test_move_that_novas_api_refuses(explain, write):
     path = write(running.SHARED_MDEV_CLASS + guests)
     status, result = explain(path, '--server', 'vm')
     assert (status, result['error']) == (3, 'Forbidden with a device profile.')
+
+
+class NotOnB(rule_base.Rule):
+    filter_name = 'NotOnBFilter'
+    codes = ('named-b',)
+
+    def judge(self, host):
+        return Refusal('named-b', {'why': 1}) if host.name == 'b' else None
+
+
+class NotOnBFilter(filter_base.RuleFilter):
+    rule = NotOnB
+
+
+@pytest.mark.parametrize('hook', ['true', 'false'])
+def test_another_packages_rule_is_named_by_its_code(explain, write, hook):
+    path = write(f"""
+        options:
+          nova_sched_ext: {{placement_hook: {hook}}}
+          filter_scheduler:
+            available_filters: {__name__}.NotOnBFilter
+            enabled_filters: NotOnBFilter
+        hosts: [{{name: a}}, {{name: b}}]
+        flavors: [{{name: f, vcpus: 1}}]
+        """)
+    _, result = explain(path, '--flavor', 'f')
+    assert stops(result) == {
+        'a': None,
+        'b': ('NotOnBFilter', 'named-b', {'why': 1}),
+    }

@@ -81,7 +81,6 @@ def run(args: argparse.Namespace) -> int:
         simulator_options.simulator(args) as simulator,
         _scenario(args, simulator) as given,
     ):
-        given = simulator.settle(given)
         try:
             explanation = simulator.explain(
                 given, _question(given, request, args.server)
@@ -158,7 +157,12 @@ def _question(
     from nova_sched_ext.cloud.file import scenario
     from nova_sched_ext.cloud.file import servers
 
-    catalog = servers.Catalog(given.cloud, names.Index('host'))
+    # The simulator places the guests in short form; their names will do here.
+    residents = [guest for entry in given.residents for guest in entry.guests]
+    guests = (*given.cloud.guests, *residents)
+    catalog = servers.Catalog(
+        dataclasses.replace(given.cloud, guests=guests), names.Index('host')
+    )
     if server is None:
         return catalog.boot(request, ())
     if server.strip().lower() in catalog.guests:

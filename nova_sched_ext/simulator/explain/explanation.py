@@ -13,9 +13,9 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner import ledger
 from nova_sched_ext.planner import queries
 from nova_sched_ext.planner import short_guests
+from nova_sched_ext.planner import state
 from nova_sched_ext.planner.to_nova import plugin_switch
 from nova_sched_ext.simulator import aftermath
 from nova_sched_ext.simulator import results
@@ -44,7 +44,7 @@ def explain(
         stored = server.describe(cloud, asked)
         cloud, guest, action = server.rewound(cloud, asked)
         guests, flavor = (guest,), asked.flavor
-    before = ledger.Ledger(cloud)
+    before = state.State(cloud)
     barred = _barred(before, guests[0], action)
     with services.running(cloud, progress=progress) as nova:
         progress('Scheduling', 0, 0)
@@ -88,7 +88,7 @@ def explain(
 
 
 def _why_immovable(
-    cloud: ledger.Ledger,
+    cloud: state.State,
     guest: model.Guest,
     action: str,
     flavor: model.Flavor | None,
@@ -102,7 +102,7 @@ def _why_immovable(
 
 
 def _barred(
-    cloud: ledger.Ledger, guest: model.Guest, action: str
+    cloud: state.State, guest: model.Guest, action: str
 ) -> dict[str, Refusal]:
     """By UUID, the hosts that nova rules out before any filter or query."""
     source = cloud.host_of(guest)
@@ -118,7 +118,7 @@ def _barred(
     return barred
 
 
-def _zone(cloud: ledger.Ledger, host_name: str) -> str:
+def _zone(cloud: state.State, host_name: str) -> str:
     zones = (m.get('availability_zone') for m in cloud.metadata_of(host_name))
     return next(filter(None, zones), cloud.default_zone)
 
@@ -126,7 +126,7 @@ def _zone(cloud: ledger.Ledger, host_name: str) -> str:
 class _Verdicts:
     def __init__(
         self,
-        cloud: ledger.Ledger,
+        cloud: state.State,
         seen: recorder.Recorder,
         error: str | None,
         barred: Mapping[str, Refusal],
@@ -147,7 +147,7 @@ class _Verdicts:
         stops = {host.uuid: self._before_claims(host) for host in hosts}
         takes = collections.Counter[str]()
         for allocations in seen.claimed:
-            self._cloud.add(allocations)
+            self._cloud.hold(allocations)
             takes.update(allocations.keys())
         return tuple(
             results.HostVerdict(

@@ -1,6 +1,7 @@
 """Plays every nova-compute: claims, and keeps nova's records up to date."""
 
 import collections
+from collections.abc import Iterable
 import dataclasses
 from typing import Any
 
@@ -8,6 +9,7 @@ from nova import objects
 import nova.conf
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.planner import state
 from nova_sched_ext.planner import tracker
 from nova_sched_ext.simulator.embedded import services
 
@@ -19,92 +21,85 @@ class Computes:
         self._nova = nova
         self._host_manager = host_manager
         self._groups = {group.uuid: group for group in nova.cloud.groups}
-        #: By compute node UUID.
-        self.hosts = {host.uuid: host for host in nova.cloud.hosts}
-        self._nodes = {(h.name, h.node): h.uuid for h in nova.cloud.hosts}
-        self.guests = {guest.uuid: guest for guest in nova.cloud.guests}
-        # Dictionaries keep their order, and sets do not.
-        self._on_host = collections.defaultdict[Any, dict[str, None]](dict)
-        for guest in nova.cloud.guests:
-            self._on_host[guest.host][guest.uuid] = None
-        self.report_instances({host.name for host in nova.cloud.hosts})
+        self.state = state.State(nova.cloud)
+        self._nodes_of = collections.defaultdict[str, list[str]](list)
+        for host in nova.cloud.hosts:
+            self._nodes_of[host.name].append(host.uuid)
+        self._report_instances(self._nodes_of)
 
-    def cloud(self) -> model.Cloud:
-        return dataclasses.replace(
-            self._nova.cloud,
-            hosts=tuple(self.hosts.values()),
-            guests=tuple(self.guests.values()),
-        )
-
-    def host_of(self, guest: model.Guest) -> model.Host | None:
-        uuid = self._nodes.get((guest.host or '', guest.node or ''))
-        return self.hosts[uuid] if uuid else None
-
-    def guests_on(self, host_name: str) -> list[model.Guest]:
-        return [self.guests[uuid] for uuid in self._on_host[host_name]]
-
-    def save(self, guest: model.Guest) -> None:
-        self.forget(guest.uuid)
+    def save(
+        self,
+        guest: model.Guest,
+        pci_pools: tuple[model.PCIPool, ...] | None = None,
+    ) -> None:
+        """Record a guest, and free what it took from a host that it left."""
+        left = self._remove(guest.uuid)
         self._nova.databases.add_guests([guest])
-        self.guests[guest.uuid] = guest
-        self._on_host[guest.host][guest.uuid] = None
+        self.state.place(guest, pci_pools)
+        host = self.state.host_of(guest)
+        self._report(host)
+        if left and not (host and host.uuid == left.uuid):
+            self._report(left)
 
     def forget(self, uuid: str) -> None:
-        if guest := self.guests.pop(uuid, None):
-            self._nova.databases.remove_guest(guest)
-            del self._on_host[guest.host][uuid]
+        self._report(self._remove(uuid))
 
-    def change_host(self, host: model.Host, **changes: Any) -> None:
-        self.hosts[host.uuid] = dataclasses.replace(host, **changes)
-        self._report_host(host.uuid)
-
-    def _report_host(self, uuid: str) -> None:
-        host = self.hosts[uuid]
-        present = [
-            guest
-            for guest in self.guests_on(host.name)
-            if guest.node == host.node
-            and guest.vm_state != 'shelved_offloaded'
-        ]
-        self._nova.databases.update_host(host, len(present))
+    def change_host(self, uuid: str, **changes: Any) -> None:
+        self.state.change_host(self.state.nodes[uuid], **changes)
+        self._report(self.state.nodes[uuid])
 
     def claim(
         self, guest: model.Guest, spec: Any, selection: Any
     ) -> model.Guest:
-        """The guest on the selected host. Raises ``tracker.Refused``."""
-        host = self.hosts[selection.compute_node_uuid]
+        """Put the guest on the selected host. Raises ``tracker.Refused``."""
+        host = self.state.nodes[selection.compute_node_uuid]
         building = guest.vm_state == 'building'
         limits = selection.limits if 'limits' in selection else None
         # Nova does not hold a broken group policy against the host.
         self._check_group_policy(guest, host)
         try:
-            host, placed = tracker.claim(
-                host, guest, spec, limits.numa_topology if limits else None
+            cells, pci_pools = tracker.fit(
+                host,
+                spec,
+                spec.get_request_group_mapping(),
+                limits.numa_topology if limits else None,
             )
         except tracker.Refused:
             if building:
-                self.change_host(host, failed_builds=host.failed_builds + 1)
+                failures = host.failed_builds + 1
+                self.change_host(host.uuid, failed_builds=failures)
             raise
-        failed_builds = 0 if building else host.failed_builds
-        # A guest that was stopped or paused is so afterwards.
-        if guest.vm_state in ('stopped', 'paused'):
-            placed = dataclasses.replace(placed, vm_state=guest.vm_state)
-        self.save(placed)
-        self.change_host(host, failed_builds=failed_builds)
+        if building and host.failed_builds:
+            self.change_host(host.uuid, failed_builds=0)
+        at_rest = guest.vm_state in ('stopped', 'paused')
+        placed = dataclasses.replace(
+            guest,
+            host=host.name,
+            node=host.node,
+            vm_state=guest.vm_state if at_rest else 'active',
+            task_state=None,
+            migration=None,
+            numa_cells=cells,
+        )
+        self.save(placed, pci_pools)
         return placed
 
-    def release(self, guest: model.Guest) -> None:
-        """Free what a guest, as it was, took from its host."""
-        if host := self.host_of(guest):
-            staying = [
-                other
-                for other in self.guests_on(host.name)
-                if other.node == host.node and other is not guest
-            ]
-            self.change_host(tracker.release(host, guest, staying))
+    def _remove(self, uuid: str) -> model.Host | None:
+        """Returns the host that the guest was on."""
+        if uuid not in self.state.guests:
+            return None
+        guest = self.state.remove(uuid)
+        self._nova.databases.remove_guest(guest)
+        return self.state.host_of(guest)
 
-    def report_instances(self, host_names: set[str]) -> None:
-        """The computes' periodic message to the scheduler.
+    def _report(self, host: model.Host | None) -> None:
+        if host:
+            guests = len(self.state.guests_on(host))
+            self._nova.databases.update_host(host, guests)
+            self._report_instances([host.name])
+
+    def _report_instances(self, host_names: Iterable[str]) -> None:
+        """The computes' message to the scheduler.
 
         Without it the scheduler asks the database once per host and request.
         """
@@ -112,8 +107,9 @@ class Computes:
             return
         for name in host_names:
             instances = {
-                uuid: objects.Instance(uuid=uuid, host=name)
-                for uuid in self._on_host[name]
+                guest.uuid: objects.Instance(uuid=guest.uuid, host=name)
+                for node in self._nodes_of[name]
+                for guest in self.state.guests_on(self.state.nodes[node])
             }
             self._host_manager._instance_info[name] = {
                 'instances': instances,
@@ -129,8 +125,8 @@ class Computes:
             return
         hosts = [
             other.host
-            for other in self.guests.values()
-            if other.group == group.uuid and other.uuid != guest.uuid
+            for other in self.state.members_of(group.uuid)
+            if other.uuid != guest.uuid
         ]
         here = hosts.count(host.name)
         if group.policy == 'anti-affinity':

@@ -52,6 +52,7 @@ class Conductor:
         self._context = nova_context.get_admin_context()
         self.scheduler = scheduler.start()
         self.computes = computes.Computes(nova, self.scheduler.host_manager)
+        self.state = self.computes.state
 
     def schedule_boot(
         self, guests: Sequence[model.Guest], *, alternates: bool = True
@@ -81,7 +82,7 @@ class Conductor:
         avoiding: Collection[str] = (),
     ) -> Task:
         """Choose a destination. The guest is left between two hosts."""
-        source = self.computes.host_of(guest)
+        source = self.state.host_of(guest)
         if source is None or guest.migration:
             return Task(guest, error='It is moving already, or has no host.')
         flavor = flavor or guest.flavor
@@ -125,16 +126,15 @@ class Conductor:
         to: model.Host | None = None,
     ) -> Task:
         """Move a guest and confirm, or leave it as it was."""
-        cloud = index.Index(self.computes.cloud())
-        if refusal := why_refused(cloud, guest, action, flavor, to):
+        if refusal := why_refused(self.state, guest, action, flavor, to):
             return Task(guest, error=mobility.describe(refusal))
-        source = self.computes.host_of(guest)
+        source = self.state.host_of(guest)
         task = self.schedule_move(guest, action, flavor, to)
         migration = task.guest.migration
         if task.guest is guest or not migration or not source:
             return task
         if action == 'live-migrate':
-            self._find_live_destination(task, cloud, guest, source, to)
+            self._find_live_destination(task, guest, source, to)
         elif not task.error:
             self._claim(task)
         self._end_move(task, migration, source)
@@ -143,8 +143,6 @@ class Conductor:
             self.computes.save(guest)
         else:
             self._save(task)
-            self.computes.release(guest)
-        self.computes.report_instances({source.name})
         return task
 
     def delete(self, guest: model.Guest) -> Task:
@@ -152,14 +150,11 @@ class Conductor:
         if guest.migration:
             self._drop_allocations(guest.migration.uuid)
         self.computes.forget(guest.uuid)
-        self.computes.release(guest)
-        self.computes.report_instances({guest.host} if guest.host else set())
         return Task(dataclasses.replace(guest, host=None, allocations={}))
 
     def _find_live_destination(
         self,
         task: Task,
-        cloud: index.Index,
         guest: model.Guest,
         source: model.Host,
         to: model.Host | None,
@@ -167,9 +162,9 @@ class Conductor:
         """Ask the scheduler again, without each host that fails a check."""
         while not task.error:
             (selection,) = task.selections
-            host = self.computes.hosts[selection.compute_node_uuid]
+            host = self.state.nodes[selection.compute_node_uuid]
             if refusal := mobility.why_not_to(
-                cloud, guest, source, host, 'live-migrate'
+                self.state, guest, source, host, 'live-migrate'
             ):
                 task.failed_claims[host.name] = mobility.describe(refusal)
                 self._give_back(task.guest, selection)
@@ -214,9 +209,6 @@ class Conductor:
                 break
         else:
             task.error = _EXHAUSTED
-        self.computes.report_instances(
-            {selection.service_host for selection in task.selections}
-        )
 
     def _claimed_in_placement(self, task: Task) -> Iterator[Any]:
         first, *alternates = task.selections

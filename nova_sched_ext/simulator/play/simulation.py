@@ -86,7 +86,7 @@ def _run(
         )
         for index, action, task in player.tasks
     )
-    after = cloud_index.Index(player.nova.computes.cloud())
+    after = cloud_index.Index(player.nova.state.current())
     placed = {o.uuid for o in outcomes if o.host and not o.error}
     return results.Run(
         kind,
@@ -144,20 +144,16 @@ class _Player:
             yield self._booted
 
     def _change(self, index: int, request: scenario.Change) -> Iterator[int]:
-        computes = self.nova.computes
-        guests = [
-            computes.guests[uuid]
-            for uuid in request.guest_uuids
-            if uuid in computes.guests
-        ]
+        known = self.nova.state.guests
+        guests = [known[uuid] for uuid in request.guest_uuids if uuid in known]
         for name in dict.fromkeys(request.host_names):
-            guests += computes.guests_on(name)
+            guests += [g for g in known.values() if g.host == name]
         if request.action == 'evacuate':
             # Hosts that fail together take none of each other's guests.
             failed = {*request.host_names, *(guest.host for guest in guests)}
-            for host in list(computes.hosts.values()):
+            for host in list(self.nova.state.hosts):
                 if host.name in failed:
-                    computes.change_host(host, up=False)
+                    self.nova.computes.change_host(host.uuid, up=False)
         for guest in guests:
             try:
                 task = (
