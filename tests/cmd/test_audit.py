@@ -93,6 +93,16 @@ def test_nagios_takes_no_error_for_a_verdict(audit):
     assert audit('--format=nagios', cloud=down).status == 3
 
 
+def test_a_findings_commands_are_printed_whole(audit):
+    cloud = troubled()
+    leaked = {clouds.uuid_of('gone'): {cloud.hosts[0].uuid: {'VCPU': 1}}}
+    cloud = dataclasses.replace(cloud, other_allocations=leaked)
+    findings = audit('--format=json', cloud=cloud).json['findings']
+    commands = {c for f in findings for c in f['facts'].get('commands', ())}
+    assert commands
+    assert commands <= set(map(str.strip, audit(cloud=cloud).out.split('\n')))
+
+
 def test_prometheus(audit):
     found = samples(audit('--format', 'prometheus').out)
     assert found['findings', 'cpu-pinned-twice', 'cpus', 'failure'] == 1

@@ -161,11 +161,18 @@ def _findings(result: runner.Result) -> Iterator[str]:
         for finding in alike:
             yield f'  {finding.kind} {finding.label}'
             yield from _wrapped(finding.message, 4)
-            migrations = finding.facts.get('migrations')
-            if isinstance(migrations, list):
-                yield from (f'      {move["command"]}' for move in migrations)
+            yield from (f'      {command}' for command in _commands(finding))
         yield from _wrapped(f'Remedy: {remedy}', 2)
         yield ''
+
+
+def _commands(finding: base.Finding) -> Iterator[str]:
+    migrations = finding.facts.get('migrations')
+    if isinstance(migrations, list):
+        yield from (migration['command'] for migration in migrations)
+    commands = finding.facts.get('commands')
+    if isinstance(commands, list):
+        yield from commands
 
 
 def _wrapped(text: str, indent: int) -> list[str]:
