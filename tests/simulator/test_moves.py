@@ -135,3 +135,20 @@ requests:
         (None, False),
         ('a', False),
     ]
+
+
+def test_a_live_move_keeps_its_page_size(write):
+    path = write("""
+        flavors:
+        - {name: f, vcpus: 1, extra_specs: {"hw:mem_page_size": large}}
+        hosts:
+        - {name: a, huge_pages_2m: 1024}
+        - {name: both, huge_pages_2m: 1024, huge_pages_1g: 2}
+        guests: [{name: vm, flavor: f, host: a}]
+        requests:
+        - {action: live-migrate, guest: vm}
+        - {action: migrate, guest: vm}
+        """)
+    run = running.simulate(path)
+    assert ends(run) == [('a', True), ('both', False)]
+    assert 'another size' in run.outcomes[0].failed_claims['both']

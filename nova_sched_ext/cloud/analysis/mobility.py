@@ -4,7 +4,7 @@ These are the checks of nova's API, its conductor and the libvirt driver.
 The actions are ``live-migrate``, ``migrate``, ``resize`` and ``evacuate``.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 import json
 from typing import Any
 
@@ -86,6 +86,19 @@ def why_not_to(
     ):
         return Refusal('older-hypervisor', facts)
     return _why_no_live_mdev(cloud, guest, destination)
+
+
+def changes_page_size(
+    guest: model.Guest, claimed: Sequence[model.GuestCell]
+) -> bool:
+    """Whether the destination refuses a live move that it fitted so.
+
+    It settles "large" or "any" afresh, without regard to the guest's pages.
+    """
+    return any(
+        now.pagesize_kb != then.pagesize_kb
+        for now, then in zip(guest.numa_cells[:1], claimed, strict=False)
+    )
 
 
 def describe(refusal: Refusal) -> str:

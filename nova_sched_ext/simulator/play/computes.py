@@ -9,6 +9,7 @@ from nova import objects
 import nova.conf
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.planner import state
 from nova_sched_ext.planner import tracker
 from nova_sched_ext.simulator.embedded import services
@@ -69,6 +70,9 @@ class Computes:
                 failures = host.failed_builds + 1
                 self.change_host(host.uuid, failed_builds=failures)
             raise
+        live = guest.migration and guest.migration.kind == 'live-migration'
+        if live and mobility.changes_page_size(guest, cells):
+            raise tracker.Refused('it would get pages of another size')
         if building and host.failed_builds:
             self.change_host(host.uuid, failed_builds=0)
         at_rest = guest.vm_state in ('stopped', 'paused')
