@@ -1,14 +1,12 @@
 """A compute's resource tracker: what a guest takes from a host."""
 
 from collections.abc import Mapping, Sequence
-import dataclasses
 from typing import Any, NamedTuple
 
 from nova.pci import stats as pci_stats
 from nova.virt import hardware
 
 from nova_sched_ext.cloud import model
-from nova_sched_ext.planner import host_usage
 from nova_sched_ext.planner.to_nova import convert
 
 
@@ -62,30 +60,6 @@ def fit(
         devices.apply_requests(wanted_devices, mapping, cells)
         pools = _pools_of(devices)
     return Claim(convert.guest_cells(fitted), pools)
-
-
-def claim(
-    host: model.Host, guest: model.Guest, spec: Any, numa_limits: Any = None
-) -> tuple[model.Host, model.Guest]:
-    """The host with the guest on it, and the guest on that host."""
-    asks = spec.pci_requests.requests
-    mapping = spec.get_request_group_mapping() if asks else None
-    cells, pools = fit(host, spec, mapping, numa_limits)
-    placed = dataclasses.replace(
-        guest,
-        host=host.name,
-        node=host.node,
-        vm_state='active',
-        task_state=None,
-        migration=None,
-        numa_cells=cells,
-    )
-    if pools is not None:
-        host = dataclasses.replace(host, pci_pools=pools)
-    return host_usage.with_guest(host, placed), placed
-
-
-release = host_usage.without_guest
 
 
 def _pools_of(devices: Any) -> tuple[model.PCIPool, ...]:

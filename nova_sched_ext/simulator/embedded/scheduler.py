@@ -12,9 +12,8 @@ from nova.scheduler import manager
 from nova.scheduler import utils as scheduler_utils
 import oslo_messaging
 
-from nova_sched_ext import plugins
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.planner.to_nova import loading
 
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
@@ -31,24 +30,8 @@ def start() -> Any:
     # Else it reads every instance in the background while we change them.
     CONF.set_override('track_instance_changes', False, section)
     try:
-        return manager.SchedulerManager()
-    except exception.SchedulerHostFilterNotFound as error:
-        raise mistakes.Invalid(
-            f'nova does not know {error.kwargs["filter_name"]}; check the '
-            f'spelling and available_filters',
-            ('options', section, 'enabled_filters'),
-        ) from None
-    except (
-        ImportError,
-        AttributeError,
-        ValueError,
-        exception.ClassNotFound,
-        plugins.PluginError,
-    ) as error:
-        raise mistakes.Invalid(
-            f'the scheduler cannot load its filters and weighers: {error}',
-            ('options', section),
-        ) from None
+        with loading.naming_mistakes():
+            return manager.SchedulerManager()
     finally:
         CONF.clear_override('track_instance_changes', section)
         if tracking != CONF[section].track_instance_changes:

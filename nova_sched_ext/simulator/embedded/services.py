@@ -19,6 +19,7 @@ from oslo_utils import importutils
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.planner.to_nova import options
+from nova_sched_ext.planner.to_nova import patching
 from nova_sched_ext.simulator.embedded import databases
 from nova_sched_ext.simulator.embedded import placement_service
 
@@ -72,18 +73,8 @@ def running(
         client = report.SchedulerReportClient(
             placement_service.client_of(application, listeners)
         )
-        stack.enter_context(_replaced(report, PLACEMENTCLIENT=client))
+        stack.enter_context(patching.replaced(report, PLACEMENTCLIENT=client))
         yield Embedded(cloud, stored, application, client, listeners)
-
-
-@contextlib.contextmanager
-def _replaced(module: Any, **values: object) -> Iterator[None]:
-    before = {name: getattr(module, name) for name in values}
-    vars(module).update(values)
-    try:
-        yield
-    finally:
-        vars(module).update(before)
 
 
 @contextlib.contextmanager
@@ -96,8 +87,8 @@ def _own_cells_and_bus() -> Iterator[None]:
         'NOTIFIER',
     )
     with (
-        _replaced(nova_context, CELL_CACHE=connections, CELLS=[]),
-        _replaced(rpc, **dict.fromkeys(bus)),
+        patching.replaced(nova_context, CELL_CACHE=connections, CELLS=[]),
+        patching.replaced(rpc, **dict.fromkeys(bus)),
     ):
         rpc.init(options.CONF)
         scheduler_utils.reset_globals()

@@ -13,9 +13,10 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner import queries
 from nova_sched_ext.planner import short_guests
 from nova_sched_ext.planner import state
+from nova_sched_ext.planner.candidates import causes
+from nova_sched_ext.planner.candidates import parsing
 from nova_sched_ext.planner.to_nova import plugin_switch
 from nova_sched_ext.simulator import aftermath
 from nova_sched_ext.simulator import results
@@ -69,7 +70,7 @@ def explain(
     shown = tuple(
         verdict
         for verdict in verdicts
-        if not (zone and verdict.stop) or zone == _zone(before, verdict.host)
+        if not (zone and verdict.stop) or zone == before.zone_of(verdict.host)
     )
     return results.Explanation(
         fits=not task.error,
@@ -118,11 +119,6 @@ def _barred(
     return barred
 
 
-def _zone(cloud: state.State, host_name: str) -> str:
-    zones = (m.get('availability_zone') for m in cloud.metadata_of(host_name))
-    return next(filter(None, zones), cloud.default_zone)
-
-
 class _Verdicts:
     def __init__(
         self,
@@ -138,7 +134,8 @@ class _Verdicts:
         self._barred = barred
         #: The host that the guest moves from.
         self._left = left
-        self._queries = [queries.Query(a.query, cloud) for a in seen.answers]
+        self._queries = [parsing.Query(a.query) for a in seen.answers]
+        self._causes = [causes.Causes(q, cloud) for q in self._queries]
 
     def of_all(
         self, failing_spawns: Mapping[str, results.Stop]
@@ -192,7 +189,7 @@ class _Verdicts:
         answer, query = self._seen.answers[position], self._queries[position]
         if host.uuid in answer.providers:
             return None
-        if refusal := answer.failure or query.refusal(host):
+        if refusal := answer.failure or self._causes[position].refusal(host):
             return refusal
         if query.limit is not None and answer.candidates >= query.limit:
             facts = {'max_placement_results': query.limit}
@@ -207,7 +204,7 @@ class _Verdicts:
         ours = self._seen.unclaimed.get(host.uuid)
         if ours and ours.code != reasons.PROVIDER_FULL:
             return recorder.stop_at('claim', ours)
-        refusal = self._queries[self._own_query(host)].refusal(host)
+        refusal = self._causes[self._own_query(host)].refusal(host)
         return recorder.stop_at(
             'claim', refusal or ours or Refusal('claim-refused')
         )
