@@ -168,6 +168,9 @@ def is_set(config: cfg.ConfigOpts, name: str) -> bool:
     if config[GROUP][name] in (None, ''):
         return False
     where = config.get_location(name, GROUP)
+    if where and where.location == cfg.Locations.set_override:
+        # oslo.config keeps this location after the override is cleared.
+        return 'override' in config._get_opt_info(name, GROUP)
     return where is not None and where.location != cfg.Locations.opt_default
 
 

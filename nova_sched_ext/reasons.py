@@ -1,9 +1,11 @@
 """Why the scheduler refuses a host or a request. The codes are stable."""
 
 ANTI_AFFINITY_FULL = 'anti-affinity-full'
+AFFINITY_HOST_UNAVAILABLE = 'affinity-host-unavailable'
 FAILURE_DOMAIN_FULL = 'failure-domain-full'
 THREAD_POLICY_UNAVAILABLE = 'thread-policy-unavailable'
 INVALID_HINT = 'invalid-hint'
+FLAVOR_FITS_NO_HOST = 'flavor-fits-no-host'
 NO_CAPACITY = 'no-capacity'
 GROUP_UNREADABLE = 'group-unreadable'
 PLACEMENT_UNAVAILABLE = 'placement-unavailable'
@@ -29,6 +31,10 @@ FAULT_SENTENCES = {
     ANTI_AFFINITY_FULL: (
         'Every host with room already has its share of this server group.'
     ),
+    AFFINITY_HOST_UNAVAILABLE: (
+        'Other hosts have room, but the affinity policy of its server group '
+        'ties this server to one that cannot take it.'
+    ),
     FAILURE_DOMAIN_FULL: (
         'No failure domain with room may take another member of this server '
         'group.'
@@ -40,6 +46,7 @@ FAULT_SENTENCES = {
         'max_per_failure_domain must be a positive whole number, and '
         'different_failure_domain true or false.'
     ),
+    FLAVOR_FITS_NO_HOST: 'No host could hold this flavor, even when empty.',
     NO_CAPACITY: 'No suitable host has room for this server.',
     GROUP_UNREADABLE: (
         "The server group's members could not be counted, because a part of "

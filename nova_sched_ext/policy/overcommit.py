@@ -56,6 +56,10 @@ def strictest(ratios: Iterable[Mapping[str, float]]) -> dict[str, float]:
     return lowest
 
 
+def is_within(amount: int, usable: int, ratio: float) -> bool:
+    return amount <= usable * ratio + _ROUNDING
+
+
 def judge_ratio(
     resource_class: str, *, used: int, wanted: int, usable: int, ratio: float
 ) -> model.Refusal | None:
@@ -63,8 +67,7 @@ def judge_ratio(
 
     :param usable: the inventory's total less what is reserved.
     """
-    limit = usable * ratio + _ROUNDING
-    if used + wanted <= limit:
+    if is_within(used + wanted, usable, ratio):
         return None
     return model.Refusal(
         reasons.OVERCOMMIT_LIMIT,
@@ -72,7 +75,7 @@ def judge_ratio(
             'resource': resource_class,
             'used': used,
             'wanted': wanted,
-            'limit': int(limit),
+            'limit': int(usable * ratio + _ROUNDING),
             'ratio': ratio,
         },
     )

@@ -9,7 +9,8 @@ import os_traits
 from nova_sched_ext import model
 from nova_sched_ext import reasons
 
-_HOST_CLASSES = frozenset({orc.VCPU, orc.PCPU, orc.MEMORY_MB, orc.DISK_GB})
+#: What a guest takes from the host itself.
+HOST_CLASSES = frozenset({orc.VCPU, orc.PCPU, orc.MEMORY_MB, orc.DISK_GB})
 _NEUTRON_PREFIX = 'NET_'
 
 #: The traits that prove an owner. Before nova 34 its PCI providers have no
@@ -27,7 +28,7 @@ MARKS: dict[model.Owner, tuple[str, ...]] = {
 def is_device_class(resource_class: str) -> bool:
     """Whether a resource class may stand for a device."""
     return not (
-        resource_class in _HOST_CLASSES
+        resource_class in HOST_CLASSES
         or resource_class.startswith(_NEUTRON_PREFIX)
     )
 

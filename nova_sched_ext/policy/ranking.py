@@ -21,7 +21,7 @@ def scores(keys: Sequence[Any]) -> list[float]:
 
 
 def scores_without_ties(
-    keys: Sequence[float], lots: Sequence[float]
+    keys: Sequence[Any], lots: Sequence[float]
 ) -> list[float]:
     """The same, but equal keys are ranked by the lots drawn for them."""
     order = sorted(range(len(keys)), key=lots.__getitem__)
@@ -30,6 +30,21 @@ def scores_without_ties(
     for index, score in zip(order, _ladder(len(keys)), strict=True):
         result[index] = score
     return result
+
+
+def aligned(
+    scores: Sequence[float], multipliers: Sequence[float]
+) -> list[float]:
+    """Shift scores so that a host whose multiplier is 0 ties with the best.
+
+    Such a host weighs 0 whatever its score, so the best must weigh 0 too.
+    """
+    pairs = list(zip(scores, multipliers, strict=True))
+    if min(multipliers) > 0:
+        return list(scores)
+    highest = max((s for s, m in pairs if m > 0), default=0.0)
+    lowest = min((s for s, m in pairs if m < 0), default=0.0)
+    return [s - (highest if m > 0 else lowest) for s, m in pairs]
 
 
 @functools.lru_cache(maxsize=4)

@@ -1,17 +1,18 @@
 """Aggregate metadata: ratios, multipliers and failure domains."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from oslo_log import log as logging
 
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import spread
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 
 LOG = logging.getLogger(__name__)
+
+T = TypeVar('T')
 
 # Junk stays until an operator mends it; say so once, not on every request.
 _WARNED: set[tuple[object, ...]] = set()
@@ -39,48 +40,57 @@ def _warn_of_junk(aggregate: Any, key: str, expected: str) -> None:
         )
 
 
-def multiplier(host_state: Any, key: str, default: float) -> float:
-    """The lowest override among a host's aggregates, as in nova.
+class PerHost(dict[Any, T]):
+    """What a host's aggregates say, by HostState.
 
-    Nova's helper lets nan through, which would scramble the host order.
+    It is worked out once for all hosts that have the same aggregates.
+
+    :param overridden: false if no aggregate has anything to say.
     """
-    lowest = None
-    for aggregate in host_state.aggregates:
-        metadata = aggregate.metadata
-        if metadata and key in metadata:
-            value = overcommit.parse_number(metadata[key])
-            if value is None:
-                _warn_of_junk(aggregate, key, 'a finite number')
-            elif lowest is None or value < lowest:
-                lowest = value
-    return default if lowest is None else lowest
+
+    def __init__(
+        self, read: Callable[[Sequence[Any]], T], overridden: bool = True
+    ) -> None:
+        #: The value of every host, if that is known beforehand.
+        self.everywhere = None if overridden else read(())
+        self._read = read
+        self._known: dict[tuple[int, ...], tuple[T, Sequence[Any]]] = {}
+
+    def __missing__(self, state: Any) -> T:
+        if self.everywhere is not None:
+            return self.everywhere
+        aggregates = state.aggregates
+        key = tuple(map(id, aggregates))
+        if key not in self._known:
+            # Holding on to the aggregates keeps their ids from being reused.
+            self._known[key] = self._read(aggregates), tuple(aggregates)
+        value = self[state] = self._known[key][0]
+        return value
 
 
-class Ratios:
-    """The strictest aggregate ratios of each host."""
+def checked(
+    aggregates: Sequence[Any],
+    key: str,
+    parse: Callable[[str], object] = overcommit.parse_number,
+    expected: str = 'a finite number',
+) -> list[Mapping[str, str]]:
+    """Each one's metadata, after a warning if this key holds junk."""
+    found = list(map(_metadata, aggregates))
+    for aggregate, metadata in zip(aggregates, found, strict=True):
+        if key in metadata and parse(metadata[key]) is None:
+            _warn_of_junk(aggregate, key, expected)
+    return found
 
-    def __init__(self) -> None:
-        self._by_aggregates: dict[tuple[int, ...], dict[str, float]] = {}
-        self._by_host: dict[Host, dict[str, float]] = {}
 
-    def of(self, host: Host) -> Mapping[str, float]:
-        ratios = self._by_host.get(host)
-        if ratios is None:
-            aggregates = host.state.aggregates
-            # The hosts of a rack share their aggregate objects.
-            key = tuple(map(id, aggregates))
-            if key not in self._by_aggregates:
-                read = map(self._read, aggregates)
-                self._by_aggregates[key] = overcommit.strictest(read)
-            ratios = self._by_host[host] = self._by_aggregates[key]
-        return ratios
-
-    @staticmethod
-    def _read(aggregate: Any) -> dict[str, float]:
-        ratios, junk = overcommit.read_ratios(_metadata(aggregate))
+def ratios(aggregates: Sequence[Any]) -> dict[str, float]:
+    """The strictest ratio of each resource class."""
+    found = []
+    for aggregate in aggregates:
+        read, junk = overcommit.read_ratios(_metadata(aggregate))
+        found.append(read)
         for key in junk:
             _warn_of_junk(aggregate, key, 'a finite number above 0')
-        return ratios
+    return overcommit.strictest(found)
 
 
 class FailureDomains:

@@ -35,13 +35,6 @@ def with_amount(
     }
 
 
-def cpu_pool(candidate: Candidate, root: str) -> tuple[str, int] | None:
-    """The class of CPU that a candidate draws on, and how many.
-
-    A mixed guest draws on both; PCPU is the one that cannot be overcommitted.
-    """
+def takes_cpus(candidate: Candidate, root: str) -> bool:
     held = held_on(candidate, root)
-    for resource_class in (orc.PCPU, orc.VCPU):
-        if resource_class in held:
-            return resource_class, held[resource_class]
-    return None
+    return orc.VCPU in held or orc.PCPU in held

@@ -75,6 +75,7 @@ class DeviceOwners:
                 owner = model.Owner.NOVA
             if name:
                 self._not_from_flavor[name] = owner
+        self.has_profile = model.Owner.CYBORG in self._not_from_flavor.values()
 
     def of(self, suffix: str) -> model.Owner | None:
         """None for a port's group, which is Neutron's business."""

@@ -19,6 +19,8 @@ class Host:
         'instances_at_start',
         'last_candidates',
         'lost_race',
+        'contested',
+        'forgiven_builds',
         'would_drop',
         '_enforcing',
         '_legacy',
@@ -35,6 +37,10 @@ class Host:
         self.last_candidates: list[Candidate] = state.allocation_candidates
         #: Whether a parallel request took the room that the filters saw.
         self.lost_race = False
+        #: Whether only a claim that may yet be given back is in the way.
+        self.contested = False
+        #: Failed builds that are hidden from nova's weigher for now.
+        self.forgiven_builds = 0
         #: In report mode, the candidates that enforcing would have removed.
         self.would_drop: list[tuple[Candidate, model.Refusal]] = []
         self._enforcing = enforcing
@@ -58,6 +64,10 @@ class Host:
         if not self.would_drop:
             return offered
         return [c for c in offered if self.objection_to(c) is None]
+
+    def is_source_of(self, guest: str | None) -> bool:
+        """Whether the guest is here already, as in a resize in place."""
+        return guest in self.state.instances and not self.picks
 
     def objection_to(self, candidate: Candidate) -> model.Refusal | None:
         """In report mode, why enforcing would not have claimed this."""

@@ -15,6 +15,7 @@ class Usage:
 
     def __init__(self) -> None:
         self._summaries: dict[str, Any] = {}
+        self._children: dict[str, set[str]] = {}
         self._claimed = collections.Counter[tuple[str, str]]()
         #: ``time.monotonic()`` before and after the latest query.
         self.asked_at = self.answered_at = 0.0
@@ -23,6 +24,10 @@ class Usage:
         self, summaries: Mapping[str, Any], asked_at: float, answered_at: float
     ) -> None:
         self._summaries.update(summaries)
+        for uuid, summary in summaries.items():
+            if summary['parent_provider_uuid'] is not None:
+                root = summary['root_provider_uuid']
+                self._children.setdefault(root, set()).add(uuid)
         self.asked_at, self.answered_at = asked_at, answered_at
 
     def claim(self, candidate: candidates.Candidate) -> None:
@@ -32,6 +37,10 @@ class Usage:
     def knows(self, provider: str) -> bool:
         return provider in self._summaries
 
+    def children(self, root: str) -> Collection[str]:
+        """The other providers of a host's tree."""
+        return self._children.get(root, ())
+
     def of(self, provider: str, resource_class: str) -> tuple[int, int] | None:
         """(used, capacity); None without such an inventory."""
         summary = self._summaries.get(provider)
@@ -40,6 +49,14 @@ class Usage:
             return None
         claimed = self._claimed.get((provider, resource_class), 0)
         return inventory['used'] + claimed, inventory['capacity']
+
+    def free(self, provider: str) -> list[str]:
+        """The provider's resource classes that are not used up."""
+        return [
+            name
+            for name, has in self._summaries[provider]['resources'].items()
+            if has['used'] + self._claimed[provider, name] < has['capacity']
+        ]
 
     def has_room_for(self, candidate: candidates.Candidate) -> bool:
         for provider, resource_class, amount in candidates.amounts(candidate):
@@ -62,6 +79,10 @@ class Usage:
 
     def is_host(self, provider: str) -> bool:
         return not self.is_sharing(provider) and self.facts(provider).is_root
+
+    def may_be_host(self, provider: str) -> bool:
+        """False for what is known to be a device or a shared disk."""
+        return not self.knows(provider) or self.is_host(provider)
 
     def is_sharing(self, provider: str) -> bool:
         # A read of our own asks for hosts' trees only, so a provider that it

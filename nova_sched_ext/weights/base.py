@@ -1,7 +1,7 @@
 """What the weighers share."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import nova.conf
@@ -11,6 +11,8 @@ from oslo_log import log as logging
 
 from nova_sched_ext import conf
 from nova_sched_ext import prefilters
+from nova_sched_ext.policy import multipliers
+from nova_sched_ext.policy import ranking
 from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler.hook import wrappers
@@ -18,6 +20,8 @@ from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 
 LOG = logging.getLogger(__name__)
+
+_KEPT_ATTRIBUTE = '_nova_sched_ext_'
 
 
 class RankWeigher(weights.BaseHostWeigher):
@@ -28,6 +32,8 @@ class RankWeigher(weights.BaseHostWeigher):
 
     #: The name of the option, and of the aggregate key that overrides it.
     multiplier_name: str
+    # The other aggregate keys that bear on the multiplier.
+    _other_keys: Sequence[str] = ()
 
     def __init__(self) -> None:
         # For a nova.conf that names this class instead of all_weighers.
@@ -38,16 +44,16 @@ class RankWeigher(weights.BaseHostWeigher):
         """From 0 to 1 for each host, or None for no opinion."""
 
     def weight_multiplier(self, host_state: Any) -> float:
+        # Nova asks once per host and pass, so the answers are kept.
         name, request = self.multiplier_name, current.request()
-        # Nova asks once per host and pass, so take what shortcuts there are.
-        default: float = (
-            getattr(request.settings, name)
+        by_state = (
+            request.once(_kept).get(name)
             if request
-            else conf.value(nova.conf.CONF, name)
+            else getattr(host_state, _KEPT_ATTRIBUTE + name, None)
         )
-        if request and not request.facts.may_have_metadata(name):
-            return default
-        return aggregates.multiplier(host_state, name, default)
+        if by_state is None:
+            by_state = self._multipliers(request)
+        return by_state[host_state]
 
     def weigh_objects(
         self, weighed_obj_list: Sequence[Any], weight_properties: Any
@@ -55,19 +61,73 @@ class RankWeigher(weights.BaseHostWeigher):
         states = [weighed.obj for weighed in weighed_obj_list]
         return self._weigh(states, weight_properties) or [0.0] * len(states)
 
+    def rehearse(self, states: Sequence[Any], spec: Any) -> list[float]:
+        """In report mode, what ``weigh_objects`` would give under enforce."""
+        scores = self._weigh(list(states), spec, rehearsing=True)
+        return scores or [0.0] * len(states)
+
     def _weigh_object(self, obj: Any, weight_properties: Any) -> float:
         """Scores are ranks, and a host alone has none."""
         return 0.0
 
-    def _weigh(self, states: list[Any], spec: Any) -> list[float] | None:
+    def _weigh(
+        self, states: list[Any], spec: Any, rehearsing: bool = False
+    ) -> list[float] | None:
         if not states or scheduler_utils.request_is_rebuild(spec):
             return None
         try:
             request = current.request_for(spec, states, type(self).__name__)
-            if not request.settings.enforcing:
+            if request is not current.request():
+                self._leave_multipliers(request, states)
+            if not (request.settings.enforcing or rehearsing):
                 return None
-            return self.score(request, request.hosts(states))
+            scores = self.score(request, request.hosts(states))
+            if not scores or self._multipliers(request).everywhere is not None:
+                return scores
+            by_state = self._multipliers(request)
+            return ranking.aligned(scores, [by_state[s] for s in states])
         except Exception:
             # Raising would leak a multi-create's earlier claims.
             LOG.exception('%s is neutral: it failed', type(self).__name__)
             return None
+
+    def _multiplier_rule(
+        self, default: float
+    ) -> Callable[[Sequence[Mapping[str, str]]], float]:
+        """Gives a host's multiplier from the metadata of its aggregates."""
+
+        def rule(metadata: Sequence[Mapping[str, str]]) -> float:
+            found = multipliers.override(metadata, self.multiplier_name)
+            return default if found is None else found
+
+        return rule
+
+    def _multipliers(
+        self, request: Request | None
+    ) -> aggregates.PerHost[float]:
+        name = self.multiplier_name
+        kept = request.once(_kept) if request else {}
+        if name not in kept:
+            rule = self._multiplier_rule(
+                getattr(request.settings, name)
+                if request
+                else conf.value(nova.conf.CONF, name)
+            )
+            overridden = request is None or any(
+                map(request.facts.may_have_metadata, (name, *self._other_keys))
+            )
+            kept[name] = aggregates.PerHost(
+                lambda of_host: rule(aggregates.checked(of_host, name)),
+                overridden,
+            )
+        return kept[name]
+
+    def _leave_multipliers(self, request: Request, states: list[Any]) -> None:
+        """Without the hook, ``weight_multiplier`` cannot find the request."""
+        by_state = self._multipliers(request)
+        for state in states:
+            setattr(state, _KEPT_ATTRIBUTE + self.multiplier_name, by_state)
+
+
+def _kept(request: Request) -> dict[str, aggregates.PerHost[float]]:
+    return {}

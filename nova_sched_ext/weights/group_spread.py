@@ -5,6 +5,8 @@ from nova_sched_ext.scheduler.group import Group
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.weighing import inflight
+from nova_sched_ext.scheduler.weighing import room
+from nova_sched_ext.scheduler.weighing.devices import Devices
 from nova_sched_ext.weights import base
 
 _APART = ('anti-affinity', 'soft-anti-affinity')
@@ -27,6 +29,27 @@ class GroupSpreadWeigher(base.RankWeigher):
         if PLACEMENT in group.members.unreadable:
             return None
         tally = group.tally(inflight.members(request, group.members.read_at))
-        if policy in _TOGETHER:
-            return ranking.scores([-tally.per_host[h.name] for h in hosts])
-        return ranking.scores([tally.crowding(h.name) for h in hosts])
+        devices = request.once(Devices)
+        if policy in _APART:
+            return ranking.scores(
+                [
+                    (
+                        h.contested or devices.would_fail(h),
+                        tally.crowding(h.name),
+                    )
+                    for h in hosts
+                ]
+            )
+        # The first member decides for all the others.
+        guests = len(request.guests) or field(request.spec, 'num_instances')
+        decides = bool(guests) and guests > 1 and not tally.per_host
+        return ranking.scores(
+            [
+                (
+                    h.contested or devices.would_fail(h),
+                    -tally.per_host[h.name],
+                    decides and not room.holds(request, h, guests),
+                )
+                for h in hosts
+            ]
+        )

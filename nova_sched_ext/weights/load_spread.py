@@ -1,62 +1,120 @@
+from collections.abc import Callable, Mapping, Sequence
 import random
-import statistics
 import zlib
 
+import nova.conf
+
+from nova_sched_ext.policy import load
+from nova_sched_ext.policy import multipliers
 from nova_sched_ext.policy import ranking
+from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.weighing import configured
 from nova_sched_ext.scheduler.weighing import inflight
 from nova_sched_ext.scheduler.weighing.fullness import Fullness
 from nova_sched_ext.weights import base
 
 
 class LoadSpreadWeigher(base.RankWeigher):
-    """Prefer the host whose CPU pool would be least full with the guest."""
+    """Prefer the host whose fullest resource would be the least full."""
 
-    multiplier_name = 'load_spread_weight_multiplier'
+    multiplier_name = multipliers.LOAD
+    _other_keys = multipliers.RESOURCES
+
+    def _multiplier_rule(
+        self, default: float
+    ) -> Callable[[Sequence[Mapping[str, str]]], float]:
+        options = configured.read(nova.conf.CONF)
+        return lambda metadata: multipliers.load_in_force(options, metadata)
 
     def score(self, request: Request, hosts: list[Host]) -> list[float] | None:
         group = field(request.spec, 'instance_group')
         if group and field(group, 'policy') == 'soft-affinity':
             return None
+        # With a group, it is not load that decides.
+        announce = _is_racing(request) and not (
+            group or request.choosing_alternates
+        )
+        by_state = self._multipliers(request)
+        scores: dict[Host, float] = {}
         fullness = request.once(Fullness)
         with inflight.LOCK:
-            shares = fullness.of(hosts)
-            known = [share for share in shares if share is not None]
-            if not known:
-                return None
-            if len(known) < len(shares):
-                neutral = statistics.median(known)
-                known = [neutral if s is None else s for s in shares]
-            scores = ranking.scores_without_ties(
-                known, _tie_breakers(request, hosts)
-            )
-            # With a group, it is not load that decides.
-            if request.facts.parallel and not (
-                group or request.choosing_alternates
-            ):
-                self._announce(request, hosts, scores)
-        return scores
-
-    def _announce(
-        self, request: Request, hosts: list[Host], scores: list[float]
-    ) -> None:
-        """Tell other threads of the likely pick before they can weigh."""
-        best = hosts[scores.index(max(scores))]
-        if self.weight_multiplier(best.state) > 0 and best.candidates:
-            inflight.begin(request, best, best.candidates[0])
+            keys = fullness.of(hosts, by_state)
+            for pack, ranked, their_keys in _by_goal(hosts, keys, by_state):
+                ranks = _rank(request, ranked, their_keys, pack)
+                if ranks and announce:
+                    announce = False
+                    _announce(request, ranked[ranks.index(max(ranks))])
+                if pack:
+                    # A negative multiplier favours the lowest score.
+                    ranks = [1 - rank for rank in ranks]
+                if ranked is hosts:
+                    return ranks
+                scores.update(zip(ranked, ranks, strict=False))
+        return [scores.get(host, 0.0) for host in hosts]
 
 
-def _tie_breakers(request: Request, hosts: list[Host]) -> list[float]:
+def _is_racing(request: Request) -> bool:
+    """False for a what-if question, which report mode's is too."""
+    return request.facts.parallel and request.settings.enforcing
+
+
+Keys = list[load.Key | None]
+
+
+def _by_goal(
+    hosts: list[Host], keys: Keys, by_state: aggregates.PerHost[float]
+) -> list[tuple[bool, list[Host], Keys]]:
+    """The hosts to spread over and those to pack; 0 asks for neither."""
+    if by_state.everywhere is not None:
+        same = by_state.everywhere
+        return [(same < 0, hosts, keys)] if same else []
+    goals: list[tuple[bool, list[Host], Keys]] = [
+        (False, [], []),
+        (True, [], []),
+    ]
+    for host, key in zip(hosts, keys, strict=True):
+        if multiplier := by_state[host.state]:
+            _, their_hosts, their_keys = goals[multiplier < 0]
+            their_hosts.append(host)
+            their_keys.append(key)
+    return goals
+
+
+def _rank(
+    request: Request, hosts: list[Host], keys: Keys, pack: bool
+) -> list[float]:
+    """1 for the best host; empty if nothing is known of any."""
+    known = [key for key in keys if key is not None]
+    if not known:
+        return []
+    if len(known) < len(keys):
+        middle = sorted(known)[len(known) // 2]
+        known = [middle if key is None else key for key in keys]
+    lots = _tie_breakers(request, hosts, pack)
+    return ranking.scores_without_ties(known, lots)
+
+
+def _announce(request: Request, best: Host) -> None:
+    """Tell other threads of the likely pick before they can weigh."""
+    if best.candidates:
+        inflight.begin(request, best, best.candidates[0])
+
+
+def _tie_breakers(
+    request: Request, hosts: list[Host], pack: bool
+) -> Sequence[float]:
     """Left to nova's weighers, a tie would go the same way in every worker.
 
-    That is a herd, which only the members of an affinity group want.
+    That is a herd, which only packing and an affinity group want.
     """
-    if not request.facts.parallel:
-        return [-position for position in range(len(hosts))]
+    if not _is_racing(request):
+        return range(len(hosts), 0, -1)
     group = field(request.spec, 'instance_group')
-    if group and field(group, 'policy') == 'affinity':
-        seed = field(group, 'uuid')
+    together = group and field(group, 'policy') == 'affinity'
+    if pack or together:
+        seed = field(group, 'uuid') if together else ''
         return [zlib.crc32(f'{seed}{host.uuid}'.encode()) for host in hosts]
     return [random.random() for _ in hosts]

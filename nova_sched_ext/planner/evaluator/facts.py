@@ -119,6 +119,9 @@ class StateFacts(base.Facts):
                 kinds.update(_kinds(guest, host))
         return base.Occupants(True in kinds, False in kinds, vcpu)
 
+    def held_before(self, host: Host) -> Mapping[str, int]:
+        return self._guest.allocations.get(host.uuid, {})
+
     def members(self) -> base.Members:
         return members(self._state, self._guest)
 

@@ -28,6 +28,9 @@ class Occupants(NamedTuple):
     has_floating: bool
     #: Held by anyone but the guest that is being placed.
     vcpu: int
+    #: Whether every guest of that kind is a claim that may be given back.
+    pinned_unconfirmed: bool = False
+    floating_unconfirmed: bool = False
 
 
 @dataclasses.dataclass
@@ -88,6 +91,9 @@ class Facts(Protocol):
 
     def occupants(self, host: Host) -> Occupants | model.Refusal:
         """Who holds a legacy host's CPUs, or why that cannot be told."""
+
+    def held_before(self, host: Host) -> Mapping[str, int]:
+        """What the guest that is resized in place holds as its old self."""
 
     def members(self) -> Members:
         """Where the request's server group is, at this moment."""

@@ -75,6 +75,9 @@ class LiveFacts(base.Facts):
                 return found or model.Refusal(reasons.PLACEMENT_UNAVAILABLE)
         return model.Refusal(reasons.GUESTS_UNREADABLE)
 
+    def held_before(self, host: Host) -> Mapping[str, int]:
+        return occupants.held_before(self._request, host)
+
     def members(self) -> base.Members:
         return members.locate(self._request)
 

@@ -17,10 +17,11 @@ from oslo_log import log as logging
 
 from nova_sched_ext.scheduler.facts.base import PLACEMENT
 from nova_sched_ext.scheduler.facts.base import Members
+from nova_sched_ext.scheduler.facts.claimed import Claimed
+from nova_sched_ext.scheduler.fields import field
 
 if TYPE_CHECKING:
     from nova_sched_ext.scheduler.request import Request
-from nova_sched_ext.scheduler.fields import field
 
 LOG = logging.getLogger(__name__)
 
@@ -137,19 +138,16 @@ class _Search:
         return unsettled
 
     def _read_allocations(self, guests: Collection[str]) -> None:
-        providers = {}
-        for guest in guests:
-            body = self._request.placement.get(f'/allocations/{guest}')
-            if body is None:
-                self._members.unreadable.append(PLACEMENT)
-                return
-            if body['allocations']:
-                providers[guest] = set(body['allocations'])
+        found = self._request.once(Claimed).read(guests)
+        if found is None:
+            self._members.unreadable.append(PLACEMENT)
+            return
+        providers = {guest: held for guest, held in found.items() if held}
         names = {h.uuid: h.name for h in self._request.seen_hosts()}
         strangers = [
             uuid
             for uuid in set().union(*providers.values()) - names.keys()
-            if self._may_be_host(uuid)
+            if self._request.usage.may_be_host(uuid)
         ]
         down = self._name_hosts(strangers, names) if strangers else []
         for guest, held in providers.items():
@@ -157,11 +155,6 @@ class _Search:
             self._members.hosts[guest].update(hosts)
             if not hosts:
                 self._give_up_on(down)
-
-    def _may_be_host(self, provider: str) -> bool:
-        """False for what is known to be a device or a shared disk."""
-        usage = self._request.usage
-        return not usage.knows(provider) or usage.is_host(provider)
 
     def _name_hosts(
         self, providers: list[str], names: dict[str, str]

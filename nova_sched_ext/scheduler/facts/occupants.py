@@ -4,7 +4,7 @@ Placement knows who holds VCPU, but not whether they are pinned. The compute
 knows that, but only once they have arrived.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from nova import context as nova_context
@@ -14,6 +14,7 @@ from nova.compute import task_states
 from nova.compute import vm_states
 import os_resource_classes as orc
 
+from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.facts.base import Occupants
 from nova_sched_ext.scheduler.fields import field
@@ -27,6 +28,16 @@ _BETWEEN_FLAVORS = (
     task_states.RESIZE_MIGRATING,
     task_states.RESIZE_MIGRATED,
     task_states.RESIZE_FINISH,
+)
+# After these the guest cannot come back, whatever the migration still holds.
+_ENDED = (
+    'cancelled',
+    'completed',
+    'confirmed',
+    'done',
+    'error',
+    'failed',
+    'reverted',
 )
 
 
@@ -47,25 +58,52 @@ def read(request: 'Request', host: Host) -> Occupants | None:
     if not others:
         return Occupants(False, False, sum(held.values()))
 
-    context = nova_context.get_admin_context()
-    cell = objects.CellMapping.get_by_uuid(context, host.state.cell_uuid)
-    with nova_context.target_cell(context, cell) as cell_context:
-        instances = _instances(cell_context, others)
-        pinned = {
-            _is_pinned(instance)
-            for instance in instances.values()
-            if _is_on(instance, host)
-        }
+    # Kinds: whether a guest is pinned, or None for what is no guest.
+    settled, unconfirmed = set[bool | None](), set[bool | None]()
+    with _cell_of(host) as context:
+        instances = _instances(context, others)
+        for instance in instances.values():
+            if _is_on(instance, host):
+                kinds = (
+                    unconfirmed if _may_give_way(instance, host) else settled
+                )
+                kinds.add(_is_pinned(instance))
         unknown = others - instances.keys()
         # While a guest moves, its migration holds its place on the source.
-        for migration in _migrations(cell_context, uuid=list(unknown)):
+        for migration in _migrations(context, uuid=list(unknown)):
             unknown.remove(migration.uuid)
-            if migration.instance_uuid == request.guest:
+            if migration.instance_uuid != request.guest:
+                settled.add(_was_pinned(context, migration, host))
+            elif migration.status not in _ENDED:
                 del held[migration.uuid]
-            else:
-                pinned.add(_was_pinned(cell_context, migration))
-    pinned.update(_arriving(context, unknown))
-    return Occupants(True in pinned, False in pinned, sum(held.values()))
+    unconfirmed.update(_arriving(nova_context.get_admin_context(), unknown))
+    present, unconfirmed = settled | unconfirmed, unconfirmed - settled
+    return Occupants(
+        has_pinned=True in present,
+        has_floating=False in present,
+        vcpu=sum(held.values()),
+        pinned_unconfirmed=True in unconfirmed,
+        floating_unconfirmed=False in unconfirmed,
+    )
+
+
+def held_before(request: 'Request', host: Host) -> Mapping[str, int]:
+    """The conductor has handed the old allocation to the move's migration."""
+    with _cell_of(host) as context:
+        moves = _migrations(
+            context, instance_uuid=request.guest, status='pre-migrating'
+        )
+    if not moves:
+        return {}
+    latest = max(moves, key=lambda migration: migration.id)
+    body = request.placement.get(f'/allocations/{latest.uuid}')
+    return candidates.held_on(body, host.uuid) if body else {}
+
+
+def _cell_of(host: Host) -> Any:
+    context = nova_context.get_admin_context()
+    cell = objects.CellMapping.get_by_uuid(context, host.state.cell_uuid)
+    return nova_context.target_cell(context, cell)
 
 
 def _instances(context: Any, uuids: Collection[str]) -> dict[str, Any]:
@@ -93,6 +131,18 @@ def _is_on(instance: Any, host: Host) -> bool:
     )
 
 
+def _may_give_way(instance: Any, host: Host) -> bool:
+    """Whether it is moving here, and the scheduler may not have answered.
+
+    A new guest reaches a cell's database only after the answer.
+    """
+    return (
+        instance.host != host.name
+        and instance.vm_state != vm_states.BUILDING
+        and instance.migration_context is None
+    )
+
+
 def _is_pinned(instance: Any) -> bool | None:
     if instance.task_state not in _BETWEEN_FLAVORS:
         return demand.of_topology(instance.numa_topology).pinned
@@ -113,11 +163,16 @@ def _flavor_resized_to(instance: Any) -> Any:
     return instance.flavor
 
 
-def _was_pinned(context: Any, migration: Any) -> bool | None:
+def _was_pinned(context: Any, migration: Any, host: Host) -> bool | None:
     for instance in _instances(context, [migration.instance_uuid]).values():
-        if not instance.deleted:
+        if instance.deleted:
+            continue
+        if migration.status not in _ENDED:
             flavor = instance.old_flavor or instance.flavor
             return demand.of_flavor(flavor, instance.image_meta).pinned
+        # A move that failed may leave the guest here under this allocation.
+        if instance.host == host.name:
+            return _is_pinned(instance)
     return None
 
 

@@ -5,7 +5,8 @@ place. Each therefore claims first and looks second: whichever looks last
 sees both claims, and gives its own back.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+import itertools
 import random
 import time
 from typing import Any
@@ -23,8 +24,13 @@ from nova_sched_ext.scheduler.weighing import inflight
 LOG = logging.getLogger(__name__)
 
 _ATTEMPTS = 5
-_LOOKS = 4
+# Of one request, for all the hosts whose rival claims may yet be given back.
+_WAITS = 5
 _LONGEST_PAUSE_SECONDS = 2.0
+
+
+def _waits(request: Request) -> Iterator[int]:
+    return itertools.count()
 
 
 class Claim:
@@ -48,6 +54,9 @@ class Claim:
         if not request.settings.enforcing:
             claimed = self._send()
         elif host.lost_race or self._refused(lambda r: r.precheck(host)):
+            return False
+        elif host.contested and not self._room_returns(0):
+            host.lost_race = True
             return False
         else:
             inflight.begin(request, host, candidate)
@@ -77,16 +86,17 @@ class Claim:
 
         After a random pause one of the two finds the place free and takes it.
         """
-        for _ in range(_LOOKS):
+        waits = self._request.once(_waits)
+        while True:
             time.sleep(random.uniform(0, min(seconds, _LONGEST_PAUSE_SECONDS)))
+            started = time.monotonic()
             if self._confirmed(claimed=False):
                 return True
             # Whoever holds a last place will use it. But one claim that is
             # about to be given back shuts a whole kind out of a legacy host.
-            refusal = self._request.refusals[self._pick.host.uuid]
-            if refusal.code != reasons.PINNED_FLOATING_CONFLICT:
-                break
-        return False
+            if not self._pick.host.contested or next(waits) >= _WAITS:
+                return False
+            seconds = 2 * max(seconds, time.monotonic() - started)
 
     def _note_failure(self, result: Any) -> None:
         # Nova's client returns None if it could not connect.

@@ -1,6 +1,6 @@
 """Why a request found no host.
 
-A code other than ``no-capacity`` means that some host had room, and that
+A code that names a policy or a cap means that some host had room, and that
 only the thing named kept the guest off it.
 """
 
@@ -15,6 +15,7 @@ from nova_sched_ext import reasons
 from nova_sched_ext.policy import smt
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.fields import field
+from nova_sched_ext.scheduler.hook import largest
 from nova_sched_ext.scheduler.hook.offers import Offers
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
@@ -23,6 +24,12 @@ from nova_sched_ext.scheduler.rules.smt import SMTRule
 
 _CAP_FILTER = spread.SpreadRule.filter_name
 _ANTI_AFFINITY_FILTER = 'ServerGroupAntiAffinityFilter'
+_AFFINITY_FILTER = 'ServerGroupAffinityFilter'
+#: Nova's filter for each hard policy, and the code for what it refuses.
+_POLICIES = {
+    'anti-affinity': (_ANTI_AFFINITY_FILTER, reasons.ANTI_AFFINITY_FULL),
+    'affinity': (_AFFINITY_FILTER, reasons.AFFINITY_HOST_UNAVAILABLE),
+}
 _SMT_FILTERS = (
     SMTRule.filter_name,
     'NUMATopologyFilter',
@@ -63,35 +70,34 @@ class Diagnosis:
             reasons.PLACEMENT_UNAVAILABLE
         ):
             return reasons.PLACEMENT_UNAVAILABLE
-        at_host_limit = self._hosts_at_group_limit()
+        self._note_hosts_against_the_policy()
         if self._any_fits(self._refused_for(*_DOMAIN_CODES), _CAP_FILTER):
             return reasons.FAILURE_DOMAIN_FULL
-        if self._any_fits(at_host_limit, _CAP_FILTER, _ANTI_AFFINITY_FILTER):
-            return reasons.ANTI_AFFINITY_FULL
+        for name, code in _POLICIES.values():
+            if self._any_fits(self._refused_for(code), _CAP_FILTER, name):
+                return code
         self._note_hosts_hidden_by_smt()
         if self._any_fits(self._refused_for(*SMTRule.codes), *_SMT_FILTERS):
             return reasons.THREAD_POLICY_UNAVAILABLE
+        if not largest.could_hold(request, self._states.values()):
+            return reasons.FLAVOR_FITS_NO_HOST
         return reasons.NO_CAPACITY
 
     def _refused_for(self, *codes: str) -> list[str]:
         return [h for h, why in self.refusals.items() if why.code in codes]
 
-    def _hosts_at_group_limit(self) -> list[str]:
-        """The hosts that nova's own anti-affinity filter turns away."""
+    def _note_hosts_against_the_policy(self) -> None:
+        """The hosts that nova's own server group filters turn away."""
         request = self._request
         group = field(request.spec, 'instance_group')
-        if not group or field(group, 'policy') != 'anti-affinity':
-            return []
-        full = [
-            state.uuid
-            for each in request.host_manager.enabled_filters
-            if type(each).__name__ == _ANTI_AFFINITY_FILTER
-            for state in self._states_of(list(self._offered))
-            if not each.host_passes(state, request.spec)
-        ]
-        for uuid in full:
-            self.refusals[uuid] = model.Refusal(reasons.ANTI_AFFINITY_FULL)
-        return full
+        if not group or field(group, 'policy') not in _POLICIES:
+            return
+        name, code = _POLICIES[group.policy]
+        for each in request.host_manager.enabled_filters:
+            if type(each).__name__ == name:
+                for state in self._states_of(list(self._offered)):
+                    if not each.host_passes(state, request.spec):
+                        self.refusals[state.uuid] = model.Refusal(code)
 
     def _any_fits(self, uuids: list[str], *but_for: str) -> bool:
         """Would one of these hosts do, without the filters named?"""

@@ -62,6 +62,12 @@ class Rule(abc.ABC):
         """
         return None
 
+    def has_room_for(
+        self, host: Host, candidate: Candidate, guests: int
+    ) -> bool:
+        """Would a host that passed take this many guests? It only ranks."""
+        return True
+
     def admits_alternate(
         self, option: Option, own: Sequence[Option], others: Sequence[Option]
     ) -> bool:

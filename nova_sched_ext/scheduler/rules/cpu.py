@@ -1,5 +1,7 @@
 """CPU accounting for one request."""
 
+from collections.abc import Sequence
+
 import os_resource_classes as orc
 
 from nova_sched_ext import model
@@ -30,6 +32,10 @@ class CPURule(base.Rule):
         self._pinned = self._demand.pinned
         self._guest = request.guest
         self._facts = request.facts
+        # Only the hook can wait at the claim for a rival to give way.
+        self._can_wait = self._facts.supervised and request.settings.enforcing
+        # VCPU in the request's usage that has gone since, or may go.
+        self._passing: dict[Host, int] = {}
 
     def judge(self, host: Host) -> model.Refusal | None:
         if not host.legacy:
@@ -62,8 +68,11 @@ class CPURule(base.Rule):
             return None
         found = self._facts.occupants(host)
         if isinstance(found, model.Refusal):
-            return None
-        refusal = self._judge_occupants(found)
+            # The filter had no proof for a contested host.
+            refusal = found if host.contested else None
+            host.contested = False
+            return refusal
+        refusal = self._judge_occupants(host, found)
         if refusal or not self._pinned:
             return refusal
         return cpu.judge_pinnable(
@@ -71,6 +80,21 @@ class CPURule(base.Rule):
             wanted=wanted,
             pinnable=cpu.pinnable_cpus(host.cells),
         )
+
+    def has_room_for(
+        self, host: Host, candidate: Candidate, guests: int
+    ) -> bool:
+        if not (self._pinned and host.legacy):
+            return True
+        return self._judge_room(host, candidate, guests) is None
+
+    def admits_alternate(
+        self,
+        option: base.Option,
+        own: Sequence[base.Option],
+        others: Sequence[base.Option],
+    ) -> bool:
+        return not option[0].contested
 
     def _judge_pool(
         self, host: Host, candidate: Candidate
@@ -92,10 +116,10 @@ class CPURule(base.Rule):
         )
 
     def _judge_room(
-        self, host: Host, candidate: Candidate
+        self, host: Host, candidate: Candidate, guests: int = 1
     ) -> model.Refusal | None:
         held = candidates.held_on(self.charge(host, candidate), host.uuid)
-        wanted = held.get(orc.VCPU)
+        wanted = held.get(orc.VCPU, 0) * guests
         usage = self.request.usage.of(host.uuid, orc.VCPU)
         if not wanted or usage is None:
             return None
@@ -104,19 +128,21 @@ class CPURule(base.Rule):
             orc.VCPU, used=used, wanted=wanted, capacity=capacity
         )
         # A guest that is resized in place is in ``used`` as its old self.
-        if refusal or self._is_source(host):
+        if refusal or host.is_source_of(self._guest):
             return refusal
         return cpu.judge_pinnable(
-            used=max(used, _pinned_cpus(host)),
+            used=max(used - self._passing.get(host, 0), _pinned_cpus(host)),
             wanted=wanted,
             pinnable=cpu.pinnable_cpus(host.cells),
         )
 
     def _judge_sharing(self, host: Host) -> model.Refusal | None:
-        if not any(candidates.cpu_pool(c, host.uuid) for c in host.candidates):
+        if not any(
+            candidates.takes_cpus(c, host.uuid) for c in host.candidates
+        ):
             return None
         other_kind = None
-        if not self._is_source(host):
+        if not host.is_source_of(self._guest):
             other_kind = (
                 self._has_floating(host)
                 if self._pinned
@@ -129,9 +155,19 @@ class CPURule(base.Rule):
         found = self._facts.occupants(host)
         if isinstance(found, model.Refusal):
             return found
-        return self._judge_occupants(found)
+        refusal = self._judge_occupants(host, found)
+        used, _ = self.request.usage.of(host.uuid, orc.VCPU) or (0, 0)
+        self._passing[host] = used - (0 if host.contested else found.vcpu)
+        return None if host.contested else refusal
 
-    def _judge_occupants(self, found: Occupants) -> model.Refusal | None:
+    def _judge_occupants(
+        self, host: Host, found: Occupants
+    ) -> model.Refusal | None:
+        host.contested = self._can_wait and (
+            found.floating_unconfirmed
+            if self._pinned
+            else found.pinned_unconfirmed
+        )
         return cpu.judge_sharing(
             self._pinned,
             has_pinned=found.has_pinned,
@@ -157,7 +193,10 @@ class CPURule(base.Rule):
     def _has_floating(self, host: Host) -> bool | None:
         """None if only the host's list of allocations can tell."""
         state, cells, pins = host.state, host.cells, _pinned_cpus(host)
-        if any(cell.cpu_usage for cell in cells) or state.num_instances > pins:
+        # When a guest has moved away, ``num_instances`` counts it until the
+        # compute's next periodic task. The scheduler's own list does not.
+        guests = min(state.num_instances, len(state.instances))
+        if any(cell.cpu_usage for cell in cells) or guests > pins:
             return True
         cpus = self.request.usage.of(host.uuid, orc.VCPU)
         memory = self.request.usage.of(host.uuid, orc.MEMORY_MB)
@@ -165,15 +204,14 @@ class CPURule(base.Rule):
             return None
         usable, _ = self._facts.usable_bounds(host, orc.VCPU, cpus[1])
         reserved = state.vcpus_total - usable
-        if pins and state.vcpus_used - reserved > pins:
+        if (
+            pins or state.num_instances
+        ) and state.vcpus_used - reserved > pins:
             return True
         # CPU counts cannot tell an ``isolate`` guest from two guests, but
         # memory can: the cells count that of arrived NUMA guests only.
         all_arrived = memory[0] == sum(cell.memory_usage for cell in cells)
         return False if all_arrived and cpus[0] <= pins else None
-
-    def _is_source(self, host: Host) -> bool:
-        return self._guest in host.state.instances and not host.picks
 
 
 def _pinned_cpus(host: Host) -> int:

@@ -1,13 +1,13 @@
 """Aggregate ratios, and providers that a multi-create fills."""
 
-from collections.abc import Sequence
-import functools
+from collections.abc import Mapping, Sequence
 
 from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler import candidates
+from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
@@ -21,18 +21,21 @@ class OvercommitRule(base.Rule):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
-        self._ratios = aggregates.Ratios()
+        self._ratios = aggregates.PerHost(aggregates.ratios)
+        self._facts = request.facts
+        self._held_before: dict[Host, Mapping[str, int]] = {}
         # Judge what will be claimed, whichever of the two filters is first.
         self._cpu_rule = (
             request.once(cpu.CPURule)
             if request.is_enabled(cpu.CPURule.filter_name)
+            and request.once(demand.cpus).pinned
             else None
         )
 
     def judge(self, host: Host) -> model.Refusal | None:
         if host.picks and (refusal := host.prune(self._judge_capacity)):
             return refusal
-        if not self._ratios.of(host):
+        if not self._ratios[host.state]:
             return None
         return host.prune(self._judge_ratios)
 
@@ -46,7 +49,7 @@ class OvercommitRule(base.Rule):
         ]
         if not limited:
             return None
-        fresh = self.request.facts.fresh_usage(host)
+        fresh = self._facts.fresh_usage(host)
         if fresh is None:
             return None
         for resource_class, wanted in limited:
@@ -64,6 +67,11 @@ class OvercommitRule(base.Rule):
     ) -> bool:
         host, candidate = option
         guests = 1 + sum(other is host for other, _ in others)
+        return self.has_room_for(host, candidate, guests)
+
+    def has_room_for(
+        self, host: Host, candidate: Candidate, guests: int
+    ) -> bool:
         return not any(
             self._judge_ratio(host, resource_class, wanted * guests)
             for resource_class, wanted in self._limited(host, candidate)
@@ -98,17 +106,17 @@ class OvercommitRule(base.Rule):
     ) -> list[tuple[str, int]]:
         """What the candidate takes of the resources that have a ratio."""
         held = candidates.held_on(candidate, host.uuid)
-        return [(c, held[c]) for c in self._ratios.of(host) if c in held]
+        return [(c, held[c]) for c in self._ratios[host.state] if c in held]
 
     def _is_tightened(self, host: Host, resource_class: str) -> bool:
         """False if Placement's own limit is reached first."""
         usage = self.request.usage.of(host.uuid, resource_class)
         if usage is None:
             return False
-        least, _ = self.request.facts.usable_bounds(
+        least, _ = self._facts.usable_bounds(
             host, resource_class, usage[1], thorough=True
         )
-        return least * self._ratios.of(host)[resource_class] < usage[1]
+        return least * self._ratios[host.state][resource_class] < usage[1]
 
     def _judge_ratio(
         self,
@@ -118,23 +126,40 @@ class OvercommitRule(base.Rule):
         used: int | None = None,
     ) -> model.Refusal | None:
         """:param used: a fresher figure, when a claim is confirmed."""
-        usage = self.request.usage.of(host.uuid, resource_class)
-        if usage is None:
-            known = self.request.usage.knows(host.uuid)
-            return None if known else base.UNPROVEN
-        capacity = usage[1]
-        judge = functools.partial(
-            overcommit.judge_ratio,
-            resource_class,
-            used=usage[0] if used is None else used,
-            wanted=wanted,
-            ratio=self._ratios.of(host)[resource_class],
-        )
-        least, most = self.request.facts.usable_bounds(
+        usage = self._facts.usage
+        reported = usage.of(host.uuid, resource_class)
+        if reported is None:
+            return None if usage.knows(host.uuid) else base.UNPROVEN
+        capacity, ratio = reported[1], self._ratios[host.state][resource_class]
+        least, most = self._facts.usable_bounds(
             host, resource_class, capacity, thorough=used is not None
         )
-        refusal = judge(usable=least)
-        if refusal is None or (most is not None and judge(usable=most)):
-            return refusal
-        usable = self.request.facts.usable(host, resource_class, capacity)
-        return base.UNPROVEN if usable is None else judge(usable=usable)
+        used = reported[0] if used is None else used
+        if overcommit.is_within(used + wanted, least, ratio):
+            return None
+        if host.is_source_of(self.request.guest):
+            # Its old self goes once the resize is confirmed. Not growing is
+            # allowed even on a host that is over its limit.
+            before = self._old_self(host).get(resource_class, 0)
+            if wanted <= before:
+                return None
+            used -= before
+        usable: int | None = least
+        if not overcommit.is_within(used + wanted, least, ratio) and (
+            most is None or overcommit.is_within(used + wanted, most, ratio)
+        ):
+            usable = self._facts.usable(host, resource_class, capacity)
+        if usable is None:
+            return base.UNPROVEN
+        return overcommit.judge_ratio(
+            resource_class,
+            used=used,
+            wanted=wanted,
+            usable=usable,
+            ratio=ratio,
+        )
+
+    def _old_self(self, host: Host) -> Mapping[str, int]:
+        if host not in self._held_before:
+            self._held_before[host] = self._facts.held_before(host)
+        return self._held_before[host]

@@ -14,12 +14,14 @@ from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.weighing import failures
 
 # A request older than this weighs hosts without the picks that it missed.
 _KEEP_SECONDS = 120.0
 # Without the hook no one sees a claim end, so it is taken to last this long.
 _UNWATCHED_SECONDS = 5.0
 
+#: (provider, resource class)
 Pool = tuple[str, str]
 
 #: Held from reading the picks to adding one's own. No I/O happens under it.
@@ -32,11 +34,11 @@ class _Pick:
     guest: str | None
     group: str | None
     host: str
-    #: (provider, resource class)
-    pool: Pool
-    amount: int
-    #: The pool's usage with this pick, as its request saw it.
-    level: int
+    provider: str
+    #: By resource class.
+    amounts: dict[str, int]
+    #: Each class's usage with this pick, as its request saw it.
+    levels: dict[str, int]
     ended_at: float = float('inf')
 
 
@@ -70,11 +72,11 @@ class Load:
         for pick in _unseen(request, usage.asked_at):
             # A claim that ended during the query may be in the answer or
             # not. Its level is right either way; its amount may count twice.
-            self._level[pick.pool] = max(
-                pick.level, self._level.get(pick.pool, 0)
-            )
-            if pick.ended_at > usage.answered_at:
-                self._missing[pick.pool] += pick.amount
+            for name, level in pick.levels.items():
+                pool = pick.provider, name
+                self._level[pool] = max(level, self._level.get(pool, 0))
+                if pick.ended_at > usage.answered_at:
+                    self._missing[pool] += pick.amounts.get(name, 0)
 
     @property
     def providers(self) -> set[str]:
@@ -101,24 +103,26 @@ def begin(
     request: Request, host: Host, candidate: candidates.Candidate
 ) -> None:
     """Announce a pick, in place of the request's last unfinished one."""
-    drawn = candidates.cpu_pool(candidate, host.uuid)
-    resource_class, amount = drawn or ('', 0)
-    pool = host.uuid, resource_class
-    used, _ = request.usage.of(*pool) or (0, 0)
+    amounts = dict(candidates.held_on(candidate, host.uuid))
     with LOCK:
+        failures.note_pick(host)
+        load, levels = Load(request), {}
+        for name, amount in amounts.items():
+            used, _ = request.usage.of(host.uuid, name) or (0, 0)
+            levels[name] = load.used((host.uuid, name), used) + amount
         pick = _Pick(
             owner=request.once(_identity),
             guest=request.guest,
             group=_group_uuid(request),
             host=host.name,
-            pool=pool,
-            amount=amount,
-            level=Load(request).used(pool, used) + amount,
+            provider=host.uuid,
+            amounts=amounts,
+            levels=levels,
         )
         if request.facts.supervised:
             _pending[pick.owner] = pick
         else:
-            _keep(dataclasses.replace(pick, amount=0), _UNWATCHED_SECONDS)
+            _keep(dataclasses.replace(pick, amounts={}), _UNWATCHED_SECONDS)
 
 
 def end(request: Request, claimed: bool) -> None:

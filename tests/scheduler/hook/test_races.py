@@ -73,6 +73,34 @@ class Races(base.Scheduler):
         self.assertEqual(['only'], list(self.held(self.boot(base.PINNED))))
         self.assertEqual([], rivals)
 
+    def test_unconfirmed_claim_at_the_filter_is_waited_for(self):
+        self.host('only', 2, legacy=True)
+        rivals, looks = [self.boot()], []
+
+        def give_way(url):
+            if rivals and url.endswith('/allocations'):
+                looks.append(url)
+                # The filter, and one look before the claim, still find it.
+                if len(looks) == 3:
+                    self.release(rivals.pop())
+
+        self.intercept('get', give_way)
+        self.assertEqual(['only'], list(self.held(self.boot(base.PINNED))))
+
+    def test_contested_host_is_neither_first_choice_nor_alternate(self):
+        self.two_hosts(legacy=True)
+        self.boot(only='best')
+        guest = self.boot(base.PINNED, group=self.group())
+        self.assertEqual(('other', []), (guest.host, guest.alternates))
+
+    def test_settled_rival_is_not_waited_for(self):
+        self.host('only', legacy=True)
+        self.race(lambda: self.arrive(self.boot()))
+        self.refused(base.PINNED)
+        looks = [url for url in self.calls if url.endswith('/allocations')]
+        # Each claim's check, and one look.
+        self.assertEqual(3, len(looks))
+
     def evacuate_into_a_race(self):
         self.aggregate('tight', ['best'], cpu_allocation_ratio='0.25')
         # Naming a host would hide the shared disk from Placement's answer.

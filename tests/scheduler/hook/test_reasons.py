@@ -69,9 +69,9 @@ class Faults(base.Scheduler):
             self.arrive(self.boot(only=name))
         self.host('tight', 8, 4)
         self.aggregate('tight', ['tight'], ram_allocation_ratio='0.001')
-        self.assertEqual([], self.logged('[nova_sched_ext'))
+        (start_up,) = self.logged('[nova_sched_ext')
         self.refused(ISOLATE)
-        (line,) = self.logged('[nova_sched_ext')
+        (line,) = set(self.logged('[nova_sched_ext')) - {start_up}
         self.assertIn(
             '0/6 hosts fit: 3 smt-forbidden, 2 pinned-floating-conflict, '
             '1 overcommit-limit',

@@ -75,6 +75,41 @@ class LegacyHosts(base.Scheduler):
         self.refused()
         self.assertEqual('a', self.boot(PINNED).host)
 
+    def migrate_off(self, specs, status):
+        """The migration keeps its allocation, and ``old`` a stale count."""
+        self.host('old', 8, legacy=True)
+        self.host('other', 8, legacy=True)
+        empty = self.nodes['old'].numa_topology
+        guest = self.arrive(self.boot(specs, only='old'))
+        migration = self.start_move(guest)
+        migration.status = status
+        migration.save()
+        guest.instance.task_state = None
+        guest.instance.host = 'other'
+        guest.instance.save()
+        self.nodes['old'].vcpus_used = 0
+        self.nodes['old'].numa_topology = empty
+        self.nodes['old'].save()
+        return guest, migration
+
+    def test_leaked_migration_closes_no_host(self):
+        guest, migration = self.migrate_off({}, 'finished')
+        self.refused(PINNED, only='old')
+        migration.status = 'confirmed'
+        migration.save()
+        self.release(self.boot(PINNED, only='old'))
+        # After a failed move the guest may be left under that allocation.
+        migration.status = 'error'
+        migration.save()
+        guest.instance.host = 'old'
+        guest.instance.save()
+        self.refused(PINNED, only='old')
+
+    def test_host_just_emptied_takes_a_burst_of_pinned_guests(self):
+        _, migration = self.migrate_off({}, 'confirmed')
+        self.release(migration)
+        self.assertEqual(['old'] * 4, self.fill(PINNED, only='old'))
+
     def test_settled_hosts_cost_no_call_each(self):
         for number in range(6):
             self.host(f'h{number}', 8, legacy=True)

@@ -169,6 +169,26 @@ class CountingHookOff(wiring.HookOff, Counting):
     pass
 
 
+class ManyInFlight(Racks):
+    def test_calls_grow_with_the_guests_plus_those_in_flight(self):
+        self.racks('a1', 'b1', shared=16)
+        ask = {'group': self.servers, 'hints': cap(20)}
+        self.boot_many(12, vcpus=1, **ask)
+        self.accept(self.spec(**ask), 12)
+        self.calls.clear()
+        self.boot_many(12, vcpus=1, **ask)
+        self.assertLessEqual(len(self.calls), 2 + 24 + 3 * 12)
+
+    def test_a_waiting_members_claim_is_still_seen(self):
+        self.racks('a1', shared=64)
+        self.racks('b1', 'c1')
+        ask = {'group': self.servers, 'hints': ONE}
+        waiting = self.accept(self.spec(**ask), 6)
+        self.race(lambda: self.select(waiting[:1], ignore_hosts=['b1', 'c1']))
+        guests = self.boot_many(2, **ask)
+        self.assertEqual({'b1', 'c1'}, {guest.host for guest in guests})
+
+
 class Moves(Racks):
     def test_member_over_the_cap_moves_if_no_count_rises(self):
         self.racks('a1', 'a2', 'b1')

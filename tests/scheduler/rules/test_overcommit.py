@@ -37,6 +37,22 @@ class Ratios(base.Scheduler):
         self.aggregate('a', ['reserve', 'ratio'], cpu_allocation_ratio='1')
         self.assertEqual(['ratio'] * 4 + ['reserve'] * 2, sorted(self.fill()))
 
+    def test_resize_in_place_counts_the_guest_once(self):
+        self.host('a', 8)
+        guest, _ = (self.arrive(self.boot(vcpus=3)) for _ in range(2))
+        self.start_move(guest, 'resize')
+
+        def resize(vcpus):
+            self.select([guest], flavor=self.spec(vcpus=vcpus).flavor)
+            self.release(guest)
+
+        self.aggregate('cap', ['a'], cpu_allocation_ratio='1')
+        resize(5)
+        self.assertRaises(base.Refused, resize, 6)
+        self.aggregate('passed', ['a'], cpu_allocation_ratio='0.25')
+        resize(3)
+        self.assertRaises(base.Refused, resize, 4)
+
     def test_junk_is_ignored_with_one_warning(self):
         hosts = [self.host('a'), self.host('b')]
         junk = ['lots', 'nan', 'inf', '-1', '0', '1,5', '']

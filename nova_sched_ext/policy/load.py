@@ -1,0 +1,77 @@
+"""The order of hosts by load."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+import os_resource_classes as orc
+from oslo_utils import strutils
+
+from nova_sched_ext import model
+from nova_sched_ext.policy import ownership
+
+PROTECT_KEY = 'protect_device_hosts'
+#: How full the other hosts get before a scarce one is used.
+NEARLY_FULL = 0.8
+
+#: The host with the lowest key is the best.
+Key: TypeAlias = tuple[float, ...]
+
+
+def key(
+    shares: Iterable[float],
+    *,
+    scarce: int = 0,
+    last_resort: bool = False,
+    pack: bool = False,
+) -> Key:
+    """A host's place: by its fullest resource, then by the next fullest.
+
+    :param shares: how full each resource would be with the guest, from 0 up.
+    :param scarce: for how many reasons other guests need this host more.
+    :param last_resort: whether the guest is likely to fail here.
+    """
+    ordered = sorted(shares, reverse=True)
+    if pack:
+        return (last_resort, scarce, *(-share for share in ordered))
+    # A scale, not a floor: scarce hosts keep their order among themselves,
+    # and keep most of their room until the others are full.
+    while scarce:
+        ordered[0] = NEARLY_FULL + (1 - NEARLY_FULL) * ordered[0]
+        scarce -= 1
+    return (last_resort, *ordered)
+
+
+def is_scarce_class(resource_class: str) -> bool:
+    """Whether it is a device that hosts are kept free for."""
+    # Every recent AMD host has hundreds of encryption contexts.
+    return (
+        ownership.is_device_class(resource_class)
+        and resource_class != orc.MEM_ENCRYPTION_CONTEXT
+    )
+
+
+def has_free_device(
+    provider: model.ProviderFacts, free_classes: Iterable[str]
+) -> bool:
+    """:param free_classes: the provider's classes that are not used up."""
+    return any(
+        map(is_scarce_class, free_classes)
+    ) and ownership.is_device_provider(provider)
+
+
+def parse_switch(text: str | None) -> bool | None:
+    """True or false from aggregate metadata; None for junk."""
+    try:
+        return bool(strutils.bool_from_string(text, strict=True))
+    except ValueError:
+        return None
+
+
+def protects_devices(
+    aggregates: Iterable[Mapping[str, str]], default: bool
+) -> bool:
+    """For a host in these aggregates. As with multipliers, the lowest wins."""
+    values = (
+        parse_switch(metadata.get(PROTECT_KEY)) for metadata in aggregates
+    )
+    return min((v for v in values if v is not None), default=default)
