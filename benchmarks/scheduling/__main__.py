@@ -8,7 +8,15 @@ import platform
 import sys
 import warnings
 
-_PARTS = 'requests', 'wide_guest', 'calls', 'growth', 'memory'
+_PARTS = (
+    'requests',
+    'without_cache',
+    'full_churn',
+    'wide_guest',
+    'calls',
+    'growth',
+    'memory',
+)
 
 
 def main() -> None:
@@ -31,7 +39,12 @@ def main() -> None:
         choices=range(1, 100),
         metavar='N',
         help='how often each request is timed (default: 5; a '
-        'multi-create at most twice)',
+        'multi-create at most 3 times, and close races more often)',
+    )
+    parser.add_argument(
+        '--baseline',
+        metavar='DIR',
+        help='another checkout of the plugin, to time beside this one',
     )
     parser.add_argument(
         '--json',
@@ -47,7 +60,9 @@ def main() -> None:
     from benchmarks.scheduling import report
 
     size = measurements.QUICK if args.quick else measurements.FULL
-    size = size._replace(rounds=args.rounds or size.rounds)
+    size = size._replace(
+        rounds=args.rounds or size.rounds, baseline=args.baseline
+    )
     print(
         f'nova {metadata.version("nova")}, '
         f'Placement {metadata.version("openstack-placement")}, '

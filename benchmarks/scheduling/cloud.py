@@ -22,6 +22,9 @@ class Shape(NamedTuple):
     gpus: bool = False
     #: Whether the racks have allocation ratios.
     ratios: bool = True
+    #: Whether nova's databases list the guests. Only a group makes a request
+    #: read them, and they take long to load.
+    guest_records: bool = True
 
 
 class Request(NamedTuple):
@@ -75,6 +78,12 @@ def build(shape: Shape) -> model.Cloud:
         groups=(GROUP,),
         guests=tuple(guests),
     )
+
+
+def without_guest_records(cloud: model.Cloud) -> model.Cloud:
+    """Placement still holds what the guests use."""
+    held = {guest.uuid: guest.allocations for guest in cloud.guests}
+    return dataclasses.replace(cloud, guests=(), other_allocations=held)
 
 
 def cell(number: int, cores: int, threads: int, mb: int) -> model.HostCell:

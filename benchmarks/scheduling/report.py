@@ -6,13 +6,25 @@ from benchmarks.scheduling import scheduler
 from benchmarks.scheduling.measurements import Row
 from nova_sched_ext.cmd.printing import output
 
-#: Speed-ups of filter + weigh and of the whole request, in the rows' order.
-_TARGETS = (4, 1.2), (8, 1.6), (8, 1.3), (12, 7)
+#: The least speed-ups with the cache, in the order of the rows and phases.
+_TARGETS = (9, 6, 3.4), (16, 6, 3.8), (10, 5, 2.5), (44, 30, 12.5)
+_PHASES = {
+    'filter_and_weigh': 'filter + weigh',
+    'scheduler': 'scheduler alone',
+    'whole': 'whole request',
+}
+#: Without the cache, the second of each pair must be no slower.
+_PAIRS = {
+    'FastNUMATopologyFilter': ('stock', 'default'),
+    'NUMATopologyFilter': ('stock', 'with_nova_numa'),
+    'no NUMA filter': ('stock_without_numa', 'without_numa'),
+    'against the baseline': ('baseline', 'default'),
+}
 _WIDE_GUEST_SECONDS = 0.005
-_MOST_GROWTH = 1.5
-#: Resident memory swings by 2% either way, so objects are judged instead.
+_MOST_CHURN_COST = 1.1
+_MOST_GROWTH = 12
+_MOST_RESIDENT_GROWTH = 1.01
 _MOST_OBJECTS_PER_REQUEST = 0.1
-_PHASES = {'filter_and_weigh': 'filter + weigh', 'whole': 'whole request'}
 _OUR_STEPS = (
     *scheduler.RULE_FILTERS,
     'FastNUMATopologyFilter',
@@ -36,58 +48,61 @@ def _ms(seconds: float) -> str:
 
 
 def requests(rows: list[Row]) -> None:
-    targeted = list(zip(rows, _TARGETS, strict=False))
-    for index, (phase, name) in enumerate(_PHASES.items()):
-        table = []
-        for row, targets in targeted:
-            stock, ours = row['stock'][phase], row['ours'][phase]
+    _with_cache(rows)
+    _steps(rows)
+
+
+def _with_cache(rows: list[Row]) -> None:
+    table = []
+    for row, targets in zip(rows, _TARGETS, strict=False):
+        name = f'{row["request"]}, {row["hosts"]:,} hosts'
+        stock, ours = row['stock'], row['cached']
+        for phase, target in zip(_PHASES, targets, strict=True):
+            faster = stock[phase] / ours[phase]
             table.append(
                 [
-                    row['request'],
-                    row['hosts'],
-                    _ms(stock),
-                    _ms(ours),
-                    f'{stock / ours:.2f}x',
-                    f'{targets[index]}x',
-                    _verdict(stock / ours >= targets[index]),
+                    f'{name}: {_PHASES[phase]}',
+                    _ms(stock[phase]),
+                    _ms(ours[phase]),
+                    f'{faster:.2f}x',
+                    f'{target}x',
+                    _verdict(faster >= target),
                 ]
             )
-        _table(
-            f'CPU time of {name}',
-            [
-                'Request',
-                'Hosts',
-                'Stock, ms',
-                'Ours, ms',
-                'Faster',
-                'Target',
-                'Result',
-            ],
-            table,
-        )
+        spent = _ms(stock['placement']), _ms(ours['placement'])
+        table.append([f'{name}: Placement', *spent, '', '', ''])
+    _table(
+        'CPU time with cache_hosts',
+        ['Request', 'Stock, ms', 'Ours, ms', 'Faster', 'Target', 'Result'],
+        table,
+    )
 
-    for title, without, with_plugin in (
-        ("nova's NUMATopologyFilter", 'stock', 'ours_with_nova_numa'),
-        ('no NUMA filter', 'stock_without_numa', 'ours_without_numa'),
-    ):
-        _table(
-            f'Overhead of the plugin with {title}, ms',
-            ['Request', *_PHASES.values()],
-            [
-                [row['request']]
-                + [
-                    _change(row[without][p], row[with_plugin][p])
-                    for p in _PHASES
-                ]
-                for row, _ in targeted
-            ],
-        )
 
+def without_cache(rows: list[Row]) -> None:
+    table = []
+    for title, (theirs, ours) in _PAIRS.items():
+        for row in rows:
+            if theirs in row:
+                before, after = row[theirs], row[ours]
+                table.append(
+                    [f'{title}: {row["request"]}']
+                    + [_change(before[p], after[p]) for p in _PHASES]
+                    + [_verdict(after['whole'] <= before['whole'])]
+                )
+    _table(
+        f'CPU time without cache_hosts on {rows[0]["hosts"]} hosts, ms. '
+        'Target: the whole is no slower',
+        ['Request', *_PHASES.values(), 'Result'],
+        table,
+    )
+
+
+def _steps(rows: list[Row]) -> None:
     def cost(row: Row, setup: str, step: str) -> str:
         return f'{row[setup]["per_host"][step] * 1e6:,.1f}'
 
     def all_of_nova(row: Row) -> str:
-        steps = row['ours']['per_host'].items()
+        steps = row['cached']['per_host'].items()
         return f'{sum(s for n, s in steps if n not in _OUR_STEPS) * 1e6:.1f}'
 
     numa = 'NUMATopologyFilter'
@@ -95,7 +110,7 @@ def requests(rows: list[Row]) -> None:
         'Microseconds per host and pass',
         ['Step', *(row['request'] for row in rows)],
         [
-            *([s, *(cost(r, 'ours', s) for r in rows)] for s in _OUR_STEPS),
+            *([s, *(cost(r, 'cached', s) for r in rows)] for s in _OUR_STEPS),
             ["nova's defaults", *map(all_of_nova, rows)],
             [f"nova's {numa}", *(cost(r, 'stock', numa) for r in rows)],
         ],
@@ -104,6 +119,16 @@ def requests(rows: list[Row]) -> None:
 
 def _change(before: float, after: float) -> str:
     return f'{_ms(before)} to {_ms(after)} ({after / before - 1:+.0%})'
+
+
+def full_churn(row: Row) -> None:
+    off, on = row['default']['scheduler'], row['cached']['scheduler']
+    print(
+        f'\nThe scheduler alone, when all {row["hosts"]:,} nodes change, from '
+        f'cache off to on: {_change(off, on)} ms. Target: under '
+        f'{_MOST_CHURN_COST - 1:+.0%}, '
+        f'{_verdict(on / off < _MOST_CHURN_COST)}.'
+    )
 
 
 def wide_guest(row: Row) -> None:
@@ -142,35 +167,53 @@ def calls(rows: list[Row]) -> None:
     )
 
 
-def growth(rows: list[Row]) -> None:
-    counts = rows[0]['hosts']
-    table = []
-    for row in rows:
-        for phase, name in _PHASES.items():
-            small = row['small'][phase] / counts[0]
-            large = row['large'][phase] / counts[1]
-            table.append(
-                [
-                    f'{row["request"]}, {name}',
-                    f'{small * 1e6:,.0f}',
-                    f'{large * 1e6:,.0f}',
-                    f'{large / small - 1:+.0%}',
-                    _verdict(large / small < _MOST_GROWTH),
-                ]
-            )
+def growth(row: Row) -> None:
+    figures = {
+        f'{name}, {_PHASES[phase]}, ms': [each[phase] * 1e3 for each in pair]
+        for name, pair in row['requests'].items()
+        for phase in ('scheduler', 'whole')
+    }
+    for name in 'cache', 'resident':
+        figures[f'{name}, MiB'] = [n / 2**20 for n in row[f'{name}_bytes']]
     _table(
-        'Microseconds per host, ours. Target: they grow by less than half',
-        ['Request', *(f'{n:,} hosts' for n in counts), 'Growth', 'Result'],
-        table,
+        f'Growth with cache_hosts. Target: at most {_MOST_GROWTH}-fold',
+        ['', *(f'{n:,} hosts' for n in row['hosts']), 'Growth', 'Result'],
+        [
+            [
+                name,
+                f'{small:,.0f}',
+                f'{large:,.0f}',
+                f'{large / small:.1f}x',
+                _verdict(large / small <= _MOST_GROWTH),
+            ]
+            for name, (small, large) in figures.items()
+        ],
     )
 
 
 def memory(row: Row) -> None:
-    (before, after), live = row['resident_bytes'], row['live_objects']
     allowed = row['requests'] * _MOST_OBJECTS_PER_REQUEST
-    print(
-        f'\nMemory over {row["requests"]:,} requests: {before / 2**20:.1f} to '
-        f'{after / 2**20:.1f} MiB resident, {live[0]:,} to {live[1]:,} live '
-        f'objects. Target: under {allowed:.0f} more objects, '
-        f'{_verdict(live[1] - live[0] < allowed)}.'
+    table = []
+    for name in 'stock', 'cached':
+        before, after = row[name]['resident_bytes']
+        live = row[name]['live_objects']
+        table.append(
+            [
+                name,
+                f'{before / 2**20:.1f} to {after / 2**20:.1f}',
+                _verdict(after < before * _MOST_RESIDENT_GROWTH),
+                f'{live[0]:,} to {live[1]:,}',
+                _verdict(live[1] - live[0] < allowed),
+            ]
+        )
+    _table(
+        f'Memory over {row["requests"]:,} requests',
+        [
+            'Setup',
+            'Resident, MiB',
+            f'Under {_MOST_RESIDENT_GROWTH - 1:+.0%}',
+            'Live objects',
+            f'Under +{allowed:.0f}',
+        ],
+        table,
     )

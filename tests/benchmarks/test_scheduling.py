@@ -44,23 +44,37 @@ def test_each_setup_runs_what_it_is_named_for(run):
         'FastNUMATopologyFilter',
         'OvercommitFilter',
     )
-    for row in run[1]['requests']:
+    for cached, others in zip(
+        run[1]['requests'], run[1]['without_cache'], strict=True
+    ):
+        row = {**cached, **others}
         for setup, expected in {
             'stock': {nova},
-            'ours': {fast, rule},
-            'ours_with_nova_numa': {nova, rule},
+            'cached': {fast, rule},
+            'default': {fast, rule},
+            'with_nova_numa': {nova, rule},
             'stock_without_numa': set(),
-            'ours_without_numa': {rule},
+            'without_numa': {rule},
         }.items():
             assert {nova, fast, rule} & set(row[setup]['per_host']) == expected
 
 
+def test_placement_is_counted_apart_and_the_cache_is_used(run):
+    for row in run[1]['requests']:
+        ours = row['cached']
+        assert ours['placement'] > 0
+        assert ours['scheduler'] + ours['placement'] == pytest.approx(
+            ours['whole']
+        )
+    small, large = run[1]['growth']['cache_bytes']
+    assert large > 5 * small
+
+
 def test_every_part_is_printed(run):
     for title in (
-        'CPU time of filter + weigh',
-        'CPU time of whole request',
-        "Overhead of the plugin with nova's NUMATopologyFilter",
-        'Overhead of the plugin with no NUMA filter',
+        'CPU time with cache_hosts',
+        'CPU time without cache_hosts',
+        'from cache off to on',
         'LoadSpreadWeigher',
         'Refusing a 6-cell guest',
         'Calls, stock / ours',
