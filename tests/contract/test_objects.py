@@ -13,6 +13,7 @@ from nova.scheduler import utils as scheduler_utils
 import pytest
 
 from nova_sched_ext.scheduler import query
+from nova_sched_ext.scheduler.hook import fast_paths
 from nova_sched_ext.scheduler.hook import patching
 from nova_sched_ext.scheduler.hook import wrappers
 from tests.contract import uses
@@ -20,6 +21,7 @@ from tests.contract import uses
 pytestmark = pytest.mark.core
 
 CLIENT = 'nova.scheduler.client.report.SchedulerReportClient'
+HOSTS = 'nova.scheduler.host_manager.HostManager'
 
 #: Each with its leading parameters. Nova may add optional ones after them.
 METHODS = {
@@ -47,9 +49,11 @@ METHODS = {
     'nova.scheduler.filters.BaseHostFilter.host_passes': (
         'host_state filter_properties'
     ),
-    'nova.scheduler.host_manager.HostManager.get_host_states_by_uuids': (
-        'context compute_uuids spec_obj'
-    ),
+    f'{HOSTS}.get_host_states_by_uuids': ('context compute_uuids spec_obj'),
+    f'{HOSTS}._get_aggregates_info': 'host',
+    f'{HOSTS}._get_computes_for_cells': 'context cells compute_uuids',
+    f'{HOSTS}._get_host_states': 'context compute_nodes services',
+    f'{HOSTS}._get_instance_info': 'context compute',
     'nova.scheduler.utils.ResourceRequest.to_querystring': '',
     'nova.servicegroup.API.service_is_up': 'member',
     'nova.weights.BaseWeigher.weigh_objects': (
@@ -108,8 +112,8 @@ HOST_STATE = (
     'vcpus_total vcpus_used'
 )
 HOST_MANAGER = (
-    '_instance_info aggs_by_id enabled_filters filter_cls_map filter_handler '
-    'weighers weight_handler'
+    '_instance_info aggs_by_id cells enabled_filters filter_cls_map '
+    'filter_handler weighers weight_handler'
 )
 
 #: The simulator swaps these for its own.
@@ -162,6 +166,22 @@ def dotted(table):
 
 def test_the_hook_fits():
     assert wrappers.mismatches() == []
+    assert not any(target.mismatch() for target in fast_paths.TARGETS)
+
+
+def test_host_state_has_no_container_that_the_cache_does_not_copy():
+    state = host_manager.HostState('host', 'node', 'cell')
+    containers = {
+        name
+        for name, value in vars(state).items()
+        if isinstance(value, dict | list | set)
+    }
+    assert containers == {
+        'aggregates',
+        'allocation_candidates',
+        'instances',
+        'limits',
+    }
 
 
 @pytest.mark.parametrize('name', METHODS)

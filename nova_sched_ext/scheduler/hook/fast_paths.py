@@ -1,6 +1,7 @@
 """Wrappers that give nova's own results sooner.
 
-The hook does without any of them that does not fit the installed nova.
+The hook does without any of them that does not fit the installed nova. None
+bypasses what another package has patched.
 """
 
 from typing import Any
@@ -13,10 +14,13 @@ from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import idle
 from nova_sched_ext.scheduler import releases
 from nova_sched_ext.scheduler import weighing_loop
+from nova_sched_ext.scheduler.hook import patching
 from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
 from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
+
+_NESTED = dict, list
 
 
 def why_no_cache() -> str | None:
@@ -26,6 +30,10 @@ def why_no_cache() -> str | None:
             f'it was tested with nova {releases.TESTED[0]} to '
             f'{releases.TESTED[-1]}, and this is nova {release}'
         )
+    for name in '_get_computes_for_cells', '_get_host_states':
+        method = getattr(host_manager.HostManager, name, None)
+        if not patching.is_original(method, host_manager):
+            return f'another package has replaced HostManager.{name}'
     return _LOADING.mismatch()
 
 
@@ -51,16 +59,9 @@ def _copy_json(value: Any) -> Any:
     }
 
 
-_NESTED = dict, list
-
-
 def _get_host_states_by_uuids(proceed: Proceed, given: Given) -> Any:
     request = current.request()
-    if not (
-        request
-        and request.settings.cache_hosts
-        and releases.is_tested(releases.installed())
-    ):
+    if not (request and request.settings.cache_hosts) or why_no_cache():
         return proceed()
     # Not sooner: it reads nova's tables, which another release may have moved.
     from nova_sched_ext.scheduler.hook.cache import hosts
@@ -78,7 +79,9 @@ def _get_weighed_objects(proceed: Proceed, given: Given) -> Any:
     request = current.request()
     if request is None:
         return proceed()
-    if weighing_loop.can_replace_novas():
+    if weighing_loop.can_replace_novas() and patching.is_original(
+        weights.BaseWeightHandler.get_weighed_objects, weights
+    ):
         weighed = weighing_loop.weigh(
             given['weighers'], given['obj_list'], given['weighing_properties']
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 import functools
 import inspect
+import types
 from typing import Any, NamedTuple
 
 Method = Callable[..., Any]
@@ -42,6 +43,13 @@ class Target(NamedTuple):
 
     def _names(self, method: Method) -> list[str]:
         return parameters(method, self.name) or self.usual.split()
+
+
+def is_original(method: Any, module: types.ModuleType) -> bool:
+    """Whether no other package has patched a method of this module."""
+    if getattr(method, _MARK, None) is True:
+        method = method.__wrapped__
+    return getattr(method, '__globals__', None) is vars(module)
 
 
 def parameters(method: Method, name: str) -> list[str] | None:

@@ -1,11 +1,15 @@
 """Loading, the hook's guards, and failures of our own."""
 
+import functools
 from importlib import metadata
+import inspect
 
 import fixtures
 from keystoneauth1 import exceptions as keystone_exceptions
+from nova import weights as nova_weights
 import nova.conf
 from nova.scheduler import filters as nova_filters
+from nova.scheduler import host_manager as nova_hosts
 from nova.scheduler import manager
 from nova.scheduler import utils as scheduler_utils
 from nova.scheduler.client import report
@@ -145,6 +149,27 @@ class Hook(base.Scheduler):
         self.restart()
         self.aggregate('tight', [self.host('a')], cpu_allocation_ratio='0.5')
         self.assertEqual(2, len(self.boot_many(2)))
+
+    def test_another_packages_patches_are_not_bypassed(self):
+        called = set()
+
+        def patch(owner, name):
+            real = inspect.unwrap(getattr(owner, name))
+
+            @functools.wraps(real)
+            def theirs(*args, **kwargs):
+                called.add(name)
+                return real(*args, **kwargs)
+
+            self.useFixture(fixtures.MockPatchObject(owner, name, theirs))
+
+        patch(nova_weights.BaseWeightHandler, 'get_weighed_objects')
+        patch(nova_hosts.HostManager, '_get_host_states')
+        self.restart(cache_hosts=True)
+        self.host('a')
+        self.boot()
+        self.assertEqual({'get_weighed_objects', '_get_host_states'}, called)
+        self.assertEqual(1, len(self.logged('cache_hosts has no effect')))
 
     def test_stays_on_when_nova_adds_arguments(self):
         real = report.SchedulerReportClient.get_allocation_candidates
