@@ -203,6 +203,7 @@ def _medians(samples: Sequence[stopwatch.Sample]) -> Row:
         'filter_and_weigh': median(s.filter_and_weigh for s in samples),
         'scheduler': median(s.whole - s.placement for s in samples),
         'placement': median(s.placement for s in samples),
+        'garbage': median(s.garbage for s in samples),
         'whole': median(s.whole for s in samples),
         'per_host': {
             step: median(s.seconds[step] / s.hosts[step] for s in samples)

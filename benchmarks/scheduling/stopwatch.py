@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Callable
 import dataclasses
+import gc
 import time
 from typing import Any
 
@@ -22,6 +23,8 @@ class Sample:
     #: Inside Placement's application, with its database.
     placement: float = 0.0
     filter_and_weigh: float = 0.0
+    #: Python's collector, wherever it ran. The other figures include it.
+    garbage: float = 0.0
     #: By filter or weigher, with the bookkeeping around it.
     seconds: collections.Counter[str] = dataclasses.field(
         default_factory=collections.Counter
@@ -52,6 +55,7 @@ class Stopwatch:
                 self._timed_placement, [self._on_placement_call]
             )
         )
+        gc.callbacks.append(self._on_collection)
         sqlalchemy.event.listen(
             sqlalchemy.Engine, 'before_cursor_execute', self._on_statement
         )
@@ -92,6 +96,10 @@ class Stopwatch:
         if self._lap:
             self.sample.seconds[self._lap[0]] += now - self._lap[1]
         self._lap = (name, now) if name else None
+
+    def _on_collection(self, phase: str, info: Any) -> None:
+        now = time.process_time()
+        self.sample.garbage += now if phase == 'stop' else -now
 
     def _on_placement_call(self, request: Any, response: Any) -> None:
         path = request.path_url.partition('?')[0].split('/')

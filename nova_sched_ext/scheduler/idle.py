@@ -27,6 +27,17 @@ def _asks_no_capability(step: Any, spec: Any) -> bool:
     )
 
 
+def _asks_no_platform(step: Any, spec: Any) -> bool:
+    options = nova.conf.CONF.filter_scheduler
+    asked = spec.image.properties if spec.image else {}
+    return not (
+        options.image_properties_default_architecture
+        or any(
+            map(asked.get, ('hw_architecture', 'img_hv_type', 'hw_vm_mode'))
+        )
+    )
+
+
 def _names_no_destination(step: Any, spec: Any) -> bool:
     return not ('requested_destination' in spec and spec.requested_destination)
 
@@ -41,6 +52,7 @@ def _ignores_images(step: Any, spec: Any) -> bool:
 
 _IDLE_IF: dict[str, Callable[[Any, Any], bool]] = {
     'ComputeCapabilitiesFilter': _asks_no_capability,
+    'ImagePropertiesFilter': _asks_no_platform,
     'ServerGroupAffinityFilter': _has_no_group,
     'ServerGroupAntiAffinityFilter': _has_no_group,
     'CrossCellWeigher': _names_no_destination,

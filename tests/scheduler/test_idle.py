@@ -6,9 +6,11 @@ test_weighing_loop.py does the same for the weighers.
 import itertools
 
 from nova import objects
+import nova.conf
 from nova.scheduler import host_manager
 from nova.scheduler.filters import affinity_filter
 from nova.scheduler.filters import compute_capabilities_filter
+from nova.scheduler.filters import image_props_filter
 import pytest
 
 from nova_sched_ext.scheduler import idle
@@ -64,3 +66,29 @@ def test_same_verdicts_under_the_same_names():
                 real.filter_all([state], spec)
             )
     assert skipped == 2 * 5 + 2 * 3
+
+
+@pytest.mark.parametrize('default', [None, 'aarch64'])
+@pytest.mark.parametrize(
+    'asked',
+    [
+        {},
+        {'hw_disk_bus': 'scsi'},
+        {'hw_architecture': 'aarch64'},
+        {'img_hv_type': 'vmware'},
+        {'hw_vm_mode': 'exe'},
+    ],
+)
+def test_image_filter_is_skipped_only_where_it_passes(asked, default, request):
+    objects.register_all()
+    option = 'image_properties_default_architecture'
+    nova.conf.CONF.set_override(option, default, 'filter_scheduler')
+    request.addfinalizer(
+        lambda: nova.conf.CONF.clear_override(option, 'filter_scheduler')
+    )
+    state = host_manager.HostState('host', 'node', 'cell')
+    state.supported_instances = [['x86_64', 'kvm', 'hvm']]
+    image = objects.ImageMeta.from_dict({'properties': asked})
+    spec = objects.RequestSpec(image=image)
+    real = image_props_filter.ImagePropertiesFilter()
+    assert idle.is_idle(real, spec) == real.host_passes(state, spec)

@@ -79,6 +79,21 @@ class ReportMode(base.Scheduler):
             self.differences(),
         )
 
+    def test_says_where_our_weighers_would_go_but_not_for_a_tie(self):
+        self.host('newest', hypervisor_version=9900000)
+        for name in 'abc':
+            self.host(name)
+        for _ in range(3):
+            self.release(self.boot())
+        self.assertEqual([], self.differences())
+        for name in 'newest', 'a', 'b':
+            self.hold(name, VCPU=16)
+        self.release(self.boot())
+        self.assertEqual(
+            [('would-prefer', 'newest', 'ranking', 'c')], self.differences()
+        )
+        self.assertEqual('c', self.enforced())
+
     def test_multi_create_that_enforce_may_not_hold(self):
         self.host('newest', hypervisor_version=9900000)
         self.aggregate(

@@ -1,10 +1,12 @@
 """One row, and what nova made of it. Requests in all threads share these."""
 
 import copy
+import functools
 import operator
 from typing import Any
 
 from nova import objects
+from nova.objects import base
 
 from nova_sched_ext.scheduler.hook.cache import rows
 
@@ -81,6 +83,8 @@ class Node:
         )
         if topology is None:
             state.update(compute)
+            if state.numa_topology:
+                _share_cpu_layout(state.numa_topology)
             self._topology = state.numa_topology
             return state
         without_numa = copy.copy(compute)
@@ -90,3 +94,17 @@ class Node:
         if state.pci_stats is not None:
             state.numa_topology = state.pci_stats.numa_topology = topology
         return state
+
+
+def _share_cpu_layout(topology: Any) -> None:
+    """A set for each core is most of a node's size, and hosts are alike."""
+    for cell in topology.cells:
+        if cell.obj_attr_is_set('siblings'):
+            shared = _cores(tuple(map(tuple, cell.siblings)))
+            # Nova's own setter would copy them.
+            setattr(cell, base.get_attrname('siblings'), shared)
+
+
+@functools.lru_cache(maxsize=256)
+def _cores(layout: tuple[tuple[int, ...], ...]) -> list[set[int]]:
+    return list(map(set, layout))
