@@ -35,14 +35,14 @@ class Cloud(base.Cloud):
         door.install_intercept()
         self.addCleanup(door.uninstall_intercept)
         self.clouds_yaml = self.folder / 'clouds.yaml'
-        entries = {user: self._entry(user) for user in _ROLES}
+        entries = {user: self.entry(user) for user in _ROLES}
         self.clouds_yaml.write_text(yaml.safe_dump({'clouds': entries}))
         self.set_variable('OS_CLIENT_CONFIG_FILE', str(self.clouds_yaml))
 
     def set_variable(self, name, value):
         self.useFixture(fixtures.EnvironmentVariable(name, value))
 
-    def _entry(self, user):
+    def entry(self, user):
         return {
             'auth_type': 'v3password',
             'auth': {

@@ -1,6 +1,5 @@
 """Joins the compute, image, Placement and Cyborg APIs into one cloud."""
 
-from collections.abc import Mapping
 from concurrent import futures
 import dataclasses
 import datetime
@@ -10,8 +9,8 @@ from typing import Any
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import providers
 from nova_sched_ext.cloud import reading
-from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.api import compute
+from nova_sched_ext.cloud.api import images
 from nova_sched_ext.cloud.api import replies
 from nova_sched_ext.cloud.api import session
 
@@ -55,7 +54,7 @@ class Reader(reading.Reader):
         super().__init__(progress)
         self._apis = apis
         self._nova = compute.Client(apis.service('compute'))
-        self._traits_by_image: dict[str, Mapping[str, str] | None] = {}
+        self._traits = images.Traits(apis.service('image'))
 
     def _placement_transport(self) -> session.Service:
         return self._apis.service('placement')
@@ -108,7 +107,8 @@ class Reader(reading.Reader):
                 if server['status'] == 'UNKNOWN' and 'name' not in server:
                     # All that is known of a server in a cell that is down.
                     continue
-                traits = self._image_traits(server['image'])
+                image = server['image']
+                traits = self._traits.of(image['id']) if image else None
                 guests[server['id']] = replies.guest(server, traits or {})
                 if traits is None:
                     unknown_images.add(server['id'])
@@ -139,29 +139,6 @@ class Reader(reading.Reader):
                 for uuid, guest in guests.items()
             ]
         )
-
-    def _image_traits(self, image: Any) -> Mapping[str, str] | None:
-        """As Glance has them now, since nova does not show its own copy."""
-        if not image:
-            return None
-        if image['id'] not in self._traits_by_image:
-            try:
-                reply = self._apis.service('image').get(
-                    f'/images/{image["id"]}'
-                )
-                reply.raise_for_status()
-                traits = redact.pairs(
-                    {
-                        key: value
-                        for key, value in reply.json().items()
-                        if key.startswith('trait:')
-                    }
-                )
-            except Exception:
-                # Deleted, hidden, or Glance is down: all make the same gap.
-                traits = None
-            self._traits_by_image[image['id']] = traits
-        return self._traits_by_image[image['id']]
 
     def _read_groups(self) -> dict[str, str]:
         """Returns each member's group."""

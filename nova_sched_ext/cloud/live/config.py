@@ -155,4 +155,6 @@ def options() -> dict[str, dict[str, object]]:
                 kept.setdefault(section, {})[name] = value
     if not conf.is_set(CONF, _FOLLOWS_NOVA):
         kept[conf.GROUP].pop(_FOLLOWS_NOVA, None)
+    # A path on the controller, which bears on no placement.
+    kept[conf.GROUP].pop('metrics_dir', None)
     return kept

@@ -4,6 +4,8 @@ import dataclasses
 import itertools
 from typing import Any
 
+from oslo_utils import timeutils
+
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 from nova_sched_ext.cloud import plan as plans
@@ -69,9 +71,11 @@ class NovaAPI:
 
     def records(self, uuid: str, since: str | None) -> list[model.Migration]:
         """A guest's migrations that began since then, the newest first."""
+        parse = timeutils.parse_isotime
         recent = itertools.takewhile(
-            # Both are ISO 8601 in UTC. Nova's has no fraction of a second.
-            lambda reply: reply['created_at'][:19] >= (since or '')[:19],
+            lambda reply: (
+                not since or parse(reply['created_at']) >= parse(since)
+            ),
             self._nova.migrations(instance_uuid=uuid),
         )
         return list(map(replies.migration, recent))

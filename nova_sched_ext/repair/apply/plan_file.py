@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from oslo_utils import timeutils
 from oslo_utils import uuidutils
 
 from nova_sched_ext import errors
@@ -17,6 +18,7 @@ _HOW_TO_SAVE = 'save one with "nova-sched-ext plan ... --format json"'
 def load(path: str) -> plans.Plan:
     try:
         plan = _decode(_parse(encoding.read_text(path)))
+        _check_time(plan)
         _check_nodes(plan)
         _check_moves(plan)
     except OSError as error:
@@ -34,7 +36,11 @@ def _parse(text: str) -> Any:
     try:
         # The codec takes every number as text.
         return json.loads(
-            text, parse_int=str, parse_float=str, object_pairs_hook=_once_each
+            text,
+            parse_int=str,
+            parse_float=str,
+            parse_constant=str,
+            object_pairs_hook=_once_each,
         )
     except json.JSONDecodeError as error:
         raise mistakes.Invalid(
@@ -69,6 +75,17 @@ def _decode(tree: dict[str, Any]) -> plans.Plan:
 def _check_uuid(value: str, *place: str | int) -> None:
     if len(value) != 36 or not uuidutils.is_uuid_like(value):
         raise mistakes.Invalid(f'{mistakes.quote(value)} is no UUID', place)
+
+
+def _check_time(plan: plans.Plan) -> None:
+    if plan.read_at is not None:
+        try:
+            timeutils.parse_isotime(plan.read_at)
+        except ValueError:
+            raise mistakes.Invalid(
+                f'{mistakes.quote(plan.read_at)} is no ISO 8601 time',
+                ('read_at',),
+            ) from None
 
 
 def _check_nodes(plan: plans.Plan) -> None:

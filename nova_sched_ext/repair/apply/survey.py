@@ -12,6 +12,7 @@ from nova_sched_ext.repair.apply import nova_api
 Progress = Callable[[str, int, int], None]
 
 _OTHER_CLOUD = 'The plan is for another cloud'
+_SOMEBODY_ELSE = 'somebody else is moving or resizing it'
 
 
 def check_hosts(
@@ -80,6 +81,8 @@ def _mark(
         made = _moves_made(moves, counts, nova, since)
     elif seen.host == stops[-1]:
         made = len(moves)
+    elif under_way:
+        raise journey.Surprise(_SOMEBODY_ELSE)
     else:
         raise journey.astray(seen)
     for leg in route[:made]:
@@ -89,7 +92,7 @@ def _mark(
         if journey.is_of(record, moves[made]):
             route[made].status, route[made].asked = journey.MOVING, True
         else:
-            route[made].fail('somebody else is moving or resizing it')
+            route[made].fail(_SOMEBODY_ELSE)
     elif (
         made
         and record

@@ -6,7 +6,6 @@ from unittest import mock
 from nova import context
 from nova import objects
 from nova.db.main import api as main_db
-import pytest
 import webob
 
 from nova_sched_ext.cloud import anonymize
@@ -64,7 +63,6 @@ class Reading(workstation.Cloud):
     def group(self, name, **fields):
         return self.api.post_server_groups({'name': name, **fields})['id']
 
-    @pytest.mark.core
     def test_both_readers_agree(self):
         hosts = [self.modern_host(name) for name in 'abc']
         self.aggregate('zone', hosts, zone='z', failure_domain='rack')
@@ -154,7 +152,7 @@ class Reading(workstation.Cloud):
         saved = file.load(path)
         self.assertEqual({h.cell for h in saved.hosts}, saved.disabled_cells)
         guest = by_uuid(saved.guests)[failed['id']]
-        self.assertEqual('[no-capacity]', guest.fault.message)
+        self.assertEqual('[flavor-fits-no-host]', guest.fault.message)
         self.assertEqual(guest.project_id, saved.groups[0].project_id)
 
     def test_commands(self):

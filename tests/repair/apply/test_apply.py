@@ -12,13 +12,15 @@ from nova.compute import manager
 import webob
 
 from nova_sched_ext.cloud import plan as plans
-from nova_sched_ext.cloud import reading
 from nova_sched_ext.repair.apply import journey
 from nova_sched_ext.repair.apply import run
+from tests import clouds
 from tests import workstation
 from tests.functional.base import HOST
 from tests.functional.base import PINNED
 
+# PowerShell's ConvertTo-Json writes a time with the local offset.
+EAST = datetime.timezone(datetime.timedelta(hours=5))
 NAME = 'a "b" \\ | [red]\x1b[2J'
 
 
@@ -43,7 +45,7 @@ class Applying(workstation.Cloud):
 
     def save(self, *moves, **fields):
         """Each move is a server, two hosts, a kind and a step."""
-        now = datetime.datetime.now(datetime.timezone.utc)
+        now = datetime.datetime.now(EAST)
         plan = plans.Plan(
             **{
                 'version': plans.VERSION,
@@ -51,7 +53,7 @@ class Applying(workstation.Cloud):
                 'complete': True,
                 'moves': [plans.Move(m[0], NAME, *m[1:]) for m in moves],
                 'nodes': self.compute_rp_uuids,
-                'read_at': reading.timestamp(now),
+                'read_at': now.isoformat(),
                 **fields,
             }
         )
@@ -144,7 +146,11 @@ class Applying(workstation.Cloud):
         self.assertEqual(['b', 'b'], [*map(self.host_of, (pinned, plain))])
         self.assert_no_leak(pinned, plain)
         # There is nothing to ask about, or to do.
-        self.assertEqual(0, attempt('').status)
+        entry = self.entry('admin')
+        self.set_variable('OS_AUTH_TYPE', entry['auth_type'])
+        for name, value in entry['auth'].items():
+            self.set_variable(f'OS_{name.upper()}', value)
+        self.assertEqual(0, clouds.command('apply', self.path).status)
         self.assertEqual(writes, self.writes)
 
         self.save(disable=['b'])

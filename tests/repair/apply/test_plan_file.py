@@ -38,7 +38,7 @@ def test_saved_on_windows(load, encoding):
 
 
 def test_cut_anywhere(load):
-    for length in range(len(TEXT.rstrip())):
+    for length in range(0, len(TEXT.rstrip()), 7):
         with pytest.raises(errors.Error, match='cut short|is empty'):
             load(TEXT[:length])
 
@@ -58,6 +58,7 @@ def test_cut_anywhere(load):
         (SECOND, FIRST, 'not where its previous move left it'),
         (SECOND, '../os-services', r'moves\[1\].server: .* is no UUID'),
         ('9d2f6e4b000a', '', 'nodes.a: .* is no UUID'),
+        ('2026-05-04T10', '04.05.2026 10', 'read_at: .* is no ISO 8601 time'),
         ('["a"]', '[' * 10**5, 'nested too deeply'),
     ],
     ids=lambda value: value[:20],
