@@ -185,8 +185,12 @@ def _nova() -> dict:
             'weight_classes': 'nova.scheduler.weights.all_weighers,'
             'nova_sched_ext.weights.all_weighers',
         },
-        # Cyborg's fake device then serves nobody until `tag --apply`.
-        'nova_sched_ext': {'unowned_providers': 'refuse'},
+        'nova_sched_ext': {
+            # Cyborg's fake device then serves nobody until `tag --apply`.
+            'unowned_providers': 'refuse',
+            'cache_hosts': True,
+            'metrics_dir': layout.METRICS,
+        },
     }
 
 

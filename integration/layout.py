@@ -22,6 +22,7 @@ ETC = ROOT / 'etc'
 DATA = ROOT / 'data'
 LOGS = ROOT / 'log'
 RUN = ROOT / 'run'
+METRICS = ROOT / 'metrics'
 NOVA_CONF = ETC / 'nova.conf'
 CLOUDS_YAML = ETC / 'clouds.yaml'
 #: Exists from the end of a start to the beginning of a stop.
@@ -73,7 +74,7 @@ CYBORG_HOST = 'smt1'
 def create() -> None:
     """Make the folders, and choose the ports and the password."""
     ROOT.mkdir(mode=0o700, parents=True)
-    for folder in (ETC, DATA, LOGS, RUN):
+    for folder in (ETC, DATA, LOGS, RUN, METRICS):
         folder.mkdir()
     free = (port for port in _PORTS if _free(port))
     chosen = {

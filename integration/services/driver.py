@@ -1,5 +1,6 @@
 """A virt driver that runs no guest, and reports hardware as libvirt's does."""
 
+import time
 from typing import Any
 
 from nova import objects
@@ -13,6 +14,8 @@ from integration import layout
 
 CONF = nova.conf.CONF
 CELLS = 2
+# Long enough for a test to step in.
+LIVE_MIGRATION_SECONDS = 3
 
 
 class Driver(fake.FakeDriverWithoutFakeNodes):
@@ -64,6 +67,34 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
             memory_usage=0,
             pinned_cpus=set(),
         )
+
+    # With these two answers nova pins a guest anew on its destination.
+
+    def check_can_live_migrate_destination(
+        self, context: Any, instance: Any, *args: Any
+    ) -> Any:
+        data = super().check_can_live_migrate_destination(
+            context, instance, *args
+        )
+        if instance.numa_topology:
+            data.dst_supports_numa_live_migration = True
+        return data
+
+    def check_can_live_migrate_source(
+        self, context: Any, instance: Any, data: Any, *args: Any
+    ) -> Any:
+        if instance.numa_topology:
+            data.src_supports_numa_live_migration = True
+        return data
+
+    def live_migration(self, *args: Any) -> None:
+        time.sleep(LIVE_MIGRATION_SECONDS)
+        super().live_migration(*args)
+
+    def post_live_migration(
+        self, context: Any, instance: Any, *args: Any
+    ) -> None:
+        self.destroy(context, instance, network_info=None)
 
     def update_provider_tree(
         self, provider_tree: Any, nodename: str, allocations: Any = None

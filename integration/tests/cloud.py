@@ -17,6 +17,13 @@ from integration import processes
 SCHEDULER = 'nova-scheduler'
 PLAIN = [name for name, host in layout.HOSTS.items() if host.zone == 'plain']
 NO_VALID_HOST = 'No valid host was found. '
+WORKSTATION = '--os-cloud=admin'
+#: What the audit of this cloud finds by design.
+STANDING = {
+    ('legacy-host', 'legacy1'),
+    ('flavor-uses-compute-smt', 'smt'),
+    ('flavor-uses-compute-smt', 'no-smt'),
+}
 
 
 def eventually(condition, seconds=240):
@@ -89,6 +96,21 @@ class Cloud:
         server = self.boot(flavor, **request)
         assert server.status == 'ACTIVE', server.fault
         return server
+
+    def boot_on(self, host, *flavors):
+        """As admin, who may name the host. Returns the servers' IDs."""
+        ids = []
+        for number, flavor in enumerate(flavors):
+            server = self.admin.compute.create_server(
+                name=f'{flavor}-{number}',
+                flavor_id=flavor,
+                image_id=self.image,
+                networks='none',
+                host=host,
+            )
+            ids.append(server.id)
+        assert {s.id for s in active(self.settle())} >= set(ids)
+        return ids
 
     def refusal(self, flavor, **request):
         """Boot a server that must fail; returns the text the user sees."""
@@ -181,32 +203,65 @@ class Cloud:
         processes.start_again(SCHEDULER)
         lifecycle.wait_for_scheduler()
 
-    @contextlib.contextmanager
+    def restart_api(self):
+        processes.stop('nova-api', grace=60)
+        processes.start_again('nova-api')
+        lifecycle.wait_for_api('nova')
+
     def scheduler_with(self, text):
         """Run the scheduler with this text at the end of nova.conf."""
-        original = layout.NOVA_CONF.read_text()
-        try:
-            layout.NOVA_CONF.write_text(f'{original}\n{text}\n')
-            self.restart_scheduler()
-            yield
-        finally:
-            layout.NOVA_CONF.write_text(original)
-            self.restart_scheduler()
+        return _configured(text, self.restart_scheduler)
 
-    def run(self, *arguments, program='nova-sched-ext', conf=layout.NOVA_CONF):
-        result = subprocess.run(
-            [program, f'--config-file={conf}', *map(str, arguments)],
+    def api_with(self, text):
+        return _configured(text, self.restart_api)
+
+    def start(
+        self, *arguments, program='nova-sched-ext', conf=layout.NOVA_CONF
+    ):
+        """With ``--os-cloud`` the command is given no nova.conf."""
+        options = [] if WORKSTATION in arguments else [f'--config-file={conf}']
+        return subprocess.Popen(
+            [program, *options, *map(str, arguments)],
             cwd=layout.DATA,
-            env=layout.environment(),
-            capture_output=True,
+            env={
+                **layout.environment(),
+                'OS_CLIENT_CONFIG_FILE': str(layout.CLOUDS_YAML),
+            },
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-            timeout=300,
         )
-        assert 'Traceback' not in result.stderr, result.stderr
-        return result
+
+    def run(self, *arguments, **how):
+        with self.start(*arguments, **how) as process:
+            try:
+                out, err = process.communicate(timeout=600)
+            finally:
+                process.kill()
+        assert 'Traceback' not in err, err
+        return subprocess.CompletedProcess(
+            process.args, process.returncode, out, err
+        )
 
     def command(self, *arguments, status=0):
         """Run a subcommand that must end so; returns its JSON."""
         result = self.run(*arguments, '--format=json')
         assert result.returncode == status, result.stdout + result.stderr
         return json.loads(result.stdout)
+
+    def findings(self, *arguments):
+        audit = self.command('audit', *arguments, status=3)
+        return {(f['code'], f['subject']) for f in audit['findings']}
+
+
+@contextlib.contextmanager
+def _configured(text, restart):
+    original = layout.NOVA_CONF.read_text()
+    try:
+        layout.NOVA_CONF.write_text(f'{original}\n{text}\n')
+        restart()
+        yield
+    finally:
+        layout.NOVA_CONF.write_text(original)
+        restart()

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from integration import contents
 from integration import lifecycle
 from integration.tests.cloud import Cloud
 
@@ -54,6 +55,25 @@ def cloud(_cloud):
     """An empty cloud. A test fails if it leaves an allocation behind."""
     yield _cloud
     _cloud.clear()
+
+
+@pytest.fixture
+def untagged(cloud):
+    """Cyborg's provider as its fake driver reports it, with no owner."""
+    _set_owner(cloud, set())
+
+
+@pytest.fixture
+def tagged(cloud):
+    _set_owner(cloud, {'OWNER_CYBORG'})
+
+
+def _set_owner(cloud, traits):
+    provider = cloud.providers[contents.CYBORG_PROVIDER]
+    path = f'/resource_providers/{provider}/traits'
+    body = cloud.placement(path)
+    body['traits'] = sorted(set(body['traits']) - {'OWNER_CYBORG'} | traits)
+    cloud.put_placement(path, body)
 
 
 @pytest.fixture

@@ -9,28 +9,9 @@ from integration import config
 from integration import contents
 from integration import layout
 from integration.tests.cloud import NO_VALID_HOST
+from integration.tests.cloud import STANDING
 
 DEVICE = contents.CYBORG_PROVIDER
-#: What the audit of this cloud finds by design.
-STANDING = {
-    ('legacy-host', 'legacy1'),
-    ('flavor-uses-compute-smt', 'smt'),
-    ('flavor-uses-compute-smt', 'no-smt'),
-}
-
-
-@pytest.fixture
-def untagged(cloud):
-    """Cyborg's provider as its fake driver reports it, with no owner."""
-    path = f'/resource_providers/{cloud.providers[DEVICE]}/traits'
-    body = cloud.placement(path)
-    body['traits'] = [t for t in body['traits'] if t != 'OWNER_CYBORG']
-    cloud.put_placement(path, body)
-
-
-def findings(cloud, *arguments):
-    audit = cloud.command('audit', *arguments, status=3)
-    return {(f['code'], f['subject']) for f in audit['findings']}
 
 
 def upgrade_check(cloud):
@@ -75,6 +56,15 @@ def test_upgrade_check_fails_until_tag_is_applied(cloud, untagged):
     assert (status, checks['Owners'], checks['Wiring']) == (1, 0, 0)
 
 
+def test_a_healthy_cloud_draws_no_finding(cloud, tagged):
+    hints = {'group': cloud.group('anti-affinity')}
+    for _ in range(3):
+        cloud.must_boot('pinned', zone='plain', hints=hints)
+    for flavor in ('small', 'isolated', 'emulator', 'vgpu', 'accelerated'):
+        cloud.must_boot(flavor)
+    assert cloud.findings() == STANDING
+
+
 def test_heal_mends_what_audit_finds(cloud, untagged):
     server = cloud.must_boot('pinned', zone='smt')
     right = cloud.held(server)
@@ -84,7 +74,7 @@ def test_heal_mends_what_audit_finds(cloud, untagged):
     held = body['allocations'][cloud.providers['smt1']]['resources']
     held['VCPU'] = held.pop('PCPU')
     cloud.put_placement(path, body)
-    assert findings(cloud) - STANDING == {
+    assert cloud.findings() - STANDING == {
         ('pinned-holds-vcpu', server.id),
         ('owner-missing', DEVICE),
     }
@@ -103,7 +93,7 @@ def test_a_snapshot_stands_in_for_the_cloud(cloud, tmp_path):
     assert cloud.command('snapshot', path)['guests'] == 1
     assert layout.password() not in path.read_text()
     assert layout.ADDRESS not in path.read_text()
-    assert findings(cloud, '--snapshot', path) == findings(cloud) >= STANDING
+    assert cloud.findings('--snapshot', path) == cloud.findings() >= STANDING
 
     requests = [{'flavor': 'pinned', 'zone': 'legacy'}]
     with path.open('a') as file:
