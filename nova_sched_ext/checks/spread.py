@@ -1,14 +1,17 @@
 """Hosts over their aggregate's ratio, and server groups that sit together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 import dataclasses
+import itertools
+import shlex
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import moves
 from nova_sched_ext.checks import problems
-from nova_sched_ext.checks import room as room_model
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import plan
+from nova_sched_ext.cloud.analysis import groups
+from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import spread
 
@@ -17,6 +20,11 @@ _MAKE_ROOM = 'Make room in more hosts or failure domains, then audit again.'
 
 class SpreadCheck(base.Check):
     title = 'Spread'
+
+    def cannot_run_without(self, cloud: index.Index) -> Collection[str]:
+        # Only the moves that would spread a group need the scheduler.
+        grouped = any(guest.group for guest in cloud.cloud.guests)
+        return super().cannot_run_without(cloud) if grouped else ()
 
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
         for aggregate in cloud.cloud.aggregates:
@@ -29,39 +37,38 @@ class SpreadCheck(base.Check):
         for host in cloud.hosts:
             yield from _over_ratio(cloud, host)
 
-        members: dict[str, list[moves.Member]] = {}
-        for guest, host in cloud.placed:
-            if guest.group:
-                members.setdefault(guest.group, []).append((guest, host))
-                yield from _invalid_cap(guest)
+        members = groups.members(cloud)
+        for guest in itertools.chain(*members.values()):
+            yield from _invalid_cap(guest)
+        untidy = {}
+        for uuid, guests in members.items():
+            layout = groups.Layout(cloud, cloud.groups[uuid], guests)
+            if layout.is_untidy():
+                untidy[uuid] = layout
         # Room and members that could not be read would mislead the search.
-        complete = not cloud.lacks('api-database', 'cell', 'placement')
-        room = room_model.Room(cloud) if complete else None
-        for group in sorted(cloud.cloud.groups, key=lambda g: g.uuid):
-            if group.uuid in members:
-                yield from _group(cloud, group, members[group.uuid], room)
+        proposed = {}
+        if untidy and not cloud.lacks('api-database', 'cell', 'placement'):
+            from nova_sched_ext.planner.goals import spread_groups
+
+            proposed = spread_groups.propose(cloud.cloud, list(untidy))
+        for uuid, before in untidy.items():
+            moves, after = proposed.get(uuid, ((), before))
+            group, size = cloud.groups[uuid], len(members[uuid])
+            yield from _group(group, size, before, moves, after)
 
 
 def _over_ratio(
     cloud: index.Index, host: model.Host
 ) -> Iterator[base.Finding]:
-    for name, ratio in sorted(cloud.ratios_of(host).items()):
-        inventory = cloud.inventory(host.uuid, name)
-        refusal = inventory and overcommit.judge_ratio(
-            name,
-            used=cloud.usage[host.uuid, name],
-            wanted=0,
-            usable=inventory.total - inventory.reserved,
-            ratio=ratio,
+    for refusal in load.over_ratio(cloud, host):
+        facts = {k: v for k, v in refusal.facts.items() if k != 'wanted'}
+        yield problems.OVERCOMMIT_LIMIT.at(
+            host.name,
+            f'It has {facts["used"]} {facts["resource"]} in use, and its '
+            f"aggregate's ratio of {facts['ratio']:g} allows "
+            f'{facts["limit"]}.',
+            **facts,
         )
-        if refusal:
-            facts = {k: v for k, v in refusal.facts.items() if k != 'wanted'}
-            yield problems.OVERCOMMIT_LIMIT.at(
-                host.name,
-                f"It has {facts['used']} {name} in use, and its aggregate's "
-                f'ratio of {ratio:g} allows {facts["limit"]}.',
-                **facts,
-            )
 
 
 def _invalid_cap(guest: model.Guest) -> Iterator[base.Finding]:
@@ -74,36 +81,53 @@ def _invalid_cap(guest: model.Guest) -> Iterator[base.Finding]:
 
 
 def _group(
-    cloud: index.Index,
     group: model.Group,
-    members: Sequence[moves.Member],
-    room: room_model.Room | None,
+    size: int,
+    before: groups.Layout,
+    moves: Sequence[plan.Move],
+    after: groups.Layout,
 ) -> Iterator[base.Finding]:
-    layout = moves.Layout(cloud, group, members)
-    breaches, loss = list(layout.breaches()), layout.worst_loss()
-    migrations = layout.mend(room) if room else []
-    if not (breaches or migrations):
+    breaches = list(before.breaches())
+    if not (breaches or moves):
         return
     problem = problems.GROUP_OVER_CAP if breaches else problems.GROUP_CROWDED
-    mended = not any(layout.breaches())
+    mended = not any(after.breaches())
     if not mended:
-        first = f'{problem.remedy} ' if migrations else ''
+        first = f'{problem.remedy} ' if moves else ''
         problem = dataclasses.replace(problem, remedy=first + _MAKE_ROOM)
     message = (
-        f'Of the {len(members)} members of {group.name}, '
+        f'Of the {size} members of {group.name}, '
         f'{"; ".join(breaches) or "some sit together needlessly"}. The worst '
-        f'loss of one rack is {loss}'
+        f'loss of one rack is {before.worst_loss()}'
     )
-    if migrations:
-        message += f', and would be {layout.worst_loss()} after the migrations'
+    if moves:
+        message += f', and would be {after.worst_loss()} after the migrations'
     yield problem.at(
         group.uuid,
         f'{message}.',
         name=group.name,
-        members=len(members),
-        cap=layout.cap,
-        worst_loss=loss,
-        worst_loss_after=layout.worst_loss(),
+        members=size,
+        cap=before.cap,
+        breaches=breaches,
+        worst_loss=before.worst_loss(),
+        worst_loss_after=after.worst_loss(),
         mended=mended,
-        migrations=[dataclasses.asdict(move) for move in migrations],
+        migrations=[_migration(move) for move in moves],
     )
+
+
+def _migration(move: plan.Move) -> dict[str, str]:
+    # From microversion 2.56 the scheduler checks a named host either way.
+    words = ['openstack', '--os-compute-api-version', '2.56']
+    words += 'server', 'migrate'
+    if move.kind == 'live':
+        words.append('--live-migration')
+    words += '--host', move.destination, '--wait', move.server
+    return {
+        'server': move.server,
+        'name': move.name,
+        'source': move.source,
+        'destination': move.destination,
+        'kind': move.kind,
+        'command': shlex.join(words),
+    }

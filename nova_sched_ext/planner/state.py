@@ -1,7 +1,7 @@
 """A cloud in which guests can be placed and removed, and that undone."""
 
 import collections
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 import contextlib
 import dataclasses
 import functools
@@ -84,6 +84,27 @@ class State(index.Index):
         """Whether no group and no hint tells it from its like."""
         return not (guest.group or guest.hints or guest.uuid in self._hinted)
 
+    def identity(self, guest: model.Guest) -> Hashable:
+        """Equal for guests that could swap places with nobody noticing."""
+        return (
+            guests.needs(guest),
+            None if self.is_anonymous(guest) else guest.uuid,
+            guest.project_id,
+            guest.zone,
+            guest.vm_state,
+            guest.task_state,
+            guest.host,
+            guest.node,
+            repr((guest.numa_cells, guest.allocations, guest.migration)),
+        )
+
+    def distinct(self, among: Iterable[model.Guest]) -> list[model.Guest]:
+        """One of each set of guests that could swap places unnoticed."""
+        found: dict[Hashable, model.Guest] = {}
+        for guest in among:
+            found.setdefault(self.identity(guest), guest)
+        return list(found.values())
+
     def current(self) -> model.Cloud:
         """The cloud as it is now."""
         return dataclasses.replace(
@@ -143,6 +164,10 @@ class State(index.Index):
         while len(self._journal) > mark:
             self._journal.pop()()
 
+    def forget_undo(self) -> None:
+        """Free the memory of changes that will not be undone."""
+        self._journal.clear()
+
     def on_undo(self, revert: Callable[[], object]) -> None:
         """Have an undo that reaches this point call ``revert``."""
         self._journal.append(revert)  # type: ignore[arg-type]
@@ -178,7 +203,7 @@ class State(index.Index):
         for allocations in guests.holdings(guest):
             self._add_usage(allocations, sign)
         touched = self._list(guest, copies > 0)
-        self._advance(touched, sign * self._token(self._identity(guest)))
+        self._advance(touched, sign * self._token(self.identity(guest)))
 
     def _hold(self, allocations: model.Allocations, sign: int) -> None:
         self._add_usage(allocations, sign)
@@ -229,20 +254,6 @@ class State(index.Index):
         providers = self.providers
         roots = {providers[p].root for p in allocations if p in providers}
         return sorted(roots)
-
-    def _identity(self, guest: model.Guest) -> Hashable:
-        """Equal for guests that could swap places with nobody noticing."""
-        return (
-            guests.needs(guest),
-            None if self.is_anonymous(guest) else guest.uuid,
-            guest.project_id,
-            guest.zone,
-            guest.vm_state,
-            guest.task_state,
-            guest.host,
-            guest.node,
-            repr((guest.numa_cells, guest.allocations, guest.migration)),
-        )
 
     def _token(self, key: Hashable) -> int:
         if key not in self._tokens:

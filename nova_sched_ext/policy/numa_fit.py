@@ -259,3 +259,63 @@ def _pins_fit(asked: GuestCell, cell: HostCell) -> bool:
         vcpus <= threads * sum(n >= threads for n in free_threads)
         for threads in range(2, max(free_threads) + 1)
     )
+
+
+def cell_room(asked: GuestCell, cell: HostCell, ratios: Ratios) -> int | None:
+    """How many such guest cells fit a host cell, one after another.
+
+    None if that depends on which CPUs or pages nova picks for each.
+    """
+    if _is_open(asked):
+        sizes = {p.size_kb for p in cell.mempages if p.total_kb}
+        if len(sizes) > {LARGE_PAGES: 2, ANY_PAGES: 1}.get(
+            asked.page_size or 0, len(sizes)
+        ):
+            return None
+        size = _page_size(asked, cell.mempages)
+        if size is None:
+            return 0
+        asked = asked._replace(page_size=size)
+    if cell.pcpuset and not cell.siblings:
+        return None
+    if not _cell_fits(asked, cell, ratios):
+        return 0
+    pins = asked.cpu_policy in ('dedicated', 'mixed')
+    bounds = []
+    if pins:
+        usable = _pinnable_in_bulk(asked, cell)
+        if usable is None:
+            return None
+        bounds.append(usable // (asked.pinned_cpus + asked.emulator_cpus))
+    if pins or asked.page_size:
+        bounds.append(_free_mb(asked, cell) // asked.memory_mb)
+    if asked.cpu_policy != 'dedicated':
+        free_mb = cell.memory * ratios.ram - cell.memory_usage
+        bounds.append(int(free_mb // asked.memory_mb))
+        if asked.shared_cpus:
+            free_cpus = len(cell.cpuset) * ratios.cpu - cell.cpu_usage
+            bounds.append(int(free_cpus // asked.shared_cpus))
+    return min(bounds)
+
+
+def _pinnable_in_bulk(asked: GuestCell, cell: HostCell) -> int | None:
+    """The free CPUs that can all be used up by such guest cells."""
+    if not asked.pinned_cpus:
+        return None
+    free = cell.pcpuset - cell.pinned_cpus
+    free_threads = [len(free & core) for core in cell.siblings]
+    threads = cpu.threads_per_core([cell])
+    if asked.thread_policy == 'require':
+        whole_cores = not (asked.pinned_cpus % 2 or asked.emulator_cpus)
+        in_pairs = threads == 2 and whole_cores
+        return 2 * free_threads.count(2) if in_pairs else None
+    if asked.thread_policy == 'isolate' and threads > 1:
+        return None
+    return sum(free_threads)
+
+
+def _free_mb(asked: GuestCell, cell: HostCell) -> int:
+    if not cell.mempages:
+        return cell.memory - cell.memory_usage
+    size = asked.page_size or min(map(_size, cell.mempages))
+    return sum(p.free_kb for p in cell.mempages if p.size_kb == size) // 1024

@@ -163,7 +163,14 @@ def test_migrations_mend_the_groups(cloud, found):
 
 def test_no_migration_to_a_host_that_cannot_take_the_guest():
     plan = clouds.Plan(
-        scheduler={'limit_tenants_to_placement_aggregate': True}
+        filter_scheduler={
+            'enabled_filters': [
+                'ComputeFilter',
+                'CPUAccountingFilter',
+                'AggregateMultiTenancyIsolation',
+                'AggregateInstanceExtraSpecsFilter',
+            ]
+        }
     )
     plan.modern('home')
     plan.modern('disabled', disabled=True)
@@ -177,6 +184,8 @@ def test_no_migration_to_a_host_that_cannot_take_the_guest():
     plan.aggregate('tight', plan.modern('capped'), ram_allocation_ratio='1e-3')
     plan.aggregate('far', plan.modern('elsewhere'), availability_zone='far')
     plan.aggregate('fast', plan.modern('ssd'), disk='ssd')
+    for name in sorted(plan.hosts.keys() - {'ssd'}):
+        plan.aggregate(f'slow-{name}', name, disk='hdd')
     group = plan.group('group')
     specs = {**clouds.ISOLATE, 'aggregate_instance_extra_specs:disk': 'hdd'}
     for name, pins in (('one', (0, 1)), ('two', (2, 3))):
@@ -184,7 +193,7 @@ def test_no_migration_to_a_host_that_cannot_take_the_guest():
             name, 'home', pins=pins, specs=specs, group=group, zone='nova'
         )
     assert codes(plan.read()) == ['legacy-host']
-    plan.modern('free')
+    plan.aggregate('slow', plan.modern('free'), disk='hdd')
     (crowded,) = (f for f in findings(plan.read()) if f.kind == 'group')
     assert [m['destination'] for m in crowded.facts['migrations']] == ['free']
 

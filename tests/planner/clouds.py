@@ -61,7 +61,7 @@ def empty(rng, hosts=8, scheduler='plugin', kinds=tuple(SPECS), odd=True):
     cloud = expansion.expand(
         document.Document(
             document.VERSION,
-            options=_options(rng, scheduler, odd),
+            options=options(rng, scheduler, odd),
             hosts=tuple(
                 _host(rng, f'h{n}', zones, cells, odd) for n in range(hosts)
             ),
@@ -108,6 +108,24 @@ def filled(rng, guests, **kwargs):
         return asking.state.current()
 
 
+def crowded(rng):
+    """Soft groups on the first host that takes each member."""
+    cloud = empty(rng, 8)
+    groups = tuple(
+        model.Group(names.uuid_of('group', name), name, 'soft-anti-affinity')
+        for name in 'abc'
+    )
+    with evaluator.opened(dataclasses.replace(cloud, groups=groups)) as asking:
+        for _ in range(16):
+            guest = dataclasses.replace(
+                new_guest(rng, asking.state), group=rng.choice(groups).uuid
+            )
+            question = asking.ask(dataclasses.replace(guest, hints={}))
+            for fit in question.fitting()[:1]:
+                question.place(fit)
+        return asking.state.current()
+
+
 def place_anywhere(rng, question):
     if fits := question.fitting():
         question.place(rng.choice(fits))
@@ -137,9 +155,9 @@ def new_guest(rng, state, flavor=None):
     )
 
 
-def _options(rng, scheduler, odd):
+def options(rng, scheduler, odd=False):
     stock = scheduler == 'stock'
-    options = {
+    return {
         'filter_scheduler': {
             'enabled_filters': NOVA_FILTERS
             + (['NUMATopologyFilter'] if stock else OUR_FILTERS),
@@ -158,7 +176,6 @@ def _options(rng, scheduler, odd):
             'mode': 'report' if scheduler == 'report' else 'enforce',
         },
     }
-    return options
 
 
 def _host(rng, name, zones, cells, odd):

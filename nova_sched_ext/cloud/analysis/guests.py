@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 import re
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.policy import ownership
 from nova_sched_ext.policy import smt
 
 _GROUPED_KEY = re.compile(r'(resources|trait)[a-zA-Z0-9_-]{0,64}:(.+)')
@@ -82,6 +83,15 @@ def asks_for_pages(guest: model.Guest) -> bool:
     return (
         'hw:mem_page_size' in guest.flavor.extra_specs
         or 'hw_mem_page_size' in guest.image_properties
+    )
+
+
+def has_devices(guest: model.Guest) -> bool:
+    specs = guest.flavor.extra_specs
+    return 'pci_passthrough:alias' in specs or any(
+        ownership.is_device_class(name)
+        for amounts in guest.allocations.values()
+        for name in amounts
     )
 
 

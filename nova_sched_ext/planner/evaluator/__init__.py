@@ -46,7 +46,6 @@ class Evaluator:
             self._shapes.clear()
             loaded.kept = 0
         source = None if action == 'boot' else self.state.host_of(guest)
-        live = action == 'live-migrate' and guests.asks_for_pages(guest)
         key = (
             guests.needs(guest),
             guest.zone,
@@ -54,10 +53,9 @@ class Evaluator:
             frozenset(h for h in guest.hints.items() if h[0] != 'group'),
             source and source.cell,
             named,
-            tuple(c.pagesize_kb for c in guest.numa_cells if live),
         )
         if key not in self._shapes:
-            self._shapes[key] = Shape(loaded, guest, source, named, live)
+            self._shapes[key] = Shape(loaded, guest, source, named)
             loaded.kept += _SHAPE_SIZE
         return Question(self._shapes[key], guest, source)
 

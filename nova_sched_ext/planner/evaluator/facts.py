@@ -59,9 +59,13 @@ class Summaries(Mapping[str, Any]):
 
 
 class _Usage(Usage):
-    def __init__(self, summaries: Summaries) -> None:
+    def __init__(self, summaries: Summaries, state: State) -> None:
         super().__init__()
         self._summaries = summaries  # type: ignore[assignment]
+        self._trees = state.trees
+
+    def children(self, root: str) -> list[str]:
+        return [p.uuid for p in self._trees.get(root, ()) if p.parent]
 
 
 class StateFacts(base.Facts):
@@ -76,7 +80,7 @@ class StateFacts(base.Facts):
         self._loaded = loaded
         self._state = loaded.state
         self._guest = guest
-        self._usage = _Usage(loaded.summaries)
+        self._usage = _Usage(loaded.summaries, loaded.state)
         self.settings = loaded.settings
         self.enabled_filters = nova.conf.CONF.filter_scheduler.enabled_filters
         self.default_zone = loaded.state.default_zone

@@ -74,18 +74,17 @@ class Question:
     def fitting(self) -> list[Fit]:
         return [v for v in self.verdicts().values() if isinstance(v, Fit)]
 
-    def ranked(self, fits: Sequence[Fit] | None = None) -> list[Fit]:
-        """Best first, by the cloud's weighers. By default all that fit."""
-        fits = self.fitting() if fits is None else fits
-        return ranking.rank(self.shape, self.guest, self._nova_group(), fits)
+    def ranked(self, hosts: Iterable[str] | None = None) -> list[Fit]:
+        """The hosts that fit, in the order of the cloud's weighers."""
+        found = self.verdicts(hosts)
+        return ranking.rank(self.shape, self.guest, self._nova_group(), found)
 
     def place(self, fit: Fit) -> model.Guest | Stop:
         """Boot or move the guest, unless the compute would refuse it."""
         try:
             cells, pci_pools = self.shape.claim(fit)
         except tracker.Refused as refused:
-            cause = {'cause': str(refused)}
-            return Stop('claim', Refusal('claim-refused', cause))
+            return verdicts.claim_refused(refused)
         host, guest = self._state.nodes[fit.host], self.guest
         if self._source:
             self._state.remove(guest.uuid)

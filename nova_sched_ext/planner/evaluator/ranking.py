@@ -1,6 +1,6 @@
 """Orders the hosts that fit, with the cloud's weighers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nova import weights as nova_weights
@@ -9,21 +9,34 @@ from oslo_log import log as logging
 from nova_sched_ext.cloud import model
 from nova_sched_ext.planner.evaluator.shape import Shape
 from nova_sched_ext.planner.evaluator.verdicts import Fit
+from nova_sched_ext.planner.evaluator.verdicts import Stop
+from nova_sched_ext.planner.evaluator.verdicts import Verdict
 from nova_sched_ext.scheduler import current
 
 LOG = logging.getLogger(__name__)
 
 
 def rank(
-    shape: Shape, guest: model.Guest, group: Any, fits: Sequence[Fit]
+    shape: Shape,
+    guest: model.Guest,
+    group: Any,
+    verdicts: Mapping[str, Verdict],
 ) -> list[Fit]:
+    fits = [v for v in verdicts.values() if isinstance(v, Fit)]
     if len(fits) < 2:
-        return list(fits)
+        return fits
+    weighing: _Weighing
     if group or shape.loaded.spans_hosts:
-        return _Weighing(shape, guest, group).rank(fits)
-    if shape.weighing is None:
-        shape.weighing = _Weighing(shape, guest, None)
-    weighing: _Weighing = shape.weighing
+        weighing = _Weighing(shape, guest, group)
+    else:
+        weighing = shape.weighing or _Weighing(shape, guest, None)
+        shape.weighing = weighing
+    # A weigher may look at why the filters refused other hosts.
+    weighing.request.refusals = {
+        uuid: verdict.refusal
+        for uuid, verdict in verdicts.items()
+        if isinstance(verdict, Stop)
+    }
     return weighing.rank(fits)
 
 
@@ -31,14 +44,14 @@ class _Weighing:
     """Like the passes of a multi-create, it weighs again what has changed."""
 
     def __init__(self, shape: Shape, guest: model.Guest, group: Any) -> None:
-        self._request = shape.request(guest, group)
+        self.request = shape.request(guest, group)
         self._weighers = shape.loaded.manager.weighers
         self._weighed = shape.loaded.manager.weight_handler.object_class
         self._rows: dict[Fit, tuple[Any, ...]] = {}
 
     def rank(self, fits: Sequence[Fit]) -> list[Fit]:
         totals = [0.0] * len(fits)
-        with current.serving(self._request):
+        with current.serving(self.request):
             self._add_rows([fit for fit in fits if fit not in self._rows])
             weighed, *columns = zip(
                 *map(self._rows.__getitem__, fits), strict=True
@@ -78,7 +91,7 @@ class _Weighing:
 
     def _weigh(self, weigher: Any, weighed: Sequence[Any]) -> tuple[Any, ...]:
         try:
-            return tuple(weigher.weigh_objects(weighed, self._request.spec))
+            return tuple(weigher.weigh_objects(weighed, self.request.spec))
         except Exception:
             # Such as nova's ImagePropertiesWeigher, which reads the database.
             LOG.debug('%s is neutral', type(weigher).__name__, exc_info=True)

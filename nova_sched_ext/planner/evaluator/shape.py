@@ -44,7 +44,6 @@ class Shape:
         guest: model.Guest,
         source: model.Host | None,
         named: bool,
-        live: bool,
     ) -> None:
         self.loaded = loaded
         #: Verdicts, by a host's UUID and all that they depend on.
@@ -59,17 +58,15 @@ class Shape:
         self._last: Request | None = None
         self._claims: dict[Hashable, tracker.Claim] = {}
         try:
-            self._prepare(guest, named, live)
+            self._prepare(guest, named)
         except mistakes.Invalid as error:
             self.refused = verdicts.request_refused(error.cause)
         except exception.NovaException as error:
             self.refused = verdicts.request_refused(error.format_message())
 
-    def _prepare(self, guest: model.Guest, named: bool, live: bool) -> None:
+    def _prepare(self, guest: model.Guest, named: bool) -> None:
         loaded = self.loaded
         self.spec = specs.build(guest, loaded.state.cloud.device_profiles)
-        if live:
-            specs.keep_page_size(self.spec, guest)
         if self._cell:
             cell = objects.CellMapping(uuid=names.uuid_of('cell', self._cell))
             self.spec.requested_destination = objects.Destination(cell=cell)

@@ -37,3 +37,7 @@ Verdict = Fit | Stop
 
 def request_refused(fault: object) -> Stop:
     return Stop('request', Refusal('request-refused', {'fault': str(fault)}))
+
+
+def claim_refused(cause: object) -> Stop:
+    return Stop('claim', Refusal('claim-refused', {'cause': str(cause)}))

@@ -55,13 +55,6 @@ def build(guest: model.Guest, profiles: DeviceProfiles) -> Any:
     return spec
 
 
-def keep_page_size(spec: Any, guest: model.Guest) -> None:
-    """A live move cannot change what "large" or "any" was settled as."""
-    cells = spec.numa_topology.cells if spec.numa_topology else ()
-    for asked, placed in zip(cells, guest.numa_cells, strict=False):
-        asked.pagesize = placed.pagesize_kb or asked.pagesize
-
-
 def stored(guest: model.Guest) -> Any:
     """What nova keeps of a guest's request, even one it would now reject."""
     flavor = convert.flavor(guest.flavor)

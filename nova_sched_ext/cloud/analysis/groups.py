@@ -1,0 +1,155 @@
+"""How a server group lies over hosts and failure domains."""
+
+from collections.abc import Iterable, Iterator
+
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.policy import spread
+
+_SPREADING = ('anti-affinity', 'soft-anti-affinity')
+
+#: Lower is better for the group's policy.
+Rank = tuple[int, int]
+
+
+def members(cloud: index.Index) -> dict[str, list[model.Guest]]:
+    """Those that are on a host, by their group's UUID."""
+    found: dict[str, list[model.Guest]] = {}
+    for guest, _ in cloud.placed:
+        if guest.group in cloud.groups:
+            found.setdefault(guest.group, []).append(guest)
+    return dict(sorted(found.items()))
+
+
+class Layout(spread.Tally):
+    """A group's members, counted as the scheduler counts them.
+
+    :param moving: a member to leave out, so as to judge hosts for it.
+    """
+
+    def __init__(
+        self,
+        cloud: index.Index,
+        group: model.Group,
+        members: Iterable[model.Guest],
+        moving: model.Guest | None = None,
+    ) -> None:
+        super().__init__(cloud.domains_of)
+        self._domains_of = cloud.domains_of
+        self._policy = group.policy
+        self._home = moving.host or '' if moving else ''
+        caps = []
+        for guest in members:
+            if host := cloud.host_of(guest):
+                specs = guest.flavor.extra_specs
+                caps.append(spread.read_cap(guest.hints, specs).limit)
+                if not moving or guest.uuid != moving.uuid:
+                    self.add([host.name])
+        #: The lowest that any member asks for.
+        self.cap = min(filter(None, caps), default=None)
+        self.host_limit = None
+        if group.policy == 'anti-affinity':
+            self.host_limit = group.max_server_per_host or 1
+
+    def worst_loss(self) -> int:
+        """The most members that one rack, or one host in none, takes down."""
+        return max([*self.per_domain.values(), *self.per_host.values()])
+
+    def breaches(self) -> Iterator[str]:
+        if self.cap:
+            for domain, count in sorted(self.per_domain.items(), key=str):
+                if spread.judge_cap(
+                    frozenset([domain]),
+                    self.per_domain,
+                    limit=self.cap,
+                    joining=0,
+                ):
+                    yield f'{count} are in {domain}, capped at {self.cap}'
+            if self.outside_domains:
+                yield (
+                    f'{self.outside_domains} are on hosts with no failure '
+                    'domain, despite a cap'
+                )
+        for host, count in sorted(self.per_host.items()):
+            if self.host_limit and count > self.host_limit:
+                yield (
+                    f'{count} are on {host}, over the limit of '
+                    f'{self.host_limit} a host'
+                )
+
+    def is_untidy(self) -> bool:
+        """Whether members sit together against their policy or cap."""
+        crowded = self._policy in _SPREADING and self.worst_loss() > 1
+        return crowded or any(self.breaches())
+
+    # For the member that is left out
+
+    def must_go(self) -> bool:
+        return self.domain_is_full(self._home) or self.host_is_full(self._home)
+
+    def domain_is_full(self, host: str) -> bool:
+        domains = self._domains_of(host)
+        return bool(
+            self.cap
+            and spread.judge_cap(domains, self.per_domain, limit=self.cap)
+        )
+
+    def host_is_full(self, host: str) -> bool:
+        return bool(self.host_limit and self.per_host[host] >= self.host_limit)
+
+    def stays_in_domain(self, host: str) -> bool:
+        return self._domains_of(host) == self._domains_of(self._home)
+
+    def rank(self, host: str) -> Rank:
+        if self._policy not in _SPREADING:
+            return -self.per_host[host], 0
+        on_host, in_domain = self.crowding(host)
+        return on_host, self._in_rack(self._domains_of(host), in_domain)
+
+    def best_rank(self, racks: Iterable[spread.Domains]) -> Rank:
+        """No host in these racks can rank lower."""
+        if self._policy not in _SPREADING:
+            return -max(self.per_host.values(), default=0), 0
+        least = None
+        for domains in racks:
+            count = self._in_rack(
+                domains,
+                max(
+                    (self.per_domain[domain] for domain in domains),
+                    default=self.outside_domains,
+                ),
+            )
+            if least is None or count < least:
+                least = count
+            if not least:
+                break
+        return 0, least or 0
+
+    def could_improve(self, racks: Iterable[spread.Domains]) -> bool:
+        return self.must_go() or (
+            self._policy in _SPREADING
+            and self.best_rank(racks) < self.rank(self._home)
+        )
+
+    def improves(self, host: str) -> bool:
+        """Would the group be better off with the member there?"""
+        if self.host_is_full(host):
+            return False
+        if self.domain_is_full(host):
+            # Within its own rack it may still find a host to itself.
+            return self.stays_in_domain(host) and (
+                self.crowding(host) < self.crowding(self._home)
+            )
+        return self.must_go() or (
+            self._policy in _SPREADING
+            and self.rank(host) < self.rank(self._home)
+        )
+
+    def worsens(self, host: str) -> bool:
+        return self.rank(host) > self.rank(self._home)
+
+    def _in_rack(self, domains: spread.Domains, members: int) -> int:
+        # For all that is known, a host without a rack is in the member's.
+        if not domains:
+            return max(members, self.crowding(self._home)[1])
+        return members

@@ -1,0 +1,114 @@
+"""How full hosts are."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import os_resource_classes as orc
+
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.model import Refusal
+from nova_sched_ext.policy import cpu
+from nova_sched_ext.policy import load as policy
+from nova_sched_ext.policy import overcommit
+
+#: Hosts whose loads are within this many points of each other are even.
+WITHIN = 10.0
+CLASSES = (orc.VCPU, orc.PCPU, orc.MEMORY_MB, orc.DISK_GB)
+
+#: A zone and a cell. No guest is moved from one pool to another.
+Pool = tuple[str, str]
+
+
+def shares(
+    cloud: index.Index,
+    host: model.Host,
+    change: Mapping[str, int] | None = None,
+    pinning: bool = False,
+) -> dict[str, float]:
+    """The percentage in use of each of a host's own resources.
+
+    :param change: amounts to add to the usage.
+    :param pinning: whether the change brings a pinned guest.
+    """
+    found = {}
+    for name in CLASSES:
+        inventory = cloud.inventory(host.uuid, name)
+        capacity = index.capacity(inventory) if inventory else 0
+        if name == orc.VCPU and _pins_its_vcpu(host, pinning):
+            capacity = min(capacity, cpu.pinnable_cpus(host.numa_cells))
+        if capacity:
+            used = cloud.usage[host.uuid, name] + (change or {}).get(name, 0)
+            found[name] = 100 * used / capacity
+    return found
+
+
+def load(cloud: index.Index, host: model.Host) -> float:
+    """The percentage in use of its fullest resource."""
+    return max(shares(cloud, host).values(), default=0.0)
+
+
+def spread(cloud: index.Index, hosts: Iterable[model.Host]) -> float:
+    """The points between the fullest host and the emptiest."""
+    loads = [load(cloud, host) for host in hosts]
+    return max(loads) - min(loads) if loads else 0.0
+
+
+def is_kept_for_devices(cloud: index.Index, host: model.Host) -> bool:
+    """Whether the scheduler keeps plain guests off it while it can."""
+    free = any(pool.count for pool in host.pci_pools) or any(
+        policy.has_free_device(
+            index.facts_of(provider),
+            (
+                n
+                for n in provider.inventories
+                if cloud.free(provider.uuid, n) > 0
+            ),
+        )
+        for provider in cloud.trees.get(host.uuid, ())
+        if provider.parent
+    )
+    return free and policy.protects_devices(
+        cloud.metadata_of(host.name), cloud.settings.protect_device_hosts
+    )
+
+
+def pool_of(cloud: index.Index, host: model.Host) -> Pool:
+    return cloud.zone_of(host.name), host.cell
+
+
+def pools(cloud: index.Index) -> dict[Pool, list[model.Host]]:
+    """The hypervisors that are in service."""
+    found: dict[Pool, list[model.Host]] = {}
+    for host in cloud.hosts:
+        if (
+            host.up
+            and not host.disabled
+            and host.hypervisor_type.lower() != 'ironic'
+            and host.uuid in cloud.providers
+        ):
+            found.setdefault(pool_of(cloud, host), []).append(host)
+    return found
+
+
+def over_ratio(cloud: index.Index, host: model.Host) -> Iterator[Refusal]:
+    """The aggregate ratios that a host is over."""
+    for name, ratio in sorted(cloud.ratios_of(host).items()):
+        inventory = cloud.inventory(host.uuid, name)
+        if inventory and (
+            refusal := overcommit.judge_ratio(
+                name,
+                used=cloud.usage[host.uuid, name],
+                wanted=0,
+                usable=inventory.total - inventory.reserved,
+                ratio=ratio,
+            )
+        ):
+            yield refusal
+
+
+def _pins_its_vcpu(host: model.Host, pinning: bool) -> bool:
+    """Pinned guests gain nothing from a legacy host's ratio."""
+    cells = host.numa_cells
+    return cpu.is_legacy(cells) and (
+        pinning or any(cell.pinned_cpus for cell in cells)
+    )

@@ -1,0 +1,83 @@
+"""Spread server groups whose members sit together."""
+
+from collections.abc import Callable, Sequence
+import dataclasses
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import plan
+from nova_sched_ext.cloud.analysis import groups
+from nova_sched_ext.cloud.analysis import load
+from nova_sched_ext.cloud.file import names
+from nova_sched_ext.planner import plans
+from nova_sched_ext.planner.moves.destinations import Destinations
+from nova_sched_ext.planner.moves.draft import Made
+
+
+def propose(
+    cloud: model.Cloud, untidy: Sequence[str]
+) -> dict[str, tuple[Sequence[plan.Move], groups.Layout]]:
+    """For each group's UUID, moves and how it would lie after them.
+
+    The room that a move frees is not reused, so an operator may carry out
+    the moves of any of the groups, in any order of groups.
+    """
+    proposed = {}
+    with plans.drafting(cloud) as destinations:
+        draft, state = destinations.draft, destinations.draft.state
+
+        def keep_its_room(made: Made) -> None:
+            uuid = names.uuid_of('left', f'{len(draft.moves)}')
+            state.place(
+                dataclasses.replace(made.before, uuid=uuid, group=None)
+            )
+
+        for uuid in untidy:
+            start = len(draft.moves)
+            spread(destinations, uuid, keep_its_room)
+            moves = tuple(map(plans.move_of, draft.moves[start:]))
+            proposed[uuid] = moves, layout_of(destinations, uuid)
+            state.forget_undo()
+    return dict(proposed)
+
+
+def layout_of(destinations: Destinations, group: str) -> groups.Layout:
+    state = destinations.draft.state
+    return groups.Layout(state, state.groups[group], state.members_of(group))
+
+
+def spread(
+    destinations: Destinations,
+    group: str,
+    after_each: Callable[[Made], None] = lambda made: None,
+) -> None:
+    """Move members for as long as that helps."""
+    while move_one(destinations, group):
+        after_each(destinations.draft.moves[-1])
+
+
+def move_one(destinations: Destinations, group: str) -> bool:
+    draft, state = destinations.draft, destinations.draft.state
+    whole = layout_of(destinations, group)
+    if not whole.is_untidy():
+        return False
+
+    def most_crowded_first(guest: model.Guest) -> tuple[int, ...]:
+        # A member that shares a host may relieve its rack as well.
+        on_host, in_rack = whole.crowding(guest.host or '')
+        return -on_host, -in_rack, guest.flavor.memory_mb
+
+    placed = [g for g in state.members_of(group) if state.host_of(g)]
+    for guest in sorted(placed, key=most_crowded_first):
+        layout = draft.layout(guest)
+        pool = load.pool_of(state, draft.host_of(guest))
+        racks = draft.by_load.racks.get(pool, ())
+        if layout and layout.could_improve(racks):
+            options = destinations.emptiest(guest, groups.Layout.improves)
+            if destinations.move(options):
+                return True
+    return False
+
+
+def can_improve(destinations: Destinations, group: str) -> bool:
+    with destinations.draft.beyond_its_limit():
+        return move_one(destinations, group)

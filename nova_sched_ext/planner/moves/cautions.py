@@ -1,0 +1,71 @@
+"""Moves that nova would carry out, and that a plan must not propose."""
+
+import collections
+
+import os_resource_classes as orc
+
+from nova_sched_ext import reasons
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import groups
+from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.model import Refusal
+from nova_sched_ext.planner.state import State
+from nova_sched_ext.planner.to_nova import specs
+
+NOT_JUDGED = 'not-judged'
+
+
+class Cautions:
+    """The scheduler knows only the wishes of the guest that is moving."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        #: For a guest's UUID, those whose hint keeps them off its host.
+        self._shunned_by = collections.defaultdict[str, list[str]](list)
+        for guest in state.guests.values():
+            for uuid in guest.hints.get('different_host', ()):
+                self._shunned_by[uuid].append(guest.uuid)
+
+    def against(
+        self,
+        guest: model.Guest,
+        layout: groups.Layout | None,
+        host: model.Host,
+    ) -> Refusal | None:
+        state = self._state
+        zone = state.zone_of(host.name)
+        if zone != state.zone_of(guest.host or ''):
+            return Refusal('other-zone', {'zone': zone})
+        if layout and layout.host_is_full(host.name):
+            return Refusal(reasons.ANTI_AFFINITY_FULL)
+        if (
+            layout
+            and layout.domain_is_full(host.name)
+            and not layout.stays_in_domain(host.name)
+        ):
+            if state.domains_of(host.name):
+                return Refusal(reasons.FAILURE_DOMAIN_FULL)
+            return Refusal(reasons.FAILURE_DOMAIN_MISSING)
+        for uuid in self._shunned_by.get(guest.uuid, ()):
+            if uuid in state.guests and state.guests[uuid].host == host.name:
+                return Refusal('hint-unmet', {'different_host': uuid})
+        return None
+
+
+def cannot_judge(state: State, guest: model.Guest) -> bool:
+    """Whether it asks for what the APIs alone do not show of a host."""
+    if not state.lacks('host-topology'):
+        return False
+    devices = 'pci_passthrough:alias' in guest.flavor.extra_specs
+    if guest.host:
+        return devices or bool(guest.numa_cells)
+    return devices or bool(specs.stored(guest).numa_topology)
+
+
+def may_be_pinned_legacy(state: State, host: model.Host) -> bool:
+    """For a cloud that was read without its hosts' CPU sets."""
+    return (
+        state.lacks('host-topology')
+        and not state.inventory(host.uuid, orc.PCPU)
+        and any(map(guests.is_pinned, state.guests_on(host)))
+    )

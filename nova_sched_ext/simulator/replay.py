@@ -1,0 +1,45 @@
+"""Plays a plan through the real scheduler."""
+
+from collections.abc import Iterator, Sequence
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.cloud.file import document
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.simulator import results
+
+_ACTIONS: dict[plans.Kind, document.Action] = {
+    'live': 'live-migrate',
+    'cold': 'migrate',
+}
+
+
+def scenario_of(
+    cloud: model.Cloud, plan: plans.Plan, boots: Sequence[model.Guest] = ()
+) -> scenario.Scenario:
+    """:param boots: the guests that the plan makes room for."""
+    hosts = {host.uuid: host for host in cloud.hosts}
+    requests: list[scenario.Boot | scenario.Change] = [
+        scenario.Change(
+            (),
+            _ACTIONS[move.kind],
+            (move.server,),
+            to=hosts[plan.nodes[move.destination]],
+        )
+        for move in plan.moves
+    ]
+    if boots:
+        requests.append(scenario.Boot((), tuple(boots), 'one-by-one'))
+    return scenario.Scenario(cloud, is_snapshot=True, requests=tuple(requests))
+
+
+def surprises(plan: plans.Plan, run: results.Run) -> Iterator[str]:
+    """A sentence for each request that did not end as planned."""
+    for outcome in run.outcomes:
+        move = (
+            None if outcome.action == 'boot' else plan.moves[outcome.request]
+        )
+        if outcome.error or (move and outcome.host != move.destination):
+            what = f'move to {move.destination}' if move else 'boot'
+            cause = outcome.error or f'it went to {outcome.host}'
+            yield f'{outcome.guest} did not {what}: {cause}'

@@ -1,0 +1,97 @@
+"""Plans, and what the real scheduler makes of them."""
+
+import dataclasses
+
+from nova_sched_ext.checks import runner
+from nova_sched_ext.cloud import file
+from nova_sched_ext.planner import plans
+from nova_sched_ext.planner import short_guests
+from nova_sched_ext.planner.goals import drain as drain_goal
+from nova_sched_ext.planner.goals import make_room as make_room_goal
+from nova_sched_ext.planner.goals import mend as mend_goal
+from nova_sched_ext.planner.goals import rebalance as rebalance_goal
+from nova_sched_ext.planner.to_nova import plugin_switch
+from nova_sched_ext.simulator import replay
+from nova_sched_ext.simulator.embedded import services
+from nova_sched_ext.simulator.play import conductor
+from tests.simulator import running
+
+#: Findings about an uneven layout, which emptying a host may have to cause.
+LAYOUT = {'zone-lopsided', 'group-crowded', 'group-in-one-rack'}
+
+
+def load(path):
+    with file.opened(path) as given:
+        settled = short_guests.settle(given, running.quietly)
+        return plugin_switch.as_configured(settled)
+
+
+def drain(cloud, *names, most=None):
+    with plans.drafting(cloud, most) as destinations:
+        hosts = [host for host in cloud.hosts if host.name in names]
+        return drain_goal.run(destinations, hosts)
+
+
+def rebalance(cloud, most=None, **options):
+    with plans.drafting(cloud, most) as destinations:
+        return rebalance_goal.run(destinations, **options)
+
+
+def mend(cloud, most=None):
+    with plans.drafting(cloud, most) as destinations:
+        return mend_goal.run(destinations)
+
+
+def make_room(cloud, name, count=1, most=None):
+    """The plan, and the guests that it lets boot."""
+    (flavor,) = (flavor for flavor in cloud.flavors if flavor.name == name)
+    with plans.drafting(cloud, most) as destinations:
+        return make_room_goal.run(destinations, flavor, count)
+
+
+def moves(plan):
+    return [(move.name, move.destination) for move in plan.moves]
+
+
+def left(plan):
+    return {guest.name: guest.code for guest in plan.unplaced}
+
+
+def play(player, plan, boots=()):
+    """Every move and boot must succeed. The boots are deleted again."""
+    state = player.computes.state
+    for change in replay.scenario_of(state.cloud, plan).requests:
+        (uuid,) = change.guest_uuids
+        task = player.move(state.guests[uuid], change.action, to=change.to)
+        assert (task.error, task.guest.host) == (None, change.to.name)
+    for guest in [boot(player, guest) for guest in boots]:
+        assert guest.vm_state == 'active'
+        player.delete(guest)
+    return state.current()
+
+
+def boot(player, guest):
+    (task,) = player.schedule_boot([guest])
+    player.build(task)
+    return task.guest
+
+
+def played(cloud, plan, boots=()):
+    with services.running(cloud) as nova:
+        return play(conductor.Conductor(nova), plan, boots)
+
+
+def findings(cloud, checks=('cpus', 'memory', 'owners', 'smt', 'spread')):
+    return {
+        (finding.code, finding.subject)
+        for result in runner.run(cloud, checks)
+        for finding in result.findings
+    }
+
+
+def changed(cloud, name, **fields):
+    guests = tuple(
+        dataclasses.replace(guest, **fields) if guest.name == name else guest
+        for guest in cloud.guests
+    )
+    return dataclasses.replace(cloud, guests=guests)

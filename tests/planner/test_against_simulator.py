@@ -1,0 +1,116 @@
+"""Capacity, plans and audit's moves, played through the real scheduler.
+
+NSE_PLAN_CLOUDS=200 makes it the long run.
+"""
+
+import dataclasses
+import os
+import random
+
+import pytest
+
+from nova_sched_ext.checks import runner
+from nova_sched_ext.planner.goals import capacity
+from nova_sched_ext.planner.room import boots
+from nova_sched_ext.planner.to_nova import plugin_switch
+from nova_sched_ext.simulator.embedded import services
+from nova_sched_ext.simulator.play import conductor
+from tests.planner import clouds
+from tests.planner import playing
+
+CLOUDS = int(os.environ.get('NSE_PLAN_CLOUDS', 3))
+FIRST = int(os.environ.get('NSE_FIRST_SEED', 0))
+#: Each costs a real request.
+MOST_BOOTS = 8
+CLEARED_BY_MEND = {
+    'group-crowded',
+    'group-over-cap',
+    'overcommit-limit',
+    'pinned-floating-conflict',
+    'smt-forbidden',
+    'smt-required',
+}
+
+
+def neglected(rng):
+    """Filled by stock nova, which breaks our rules; then the plugin is on."""
+    cloud = clouds.filled(rng, 14, hosts=5, scheduler='stock')
+    options = clouds.options(rng, rng.choice(['plugin'] * 3 + ['hook-off']))
+    cloud = dataclasses.replace(cloud, options=options)
+    return plugin_switch.completed(cloud)
+
+
+def check_capacity(rng, player):
+    cloud = player.computes.state.current()
+    rooms, _ = capacity.run(cloud, rng.sample(cloud.flavors, 8))
+    small = [room for room in rooms if room.fits <= MOST_BOOTS]
+    for room in sorted(small, key=lambda room: room.fits)[-1:]:
+        (flavor,) = (f for f in cloud.flavors if f.name == room.flavor)
+        booted = [
+            playing.boot(player, boots.guest(flavor, number=number))
+            for number in range(room.fits + 1)
+        ]
+        states = [guest.vm_state for guest in booted]
+        assert states == ['active'] * room.fits + ['error'], room
+        for guest in booted:
+            player.delete(guest)
+    return rooms
+
+
+def check_plan(player, make, may_add=frozenset()):
+    """Returns the cloud after the plan."""
+    before = player.computes.state.current()
+    plan, wanted = make(before)
+    after = playing.play(player, plan, wanted)
+    if plan.moves:
+        new = playing.findings(after) - playing.findings(before)
+        assert {code for code, _ in new} <= may_add, (plan, new)
+        assert make(after)[0].moves == ()
+    print(f'{plan.goal}: {len(plan.moves)} moves, {plan.complete}')
+    return plan, after
+
+
+@pytest.mark.parametrize('seed', range(FIRST, FIRST + CLOUDS))
+def test_answers_hold(seed):
+    rng = random.Random(seed)
+    with services.running(neglected(rng)) as nova:
+        player = conductor.Conductor(nova)
+        rooms = check_capacity(rng, player)
+        room = min(rooms, key=lambda room: (not room.fits, room.fits))
+        host = rng.choice(nova.cloud.guests).host
+        goals = {
+            'mend': lambda c: (playing.mend(c), ()),
+            'rebalance': lambda c: (playing.rebalance(c), ()),
+            'drain': lambda c: (playing.drain(c, host), ()),
+            'make-room': lambda c: playing.make_room(
+                c, room.flavor, min(room.fits + 1, MOST_BOOTS)
+            ),
+        }
+        for name in rng.sample(sorted(goals), 2):
+            may_add = playing.LAYOUT if name in ('drain', 'make-room') else ()
+            plan, after = check_plan(player, goals[name], set(may_add))
+            if name == 'mend' and plan.complete:
+                codes = {code for code, _ in playing.findings(after)}
+                assert not codes & CLEARED_BY_MEND
+
+
+@pytest.mark.parametrize('seed', range(FIRST, FIRST + max(2, CLOUDS // 8)))
+def test_audit_prints_only_moves_that_the_scheduler_takes(seed):
+    rng = random.Random(seed)
+    cloud = clouds.crowded(rng)
+    (result,) = runner.run(cloud, ['spread'])
+    listed = [f.facts.get('migrations', ()) for f in result.findings]
+    assert any(listed)
+    # Each group's moves stand alone, so any order of groups will do.
+    rng.shuffle(listed)
+    hosts = {host.name: host for host in cloud.hosts}
+    with services.running(cloud) as nova:
+        player = conductor.Conductor(nova)
+        for move in (move for moves in listed for move in moves):
+            live = '--live-migration' in move['command']
+            task = player.move(
+                player.computes.state.guests[move['server']],
+                'live-migrate' if live else 'migrate',
+                to=hosts[move['destination']],
+            )
+            assert (task.error, task.guest.host) == (None, move['destination'])

@@ -1,0 +1,154 @@
+"""Plans on small clouds, against a search that tries every sequence.
+
+NSE_OPTIMUM_CLOUDS=300 makes it the long run.
+"""
+
+import dataclasses
+import os
+import random
+
+import pytest
+
+from nova_sched_ext.cloud.file import document
+from nova_sched_ext.cloud.file import expansion
+from nova_sched_ext.planner import evaluator
+from nova_sched_ext.planner.evaluator.verdicts import Fit
+from nova_sched_ext.planner.room import boots
+from tests.planner import clouds
+from tests.planner import playing
+
+CLOUDS = int(os.environ.get('NSE_OPTIMUM_CLOUDS', 10))
+FIRST = int(os.environ.get('NSE_FIRST_SEED', 0))
+#: Where a plan is incomplete, how many moves of bystanders are tried.
+MOST_EXTRA = 3
+
+
+def tight(rng):
+    """Up to 5 hosts and 12 guests, with little room to spare."""
+    pinning = rng.random() < 0.4
+    cpus = 'cpu_dedicated_set' if pinning else 'cpu_shared_set'
+    hosts = tuple(
+        document.Hosts(
+            f'h{number}',
+            cores=(cores := rng.choice([8, 8, 12])),
+            numa_nodes=rng.choice([1, 2]) if pinning else 1,
+            memory_mb=rng.choice([10, 12, 16]) * 1024,
+            reserved_host_memory_mb=0,
+            cpu_allocation_ratio=1,
+            rack=rng.choice('abc'),
+            **{cpus: frozenset(range(cores))},
+        )
+        for number in range(rng.choice([3, 4, 4, 5]))
+    )
+    flavors = tuple(
+        document.Flavor(
+            f'f{number}',
+            rng.randint(1, 4) + number // 2,
+            memory_mb=rng.randint(1 + number, 4 + number) * 1024,
+            extra_specs=clouds.PINNED if pinning else {},
+        )
+        for number in range(4)
+    )
+    given = document.Document(
+        document.VERSION,
+        hosts=hosts,
+        flavors=flavors,
+        groups=(document.Group('apart', 'anti-affinity'),),
+    )
+    with evaluator.opened(expansion.expand(given).cloud) as asking:
+        state = asking.state
+        room = sum(host.memory_mb for host in state.hosts[1:])
+        for _ in range(30):
+            guest = clouds.new_guest(rng, state)
+            used = sum(g.flavor.memory_mb for g in state.guests.values())
+            if len(state.guests) < 12 and (
+                used + guest.flavor.memory_mb < 0.92 * room
+            ):
+                hints = {
+                    key: value
+                    for key, value in guest.hints.items()
+                    if key == 'group'
+                }
+                guest = dataclasses.replace(guest, hints=hints)
+                clouds.place_anywhere(rng, asking.ask(guest))
+        return state.current()
+
+
+def cheapest(asking, least_left, most, closed=None):
+    """(moves, memory) of the cheapest way in ``most`` moves, or None.
+
+    :param least_left: a count of moves that no way from here can undercut.
+    """
+    state, seen, found = asking.state, {}, []
+
+    def explore(moves, memory):
+        if seen.get(state.version, (most + 1, 0)) <= (moves, memory):
+            return
+        seen[state.version] = moves, memory
+        needed = least_left()
+        if not needed:
+            found.append((moves, memory))
+        if not needed or moves + needed > most:
+            return
+        for guest in list(state.guests.values()):
+            question = asking.ask(guest, 'migrate', named=True)
+            for uuid, fit in question.verdicts().items():
+                if isinstance(fit, Fit) and uuid != closed:
+                    with state.trial():
+                        question.place(fit)
+                        explore(moves + 1, memory + guest.flavor.memory_mb)
+
+    explore(0, 0)
+    return min(found, default=None)
+
+
+def cost(plan):
+    memory = sum(move.memory_mb for move in plan.moves)
+    return (len(plan.moves), memory) if plan.complete else None
+
+
+@pytest.mark.parametrize('seed', range(FIRST, FIRST + CLOUDS))
+def test_drain(seed):
+    rng = random.Random(seed)
+    cloud = tight(rng)
+    name = rng.choice(cloud.guests).host
+    plan = playing.drain(cloud, name)
+    with evaluator.opened(cloud) as asking:
+        state = asking.state
+        (host,) = (host for host in state.hosts if host.name == name)
+        leaving = len(state.guests_on(host))
+        most = len(plan.moves) if plan.complete else leaving + MOST_EXTRA
+        best = cheapest(
+            asking, lambda: len(state.guests_on(host)), most, host.uuid
+        )
+    print(f'drain: {leaving} guests, {cost(plan)} {plan.notes}')
+    assert cost(plan) == best
+
+
+@pytest.mark.parametrize('seed', range(FIRST, FIRST + CLOUDS))
+def test_make_room(seed):
+    cloud = tight(random.Random(seed))
+    flavor, rooms = cloud.flavors[-1], {}
+    with evaluator.opened(cloud) as asking:
+        state = asking.state
+
+        def room_on(uuid):
+            with state.trial():
+                for number in range(100):
+                    question = asking.ask(boots.guest(flavor, number=number))
+                    fit = question.verdicts([uuid])[uuid]
+                    if not isinstance(fit, Fit):
+                        return number
+                    question.place(fit)
+
+        def room():
+            keys = [(uuid, state.versions[uuid]) for uuid in state.nodes]
+            rooms.update((k, room_on(k[0])) for k in keys if k not in rooms)
+            return sum(map(rooms.get, keys))
+
+        count = room() + 1
+        plan, _ = playing.make_room(cloud, flavor.name, count)
+        most = len(plan.moves) if plan.complete else MOST_EXTRA
+        best = cheapest(asking, lambda: int(room() < count), most)
+    print(f'make-room: {count} guests, {cost(plan)} {plan.notes}')
+    assert cost(plan) == best
