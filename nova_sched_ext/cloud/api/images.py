@@ -1,4 +1,4 @@
-"""Images' traits, as Glance has them now. Nova does not show its copy."""
+"""Images' traits, as Glance has them now. Nova 34 does not show its copy."""
 
 from collections.abc import Mapping
 

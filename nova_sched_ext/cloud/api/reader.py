@@ -107,6 +107,8 @@ class Reader(reading.Reader):
                 if server['status'] == 'UNKNOWN' and 'name' not in server:
                     # All that is known of a server in a cell that is down.
                     continue
+                if server['status'] == 'ERROR' and 'fault' not in server:
+                    server = self._with_fault(server)
                 image = server['image']
                 traits = self._traits.of(image['id']) if image else None
                 guests[server['id']] = replies.guest(server, traits or {})
@@ -139,6 +141,14 @@ class Reader(reading.Reader):
                 for uuid, guest in guests.items()
             ]
         )
+
+    def _with_fault(self, server: Any) -> Any:
+        """Nova 31's listing has only the faults of its default cell."""
+        try:
+            alone = self._nova.get(f'/servers/{server["id"]}')['server']
+        except compute.NotFound:
+            return server
+        return {**server, 'fault': alone.get('fault')}
 
     def _read_groups(self) -> dict[str, str]:
         """Returns each member's group."""

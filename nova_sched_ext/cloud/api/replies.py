@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 import json
+import re
 from typing import Any
 
 import os_resource_classes as orc
@@ -10,6 +11,11 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.api import compute
 
+# Nova 31 shows every property of an image, in which people keep anything.
+_NOVA_PROPERTY = re.compile(
+    r'(hw|os|img|vmware|hypervisor)_|trait:'
+    r'|(architecture|auto_disk_config|owner_id|vm_mode)$'
+)
 _RATIOS = {
     'cpu_allocation_ratio': orc.VCPU,
     'ram_allocation_ratio': orc.MEMORY_MB,
@@ -86,6 +92,7 @@ def group(reply: Any) -> model.Group:
 def guest(reply: Any, image_traits: Mapping[str, str]) -> model.Guest:
     """Without its group, its NUMA cells, its move and its allocations."""
     image, fault = reply['image'] or {}, reply.get('fault')
+    properties = {**image_traits, **image.get('properties', {})}
     return model.Guest(
         uuid=reply['id'],
         name=redact.text(reply['name'] or reply['id']),
@@ -99,7 +106,7 @@ def guest(reply: Any, image_traits: Mapping[str, str]) -> model.Guest:
         zone=reply['pinned_availability_zone'],
         hints=redact.hints(reply['scheduler_hints']),
         image_properties=redact.image_properties(
-            {**image.get('properties', {}), **image_traits}
+            {k: v for k, v in properties.items() if _NOVA_PROPERTY.match(k)}
         ),
         volume_backed=not image,
         fault=fault

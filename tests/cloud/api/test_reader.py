@@ -76,6 +76,7 @@ class Reading(workstation.Cloud):
         image = self.image(
             **{'trait:COMPUTE_NODE': 'required', 'os_command_line': 'secret'},
             hw_cpu_policy='dedicated',
+            source='secret',
         )
         self.must_boot(small, imageRef=image, hints={'group': apart})
         failed = self.boot(self.flavor(vcpus=500))
