@@ -127,7 +127,7 @@ def _in_brief(
                     f"aggregate's ratio allows {facts['limit']}"
                 )
         case 'group-over-cap':
-            yield from facts.get('breaches') or [finding.message]
+            yield from facts['breaches']
 
 
 def _profile_classes(cloud: model.Cloud, guest: model.Guest) -> set[str]:

@@ -1,4 +1,4 @@
-"""Runs the simulator in a process of its own. This module needs no nova.
+"""Runs the simulator in a process of its own. This module loads no nova.
 
 That process reads no nova.conf and gets no ``OS_*`` variable, so it cannot
 reach a live cloud even if its parent has. Its hash seed is fixed, because
@@ -68,13 +68,6 @@ class Simulator:
         )
         return explanation
 
-    def settle(self, given: scenario.Scenario) -> scenario.Scenario:
-        """Put the guests in short form on their hosts."""
-        if given.residents:
-            require_extra('nova')
-            given = self._call('planner.short_guests', 'settle', given)
-        return given
-
     def _check(self, cloud: model.Cloud) -> None:
         require_extra()
         for gap in cloud.gaps:
@@ -114,7 +107,13 @@ class Simulator:
 def load_cloud(path: file.Path) -> model.Cloud:
     """The cloud of any cloud file, before its requests."""
     with file.opened(path) as given:
-        return Simulator().settle(given).cloud
+        if not given.residents:
+            return given.cloud
+        require_extra('nova')
+        # Placing them takes nova's fit, but no scheduler and no database.
+        from nova_sched_ext.planner import short_guests
+
+        return short_guests.settle(given, lambda *_: None).cloud
 
 
 @contextlib.contextmanager

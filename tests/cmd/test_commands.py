@@ -160,3 +160,17 @@ def test_progress_is_a_bar_on_a_terminal_and_rare_in_a_log(monkeypatch):
     assert 'Loading [############............] 2/4' in terminal.getvalue()
     assert terminal.getvalue().endswith('\r\x1b[K')
     assert log.getvalue() == 'Loading 2/4\n'
+
+
+def test_audit_places_short_guests_without_novas_warnings(write):
+    path = write("""
+        hosts: [{name: a}]
+        flavors:
+        - {name: pin, vcpus: 2, extra_specs: {"hw:cpu_policy": dedicated}}
+        - {name: small, vcpus: 1}
+        guests: [{flavor: pin, host: a}, {flavor: small, host: a}]
+        """)
+    done = run('audit', '--snapshot', path, '--check=cpus', '--format=nagios')
+    assert done.returncode == 2
+    assert 'Warning' not in done.stderr
+    assert '1 pinned-floating-conflict' in done.stdout
