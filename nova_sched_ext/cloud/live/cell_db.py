@@ -22,15 +22,6 @@ from nova_sched_ext.cloud.live import stored
 CONF = nova.conf.CONF
 
 CONNECT_SECONDS = 30.0
-_ENDED_MOVES = (
-    'cancelled',
-    'completed',
-    'confirmed',
-    'done',
-    'error',
-    'failed',
-    'reverted',
-)
 _IMAGE_PREFIX = 'image_'
 
 _INSTANCES = models.Instance.__table__
@@ -247,7 +238,7 @@ def _open_moves(
     return {
         guest: row
         for guest, row in latest.items()
-        if row.uuid and row.status not in _ENDED_MOVES
+        if row.uuid and row.status not in model.ENDED_MOVES
     }
 
 

@@ -14,7 +14,6 @@ FAILED = 'failed'
 
 ARRIVED = ('completed', 'confirmed')
 _GIVEN_UP = ('cancelled', 'error', 'failed', 'reverted')
-_ENDED = (*ARRIVED, *_GIVEN_UP, 'done')
 #: Nova frees the source just after it has marked the move as ended.
 RELEASE_SECONDS = 60.0
 # Nova lets go of a guest before it records why the move failed.
@@ -26,7 +25,7 @@ class Surprise(Exception):
 
 
 def is_open(record: model.Migration | None) -> bool:
-    return record is not None and record.status not in _ENDED
+    return record is not None and record.status not in model.ENDED_MOVES
 
 
 def is_of(record: model.Migration | None, move: plans.Move) -> bool:
