@@ -229,6 +229,8 @@ def healthy():
     for number in (1, 2, 3):
         host = plan.modern(f'ok{number}', smt=number == 1)
         plan.aggregate(f'ok-rack{number}', host, failure_domain=f'r{number}')
+    traits = plan.providers['ok1'].traits | {'HW_CPU_X86_AVX'}
+    plan.change_provider('ok1', traits=traits)
     plan.aggregate('ok-ratio', 'ok1', cpu_allocation_ratio=' 2.0 ')
     plan.host('ok-flat', numa_nodes=0, cell='cell2')
     nova = plan.device(
@@ -278,8 +280,8 @@ def healthy():
 
 
 def faulty():
-    """One of every fault that needs no option."""
-    plan = Plan()
+    """One of most faults."""
+    plan = Plan(nova_sched_ext={'build_failure_memory': 0})
     _cpu_faults(plan)
     _smt_and_flavor_faults(plan)
     _owner_faults(plan)

@@ -11,6 +11,7 @@ from nova_sched_ext.cloud import placement
 from nova_sched_ext.cloud import writer
 from nova_sched_ext.cloud.analysis import charges
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.planner import state
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.repair import steps
 
@@ -36,7 +37,7 @@ class Change(steps.Step):
 
 
 def plan(cloud: index.Index) -> list[Change]:
-    usage = collections.Counter(cloud.usage)
+    books = state.State(cloud.cloud)
     changes = []
     for guest, host in cloud.placed:
         charge = charges.judge(cloud, guest, host)
@@ -53,12 +54,12 @@ def plan(cloud: index.Index) -> list[Change]:
         )
         if reason := _why_skip(guest, host):
             status = steps.SKIPPED
-        elif reason := _why_no_room(cloud, host, change, usage):
+        elif reason := _why_no_room(books, host, change):
             status = steps.NO_ROOM
         else:
             status = steps.PLANNED
-            for name in charges.CPU_CLASSES:
-                usage[host.uuid, name] += change.rise(name)
+            rises = {name: change.rise(name) for name in charges.CPU_CLASSES}
+            books.hold({host.uuid: rises})
         changes.append(
             dataclasses.replace(change, status=status, reason=reason)
         )
@@ -112,8 +113,7 @@ def _why_skip(guest: model.Guest, host: model.Host) -> str | None:
 def _why_no_room(
     cloud: index.Index,
     host: model.Host,
-    change: Change,
-    usage: Mapping[tuple[str, str], int],
+    change: Change
 ) -> str | None:
     for name, amount in change.after.items():
         if change.rise(name) <= 0:
@@ -123,7 +123,7 @@ def _why_no_room(
             return f'its host has no {name} inventory'
         if amount > inventory.max_unit:
             return f'its host grants at most {inventory.max_unit} {name} each'
-        used, capacity = usage[host.uuid, name], index.capacity(inventory)
+        used, capacity = cloud.usage[host.uuid, name], index.capacity(inventory)
         if overcommit.judge_capacity(
             name, used=used, wanted=change.rise(name), capacity=capacity
         ):

@@ -28,3 +28,13 @@ SERVER_USES_ALIAS = Problem(
     'Keep the hook on, or resize or rebuild the server with '
     'HW_CPU_HYPERTHREADING instead. Do so before you remove the plugin.',
 )
+
+# Fit
+
+FLAVOR_FITS_NOWHERE = Problem(
+    'flavor-fits-nowhere',
+    WARNING,
+    'flavor',
+    'Replace the flavor, or provide a host for it. "nova-sched-ext explain '
+    '--flavor" shows what each host lacks.',
+)

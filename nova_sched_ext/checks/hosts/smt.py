@@ -36,11 +36,15 @@ class SMTCheck(base.Check):
         for guest, host in cloud.placed:
             if not guests.in_flux(guest):
                 yield from _broken_policy(cloud, guest, host)
-        # A host in a cell that is down might take any flavor.
-        if cloud.hosts and not cloud.lacks('cell'):
-            offers = {_offer(cloud, host) for host in cloud.hosts}
-            for flavor in cloud.cloud.flavors:
-                yield from _stranded(cloud, flavor, offers)
+        yield from stranded(cloud)
+
+
+def stranded(cloud: index.Index) -> Iterator[base.Finding]:
+    # A host in a cell that is down might take any flavor.
+    if cloud.hosts and not cloud.lacks('cell'):
+        offers = {_offer(cloud, host) for host in cloud.hosts}
+        for flavor in cloud.cloud.flavors:
+            yield from _stranded(cloud, flavor, offers)
 
 
 def _trait_mismatch(

@@ -5,6 +5,7 @@ import dataclasses
 
 from nova_sched_ext import conf
 from nova_sched_ext.checks import base
+from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.config import plugin
 from nova_sched_ext.checks.scheduler import loaded
 from nova_sched_ext.checks.scheduler import problems
@@ -25,6 +26,18 @@ DEFAULTS = {
 }
 
 
+def read(cloud: index.Index) -> multipliers.Configured:
+    return multipliers.Configured(
+        load=cloud.option(conf.GROUP, LOAD, None, float),
+        nova={
+            name: cloud.option(*plugin.option_of(name), default, float)
+            for name, default in DEFAULTS.items()
+        },
+        weight_classes=loaded.weight_classes(cloud),
+        has_metrics=bool(cloud.listed('metrics', 'weight_setting')),
+    )
+
+
 def findings(cloud: index.Index) -> Iterator[base.Finding]:
     subset = cloud.option(_SECTION, 'host_subset_size', 1, int)
     if subset > 1:
@@ -34,15 +47,7 @@ def findings(cloud: index.Index) -> Iterator[base.Finding]:
             'whatever their load and their members of a server group.',
             value=subset,
         )
-    configured = multipliers.Configured(
-        load=cloud.option(conf.GROUP, LOAD, None, float),
-        nova={
-            name: cloud.option(*plugin.option_of(name), default, float)
-            for name, default in DEFAULTS.items()
-        },
-        weight_classes=loaded.weight_classes(cloud),
-        has_metrics=bool(cloud.listed('metrics', 'weight_setting')),
-    )
+    configured = read(cloud)
     for found in multipliers.outvoted(configured):
         problem = dataclasses.replace(
             problems.WEIGHER_OUTVOTED, remedy=found.remedy
@@ -137,8 +142,9 @@ def _starved_hosts(
     cloud: index.Index, configured: multipliers.Configured
 ) -> Iterator[base.Finding]:
     weighers = loaded.weighers(cloud)
+    rule_filters = classes.filters().ours - {'FastNUMATopologyFilter'}
     gets_another_build = (
-        'LoadSpreadWeigher' in weighers
+        not rule_filters.isdisjoint(loaded.filters(cloud))
         and cloud.settings.enforcing
         and cloud.settings.build_failure_memory > 0
     )

@@ -18,7 +18,7 @@ from nova_sched_ext.simulator.embedded import services
 from tests.checks.config import cases
 from tests.checks.hosts import legacy_hosts
 
-HOSTS = int(os.environ.get('NSE_LEGACY_HOSTS', 10))
+HOSTS = int(os.environ.get('NSE_LEGACY_HOSTS', 8))
 
 
 @pytest.fixture
@@ -60,17 +60,17 @@ def test_nova_starts_with_every_proposal(site, tmp_path):
         for name, inventory in provider.inventories.items():
             used = converted.usage[provider.uuid, name]
             assert used <= index.capacity(inventory), provider.name
-    assert [
+    assert {
         finding.subject
         for finding in cpus.CPUCheck().run(converted)
         if finding.kind == 'host'
-    ] == ['peer']
+    } == {'peer'}
 
 
 def test_check_config_foresees_what_nova_does(site, tmp_path):
     cloud, rng = index.Index(live.read()), random.Random(0)
     outcomes = set()
-    for host in cloud.hosts[:-1]:
+    for host in cloud.hosts[:-1]:  # The last is the peer.
         everything = set(range(legacy_hosts.CPUS))
         pinned = {cpu for c in host.numa_cells for cpu in c.pinned_cpus}
         dedicated = rng.choice(

@@ -1,0 +1,165 @@
+"""A cloud with no guests, and with one host of each kind."""
+
+from collections.abc import Hashable, Mapping
+import dataclasses
+
+import os_traits
+
+from nova_sched_ext import conf
+from nova_sched_ext.checks.config import classes
+from nova_sched_ext.checks.scheduler import loaded
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.policy import overcommit
+
+#: The filters that go by the flavor. The others go by the image, the tenant
+#: or the moment, and so refuse no flavor for ever.
+_BY_FLAVOR = {
+    'AggregateInstanceExtraSpecsFilter',
+    'AggregateTypeAffinityFilter',
+    'ComputeCapabilitiesFilter',
+    'CPUAccountingFilter',
+    'OvercommitFilter',
+    'ProviderOwnerFilter',
+    'SMTPolicyFilter',
+}
+#: Where these are off, the compute refuses in their place.
+_AS_THE_COMPUTE = ('PciPassthroughFilter', 'FastNUMATopologyFilter')
+_NOT_BY_FLAVOR = (
+    'enable_isolated_aggregate_filtering',
+    'limit_tenants_to_placement_aggregate',
+    'placement_aggregate_required_for_tenants',
+    'query_placement_for_image_type_support',
+    'query_placement_for_routed_network_aggregates',
+)
+
+
+def of(cloud: index.Index) -> model.Cloud:
+    """Hosts that are down or disabled count, since they may come back."""
+    keys = _metadata_keys(cloud)
+    pools = [
+        provider
+        for provider in cloud.providers.values()
+        if os_traits.MISC_SHARES_VIA_AGGREGATE in provider.traits
+    ]
+    sharing = frozenset[str]().union(*(pool.aggregates for pool in pools))
+    kinds: dict[Hashable, model.Host] = {}
+    providers = {pool.uuid: pool for pool in pools}
+    for host in cloud.hosts:
+        empty = _empty_host(host)
+        tree = [_empty_provider(p, host) for p in cloud.trees.get(host.uuid, ())]
+        kind = (
+            dataclasses.replace(empty, uuid='', name='', node='', pci_pools=()),
+            repr(host.pci_pools),
+            frozenset(
+                item
+                for metadata in cloud.metadata_of(host.name)
+                for item in _only(metadata, keys).items()
+            ),
+            tuple(
+                (p.traits, frozenset(p.inventories.items()), p.aggregates & sharing)
+                for p in tree
+            ),
+        )
+        if tree and kinds.setdefault(kind, empty) is empty:
+            providers.update((provider.uuid, provider) for provider in tree)
+    names = {host.name for host in kinds.values()}
+    return dataclasses.replace(
+        cloud.cloud,
+        hosts=tuple(kinds.values()),
+        providers=tuple(providers.values()),
+        aggregates=tuple(
+            dataclasses.replace(
+                aggregate,
+                hosts=tuple(name for name in aggregate.hosts if name in names),
+                metadata=_only(aggregate.metadata, keys),
+            )
+            for aggregate in cloud.cloud.aggregates
+        ),
+        guests=(),
+        groups=(),
+        other_allocations={},
+        disabled_cells=frozenset(),
+        options=_options(cloud),
+    )
+
+
+def _metadata_keys(cloud: index.Index) -> set[str]:
+    """The keys of aggregates that bear on some flavor."""
+    asked = {
+        key.removeprefix('aggregate_instance_extra_specs:')
+        for flavor in cloud.cloud.flavors
+        for key in flavor.extra_specs
+    }
+    ratios = {
+        key
+        for aggregate in cloud.cloud.aggregates
+        for key, value in aggregate.metadata.items()
+        if overcommit.read_ratios({key: value})[0]
+    }
+    return {*asked, *ratios, 'instance_type'}
+
+
+def _only(metadata: Mapping[str, str], keys: set[str]) -> dict[str, str]:
+    return {key: value for key, value in metadata.items() if key in keys}
+
+
+def _empty_host(host: model.Host) -> model.Host:
+    cells = tuple(
+        dataclasses.replace(
+            cell,
+            pinned_cpus=frozenset(),
+            cpu_usage=0,
+            memory_usage_mb=0,
+            pages=tuple(dataclasses.replace(p, used=0) for p in cell.pages),
+        )
+        for cell in host.numa_cells
+    )
+    return dataclasses.replace(
+        host,
+        numa_cells=cells,
+        cell='cell1',
+        vcpus_used=0,
+        memory_mb_used=0,
+        disk_gb_used=0,
+        disk_available_least_gb=None,
+        disabled=False,
+        up=True,
+        failed_builds=0,
+        io_workload=0,
+    )
+
+
+def _empty_provider(
+    provider: model.Provider, host: model.Host
+) -> model.Provider:
+    inventories = provider.inventories
+    # Ironic reserves the whole of a node that is in use or being cleaned.
+    if host.hypervisor_type == 'ironic':
+        inventories = {
+            name: dataclasses.replace(inventory, reserved=0)
+            for name, inventory in inventories.items()
+        }
+    traits = provider.traits - {os_traits.COMPUTE_STATUS_DISABLED}
+    return dataclasses.replace(provider, traits=traits, inventories=inventories)
+
+
+def _options(cloud: index.Index) -> dict[str, Mapping[str, object]]:
+    given = cloud.cloud.options
+    enabled = [name for name in loaded.filters(cloud) if name in _BY_FLAVOR]
+    return {
+        **{s: given[s] for s in ('pci', 'workarounds') if s in given},
+        conf.GROUP: {**given.get(conf.GROUP, {}), 'placement_hook': True},
+        'scheduler': dict.fromkeys(_NOT_BY_FLAVOR, False),
+        'filter_scheduler': {
+            'available_filters': [
+                classes.NOVA_ALL_FILTERS,
+                classes.OUR_ALL_FILTERS,
+            ],
+            'enabled_filters': [*enabled, *_AS_THE_COMPUTE],
+            'weight_classes': [classes.NOVA_ALL_WEIGHERS],
+            'pci_in_placement': cloud.enabled(
+                'filter_scheduler', 'pci_in_placement'
+            ),
+        },
+    }

@@ -1,0 +1,130 @@
+"""Flavors that no host could hold, even if it were empty."""
+
+from collections.abc import Iterator, Mapping
+import dataclasses
+from typing import TYPE_CHECKING
+
+from nova_sched_ext.checks import base
+from nova_sched_ext.checks import nova_adapter
+from nova_sched_ext.checks.flavors import emptied
+from nova_sched_ext.checks.flavors import problems
+from nova_sched_ext.checks.hosts import smt
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import names
+from nova_sched_ext.model import Refusal
+
+if TYPE_CHECKING:
+    from nova_sched_ext.planner import evaluator
+
+_ALIAS = 'pci_passthrough:alias'
+#: A host's record has these of the capabilities that its filter can read.
+_KNOWN_CAPABILITIES = ('cpu_info', 'hypervisor_')
+_REFUSALS_SHOWN = 3
+
+#: Each cause, with the first host that gave it.
+_Refusals = dict[str, tuple[str, Refusal]]
+
+
+class FitCheck(base.Check):
+    title = 'Fit'
+
+    def run(self, cloud: index.Index) -> Iterator[base.Finding]:
+        # A host that could not be read might hold any flavor.
+        if cloud.lacks('cell', 'placement') or not cloud.providers:
+            return
+        flavors = list(_judgeable(cloud))
+        if not (flavors and cloud.hosts):
+            return
+        from nova_sched_ext.planner import evaluator
+
+        with evaluator.opened(emptied.of(cloud)) as asking:
+            hosts = _Hosts(asking)
+            found = [f for flavor in flavors for f in _judge(hosts, flavor)]
+        if found:
+            # That finding names the cause better.
+            for_smt = {
+                finding.subject
+                for finding in smt.stranded(cloud)
+                if finding.facts['when'] == 'enforcing'
+            }
+            yield from (f for f in found if f.subject not in for_smt)
+
+
+class _Hosts:
+    """Asks as few of them as it can: most flavors fit where the last did."""
+
+    def __init__(self, asking: 'evaluator.Evaluator') -> None:
+        self._asking = asking
+        self._order = list(asking.state.nodes)
+
+    def refusals(self, guest: model.Guest) -> _Refusals:
+        """Empty if some host takes the guest."""
+        from nova_sched_ext.planner.evaluator.verdicts import Stop
+
+        question, nodes = self._asking.ask(guest), self._asking.state.nodes
+        found: _Refusals = {}
+        start = 0
+        while batch := self._order[start : 4 * start + 1]:
+            for uuid, verdict in question.judge(batch).items():
+                if not isinstance(verdict, Stop):
+                    self._order.remove(uuid)
+                    self._order.insert(0, uuid)
+                    return {}
+                refusal = nodes[uuid].name, verdict.refusal
+                earlier = found.get(verdict.code, refusal)
+                found[verdict.code] = min(earlier, refusal, key=lambda r: r[0])
+            start += len(batch)
+        return found
+
+
+def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
+    """The flavors, less the specs that the cloud's records cannot answer."""
+    # A host lists only its free PCI devices, and the scheduler's nova.conf
+    # need not have the aliases.
+    knows_pci = cloud.cloud.options.get('pci', {}).get('alias') and not any(
+        _ALIAS in guest.flavor.extra_specs for guest in cloud.cloud.guests
+    )
+
+    def is_known(key: str) -> bool:
+        scope, _, name = key.partition(':')
+        if scope == 'capabilities':
+            return name.startswith(_KNOWN_CAPABILITIES)
+        if key == 'accel:device_profile':
+            return not cloud.lacks('cyborg')
+        return key != _ALIAS or bool(knows_pci)
+
+    for flavor in cloud.cloud.flavors:
+        try:
+            nova_adapter.has_numa_topology(flavor)
+        except nova_adapter.InvalidFlavor:
+            # The flavors check reports it.
+            continue
+        specs = {k: v for k, v in flavor.extra_specs.items() if is_known(k)}
+        yield dataclasses.replace(flavor, extra_specs=specs)
+
+
+def _judge(hosts: _Hosts, flavor: model.Flavor) -> Iterator[base.Finding]:
+    guest = model.Guest(names.uuid_of('guest', 'trial'), 'trial', flavor)
+    refusals = hosts.refusals(guest)
+    if not refusals:
+        return
+    from_volume = bool(flavor.root_gb) and not hosts.refusals(
+        dataclasses.replace(guest, volume_backed=True)
+    )
+    causes = '; '.join(
+        f'{code} on {host}{_details(refusal.facts)}'
+        for code, (host, refusal) in sorted(refusals.items())[:_REFUSALS_SHOWN]
+    )
+    yield problems.FLAVOR_FITS_NOWHERE.at(
+        flavor.name,
+        'No host could hold it, even an empty one'
+        f'{", unless it boots from a volume" * from_volume}: {causes}.',
+        refusals=sorted(refusals),
+        fits_from_volume=from_volume,
+    )
+
+
+def _details(facts: Mapping[str, object]) -> str:
+    text = ', '.join(f'{name} {value}' for name, value in facts.items())
+    return f' ({text})' if text else ''
