@@ -13,6 +13,8 @@ FAILURE = 'failure'
 #: The gaps of a cloud that was read through the APIs alone.
 HOST_TOPOLOGY = 'host-topology'
 OPTIONS = 'options'
+#: Only where the APIs do not show some guest's image properties.
+IMAGES = 'images'
 
 _NAMES_SHOWN = 5
 

@@ -1,14 +1,11 @@
-"""Codes, severities and remedies. The codes are stable.
+"""The findings that any check may have. The codes are stable.
 
-Each package of checks has a module of this name for its own findings.
+Each package of checks has a module of this name for its own.
 """
 
 from nova_sched_ext import reasons
 from nova_sched_ext.checks.base import FAILURE
-from nova_sched_ext.checks.base import WARNING
 from nova_sched_ext.checks.base import Problem
-
-# Any check
 
 CONFIG_UNUSABLE = Problem(
     'config-unusable', FAILURE, 'service', 'Mend the file and run this again.'
@@ -37,28 +34,3 @@ CHECK_BROKEN = Problem(
     'check',
     'Mend the cause, or report it to the package that provides the check.',
 )
-
-# Spread
-
-OVERCOMMIT_LIMIT = Problem(
-    reasons.OVERCOMMIT_LIMIT,
-    WARNING,
-    'host',
-    'Run "nova-sched-ext plan mend", or raise the aggregate\'s ratio.',
-)
-INVALID_RATIO = Problem(
-    'invalid-ratio',
-    WARNING,
-    'aggregate',
-    'Set a number above 0, or remove the key.',
-)
-INVALID_HINT = Problem(
-    reasons.INVALID_HINT,
-    WARNING,
-    'server',
-    'A stored hint cannot be changed. Create the server anew if the cap '
-    'matters.',
-)
-_MOVES = 'Run "nova-sched-ext plan mend", and apply the plan.'
-GROUP_OVER_CAP = Problem('group-over-cap', WARNING, 'group', _MOVES)
-GROUP_CROWDED = Problem('group-crowded', WARNING, 'group', _MOVES)

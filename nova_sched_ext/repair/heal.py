@@ -1,6 +1,5 @@
 """Corrects what Placement charges guests for CPUs, without touching them."""
 
-import collections
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
 
@@ -111,9 +110,7 @@ def _why_skip(guest: model.Guest, host: model.Host) -> str | None:
 
 
 def _why_no_room(
-    cloud: index.Index,
-    host: model.Host,
-    change: Change
+    cloud: index.Index, host: model.Host, change: Change
 ) -> str | None:
     for name, amount in change.after.items():
         if change.rise(name) <= 0:
@@ -123,7 +120,10 @@ def _why_no_room(
             return f'its host has no {name} inventory'
         if amount > inventory.max_unit:
             return f'its host grants at most {inventory.max_unit} {name} each'
-        used, capacity = cloud.usage[host.uuid, name], index.capacity(inventory)
+        used, capacity = (
+            cloud.usage[host.uuid, name],
+            index.capacity(inventory),
+        )
         if overcommit.judge_capacity(
             name, used=used, wanted=change.rise(name), capacity=capacity
         ):

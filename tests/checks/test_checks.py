@@ -75,6 +75,8 @@ EXPECTED = {
     'invalid-hint': ids('junk-hint'),
     'group-over-cap': ids('capped', 'hard', 'stuck'),
     'group-crowded': ids('soft'),
+    'flavor-fits-nowhere': {'alias'},
+    'zone-lopsided': {'nova'},
     'host-starved': {'starved'},
 }
 
@@ -167,6 +169,7 @@ def test_no_migration_to_a_host_that_cannot_take_the_guest():
             'enabled_filters': [
                 'ComputeFilter',
                 'CPUAccountingFilter',
+                'OvercommitFilter',
                 'AggregateMultiTenancyIsolation',
                 'AggregateInstanceExtraSpecsFilter',
             ]

@@ -134,7 +134,11 @@ class Restart:
         reshaped = bool(dedicated) and stays.reshapes(
             self._cloud, self._host, self._stays
         )
-        on_vcpu = [s for s in self._stays if s.vcpus(reshaped) or (s.floats and not s.moving)]
+        on_vcpu = [
+            s
+            for s in self._stays
+            if s.vcpus(reshaped) or (s.floats and not s.moving)
+        ]
         on_pcpu = [s for s in self._stays if s.pcpus(reshaped)]
         for key, cpus, name, users in (
             (options.CPU_DEDICATED_SET, dedicated, 'PCPU', on_pcpu),

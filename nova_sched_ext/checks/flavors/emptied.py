@@ -47,9 +47,13 @@ def of(cloud: index.Index) -> model.Cloud:
     providers = {pool.uuid: pool for pool in pools}
     for host in cloud.hosts:
         empty = _empty_host(host)
-        tree = [_empty_provider(p, host) for p in cloud.trees.get(host.uuid, ())]
+        tree = [
+            _empty_provider(p, host) for p in cloud.trees.get(host.uuid, ())
+        ]
         kind = (
-            dataclasses.replace(empty, uuid='', name='', node='', pci_pools=()),
+            dataclasses.replace(
+                empty, uuid='', name='', node='', pci_pools=()
+            ),
             repr(host.pci_pools),
             frozenset(
                 item
@@ -57,7 +61,11 @@ def of(cloud: index.Index) -> model.Cloud:
                 for item in _only(metadata, keys).items()
             ),
             tuple(
-                (p.traits, frozenset(p.inventories.items()), p.aggregates & sharing)
+                (
+                    p.traits,
+                    frozenset(p.inventories.items()),
+                    p.aggregates & sharing,
+                )
                 for p in tree
             ),
         )
@@ -141,7 +149,9 @@ def _empty_provider(
             for name, inventory in inventories.items()
         }
     traits = provider.traits - {os_traits.COMPUTE_STATUS_DISABLED}
-    return dataclasses.replace(provider, traits=traits, inventories=inventories)
+    return dataclasses.replace(
+        provider, traits=traits, inventories=inventories
+    )
 
 
 def _options(cloud: index.Index) -> dict[str, Mapping[str, object]]:

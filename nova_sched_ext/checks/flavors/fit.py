@@ -13,11 +13,12 @@ from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.model import Refusal
+from nova_sched_ext.policy.smt import ALIAS as ALIAS_TRAIT
 
 if TYPE_CHECKING:
     from nova_sched_ext.planner import evaluator
 
-_ALIAS = 'pci_passthrough:alias'
+_PCI_ALIAS = 'pci_passthrough:alias'
 #: A host's record has these of the capabilities that its filter can read.
 _KNOWN_CAPABILITIES = ('cpu_info', 'hypervisor_')
 _REFUSALS_SHOWN = 3
@@ -83,16 +84,19 @@ def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
     # A host lists only its free PCI devices, and the scheduler's nova.conf
     # need not have the aliases.
     knows_pci = cloud.cloud.options.get('pci', {}).get('alias') and not any(
-        _ALIAS in guest.flavor.extra_specs for guest in cloud.cloud.guests
+        _PCI_ALIAS in guest.flavor.extra_specs for guest in cloud.cloud.guests
     )
 
     def is_known(key: str) -> bool:
         scope, _, name = key.partition(':')
         if scope == 'capabilities':
             return name.startswith(_KNOWN_CAPABILITIES)
+        if name == ALIAS_TRAIT:
+            # The flavors check reports a hook that is off.
+            return not cloud.cloud.hook_mismatches
         if key == 'accel:device_profile':
             return not cloud.lacks('cyborg')
-        return key != _ALIAS or bool(knows_pci)
+        return key != _PCI_ALIAS or bool(knows_pci)
 
     for flavor in cloud.cloud.flavors:
         try:

@@ -38,7 +38,7 @@ class FlavorCheck(base.Check):
     title = 'Flavors'
 
     def cannot_run_without(self, cloud: index.Index) -> tuple[str, ...]:
-        return ()
+        return (base.IMAGES,)
 
     def needs(self, cloud: index.Index) -> tuple[str, ...]:
         return ('cell',)

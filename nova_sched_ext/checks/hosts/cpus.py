@@ -1,6 +1,5 @@
 """Legacy hosts, shared cores and wrong charges."""
 
-import collections
 from collections.abc import Iterator
 
 from nova_sched_ext import reasons
@@ -12,6 +11,7 @@ from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import charges
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.cloud.analysis import pins
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.policy import cpu
 
@@ -48,20 +48,9 @@ class CPUCheck(base.Check):
 def _shared_cpus(
     cloud: index.Index, host: model.Host, names: base.Names
 ) -> Iterator[base.Finding]:
-    holders = collections.defaultdict(list)
-    floating = []
-    for guest in cloud.guests_on(host):
-        if guests.floating_vcpus(guest):
-            floating.append(guest.uuid)
-        # While a guest moves, its stored pins may be the other host's.
-        if not guests.in_flux(guest):
-            for taken in guests.cpus_taken(guest, host):
-                holders[taken].append(guest.uuid)
-
-    twice = {taken for taken, uuids in holders.items() if len(uuids) > 1}
-    if twice:
-        servers = sorted({uuid for taken in twice for uuid in holders[taken]})
-        cpus = scalars.format_cpu_set(twice)
+    if twice := pins.pinned_twice(cloud, host):
+        servers = [guest.uuid for guest in twice.pinned]
+        cpus = scalars.format_cpu_set(twice.cpus)
         yield problems.CPU_PINNED_TWICE.at(
             host.name,
             f'CPUs {cpus} are each held by more than one of '
@@ -69,17 +58,10 @@ def _shared_cpus(
             cpus=cpus,
             servers=servers,
         )
-
-    contended = {
-        taken
-        for cell in host.numa_cells
-        for taken in cell.cpuset & holders.keys()
-    }
-    if contended and cpu.judge_sharing(
-        True, has_pinned=True, has_floating=bool(floating)
-    ):
-        pinned = sorted({u for taken in contended for u in holders[taken]})
-        cpus = scalars.format_cpu_set(contended)
+    if contended := pins.contended(cloud, host):
+        pinned = [guest.uuid for guest in contended.pinned]
+        floating = [guest.uuid for guest in contended.floating]
+        cpus = scalars.format_cpu_set(contended.cpus)
         yield problems.PINNED_FLOATING_CONFLICT.at(
             host.name,
             f'The floating guests {names.servers(floating)} may run on CPUs '

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import os_resource_classes as orc
-
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index

@@ -120,6 +120,8 @@ def _wrong_owner(
         return
     specs = guest.flavor.extra_specs
     has_profile = guest.accelerated_ports or 'accel:device_profile' in specs
+    # The APIs do not show which ports have a device profile.
+    has_none = not (has_profile or cloud.lacks(base.HOST_TOPOLOGY))
     by_flavor = collections.Counter[str]()
     for name, value in guests.requested(specs, 'resources'):
         by_flavor[name] += int(value) if value.strip().isdecimal() else 0
@@ -131,7 +133,7 @@ def _wrong_owner(
         profile_on_nova = has_profile and totals[_NOVA] > by_flavor[name]
         for provider, _ in shares:
             owner = owners[provider.uuid]
-            if owner is _CYBORG and (flavor_unserved or not has_profile):
+            if owner is _CYBORG and (flavor_unserved or has_none):
                 asker = 'flavor'
             elif (
                 owner is _NOVA

@@ -29,7 +29,8 @@ CPU_PINNED_TWICE = Problem(
     'cpu-pinned-twice',
     FAILURE,
     'host',
-    'Migrate all but one of the servers, which pins them anew.',
+    'Move all but one of the servers, which pins them anew: "nova-sched-ext '
+    'plan mend" finds the moves.',
 )
 PINNED_HOLDS_VCPU = Problem(
     reasons.PINNED_HOLDS_VCPU,

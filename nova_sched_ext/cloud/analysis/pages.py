@@ -27,9 +27,7 @@ def small_pages(cloud: index.Index, host: model.Host) -> SmallPages | None:
     return SmallPages(users, sum(g.flavor.memory_mb for g in users), room)
 
 
-def _room_mb(
-    host: model.Host, inventory: model.Inventory
-) -> int | None:
+def _room_mb(host: model.Host, inventory: model.Inventory) -> int | None:
     pools = [
         pages
         for cell in host.numa_cells

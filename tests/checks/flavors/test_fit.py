@@ -40,7 +40,9 @@ def test_each_kind_of_misfit_beside_its_twin():
     plan.host('paged', shared='0-7', numa_nodes=2, huge_pages_1g=4, up=False)
     plan.host('lab', shared='0-7', traits=('CUSTOM_LAB',), disabled=True)
     pool = model.PCIPool('10de', '20b5', 1, tags={'dev_type': 'type-PCI'})
-    plan.hosts['lab'] = dataclasses.replace(plan.hosts['lab'], pci_pools=(pool,))
+    plan.hosts['lab'] = dataclasses.replace(
+        plan.hosts['lab'], pci_pools=(pool,)
+    )
     plan.aggregate('theirs', 'lab', disk='ssd', filter_tenant_id='x')
     plan.device('lab', '_0000:84:00.0', 'OWNER_CYBORG', cyborg=True)
     for name, fits, misfits in (
@@ -59,8 +61,13 @@ def test_each_kind_of_misfit_beside_its_twin():
         *(
             (name, {'specs': {key: good}}, {'specs': {key: bad}})
             for name, key, good, bad in (
-                ('trait', 'trait:CUSTOM_LAB_2', 'forbidden', 'required'),
-                ('metadata', 'aggregate_instance_extra_specs:disk', 'ssd', 'x'),
+                ('trait', 'trait:HW_CPU_X86_AVX', 'forbidden', 'required'),
+                (
+                    'metadata',
+                    'aggregate_instance_extra_specs:disk',
+                    'ssd',
+                    'x',
+                ),
                 ('pci', 'pci_passthrough:alias', 'card:1', 'other:1'),
             )
         ),
@@ -80,8 +87,10 @@ def test_each_kind_of_misfit_beside_its_twin():
         *('wide', 'disk', 'pinned', 'pages'),
         *('trait', 'metadata', 'pci', 'owner'),
     }
-    assert [n for n, f in found.items() if f.facts['fits_from_volume']] == ['disk']
-    assert 'CUSTOM_LAB_2' in found['trait'].message
+    assert [n for n, f in found.items() if f.facts['fits_from_volume']] == [
+        'disk'
+    ]
+    assert 'HW_CPU_X86_AVX' in found['trait'].message
 
     plan.guest('user', 'lab', specs={'pci_passthrough:alias': 'other:1'})
     assert 'pci' not in judged(plan)

@@ -1,12 +1,12 @@
 """Hosts over their aggregate's ratio, and server groups that sit together."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 import dataclasses
 import itertools
 import shlex
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import problems
+from nova_sched_ext.checks.layout import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
@@ -51,10 +51,14 @@ class SpreadCheck(base.Check):
             from nova_sched_ext.planner.goals import spread_groups
 
             proposed = spread_groups.propose(cloud.cloud, list(untidy))
+        racks = _racks(cloud) if proposed else {}
         for uuid, before in untidy.items():
             moves, after = proposed.get(uuid, ((), before))
             group, size = cloud.groups[uuid], len(members[uuid])
-            yield from _group(group, size, before, moves, after)
+            if moves or any(before.breaches()):
+                yield _group(group, size, before, moves, after)
+            else:
+                yield from _in_one_rack(cloud, group, members[uuid], racks)
 
 
 def _over_ratio(
@@ -86,10 +90,8 @@ def _group(
     before: groups.Layout,
     moves: Sequence[plan.Move],
     after: groups.Layout,
-) -> Iterator[base.Finding]:
+) -> base.Finding:
     breaches = list(before.breaches())
-    if not (breaches or moves):
-        return
     problem = problems.GROUP_OVER_CAP if breaches else problems.GROUP_CROWDED
     mended = not any(after.breaches())
     if not mended:
@@ -102,7 +104,7 @@ def _group(
     )
     if moves:
         message += f', and would be {after.worst_loss()} after the migrations'
-    yield problem.at(
+    return problem.at(
         group.uuid,
         f'{message}.',
         name=group.name,
@@ -114,6 +116,35 @@ def _group(
         mended=mended,
         migrations=[_migration(move) for move in moves],
     )
+
+
+def _racks(cloud: index.Index) -> dict[load.Pool, set[spread.Domains]]:
+    """Those that have a host in service."""
+    return {
+        pool: set(filter(None, (cloud.domains_of(h.name) for h in hosts)))
+        for pool, hosts in load.pools(cloud).items()
+    }
+
+
+def _in_one_rack(
+    cloud: index.Index,
+    group: model.Group,
+    members: Sequence[model.Guest],
+    racks: Mapping[load.Pool, set[spread.Domains]],
+) -> Iterator[base.Finding]:
+    """For a group that wants to be spread, and that no move would help."""
+    hosts = [host for guest in members if (host := cloud.host_of(guest))]
+    shared = frozenset.intersection(*(cloud.domains_of(h.name) for h in hosts))
+    others = racks.get(load.pool_of(cloud, hosts[0]), ())
+    if shared and any(map(shared.isdisjoint, others)):
+        rack = min(map(str, shared))
+        yield problems.GROUP_IN_ONE_RACK.at(
+            group.uuid,
+            f'All {len(members)} members of {group.name} are in {rack}, and '
+            'would be lost with it. None can move to another rack now.',
+            members=len(members),
+            rack=rack,
+        )
 
 
 def _migration(move: plan.Move) -> dict[str, str]:

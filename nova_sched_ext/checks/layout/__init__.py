@@ -1,0 +1,1 @@
+"""Checks of how guests lie over hosts, racks and zones."""
