@@ -1,23 +1,27 @@
-"""How long ``nova-sched-ext audit`` takes, from start to exit.
+"""What ``nova-sched-ext audit`` costs, from start to exit.
 
-    python -m benchmarks.audit [--hosts 1000 10000]
+    python -m benchmarks.audit [--hosts 1000 10000] [--flavors 200]
+                               [--snapshot] [--baseline CHECKOUT]
 
 The command runs as a process of its own, against nova's databases on SQLite
-and one worker of real Placement on loopback.
+and one worker of real Placement on loopback, or against a snapshot.
 """
 
 import argparse
 import collections
+from collections.abc import Iterator
+import contextlib
 import dataclasses
 import json
 import logging
-import resource
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from typing import Any
 
+from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import expansion
@@ -30,13 +34,25 @@ PINNED_PER_HOST = 4
 HOSTS_PER_RACK = 20
 GROUP_SIZE = 5
 
+Calls = collections.Counter[str]
+Words = list[str]
+
+# A child's rusage would count this process's memory, from before its exec.
+_AUDIT = """
+import sys
+from nova_sched_ext.cmd import main
+status = main.main()
+print(*(line for line in open('/proc/self/status') if 'VmHWM' in line))
+sys.exit(status)
+"""
+
 _FLOATING = model.Flavor('floating', 2, 2048, 10)
 _PINNED = model.Flavor(
     'pinned', 2, 2048, 10, extra_specs={'hw:cpu_policy': 'dedicated'}
 )
 
 
-def build(host_count: int) -> model.Cloud:
+def build(host_count: int, flavor_count: int = 2) -> model.Cloud:
     """Two cells. One host in 20 has a GPU, and one in 50 a wrong charge.
 
     A quarter of the guests are in server groups, which sit in one rack.
@@ -76,11 +92,26 @@ def build(host_count: int) -> model.Cloud:
     groups = sorted({guest.group for guest in guests} - {None})
     return dataclasses.replace(
         cloud,
-        flavors=(_FLOATING, _PINNED),
+        flavors=(_FLOATING, _PINNED, *map(_flavor, range(flavor_count - 2))),
         guests=tuple(guests),
         groups=tuple(
             model.Group(uuid, 'group', 'soft-anti-affinity') for uuid in groups
         ),
+    )
+
+
+def _flavor(number: int) -> model.Flavor:
+    """Five kinds in many sizes. The largest pinned ones fit no host."""
+    specs = (
+        {},
+        _PINNED.extra_specs,
+        {'hw:numa_nodes': '1'},
+        {'resources:VGPU': '1'},
+        {'hw:mem_page_size': 'small'},
+    )[number % 5]
+    vcpus, gigabytes = 1 + number // 10 % 20, 1 + number % 128
+    return model.Flavor(
+        f'flavor{number}', vcpus, 1024 * gigabytes, 10, extra_specs=specs
     )
 
 
@@ -105,19 +136,12 @@ def _guest(host: model.Host, position: int, slot: int) -> model.Guest:
     )
 
 
-def _cpu_seconds(who: int) -> float:
-    usage = resource.getrusage(who)
-    return usage.ru_utime + usage.ru_stime
-
-
-def measure(host_count: int) -> dict[str, object]:
+@contextlib.contextmanager
+def _live(cloud: model.Cloud, directory: str, calls: Calls) -> Iterator[Words]:
     from benchmarks import audit_site
     from nova_sched_ext.simulator.embedded import services
 
-    cloud = build(host_count)
-    calls = collections.Counter[str]()
     with (
-        tempfile.TemporaryDirectory() as directory,
         progress_bar.Progress() as progress,
         services.running(cloud, directory, progress) as site,
     ):
@@ -128,40 +152,78 @@ def measure(host_count: int) -> dict[str, object]:
 
         with audit_site.serving(counted) as url:
             config = audit_site.write_nova_conf(directory, site, url)
-            audit_cpu = -_cpu_seconds(resource.RUSAGE_CHILDREN)
-            placement_cpu = -_cpu_seconds(resource.RUSAGE_SELF)
-            started = time.monotonic()
-            audit = subprocess.run(
-                [sys.executable, '-m', 'nova_sched_ext.cmd.main', 'audit']
-                + ['--config-file', config, '--format', 'json'],
-                stdout=subprocess.PIPE,
-            )
-            seconds = time.monotonic() - started
-            audit_cpu += _cpu_seconds(resource.RUSAGE_CHILDREN)
-            placement_cpu += _cpu_seconds(resource.RUSAGE_SELF)
-    findings = json.loads(audit.stdout)['findings']
-    if audit.returncode != 3 or any(
-        finding['severity'] == 'failure' for finding in findings
-    ):
-        sys.exit(f'The audit did not read the whole cloud: {findings[:3]}')
+            yield ['--config-file', str(config)]
+
+
+@contextlib.contextmanager
+def _saved(
+    cloud: model.Cloud, directory: str, calls: Calls
+) -> Iterator[Words]:
+    path = os.path.join(directory, 'cloud.yaml')
+    file.save(cloud, path)
+    yield ['--snapshot', path]
+
+
+def _audit(source: Words, checkout: str) -> dict[str, object]:
+    command = [sys.executable, '-c', _AUDIT, 'audit', '--format', 'json']
+    placement_cpu, started = time.process_time(), time.monotonic()
+    with subprocess.Popen(
+        command + source, cwd=checkout, stdout=subprocess.PIPE, text=True
+    ) as audit:
+        assert audit.stdout
+        document, _, peak_kb = audit.stdout.read().rpartition('VmHWM:')
+        _, status, usage = os.wait4(audit.pid, 0)
+    findings = json.loads(document)['findings']
+    failures = [f for f in findings if f['severity'] == 'failure']
+    if os.waitstatus_to_exitcode(status) != 3 or failures:
+        sys.exit(f'The audit did not read the whole cloud: {failures[:3]}')
     return {
-        'Hosts': len(cloud.hosts),
-        'Guests': len(cloud.guests),
         'Findings': len(findings),
-        'Seconds': f'{seconds:.1f}',
-        'Audit CPU': f'{audit_cpu:.1f}',
-        'Placement CPU': f'{placement_cpu:.1f}',
-        'Placement calls': calls.total(),
-        'Calls per guest': calls['allocations'],
+        'Seconds': f'{time.monotonic() - started:.1f}',
+        'Audit CPU': f'{usage.ru_utime + usage.ru_stime:.1f}',
+        'Audit MiB': int(peak_kb.split()[0]) // 1024,
+        'Placement CPU': f'{time.process_time() - placement_cpu:.1f}',
     }
+
+
+def measure(
+    host_count: int, args: argparse.Namespace
+) -> Iterator[dict[str, object]]:
+    cloud, calls = build(host_count, args.flavors), Calls()
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        (_saved if args.snapshot else _live)(
+            cloud, directory, calls
+        ) as source,
+    ):
+        for checkout in filter(None, (args.baseline, os.curdir)):
+            calls.clear()
+            yield {
+                'Code': checkout,
+                'Hosts': len(cloud.hosts),
+                'Guests': len(cloud.guests),
+                **_audit(source, checkout),
+                'Placement calls': calls.total(),
+                'Calls per guest': calls['allocations'],
+            }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('--hosts', type=int, nargs='+', default=[1000])
+    parser.add_argument('--flavors', type=int, default=2)
+    parser.add_argument(
+        '--snapshot', action='store_true', help='audit a cloud file'
+    )
+    parser.add_argument(
+        '--baseline',
+        metavar='CHECKOUT',
+        help='first run the code in this folder, which has its egg-info',
+    )
+    args = parser.parse_args()
     logging.captureWarnings(True)
     logging.getLogger().addHandler(logging.NullHandler())
-    rows = [measure(count) for count in parser.parse_args().hosts]
+    rows = [row for count in args.hosts for row in measure(count, args)]
     output.print_table(
         list(rows[0]), [list(row.values()) for row in rows], right=rows[0]
     )
