@@ -39,7 +39,7 @@ def migrations(cloud, servers):
 
 def test_rebalance_a_lopsided_zone(cloud, tagged, path, report):
     cloud.boot_on('plain1', *['pinned'] * 6)
-    assert {subject for _, subject in cloud.findings() - STANDING} == {'plain'}
+    before = cloud.findings()
 
     moves = plan(cloud, path, 'rebalance', '--zone=plain')
     assert len(moves) == 4
@@ -48,6 +48,7 @@ def test_rebalance_a_lopsided_zone(cloud, tagged, path, report):
     assert per_host(cloud.servers()) == dict.fromkeys(PLAIN, 2)
     cloud.assert_no_leak()
     assert cloud.findings() == STANDING
+    assert {subject for _, subject in before - STANDING} == {'plain'}
 
 
 def test_drain_a_host_with_pinned_guests(cloud, tagged, path):
