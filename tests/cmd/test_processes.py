@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from benchmarks import audit_site
+from nova_sched_ext.checks import runner
 from tests import clouds
 
 
@@ -38,12 +39,16 @@ def test_status_of_a_healthy_cloud_with_an_untidy_file(nova_conf, tmp_path):
     done = run('status', '--config-file', path, 'upgrade', 'check', '--json')
     assert done.returncode == 0, done.stdout
     assert 'Warning' not in done.stderr
-    assert {
-        row['check']: row['result']
-        for row in json.loads(done.stdout)['checks']
-    } == dict.fromkeys(
-        ['CPUs', 'Flavors', 'Owners', 'SMT', 'Spread', 'Wiring'], 0
-    )
+    rows = json.loads(done.stdout)['checks']
+    assert [row['result'] for row in rows] == [0] * len(runner.select())
+    assert {row['check'] for row in rows} >= {
+        'CPUs',
+        'Flavors',
+        'Owners',
+        'SMT',
+        'Spread',
+        'Wiring',
+    }
 
 
 def test_audit_reads_a_directory_and_shows_progress(nova_conf, tmp_path):
@@ -80,7 +85,7 @@ def test_unparsable_file_fails_every_check_and_keeps_its_secret(tmp_path):
     path.write_text('[placement]\npassword hunter2\n')
     done = run('status', 'upgrade', 'check', '--config-file', path)
     assert done.returncode == 2
-    assert done.stdout.count('Result: Failure') == 6
+    assert done.stdout.count('Result: Failure') == len(runner.select())
     assert f'{path}:2' in done.stdout
     assert 'hunter2' not in done.stdout + done.stderr
 
