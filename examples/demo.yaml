@@ -16,11 +16,19 @@ hosts:
   - name: gpu-2
     zone: gpu
     gpus: [{owner: nova, vgpus: 2}]
+  # Plain guests can use up the memory that the vGPU guests will need.
+  - {name: ml-cpu, zone: ml, cores: 4}
+  - {name: ml-gpu, zone: ml, cores: 4, gpus: [{owner: nova, vgpus: 2}]}
 
 flavors:
   - {name: small, vcpus: 2}
   - {name: pinned, vcpus: 4, extra_specs: {"hw:cpu_policy": dedicated}}
   - {name: g1.small, vcpus: 2, extra_specs: {"resources:VGPU": 1}}
+  - {name: large, vcpus: 4, memory_mb: 24576}
+  - name: g1.large
+    vcpus: 4
+    memory_mb: 24576
+    extra_specs: {"resources:VGPU": 1}
 
 guests:
   - {name: database, flavor: pinned, host: db-1}
@@ -29,3 +37,5 @@ requests:
   - {flavor: small, zone: web, count: 6}
   - {flavor: small, zone: db, count: 4}
   - {flavor: g1.small, zone: gpu, count: 2}
+  - {flavor: large, zone: ml, count: 2}
+  - {flavor: g1.large, zone: ml, count: 2}
