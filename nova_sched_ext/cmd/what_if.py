@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator
 import contextlib
+import gc
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
 
 EXIT_SHORT = 3
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def positive(text: str) -> int:
@@ -48,7 +50,13 @@ def cloud_of(
         from nova_sched_ext.planner import short_guests
         from nova_sched_ext.planner.to_nova import plugin_switch
 
-        yield plugin_switch.as_configured(short_guests.settle(given, progress))
+        settled = short_guests.settle(given, progress)
+        # The cloud lives to the end, so the collector need not scan it.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        yield plugin_switch.as_configured(settled)
 
 
 @contextlib.contextmanager

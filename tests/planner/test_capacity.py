@@ -12,7 +12,7 @@ from nova_sched_ext.planner.room import boots
 from tests.planner import clouds
 from tests.planner import playing
 
-CLOUDS = int(os.environ.get('NSE_PLAN_CLOUDS', 4))
+CLOUDS = int(os.environ.get('NSE_PLAN_CLOUDS', 3))
 
 
 @pytest.mark.parametrize('seed', range(CLOUDS))

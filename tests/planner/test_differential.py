@@ -8,18 +8,21 @@ import json
 import os
 import random
 
+from nova import objects
 import pytest
 
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.planner import evaluator
 from nova_sched_ext.planner.evaluator.verdicts import Fit
+from nova_sched_ext.planner.to_nova import specs
+from nova_sched_ext.simulator.embedded import scheduler
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
 from tests.planner import clouds
 
-REQUESTS = int(os.environ.get('NSE_EVALUATOR_REQUESTS', 240))
-PER_CLOUD = 40
-SCHEDULERS = ['plugin', 'plugin', 'hook-off', 'plugin', 'stock', 'report']
+REQUESTS = int(os.environ.get('NSE_EVALUATOR_REQUESTS', 250))
+PER_CLOUD = 50
+SCHEDULERS = ['plugin', 'hook-off', 'plugin', 'stock', 'report', 'plugin']
 ACTIONS = ['live-migrate', 'migrate', 'evacuate']
 #: The evaluator has no clock and no candidates in these.
 NOT_COMPARED = {'updated', 'service', 'allocation_candidates', 'limits'}
@@ -74,7 +77,8 @@ def answer(asking, guest, action, to):
     return question.verdicts([to.uuid] if to else None)
 
 
-def really_filtered(player, guest, action, to):
+def really_filtered(player, nova, guest, action, to):
+    """The HostStates that pass the real scheduler's filters, by UUID."""
     manager, passed = player.scheduler.host_manager, {}
 
     def watch(*args):
@@ -83,12 +87,19 @@ def really_filtered(player, guest, action, to):
         raise Filtered
 
     manager.get_filtered_hosts = watch
-    if action == 'boot':
-        (task,) = player.schedule_boot([guest])
-        player.delete(task.guest)
-    else:
-        task = player.move(guest, action, to=to)
-    assert task.error
+    spec = specs.build(guest, nova.cloud.device_profiles)
+    # As the conductor asks. Its records and claims would treble the time.
+    if action != 'boot':
+        cell = nova.databases.cell_uuid(
+            player.computes.state.host_of(guest).cell
+        )
+        spec.ignore_hosts = [guest.host]
+        spec.requested_destination = objects.Destination(
+            cell=objects.CellMapping.get_by_uuid(spec.obj_context, cell),
+            **({'host': to.name, 'node': to.node} if to else {}),
+        )
+    with pytest.raises(scheduler.Failed):
+        scheduler.select(player.scheduler, spec, [guest], alternates=False)
     return passed
 
 
@@ -148,7 +159,7 @@ def test_the_same_hosts_fit(seed):
     with services.running(cloud) as nova:
         player = conductor.Conductor(nova)
         for question, verdicts in zip(asked, answers, strict=True):
-            real = really_filtered(player, *question)
+            real = really_filtered(player, nova, *question)
             fits = {u: v for u, v in verdicts.items() if isinstance(v, Fit)}
             # Placement, not a filter, refuses a charge that was raised.
             overcharged = {

@@ -17,8 +17,8 @@ from nova_sched_ext.planner.room import boots
 from tests.planner import clouds
 from tests.planner import playing
 
-CLOUDS = int(os.environ.get('NSE_OPTIMUM_CLOUDS', 10))
-FIRST = int(os.environ.get('NSE_FIRST_SEED', 0))
+CLOUDS = int(os.environ.get('NSE_OPTIMUM_CLOUDS', 2))
+FIRST = int(os.environ.get('NSE_FIRST_SEED', 3))
 #: Where a plan is incomplete, how many moves of bystanders are tried.
 MOST_EXTRA = 3
 

@@ -8,6 +8,7 @@ from nova_sched_ext import reasons
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.cloud.analysis import pages
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import specs
@@ -46,6 +47,13 @@ class Cautions:
             if state.domains_of(host.name):
                 return Refusal(reasons.FAILURE_DOMAIN_FULL)
             return Refusal(reasons.FAILURE_DOMAIN_MISSING)
+        if not guests.asks_for_pages(guest):
+            small = pages.small_pages(state, host)
+            if (
+                small
+                and small.used_mb + guest.flavor.memory_mb > small.room_mb
+            ):
+                return Refusal('small-pages-exhausted')
         for uuid in self._shunned_by.get(guest.uuid, ()):
             if uuid in state.guests and state.guests[uuid].host == host.name:
                 return Refusal('hint-unmet', {'different_host': uuid})

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 import dataclasses
+import functools
 from importlib import metadata
 
 from oslo_config import types
@@ -126,8 +127,12 @@ def kind_of(cloud: model.Cloud) -> str:
 
 
 def _is_ours(name: str) -> bool:
-    filters = metadata.entry_points(group='nova_sched_ext.filters').names
-    return name.startswith(_PACKAGE) or name in filters
+    return name.startswith(_PACKAGE) or name in _our_filters()
+
+
+@functools.cache
+def _our_filters() -> set[str]:
+    return metadata.entry_points(group='nova_sched_ext.filters').names
 
 
 def _read(cloud: model.Cloud) -> _Lists:

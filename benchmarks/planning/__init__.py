@@ -1,0 +1,1 @@
+"""What the evaluator, ``capacity`` and ``plan`` cost."""

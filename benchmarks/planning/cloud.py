@@ -1,0 +1,72 @@
+"""The scheduler benchmark's cloud, with flavors, groups and new hosts."""
+
+import dataclasses
+import sys
+
+from benchmarks.scheduling import cloud as scheduling
+from nova_sched_ext.cloud import file
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import names
+from nova_sched_ext.planner import state
+from nova_sched_ext.planner.to_nova import plugin_switch
+
+#: One empty host is added for this many.
+_HOSTS_PER_NEW_ONE = 20
+_GROUP_SIZE = 5
+_GROUPED_PER_HOST = 2
+_PINNED = {'hw:cpu_policy': 'dedicated'}
+_SPECIAL = {
+    'require': {'hw:cpu_thread_policy': 'require'},
+    'isolate': {'hw:cpu_thread_policy': 'isolate'},
+    'emulator': {'hw:emulator_threads_policy': 'isolate'},
+    'wide': {'hw:numa_nodes': '2'},
+}
+FLAVORS = (
+    *(
+        model.Flavor(f'{kind}.{vcpus}', vcpus, vcpus * mb, 20)
+        for kind, mb in (('cpu', 1024), ('general', 4096), ('memory', 8192))
+        for vcpus in (1, 2, 4, 8)
+    ),
+    *(
+        model.Flavor(f'pinned.{n}', n, n * 2048, 20, extra_specs=_PINNED)
+        for n in (2, 4, 8, 16)
+    ),
+    *(
+        model.Flavor(name, 4, 8192, 20, extra_specs=_PINNED | specs)
+        for name, specs in _SPECIAL.items()
+    ),
+)
+
+
+def build(hosts: int) -> model.Cloud:
+    """A tenth of the guests are in groups of five, which are well spread."""
+    added = hosts // _HOSTS_PER_NEW_ONE
+    whole = state.State(scheduling.build(scheduling.Shape(hosts + added)))
+    for host in whole.cloud.hosts[hosts:]:
+        for guest in whole.guests_on(host):
+            whole.remove(guest.uuid)
+    cloud = whole.current()
+    stride = max(1, hosts // _GROUP_SIZE)
+    guests = []
+    for position, guest in enumerate(cloud.guests):
+        host_number, slot = divmod(position, scheduling.GUESTS_PER_HOST)
+        group = None
+        if slot >= scheduling.GUESTS_PER_HOST - _GROUPED_PER_HOST:
+            group = names.uuid_of('group', f'{host_number % stride}-{slot}')
+        guests.append(dataclasses.replace(guest, group=group))
+    groups = sorted({guest.group for guest in guests if guest.group})
+    return plugin_switch.completed(
+        dataclasses.replace(
+            cloud,
+            flavors=FLAVORS,
+            guests=tuple(guests),
+            groups=tuple(
+                model.Group(g, g[:8], 'anti-affinity') for g in groups
+            ),
+            options={'scheduler': {'max_placement_results': hosts + added}},
+        )
+    )
+
+
+if __name__ == '__main__':
+    file.save(build(int(sys.argv[1])), sys.argv[2])
