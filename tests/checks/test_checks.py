@@ -75,7 +75,8 @@ EXPECTED = {
     'invalid-hint': ids('junk-hint'),
     'group-over-cap': ids('capped', 'hard', 'stuck'),
     'group-crowded': ids('soft'),
-    'flavor-fits-nowhere': {'alias'},
+    # A trait group without resources, and a legacy host without the fallback.
+    'flavor-fits-nowhere': {'alias', 'legacy-only'},
     'zone-lopsided': {'nova'},
     'host-starved': {'starved'},
 }

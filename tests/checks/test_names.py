@@ -43,6 +43,10 @@ def test_from_the_apis_a_check_finds_the_same_or_does_not_run(cloud, results):
             for kind in (base.HOST_TOPOLOGY, base.OPTIONS)
         ),
     )
-    ran = {r.name: r.findings for r in runner.run(blind) if r.checked}
+
+    def gist(result):
+        return [(f.code, f.subject, f.facts) for f in result.findings]
+
+    ran = {r.name: gist(r) for r in runner.run(blind) if r.checked}
     assert set(ran) == {'allocations', 'flavors', 'owners'}
-    assert ran == {name: results[name].findings for name in ran}
+    assert ran == {name: gist(results[name]) for name in ran}

@@ -79,6 +79,8 @@ def _tags(
         if cloud.settings.refuse_unowned:
             problem = dataclasses.replace(problem, severity=base.FAILURE)
             effect = 'it serves nobody'
+        elif cloud.lacks(base.OPTIONS):
+            effect += ', or none if unowned_providers is refuse'
         yield problem.at(
             provider.name,
             f'It has no owner trait, so {effect}.{proof}',
