@@ -56,6 +56,7 @@ def coloured(name, message):
 FORMATS = {
     'plain': plain,
     'json': as_json,
+    'pasted': lambda *a: plain(*a).replace(' ', '\xa0'),
     'journal': lambda *a: (
         f'Dec 01 10:00:00 c nova-scheduler[7]: {coloured(*a)}'
     ),

@@ -49,6 +49,8 @@ def messages(path: str) -> Iterator[tuple[int, str]]:
         with _opened(path) as stream:
             lines = iter(lambda: stream.readline(_LONGEST_LINE), '')
             for number, line in enumerate(lines, 1):
+                # As in lines that were copied from a web page.
+                line = line.replace('\N{NO-BREAK SPACE}', ' ')
                 if any(map(line.__contains__, _SIGNS)):
                     yield number, _our_message(line)
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
