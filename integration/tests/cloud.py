@@ -23,6 +23,8 @@ STANDING = {
     ('legacy-host', 'legacy1'),
     ('flavor-uses-compute-smt', 'smt'),
     ('flavor-uses-compute-smt', 'no-smt'),
+    # It asks nova for the only FPGA, which is Cyborg's.
+    ('flavor-fits-nowhere', 'fpga'),
 }
 
 

@@ -77,6 +77,7 @@ def test_heal_mends_what_audit_finds(cloud, untagged):
     assert cloud.findings() - STANDING == {
         ('pinned-holds-vcpu', server.id),
         ('owner-missing', DEVICE),
+        ('flavor-fits-nowhere', 'accelerated'),
     }
 
     (change,) = cloud.command('heal')['changes']

@@ -48,7 +48,7 @@ def test_rebalance_a_lopsided_zone(cloud, tagged, path, report):
     assert per_host(cloud.servers()) == dict.fromkeys(PLAIN, 2)
     cloud.assert_no_leak()
     assert cloud.findings() == STANDING
-    assert {subject for _, subject in before - STANDING} == {'plain'}
+    assert before - STANDING == {('zone-lopsided', 'plain')}
 
 
 def test_drain_a_host_with_pinned_guests(cloud, tagged, path):
