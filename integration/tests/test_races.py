@@ -24,7 +24,7 @@ def burst(cloud, flavors, **request):
 def race(cloud, rounds, report):
     """Runs rounds that each return (broke the rule, left room unused)."""
 
-    def run(name, one_round, may_waste=False):
+    def run(name, one_round):
         outcomes = []
         for _ in range(rounds):
             outcomes.append(one_round())
@@ -35,12 +35,12 @@ def race(cloud, rounds, report):
             f'room left unused in {wasted}'
         )
         assert broken == 0
-        assert may_waste or wasted == 0
+        assert wasted == 0
 
     return run
 
 
-# No smoke test: the spread depends on chance and on the machine's load.
+# The spread depends on chance, so the smoke test's race is the ratio's.
 @pytest.mark.parametrize('arrival', [1, 2, 3, 'queued'])
 def test_30_concurrent_boots_spread_evenly(cloud, report, arrival):
     queued = arrival == 'queued'
@@ -51,7 +51,7 @@ def test_30_concurrent_boots_spread_evenly(cloud, report, arrival):
     report(f'30 concurrent boots ({arrival}): {"/".join(map(str, counts))}')
     assert sum(counts) == 30
     # From a queue, each worker picks before it can see any of the other's.
-    allowed = 3 * layout.SCHEDULER_WORKERS if queued else 3
+    allowed = 2 * layout.SCHEDULER_WORKERS if queued else 3
     assert max(counts) - min(counts) <= allowed
 
 
@@ -68,6 +68,7 @@ def test_rack_cap(cloud, race):
         race('Rack cap of 2, 8 boots on 3 hosts in 2 racks', one_round)
 
 
+@pytest.mark.smoke
 def test_aggregate_ratio(cloud, race):
     def one_round():
         placed = per_host(burst(cloud, ['large'] * 10, zone='plain'))
@@ -85,9 +86,7 @@ def test_legacy_host(cloud, race):
         assert kinds
         return len(set(kinds)) > 1, len(kinds) < 3
 
-    # A claim that is about to be given back can turn away the winning kind.
-    name = 'Legacy host, 3 pinned and 3 floating boots'
-    race(name, one_round, may_waste=True)
+    race('Legacy host, 3 pinned and 3 floating boots', one_round)
 
 
 @contextlib.contextmanager

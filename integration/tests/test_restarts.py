@@ -14,6 +14,8 @@ from integration.tests.cloud import eventually
 
 PLACEMENT = 'placement-api'
 BOOTS = 18
+# Nova does not retry a request that meets an outage, so some boots are lost.
+LEAST_BOOTED = BOOTS // 3
 
 
 @contextlib.contextmanager
@@ -63,6 +65,7 @@ def test_placement_restarted_under_load(cloud, report):
         time.sleep(2)
     servers = cloud.settle()
     report(f'Placement restarted: {len(active(servers))} of {BOOTS} booted')
+    assert len(active(servers)) >= LEAST_BOOTED
     assert_the_rules_hold(cloud)
     # A build that cannot reach Placement fails, and cannot give its claim
     # back either. It goes with the server, which the fixture checks.
@@ -79,6 +82,7 @@ def test_scheduler_restarted_under_load(cloud, report):
         cloud.restart_scheduler()
     booted = active(cloud.settle())
     report(f'Scheduler restarted: {len(booted)} of {BOOTS} booted')
+    assert len(booted) >= LEAST_BOOTED
     assert_the_rules_hold(cloud)
     cloud.assert_no_leak()
 
@@ -91,5 +95,6 @@ def test_scheduler_sent_sighup_under_load(cloud, report):
         eventually(lambda: len({*processes.members(SCHEDULER)} - before) >= 2)
     booted = active(cloud.settle())
     report(f'Scheduler sent SIGHUP: {len(booted)} of {BOOTS} booted')
+    assert len(booted) >= LEAST_BOOTED
     assert_the_rules_hold(cloud)
     cloud.assert_no_leak()
