@@ -3,15 +3,13 @@
 import types
 
 import fixtures
-import pytest
 
 from nova_sched_ext.scheduler.weighing import failures
 from tests import wiring
 from tests.scheduler import base
 
 
-@pytest.mark.core
-class Failures(base.Scheduler):
+class Unlucky(base.Scheduler):
     def setUp(self):
         super().setUp()
         # Nova's default, which its test case turns off.
@@ -29,6 +27,8 @@ class Failures(base.Scheduler):
         self.now += seconds
         return self.boot().host
 
+
+class OneChance(Unlucky):
     def test_gets_one_build_after_each_quiet_period(self):
         self.assertEqual('busy', self.boot_after(899))
         self.assertEqual('unlucky', self.boot_after(1))
@@ -38,9 +38,11 @@ class Failures(base.Scheduler):
         self.assertEqual(['unlucky', 'busy', 'busy'], hosts)
 
 
-class FailuresHookOff(wiring.HookOff, Failures):
-    pytestmark = []
+class OneChanceHookOff(wiring.HookOff, OneChance):
+    pass
 
+
+class NoChance(Unlucky):
     def test_a_new_failure_starts_the_wait_again(self):
         self.nodes['unlucky'].stats = {'failed_builds': '2'}
         self.nodes['unlucky'].save()

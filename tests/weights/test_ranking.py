@@ -4,7 +4,6 @@ import collections
 import uuid
 
 from nova import objects
-import pytest
 
 from tests import wiring
 from tests.scheduler import base
@@ -64,7 +63,6 @@ class Resources(base.Scheduler):
         self.assertEqual('next', rivals[0].host)
 
 
-@pytest.mark.core
 class Devices(base.Scheduler):
     def test_plain_guests_come_only_once_the_others_are_nearly_full(self):
         self.host('plain')
@@ -83,12 +81,6 @@ class Devices(base.Scheduler):
         self.boot(VGPU)
         self.assertEqual({'pci': 2, 'vgpu': 1}, layout(self.boot_many(3)))
 
-
-class DevicesHookOff(wiring.HookOff, Devices):
-    pytestmark = []
-
-
-class DeviceSettings(base.Scheduler):
     def test_option_and_aggregate_override(self):
         self.hold(self.host('plain'), VCPU=16)
         self.host('pci', **pci_pools(2))
@@ -137,7 +129,6 @@ class LegacyHosts(base.Scheduler):
         self.assertEqual(1, len(layout(self.boot_many(3, PINNED))))
 
 
-@pytest.mark.core
 class Multipliers(base.Scheduler):
     def test_packs_if_nova_does_and_ours_is_unset(self):
         self.flags(group='filter_scheduler', ram_weight_multiplier=-1.0)
@@ -158,7 +149,7 @@ class Multipliers(base.Scheduler):
 
 
 class MultipliersHookOff(wiring.HookOff, Multipliers):
-    pytestmark = []
+    pass
 
 
 class AggregateMultipliers(base.Scheduler):

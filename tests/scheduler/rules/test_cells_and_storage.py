@@ -103,7 +103,3 @@ class SharedStorage(Racks):
         self.start_move(guest, 'live-migration', 'migrating')
         self.select([guest], ignore_hosts=['a1'])
         self.assertEqual(('c1', []), (guest.host, guest.alternates))
-
-
-class SharedStorageHookOff(wiring.HookOff, SharedStorage):
-    pass
