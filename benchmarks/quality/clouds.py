@@ -6,15 +6,17 @@ import random
 from typing import Any
 
 Entry = dict[str, Any]
+#: CPUs, GiB of memory and GB of disk.
+Size = tuple[int, int, int]
 
 #: Boots are drawn until they ask for this much of the scarcest resource.
 FILL = 0.85
+PINNED_FLAVOR = 'pin'
 
 _GB = 1024
 _CPU_RATIO = 4
 _PINNED = {'hw:cpu_policy': 'dedicated'}
 _VGPU = {'resources:VGPU': 1}
-#: CPUs, GiB of memory and GB of disk.
 _HOST_SIZES = ((8, 64, 600), (16, 64, 1000), (16, 128, 800), (32, 192, 2000))
 _FLOATING = (
     (2, 4, 20),
@@ -27,9 +29,7 @@ _FLOATING = (
 )
 
 
-def _flavor(
-    name: str, size: tuple[int, int, int], specs: Entry | None = None
-) -> Entry:
+def _flavor(name: str, size: Size, specs: Entry | None = None) -> Entry:
     vcpus, memory, disk = size
     return {
         'name': name,
@@ -40,7 +40,7 @@ def _flavor(
     }
 
 
-def _host(name: str, count: int, size: tuple[int, int, int]) -> Entry:
+def _host(name: str, count: int, size: Size) -> Entry:
     """A legacy host, until it is given CPU sets."""
     cpus, memory, disk = size
     return {
@@ -131,6 +131,76 @@ def mixed(seed: int) -> Entry:
         for number, size in enumerate(rng.sample(_FLOATING, 3))
     ]
     if rng.random() < 0.5:
-        flavors.append(_flavor('pin', (rng.choice((2, 4)), 8, 20), _PINNED))
+        flavors.append(
+            _flavor(PINNED_FLAVOR, (rng.choice((2, 4)), 8, 20), _PINNED)
+        )
     flavors.append(_flavor('gpu', (4, rng.choice((8, 16)), 40), _VGPU))
     return _cloud(rng, hosts, flavors)
+
+
+def _with_shared_set(name: str, count: int, size: Size, **more: Any) -> Entry:
+    cpus = f'0-{size[0] - 1}'
+    return {**_host(name, count, size), 'cpu_shared_set': cpus, **more}
+
+
+def _some_of(cloud: Entry, share: float) -> list[Entry]:
+    boots: list[Entry] = cloud['requests']
+    return boots[: int(len(boots) * share)]
+
+
+def shapes(seed: int) -> Entry:
+    """Equal hosts, and flavors heavy in CPUs, in memory or in disk."""
+    flavors = [
+        _flavor('compute', (16, 8, 20)),
+        _flavor('cache', (2, 24, 20)),
+        _flavor('store', (2, 8, 200)),
+    ]
+    hosts = [_with_shared_set('h', 6, (32, 192, 2000))]
+    cloud = _cloud(random.Random(seed), hosts, flavors)
+    return {**cloud, 'requests': _some_of(cloud, 0.75)}
+
+
+def generations(seed: int) -> Entry:
+    """Small old hosts, and large new ones with a newer hypervisor."""
+    hosts = [
+        _with_shared_set('old', 4, (16, 64, 1000)),
+        _with_shared_set(
+            'new', 2, (32, 192, 2000), hypervisor_version=9000000
+        ),
+    ]
+    flavors = [_flavor('m', (4, 8, 40)), _flavor('l', (4, 16, 80))]
+    cloud = _cloud(random.Random(seed), hosts, flavors)
+    return {**cloud, 'requests': _some_of(cloud, 0.6)}
+
+
+def devices(seed: int) -> Entry:
+    """Plain guests first, then a large guest for each vGPU."""
+    size, gpus = (16, 128, 1000), [{'owner': 'nova', 'vgpus': 2}]
+    plain = [_with_shared_set('plain', 4, size)]
+    flavors = [_flavor('m', (4, 8, 40)), _flavor('l', (4, 16, 80))]
+    cloud = _cloud(random.Random(seed), plain, flavors)
+    return {
+        **cloud,
+        'hosts': [*plain, _with_shared_set('gpu', 2, size, gpus=gpus)],
+        'flavors': [*flavors, _flavor('gpu', (8, 56, 80), _VGPU)],
+        'requests': [*_some_of(cloud, 0.9), {'flavor': 'gpu', 'count': 4}],
+    }
+
+
+def legacy(seed: int) -> Entry:
+    """Pinned and floating guests on hosts without CPU sets."""
+    flavors = [
+        _flavor('m', (4, 4, 20)),
+        _flavor(PINNED_FLAVOR, (4, 8, 20), _PINNED),
+    ]
+    hosts = [_host('h', 6, (16, 128, 1000))]
+    boots = _some_of(_cloud(random.Random(seed), hosts, flavors), 0.75)
+    return {
+        'version': 1,
+        'hosts': hosts,
+        'flavors': flavors,
+        'requests': [{'flavor': PINNED_FLAVOR}, *boots],
+    }
+
+
+WORKLOADS = shapes, generations, devices, legacy

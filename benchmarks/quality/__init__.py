@@ -1,0 +1,1 @@
+"""Where guests end up, with the plugin and on stock nova."""
