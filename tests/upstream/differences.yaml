@@ -8,3 +8,6 @@
     - ServerGroupTestV264.test_boot_server_with_anti_affinity_no_valid_host
     - ServerGroupTestV264.test_boot_server_with_anti_affinity_rules
     - ServerGroupTestV264.test_boot_servers_with_affinity_no_valid_host
+    - ServerGroupTestV295.test_boot_server_with_anti_affinity_no_valid_host
+    - ServerGroupTestV295.test_boot_server_with_anti_affinity_rules
+    - ServerGroupTestV295.test_boot_servers_with_affinity_no_valid_host
