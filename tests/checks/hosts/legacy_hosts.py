@@ -11,6 +11,7 @@ from unittest import mock
 
 from nova import context as nova_context
 from nova import objects
+from nova.compute import manager
 from nova.compute import resource_tracker
 import nova.conf
 from nova.tests.fixtures import libvirt as fakelibvirt
@@ -279,6 +280,16 @@ class _Driver(libvirt_driver.LibvirtDriver):
                 ('vcpus_used', 'memory_mb_used', 'local_gb_used'), 0
             ),
         }
+
+    def _validate_pinning_configuration(self, instances):
+        # Older nova has it in the compute manager.
+        older = vars(manager.ComputeManager).get(
+            '_validate_pinning_configuration'
+        )
+        if older:
+            older(types.SimpleNamespace(driver=self), instances)
+        else:
+            super()._validate_pinning_configuration(instances)
 
     def node_is_available(self, nodename):
         return True
