@@ -17,6 +17,7 @@ from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
 from tests.planner import clouds
 from tests.planner import playing
+from tests.simulator import running
 
 CLOUDS = int(os.environ.get('NSE_PLAN_CLOUDS', 3))
 FIRST = int(os.environ.get('NSE_FIRST_SEED', 0))
@@ -94,19 +95,19 @@ def test_answers_hold(seed):
                 assert not codes & CLEARED_BY_MEND
 
 
-@pytest.mark.parametrize('seed', range(FIRST, FIRST + max(2, CLOUDS // 8)))
-def test_audit_prints_only_moves_that_the_scheduler_takes(seed):
-    rng = random.Random(seed)
-    cloud = clouds.crowded(rng)
+def check_audits_moves(cloud, rng):
+    """Returns how many there were."""
     (result,) = runner.run(cloud, ['spread'])
     listed = [f.facts.get('migrations', ()) for f in result.findings]
-    assert any(listed)
     # Each group's moves stand alone, so any order of groups will do.
     rng.shuffle(listed)
+    moves = [move for of_group in listed for move in of_group]
+    if not moves:
+        return 0
     hosts = {host.name: host for host in cloud.hosts}
     with services.running(cloud) as nova:
         player = conductor.Conductor(nova)
-        for move in (move for moves in listed for move in moves):
+        for move in moves:
             live = '--live-migration' in move['command']
             task = player.move(
                 player.computes.state.guests[move['server']],
@@ -114,3 +115,26 @@ def test_audit_prints_only_moves_that_the_scheduler_takes(seed):
                 to=hosts[move['destination']],
             )
             assert (task.error, task.guest.host) == (None, move['destination'])
+    return len(moves)
+
+
+@pytest.mark.parametrize('seed', range(FIRST, FIRST + max(1, CLOUDS // 8)))
+def test_audit_prints_only_moves_that_the_scheduler_takes(seed):
+    rng = random.Random(seed)
+    assert check_audits_moves(clouds.crowded(rng), rng)
+
+
+def test_audits_moves_on_the_examples():
+    paths = sorted(running.EXAMPLES.rglob('*.yaml'))
+    rng = random.Random(0)
+    assert sum(check_audits_moves(playing.load(p), rng) for p in paths)
+
+
+def test_audit_offers_no_host_without_the_huge_pages(write):
+    cloud = write("""
+    hosts: [{name: a, rack: a, huge_pages_2m: 4096}, {name: b, rack: b}]
+    flavors: [{name: f, vcpus: 2, extra_specs: {"hw:mem_page_size": 2048}}]
+    groups: [{name: g, policy: soft-anti-affinity}]
+    guests: [{count: 2, flavor: f, host: a, group: g}]
+    """)
+    assert check_audits_moves(playing.load(cloud), random.Random(0)) == 0
