@@ -7,6 +7,9 @@ import sys
 import tempfile
 from typing import Any
 
+_SMALL_CLOUD = os.path.join(
+    os.path.dirname(__file__), '../../examples/plans/mend.yaml'
+)
 COMMANDS = {
     'audit': ['audit'],
     'capacity of 20 flavors': ['capacity'],
@@ -29,6 +32,8 @@ def measure(hosts: int) -> list[dict[str, object]]:
             path,
         ]
         subprocess.run(build, check=True)
+        # The first run of Python compiles its modules.
+        _run(['plan', 'mend', '--snapshot', _SMALL_CLOUD])
         audit_seconds = 0.0
         for name, arguments in COMMANDS.items():
             result, seconds, mib = _run([*arguments, '--snapshot', path])

@@ -133,11 +133,11 @@ class State(index.Index):
                 self.change_host(host, pci_pools=pci_pools)
             else:
                 self._set_host(host)
-        self._do(self._count, guest, copies)
+        self._enter(guest, copies)
 
     def remove(self, uuid: str) -> model.Guest:
         guest, copies = self.guests[uuid], self._copies.get(uuid, 1)
-        self._do(self._count, guest, -copies)
+        self._enter(guest, -copies)
         if host := self.host_of(guest):
             staying = self.guests_on(host) if guest.numa_cells else ()
             self._set_host(
@@ -194,7 +194,17 @@ class State(index.Index):
     def _store(self, host: model.Host) -> None:
         self.nodes[host.uuid] = self.hosts[self._positions[host.uuid]] = host
 
-    def _count(self, guest: model.Guest, copies: int) -> None:
+    def _enter(self, guest: model.Guest, copies: int) -> None:
+        """:param copies: below 0 to take them out."""
+        # Nobody asks whether two records of many guests are equal.
+        token = (
+            self._token(self.identity(guest))
+            if abs(copies) == 1
+            else self._random.getrandbits(_TOKEN_BITS)
+        )
+        self._do(functools.partial(self._count, token), guest, copies)
+
+    def _count(self, token: int, guest: model.Guest, copies: int) -> None:
         sign = 1 if copies > 0 else -1
         if copies > 1:
             self._copies[guest.uuid] = copies
@@ -203,7 +213,7 @@ class State(index.Index):
         for allocations in guests.holdings(guest):
             self._add_usage(allocations, sign)
         touched = self._list(guest, copies > 0)
-        self._advance(touched, sign * self._token(self.identity(guest)))
+        self._advance(touched, sign * token)
 
     def _hold(self, allocations: model.Allocations, sign: int) -> None:
         self._add_usage(allocations, sign)

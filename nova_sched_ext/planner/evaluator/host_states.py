@@ -2,9 +2,8 @@
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence
-import copy
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 from nova import objects
 from nova.pci import stats as pci_stats
@@ -17,6 +16,18 @@ from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import convert
 
 
+class _Built(NamedTuple):
+    host: model.Host
+    version: int
+    host_state: Any
+
+
+def _copy(host_state: Any) -> Any:
+    made = object.__new__(type(host_state))
+    vars(made).update(vars(host_state), limits={})
+    return made
+
+
 class HostStates:
     """Sets the fields itself: a detour through nova's JSON costs 2 ms."""
 
@@ -27,20 +38,23 @@ class HostStates:
             for name in aggregate.hosts:
                 self.aggregates[name].append(aggregate)
         self._metrics = objects.MonitorMetricList(objects=[])
-        #: By UUID: the host, its version, and what was built from them.
-        self._last: dict[str, tuple[model.Host, int, Any]] = {}
+        # By UUID. Trials come back to the first, and build on the last.
+        self._first: dict[str, _Built] = {}
+        self._last: dict[str, _Built] = {}
 
     def of(self, host: model.Host) -> Any:
         """One for a request to use. Its topology and pools are shared."""
-        version = self._state.versions[host.uuid]
-        old, built_at, built = self._last.get(host.uuid, (None, None, None))
-        if version != built_at:
-            built = copy.copy(built) if old else self._blank(host)
-            self._update(built, host, old)
-            self._last[host.uuid] = host, version, built
-        handed = object.__new__(type(built))
-        vars(handed).update(vars(built), limits={})
-        return handed
+        uuid, version = host.uuid, self._state.versions[host.uuid]
+        old = self._first.get(uuid)
+        if old and old.version != version:
+            old = self._last[uuid]
+        if not old or old.version != version:
+            built = _copy(old.host_state) if old else self._blank(host)
+            self._update(built, host, old.host if old else None)
+            old = _Built(host, version, built)
+            self._first.setdefault(uuid, old)
+        self._last[uuid] = old
+        return _copy(old.host_state)
 
     def _blank(self, host: model.Host) -> Any:
         cell = names.uuid_of('cell', host.cell)

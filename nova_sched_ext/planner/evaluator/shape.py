@@ -98,13 +98,15 @@ class Shape:
         self, guest: model.Guest, group: Any, hosts: Sequence[model.Host]
     ) -> dict[str, Verdict]:
         found: dict[str, Verdict] = {}
-        states = []
+        states, fallback_only = [], []
         for host in hosts:
             if stop := self.refused or self._by_cell(host):
                 found[host.uuid] = stop
                 continue
-            offered = [c for g in self.generators for c in g.candidates(host)]
-            if offered:
+            by_query = {g: g.candidates(host) for g in self.generators}
+            if offered := [c for each in by_query.values() for c in each]:
+                if not by_query[self._own_generator(host)]:
+                    fallback_only.append(host)
                 states.append(self.loaded.host_states.of(host))
                 states[-1].allocation_candidates = offered
             else:
@@ -116,8 +118,8 @@ class Shape:
                     states = _filter(each, states, request, found)
             found.update((s.uuid, self._at_claim(s)) for s in states)
         # A host without free PCPU is full, whatever became of its VCPU.
-        for host in hosts if len(self.generators) > 1 else ():
-            if self._had_only_fallback(host, found[host.uuid]):
+        for host in fallback_only:
+            if isinstance(found[host.uuid], Stop):
                 found[host.uuid] = self._by_placement(host)
         return found
 
@@ -154,13 +156,6 @@ class Shape:
 
     def _by_placement(self, host: model.Host) -> Stop:
         return Stop('placement', self._own_generator(host).refusal(host))
-
-    def _had_only_fallback(self, host: model.Host, verdict: Verdict) -> bool:
-        return (
-            isinstance(verdict, Stop)
-            and verdict.stage not in ('request', 'placement')
-            and not self._own_generator(host).candidates(host)
-        )
 
     def _at_claim(self, host_state: Any) -> Verdict:
         """A rule may have raised the amounts that Placement offered."""
