@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
@@ -16,12 +17,6 @@ if TYPE_CHECKING:
 HELP = 'Carry a saved plan out through the compute API.'
 
 _EXIT_DONE, _EXIT_STOPPED = 0, 3
-
-
-def _positive(text: str) -> int:
-    if not (text.isdecimal() and 0 < int(text) < 10**9):
-        raise argparse.ArgumentTypeError('expected a whole number above 0')
-    return int(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,14 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         '--parallel',
-        type=_positive,
+        type=what_if.positive,
         default=1,
         metavar='N',
         help='how many moves of one step may run side by side (default: 1)',
     )
     parser.add_argument(
         '--timeout',
-        type=_positive,
+        type=what_if.positive,
         default=3600,
         metavar='SECONDS',
         help='stop if one move takes longer than this (default: 3600)',
