@@ -260,6 +260,7 @@ class _Driver(libvirt_driver.LibvirtDriver):
             nodes, 1, CPUS // nodes // threads, threads, host.memory_mb * 1024
         )
         self._host = types.SimpleNamespace(
+            supports_amd_sev=False,
             get_online_cpus=lambda: set(range(CPUS)),
             get_memory_mb_total=lambda: host.memory_mb,
             get_capabilities=lambda: types.SimpleNamespace(
