@@ -77,6 +77,11 @@ class Index:
         return exact or self._only_nodes.get(guest.host)
 
     @functools.cached_property
+    def host_names(self) -> dict[str, str]:
+        """By compute node UUID."""
+        return {host.uuid: host.name for host in self.hosts}
+
+    @functools.cached_property
     def placed(self) -> list[tuple[model.Guest, model.Host]]:
         """The guests that are on a host, by UUID."""
         return [

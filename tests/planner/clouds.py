@@ -126,6 +126,41 @@ def crowded(rng):
         return asking.state.current()
 
 
+def by_memory(hosts, wanted=1):
+    """:param hosts: for each, its GiB and then those of its guests."""
+    sizes = {wanted, *(size for _, *guests in hosts for size in guests)}
+    given = document.Document(
+        document.VERSION,
+        hosts=tuple(
+            document.Hosts(
+                f'h{number}',
+                cores=16,
+                cpu_shared_set=frozenset(range(16)),
+                memory_mb=gib * 1024,
+                reserved_host_memory_mb=0,
+            )
+            for number, (gib, *_) in enumerate(hosts)
+        ),
+        flavors=tuple(
+            document.Flavor(f'f{gib}', 1, memory_mb=gib * 1024)
+            for gib in sorted(sizes)
+        ),
+    )
+    with evaluator.opened(expansion.expand(given).cloud) as asking:
+        state = asking.state
+        flavors = {f.memory_mb // 1024: f for f in state.cloud.flavors}
+        for host, (_, *guests) in zip(list(state.nodes), hosts, strict=True):
+            for gib in guests:
+                name = f'vm{len(state.guests)}'
+                question = asking.ask(
+                    model.Guest(
+                        names.uuid_of('guest', name), name, flavors[gib]
+                    )
+                )
+                question.place(question.verdicts([host])[host])
+        return state.current()
+
+
 def place_anywhere(rng, question):
     if fits := question.fitting():
         question.place(rng.choice(fits))

@@ -81,6 +81,18 @@ def played(cloud, plan, boots=()):
         return play(conductor.Conductor(nova), plan, boots)
 
 
+def evaluated(cloud, plan):
+    """Like ``played``, without the real scheduler."""
+    with plans.drafting(cloud) as destinations:
+        draft = destinations.draft
+        uuids = {host.name: host.uuid for host in cloud.hosts}
+        for move in plan.moves:
+            guest = draft.state.guests[move.server]
+            (option,) = draft.judge(guest, [uuids[move.destination]]).values()
+            assert draft.take(option)
+        return draft.state.current()
+
+
 def findings(cloud, checks=('cpus', 'memory', 'owners', 'smt', 'spread')):
     return {
         (finding.code, finding.subject)

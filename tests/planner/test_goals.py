@@ -3,6 +3,7 @@
 import dataclasses
 
 from nova_sched_ext.cloud import model
+from tests.planner import clouds
 from tests.planner import playing
 from tests.planner.playing import left
 from tests.planner.playing import moves
@@ -246,3 +247,109 @@ def test_guests_that_the_apis_do_not_show_enough_of_are_named():
     plan = playing.drain(cloud, 'old')
     assert left(plan) == {'db': 'not-judged', 'dns': 'not-judged'}
     assert playing.make_room(cloud, 'p2')[0].unplaced[0].code == 'not-judged'
+
+
+def test_make_room_finds_a_way_that_takes_four_moves():
+    hosts = (16, 6, 5), (16, 3, 2, 9), (16, 8, 2), (24, 7, 8, 2), (20, 8, 2)
+    plan, _ = playing.make_room(clouds.by_memory(hosts, 14), 'f14', 2)
+    assert (plan.complete, len(plan.moves), plan.notes) == (True, 4, ())
+
+
+def test_rebalance_leaves_nothing_for_a_second_plan():
+    cloud = clouds.by_memory([(12, 7, 4), (16, 7, 2, 2), (20, 5), (12,)])
+    plan = playing.rebalance(cloud)
+    assert max(load.after for load in plan.loads) <= 60
+    assert playing.rebalance(playing.evaluated(cloud, plan)).moves == ()
+
+
+def test_mend_sends_no_guest_to_block_another_conversion(write):
+    cloud = playing.load(
+        write("""
+        hosts: [{name: old, count: 2, cores: 4, vcpu_pin_set: 0-3}]
+        flavors: [{name: f, vcpus: 4}]
+        guests: [{name: w, flavor: f, host: old-1}]
+        """)
+    )
+    reserving = [
+        dataclasses.replace(
+            provider,
+            inventories={
+                **provider.inventories,
+                'VCPU': model.Inventory(4, 1, max_unit=4, allocation_ratio=4),
+            },
+        )
+        for provider in cloud.providers
+    ]
+    plan = playing.mend(dataclasses.replace(cloud, providers=tuple(reserving)))
+    assert (plan.moves, left(plan)) == ((), {'w': 'no-better-host'})
+
+
+def arriving(cloud, name, **fields):
+    """That guest has its allocation, and is not on its host yet."""
+    return playing.changed(cloud, name, host=None, node=None, **fields)
+
+
+def test_a_drain_waits_for_a_guest_that_is_being_unshelved(write):
+    cloud = write("""
+    hosts: [{name: old}, {name: stay}]
+    flavors: [{name: f, vcpus: 1}]
+    guests: [{name: w, flavor: f, host: old}]
+    """)
+    cloud = arriving(
+        playing.load(cloud),
+        'w',
+        vm_state='shelved_offloaded',
+        task_state='spawning',
+    )
+    assert left(playing.drain(cloud, 'old')) == {'w': 'guest-busy'}
+
+
+def test_a_member_that_is_still_building_keeps_its_host_and_rack(write):
+    cloud = write("""
+    hosts: [{name: old, rack: a}, {name: new, count: 2, rack: b}]
+    flavors: [{name: f, vcpus: 1}]
+    groups: [{name: g, policy: anti-affinity}]
+    guests:
+      - {name: w, flavor: f, host: old, group: g}
+      - {name: late, flavor: f, host: new-1, group: g,
+         hints: {max_per_failure_domain: 1}}
+    """)
+    cloud = arriving(playing.load(cloud), 'late', vm_state='building')
+    (stays,) = playing.drain(cloud, 'old').unplaced
+    assert stays.refusals == {
+        'anti-affinity-full': 1,
+        'failure-domain-full': 1,
+    }
+
+
+def test_a_guest_of_a_renamed_node_cannot_move(write):
+    cloud = playing.changed(playing.load(write(TWO_OLD)), 'w-1', node='gone')
+    plan = playing.drain(cloud, 'old-1', 'old-2')
+    assert left(plan) == {'w-1': 'node-renamed'}
+
+
+FOLLOWER = """
+options:
+  filter_scheduler: {enabled_filters: "ComputeFilter,SameHostFilter"}
+hosts:
+  - {name: old, memory_mb: 8704, cpu_shared_set: 0-7}
+  - {name: small, memory_mb: 6656, cpu_shared_set: 0-7}
+  - {name: large, memory_mb: 33280, cpu_shared_set: 0-7}
+flavors:
+  - {name: f, vcpus: 1, memory_mb: 4096}
+  - {name: xl, vcpus: 1, memory_mb: 24576}
+guests:
+  - {name: db, flavor: f, host: old}
+  - {name: app, flavor: f, host: old, hints: {same_host: db}}
+  - {name: other, flavor: xl, host: large}
+"""
+
+
+def test_a_drain_takes_a_follower_along(write):
+    plan = playing.drain(playing.load(write(FOLLOWER)), 'old')
+    assert moves(plan) == [('db', 'large'), ('app', 'large')]
+    assert [move.step for move in plan.moves] == [1, 2]
+
+
+def test_a_rebalance_leaves_no_follower_behind(write):
+    assert playing.rebalance(playing.load(write(FOLLOWER))).moves == ()

@@ -4,6 +4,8 @@ NSE_OPTIMUM_CLOUDS=300 makes it the long run.
 """
 
 import dataclasses
+import heapq
+import itertools
 import os
 import random
 
@@ -152,3 +154,74 @@ def test_make_room(seed):
         best = cheapest(asking, lambda: int(room() < count), most)
     print(f'make-room: {count} guests, {cost(plan)} {plan.notes}')
     assert cost(plan) == best
+
+
+# Where only memory counts, a search needs no scheduler and can be complete.
+
+
+def crammed(rng):
+    """For each host, its GiB and then those of its guests."""
+    hosts = [
+        [rng.choice([12, 16, 16, 20, 24])] for _ in range(rng.randint(3, 5))
+    ]
+    for _ in range(rng.randint(8, 12)):
+        size = rng.randint(2, 9)
+        if roomy := [h for h in hosts if sum(h[1:]) + size <= h[0]]:
+            rng.choice(roomy).append(size)
+    return [tuple(host) for host in hosts]
+
+
+def cheapest_by_sums(hosts, is_reached, closed=None):
+    """(moves, MB) by Dijkstra's search, or None."""
+    sizes = [host[0] for host in hosts]
+    waiting = [(0, 0, tuple(tuple(sorted(host[1:])) for host in hosts))]
+    seen = set()
+    while waiting:
+        moves, gib, guests = heapq.heappop(waiting)
+        if guests in seen:
+            continue
+        seen.add(guests)
+        free = [size - sum(on) for size, on in zip(sizes, guests, strict=True)]
+        if is_reached(free):
+            return moves, gib * 1024
+        for source, to in itertools.permutations(range(len(hosts)), 2):
+            for at, size in enumerate(guests[source]):
+                if to != closed and size <= free[to]:
+                    after = list(guests)
+                    after[source] = (
+                        guests[source][:at] + guests[source][at + 1 :]
+                    )
+                    after[to] = tuple(sorted((*guests[to], size)))
+                    heapq.heappush(
+                        waiting, (moves + 1, gib + size, tuple(after))
+                    )
+    return None
+
+
+@pytest.mark.parametrize('seed', range(FIRST, FIRST + 4 * CLOUDS))
+def test_drain_by_memory(seed):
+    hosts = crammed(random.Random(seed))
+    plan = playing.drain(clouds.by_memory(hosts), 'h0')
+    assert cost(plan) == cheapest_by_sums(
+        hosts, lambda free: free[0] == hosts[0][0], closed=0
+    ), hosts
+
+
+@pytest.mark.parametrize('seed', range(FIRST, FIRST + 4 * CLOUDS))
+def test_make_room_by_memory(seed):
+    rng = random.Random(seed)
+    hosts, gib = crammed(rng), rng.randint(7, 14)
+    # As many as the free memory would hold in one piece, or one fewer.
+    spare = sum(host[0] - sum(host[1:]) for host in hosts)
+    count = max(1, spare // gib - rng.randint(0, 1))
+    plan, _ = playing.make_room(clouds.by_memory(hosts, gib), f'f{gib}', count)
+    assert cost(plan) == cheapest_by_sums(
+        hosts, lambda free: sum(n // gib for n in free) >= count
+    ), (hosts, gib, count)
+
+
+@pytest.mark.parametrize('seed', range(FIRST, FIRST + 2 * CLOUDS))
+def test_no_rebalance_follows_a_rebalance(seed):
+    cloud = clouds.by_memory(crammed(random.Random(seed)))
+    after = playing.evaluated(cloud, playing.rebalance(cloud))
+    assert playing.rebalance(after).moves == ()

@@ -1,9 +1,11 @@
 """How a server group lies over hosts and failure domains."""
 
 from collections.abc import Iterable, Iterator
+import copy
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import spread
 
 _SPREADING = ('anti-affinity', 'soft-anti-affinity')
@@ -21,10 +23,27 @@ def members(cloud: index.Index) -> dict[str, list[model.Guest]]:
     return dict(sorted(found.items()))
 
 
-class Layout(spread.Tally):
-    """A group's members, counted as the scheduler counts them.
+def is_on_its_way(guest: model.Guest) -> bool:
+    return bool(guest.migration) or guests.in_flux(guest)
 
-    :param moving: a member to leave out, so as to judge hosts for it.
+
+def hosts_held(cloud: index.Index, guest: model.Guest) -> set[str]:
+    """The names of the hosts on which the scheduler counts a member."""
+    names = {host.name} if (host := cloud.host_of(guest)) else set()
+    if is_on_its_way(guest):
+        names.update(
+            cloud.host_names[uuid]
+            for allocations in guests.holdings(guest)
+            for uuid in allocations.keys() & cloud.host_names.keys()
+        )
+    return names
+
+
+class Layout(spread.Tally):
+    """How many of a group's members each host and failure domain has.
+
+    :param under_way: also count a member where it is coming or going, as the
+        scheduler does.
     """
 
     def __init__(
@@ -32,24 +51,42 @@ class Layout(spread.Tally):
         cloud: index.Index,
         group: model.Group,
         members: Iterable[model.Guest],
-        moving: model.Guest | None = None,
+        under_way: bool = False,
     ) -> None:
         super().__init__(cloud.domains_of)
         self._domains_of = cloud.domains_of
         self._policy = group.policy
-        self._home = moving.host or '' if moving else ''
+        self._home = ''
+        self._hosts: dict[str, set[str]] = {}
         caps = []
         for guest in members:
-            if host := cloud.host_of(guest):
+            host = cloud.host_of(guest)
+            hosts = {host.name} if host else set()
+            if under_way:
+                hosts = hosts_held(cloud, guest)
+            if hosts:
                 specs = guest.flavor.extra_specs
                 caps.append(spread.read_cap(guest.hints, specs).limit)
-                if not moving or guest.uuid != moving.uuid:
-                    self.add([host.name])
+                self._hosts[guest.uuid] = hosts
+                self.add(hosts)
         #: The lowest that any member asks for.
         self.cap = min(filter(None, caps), default=None)
         self.host_limit = None
         if group.policy == 'anti-affinity':
             self.host_limit = group.max_server_per_host or 1
+
+    def without(self, member: model.Guest) -> 'Layout':
+        """The others, so as to judge hosts for this member."""
+        own = spread.Tally(self._domains_of)
+        own.add(self._hosts.get(member.uuid, ()))
+        others = copy.copy(self)
+        others._home = member.host or ''
+        others.per_host = self.per_host.copy()
+        others.per_host.subtract(own.per_host)
+        others.per_domain = self.per_domain.copy()
+        others.per_domain.subtract(own.per_domain)
+        others.outside_domains -= own.outside_domains
+        return others
 
     def worst_loss(self) -> int:
         """The most members that one rack, or one host in none, takes down."""

@@ -23,6 +23,7 @@ SENTENCES = {
     'guest-busy': 'It cannot move now: {cause}.',
     'guest-state': 'Nova does not {action} a guest that is {vm_state}.',
     'source-down': 'Its host {host} is down.',
+    'node-renamed': 'Its node {node} no longer exists under that name.',
     'bare-metal': 'A bare-metal server cannot move.',
     'device-profile': 'Forbidden with a device profile.',
     'accelerated-port': 'Forbidden with a port that has a device profile.',
@@ -127,6 +128,9 @@ def _obstacles(
         yield Refusal('guest-state', facts)
     if not evacuating and not source.up:
         yield Refusal('source-down', {'host': source.name})
+    # The conductor looks the source up by the name that the guest has stored.
+    if not evacuating and guest.node not in (None, source.node):
+        yield Refusal('node-renamed', {'node': guest.node})
     if evacuating and any(_asked(guest, 'tpm_version')):
         yield Refusal('vtpm', {'action': action})
     if action == 'live-migrate':

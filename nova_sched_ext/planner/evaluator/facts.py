@@ -9,6 +9,7 @@ import os_resource_classes as orc
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import convert
@@ -143,21 +144,11 @@ def members(state: State, guest: model.Guest) -> base.Members:
     """Where the others of a guest's server group are."""
     found = base.Members(source=guest.host)
     for other in state.members_of(guest.group or ''):
-        if other.uuid == guest.uuid:
-            continue
-        if host := state.host_of(other):
-            found.hosts[other.uuid].add(host.name)
-        if _is_on_its_way(other):
-            found.hosts[other.uuid].update(
-                state.nodes[uuid].name
-                for allocations in guests.holdings(other)
-                for uuid in allocations.keys() & state.nodes.keys()
-            )
+        if other.uuid != guest.uuid and (
+            hosts := groups.hosts_held(state, other)
+        ):
+            found.hosts[other.uuid] = hosts
     return found
-
-
-def _is_on_its_way(guest: model.Guest) -> bool:
-    return bool(guest.migration) or guests.in_flux(guest)
 
 
 def _kinds(guest: model.Guest, host: Host) -> Iterator[bool]:
@@ -167,7 +158,7 @@ def _kinds(guest: model.Guest, host: Host) -> Iterator[bool]:
         yield _asks_for_pins(guest, move.old_flavor)
     if orc.VCPU not in guest.allocations.get(host.uuid, ()):
         return
-    if _is_on_its_way(guest):
+    if groups.is_on_its_way(guest):
         yield _asks_for_pins(guest, move.new_flavor if move else None)
     # An evacuated guest keeps its allocation on the host that it left.
     elif guest.host == host.name:

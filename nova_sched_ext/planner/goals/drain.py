@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
+from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.planner import plans
 from nova_sched_ext.planner.moves import emptying
 from nova_sched_ext.planner.moves import refusals
@@ -24,7 +25,8 @@ def run(destinations: Destinations, hosts: Sequence[model.Host]) -> plan.Plan:
         )
         for host in hosts
         for guest in state.holders_of(host)
-        if guest.migration or guest.vm_state == 'building'
+        if guest.migration
+        or (guests.why_busy(guest) and not state.host_of(guest))
     }
     unplaced = {g.uuid: refusals.of(destinations, g) for g in left}
     stay = list((in_transit | unplaced).values())

@@ -72,13 +72,18 @@ def _pinned_twice(destinations: Destinations, host: model.Host) -> Ways:
 
 
 def _blocks_conversion(destinations: Destinations, host: model.Host) -> Ways:
-    state = destinations.draft.state
+    leaving = in_the_way_of_conversion(destinations.draft.state, host)
+    return [leaving] if leaving else []
+
+
+def in_the_way_of_conversion(
+    state: State, host: model.Host
+) -> list[model.Guest]:
     # While the kinds clash, clearing that decides which guests stay.
     if not cpu.is_legacy(host.numa_cells) or pins.contended(state, host):
         return []
     uuids = conversion.propose(state, host).must_move
-    leaving = [g for g in state.guests_on(host) if g.uuid in uuids]
-    return [leaving] if leaving else []
+    return [g for g in state.guests_on(host) if g.uuid in uuids]
 
 
 def _wrong_threads(destinations: Destinations, host: model.Host) -> Ways:

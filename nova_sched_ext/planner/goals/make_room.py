@@ -1,6 +1,6 @@
 """Move guests so that some more of one flavor can boot."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 import os_resource_classes as orc
 
@@ -16,6 +16,7 @@ from nova_sched_ext.planner.moves.destinations import Destinations
 from nova_sched_ext.planner.moves.draft import Option
 from nova_sched_ext.planner.room import boots
 from nova_sched_ext.planner.room import counting
+from nova_sched_ext.planner.room import departures
 from nova_sched_ext.scheduler import candidates
 
 _TRIES = 20_000
@@ -42,13 +43,15 @@ def run(
     fits, code, counts = 0, cautions.NOT_JUDGED, dict[str, int]()
     if not cautions.cannot_judge(draft.state, guest):
         room = _Room(destinations, guest)
+        least = room.least_moves(count)
         search.shorten(
             destinations,
-            list(draft.state.nodes) if room.is_within_reach(count) else None,
+            list(draft.state.nodes) if least else None,
             lambda: room.grow_to(count),
             lambda: room.total() >= count,
             _TRIES,
-        )
+            least=least,
+        ).note_if_unfinished()
         fits = min(count, room.total())
         code, counts = refusals.sum_up(room.stops())
     if fits < count:
@@ -75,23 +78,26 @@ class _Room:
     def stops(self) -> list[Stop]:
         return [room.stop for room in self._rooms(self._hosts).values()]
 
-    def is_within_reach(self, count: int) -> bool:
-        """False if no arrangement of the present guests could do."""
+    def least_moves(self, count: int) -> Callable[[], int] | None:
+        """None if the cloud is too large to search, or no moves could do."""
         state, draft = self._state, self._destinations.draft
         if len(state.nodes) > search.MOST_HOSTS:
-            return True
+            return None
         free = sum(max(0, state.free(u, orc.MEMORY_MB)) for u in state.nodes)
         with state.trial():
             for guest, _ in state.placed:
                 if draft.actions(guest):
                     state.remove(guest.uuid)
-            fits = self._question.fitting()
+            needs = {
+                fit.host: candidates.held_on(fit.candidate, fit.host)
+                for fit in self._question.fitting()
+            }
             if self.total() < count:
-                return False
-        return free >= count * min(
-            candidates.held_on(fit.candidate, fit.host).get(orc.MEMORY_MB, 0)
-            for fit in fits
-        )
+                return None
+        memory = min(need.get(orc.MEMORY_MB, 0) for need in needs.values())
+        if free < count * memory:
+            return None
+        return departures.Bound(state, needs, count).least
 
     def grow_to(self, count: int) -> bool:
         draft, state = self._destinations.draft, self._state

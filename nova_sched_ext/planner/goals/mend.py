@@ -17,7 +17,11 @@ _TRIES = 1500
 
 
 def run(destinations: Destinations) -> plan.Plan:
-    state = destinations.draft.state
+    draft, state = destinations.draft, destinations.draft.state
+    # The scheduler would let a guest block the next host's conversion.
+    draft.faults_of = lambda host: len(
+        faults.in_the_way_of_conversion(state, host)
+    )
 
     def is_mended() -> bool:
         return not any(_in_the_wrong(destinations)) and not any(
@@ -32,7 +36,6 @@ def run(destinations: Destinations) -> plan.Plan:
     search.shorten(destinations, list(state.nodes), mend, is_mended, _TRIES)
     left = {guest.uuid: guest for guest in _in_the_wrong(destinations)}
     unplaced = [refusals.of(destinations, guest) for guest in left.values()]
-    draft = destinations.draft
     complete = not draft.is_full or is_mended()
     return plans.finish(draft, 'mend', unplaced, complete=complete)
 

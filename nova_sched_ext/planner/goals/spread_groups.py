@@ -67,11 +67,11 @@ def move_one(destinations: Destinations, group: str) -> bool:
         return -on_host, -in_rack, guest.flavor.memory_mb
 
     placed = [g for g in state.members_of(group) if state.host_of(g)]
+    claimed = draft.claimed_by(state.groups[group])
     for guest in sorted(placed, key=most_crowded_first):
-        layout = draft.layout(guest)
         pool = load.pool_of(state, draft.host_of(guest))
         racks = draft.by_load.racks.get(pool, ())
-        if layout and layout.could_improve(racks):
+        if claimed.without(guest).could_improve(racks):
             options = destinations.emptiest(guest, groups.Layout.improves)
             if destinations.move(options):
                 return True

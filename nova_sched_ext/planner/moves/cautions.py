@@ -23,7 +23,11 @@ class Cautions:
         self._state = state
         #: For a guest's UUID, those whose hint keeps them off its host.
         self._shunned_by = collections.defaultdict[str, list[str]](list)
+        #: For a guest's UUID, those whose hint keeps them beside it.
+        self._followed_by = collections.defaultdict[str, list[str]](list)
         for guest in state.guests.values():
+            for uuid in guest.hints.get('same_host', ()):
+                self._followed_by[uuid].append(guest.uuid)
             for uuid in guest.hints.get('different_host', ()):
                 self._shunned_by[uuid].append(guest.uuid)
 
@@ -57,6 +61,13 @@ class Cautions:
         for uuid in self._shunned_by.get(guest.uuid, ()):
             if uuid in state.guests and state.guests[uuid].host == host.name:
                 return Refusal('hint-unmet', {'different_host': uuid})
+        return None
+
+    def against_leaving(self, guest: model.Guest) -> Refusal | None:
+        now = self._state.guests
+        for uuid in self._followed_by.get(guest.uuid, ()):
+            if uuid in now and now[uuid].host == guest.host:
+                return Refusal('hint-unmet', {'same_host': uuid})
         return None
 
 

@@ -77,10 +77,13 @@ class Destinations:
             best += [fit.host for fit in fits]
         return self._options(guest, dict.fromkeys([*best, *hosts]))
 
-    def hosts_for(self, guest: model.Guest) -> list[str]:
+    def hosts_for(
+        self, guest: model.Guest, most: int | None = None
+    ) -> list[str]:
         """The UUIDs of the open hosts of its pool, emptiest first."""
         closed = self.draft.closed
-        return [e.uuid for e in self._entries(guest) if e.uuid not in closed]
+        uuids = (e.uuid for e in self._entries(guest) if e.uuid not in closed)
+        return list(itertools.islice(uuids, most))
 
     def move(self, options: Iterable[Option]) -> bool:
         """Take the first that works."""

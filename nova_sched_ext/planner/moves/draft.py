@@ -64,6 +64,8 @@ class Draft:
         self.closed: set[str] = set()
         #: What a person should know of the result.
         self.notes: list[str] = []
+        #: Counts what is wrong with a host. No arrival may raise that.
+        self.faults_of: Callable[[model.Host], int] = lambda host: 0
         self.evacuating = evacuating
         self._cautions = cautions.Cautions(self.state)
 
@@ -115,8 +117,11 @@ class Draft:
         group = self.state.groups.get(guest.group or '')
         if not group:
             return None
+        return self.claimed_by(group).without(guest)
+
+    def claimed_by(self, group: model.Group) -> groups.Layout:
         members = self.state.members_of(group.uuid)
-        return groups.Layout(self.state, group, members, guest)
+        return groups.Layout(self.state, group, members, under_way=True)
 
     def ask(self, guest: model.Guest, action: str) -> Question:
         return self.evaluator.ask(guest, action, named=not self.evacuating)
@@ -162,11 +167,16 @@ class Draft:
         return found
 
     def take(self, option: Option) -> bool:
-        """False if the plan is full, or the compute would refuse."""
+        """False if the plan is full, or the move fails or does harm."""
         if self.is_full:
             return False
+        state, host = self.state, option.fit.host
+        mark, faults = state.mark(), self.faults_of(state.nodes[host])
         placed = option.question.place(option.fit)
         if isinstance(placed, Stop):
+            return False
+        if self.faults_of(state.nodes[host]) > faults:
+            state.undo(mark)
             return False
         self.moves.append(Made(option.action, option.question.guest, placed))
         self.state.on_undo(self.moves.pop)
@@ -175,11 +185,15 @@ class Draft:
     def replay(self, moves: Iterable[Made]) -> None:
         """Make moves again that were undone from this very state."""
         for made in moves:
-            guest = self.state.guests[made.before.uuid]
-            host = self.host_of(made.after).uuid
-            option = self.judge(guest, [host])[host]
-            if not (isinstance(option, Option) and self.take(option)):
-                raise AssertionError(f'A move is no longer legal: {option}')
+            if not self.repeat(made):
+                raise AssertionError(f'A move is no longer legal: {made}')
+
+    def repeat(self, made: Made) -> bool:
+        """Send that guest to that host, from where it is now."""
+        guest = self.state.guests[made.before.uuid]
+        host = self.host_of(made.after).uuid
+        option = self.judge(guest, [host])[host]
+        return isinstance(option, Option) and self.take(option)
 
     def _objection(
         self,
@@ -194,6 +208,9 @@ class Draft:
         if self.evacuating:
             return None
         refusal = self._cautions.against(guest, layout, host)
+        # From a host that is being emptied, its followers come along.
+        if not refusal and self.host_of(guest).uuid not in self.closed:
+            refusal = self._cautions.against_leaving(guest)
         return Stop(PLANNER, refusal) if refusal else None
 
 

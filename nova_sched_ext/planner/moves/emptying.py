@@ -63,7 +63,7 @@ def _round(
     hosts = {
         uuid
         for g in leaving
-        for uuid in destinations.hosts_for(g)[: search.MOST_HOSTS + 1]
+        for uuid in destinations.hosts_for(g, search.MOST_HOSTS + 1)
     }
     # No plan is shorter than one move for each guest.
     if (

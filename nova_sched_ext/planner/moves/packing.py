@@ -13,8 +13,6 @@ from nova_sched_ext.planner.moves.destinations import Destinations
 from nova_sched_ext.planner.moves.draft import Made
 from nova_sched_ext.planner.moves.draft import Option
 
-GAVE_UP = 'The search for a better plan stopped before it had tried them all.'
-
 
 def improve(
     destinations: Destinations,
@@ -24,7 +22,6 @@ def improve(
     tries: int,
 ) -> list[Made] | None:
     """Moves that leave fewer guests than ``found``, or as many for less."""
-    draft = destinations.draft
     packing = _Packing(destinations, leaving, tries)
     hopeless = len(leaving) - len(packing.leaving)
     best = None
@@ -37,8 +34,7 @@ def improve(
             best = None
         if best or packing.search.gave_up:
             break
-    if packing.search.gave_up and GAVE_UP not in draft.notes:
-        draft.notes.append(GAVE_UP)
+    packing.search.note_if_unfinished()
     return best
 
 
@@ -46,7 +42,8 @@ class _Packing:
     """Bystanders move first, and then those that must leave.
 
     An arrival never makes room, so no other order can do better. Only a cap
-    can make a bystander wait for a departure, so capped guests move freely.
+    or a ``same_host`` hint makes one guest wait for another's departure, so
+    guests that are linked like that move in any order.
     """
 
     def __init__(
@@ -64,11 +61,13 @@ class _Packing:
         self._several_cells = any(
             len(state.nodes[uuid].numa_cells) > 1 for uuid in self._hosts
         )
-        self._capped = {
+        self._linked = {
             guest.uuid
             for guest in leaving
-            if (layout := draft.layout(guest)) and layout.cap
+            if ((layout := draft.layout(guest)) and layout.cap)
+            or 'same_host' in guest.hints
         }
+        self._linked.update(*(g.hints.get('same_host', ()) for g in leaving))
         self._homes = {guest.uuid: guest.host for guest in leaving}
         #: Without those that would find no host in an emptied cloud.
         self.leaving = [guest for guest in leaving if self._has_hope(guest)]
@@ -81,7 +80,7 @@ class _Packing:
         return self.search.shortest(
             lambda: [
                 *self._bystanders(),
-                *(g for g in self._waiting() if g.uuid in self._capped),
+                *(g for g in self._waiting() if g.uuid in self._linked),
             ],
             lambda: self._pack(self._waiting(), staying),
             0 if self._draft.evacuating else extra,
@@ -108,7 +107,7 @@ class _Packing:
             for other in list(self._bystanders()):
                 if draft.actions(other):
                     state.remove(other.uuid)
-            return guest.uuid in self._capped or any(
+            return guest.uuid in self._linked or any(
                 isinstance(verdict, Option)
                 for verdict in draft.judge(guest, self._hosts).values()
             )
@@ -166,7 +165,7 @@ class _Packing:
         # The order matters only where it decides cells or frees a rack.
         ordered = [g for g in choices if self._minds_order(g)]
         first = min(choices, key=lambda guest: len(options[guest.uuid]))
-        if not options[first.uuid] and first.uuid not in self._capped:
+        if not options[first.uuid] and first.uuid not in self._linked:
             ordered = []
         for guest in ordered or [first]:
             others = [other for other in waiting if other is not guest]
@@ -181,6 +180,6 @@ class _Packing:
         return False
 
     def _minds_order(self, guest: model.Guest) -> bool:
-        return guest.uuid in self._capped or bool(
+        return guest.uuid in self._linked or bool(
             guest.numa_cells and self._several_cells
         )
