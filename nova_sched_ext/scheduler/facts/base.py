@@ -26,7 +26,7 @@ class Occupants(NamedTuple):
 
     has_pinned: bool
     has_floating: bool
-    #: Held by anyone but the guest that is being placed.
+    #: Held by any guest but the one being placed. A leak pins no CPU.
     vcpu: int
     #: Whether every guest of that kind is a claim that may be given back.
     pinned_unconfirmed: bool = False

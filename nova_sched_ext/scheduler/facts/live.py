@@ -5,6 +5,7 @@ import collections
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from nova import exception
 import nova.conf
 from oslo_log import log as logging
 
@@ -36,7 +37,7 @@ class LiveFacts(base.Facts):
         self.default_zone: str = config.default_availability_zone
         self.queries: list[Query] = []
         self._request = request
-        self._database_failed = False
+        self._failed_cells: set[str] = set()
 
     @abc.abstractmethod
     def _all_aggregates(self) -> Iterable[Any]: ...
@@ -65,12 +66,14 @@ class LiveFacts(base.Facts):
 
     def occupants(self, host: Host) -> base.Occupants | model.Refusal:
         # A database that is down must not cost a time-out for each host.
-        if not self._database_failed:
+        if host.state.cell_uuid not in self._failed_cells:
             try:
                 found = occupants.read(self._request, host)
-            except Exception:
+            except Exception as error:
                 LOG.exception('Cannot read the guests of host %s', host.name)
-                self._database_failed = True
+                # Nova's own errors are about one guest, and so one host.
+                if not isinstance(error, exception.NovaException):
+                    self._failed_cells.add(host.state.cell_uuid)
             else:
                 return found or model.Refusal(reasons.PLACEMENT_UNAVAILABLE)
         return model.Refusal(reasons.GUESTS_UNREADABLE)

@@ -17,6 +17,7 @@ from oslo_log import log as logging
 
 from nova_sched_ext.scheduler.facts.base import PLACEMENT
 from nova_sched_ext.scheduler.facts.base import Members
+from nova_sched_ext.scheduler.facts.cells import Cells
 from nova_sched_ext.scheduler.facts.claimed import Claimed
 from nova_sched_ext.scheduler.fields import field
 
@@ -75,6 +76,7 @@ class _Search:
         self._request = request
         self._members = members
         self._context = nova_context.get_admin_context()
+        self._ask = request.once(Cells).ask
 
     def run(self) -> None:
         request, members = self._request, self._members
@@ -169,23 +171,6 @@ class _Search:
         for nodes in answers:
             names.update((node.uuid, node.host) for node in nodes)
         return down
-
-    def _ask(
-        self, cells: Collection[Any], read: Any
-    ) -> tuple[list[Any], list[Any]]:
-        """The answers of the cells that are up, and the cells that are not."""
-        if not cells:
-            return [], []
-        results = nova_context.scatter_gather_cells(
-            self._context, list(cells), nova_context.CELL_TIMEOUT, read
-        )
-        answers, down = [], []
-        for cell in cells:
-            if nova_context.is_cell_failure_sentinel(results[cell.uuid]):
-                down.append(cell)
-            else:
-                answers.append(results[cell.uuid])
-        return answers, down
 
     def _give_up_on(self, cells: list[Any]) -> None:
         for cell in cells:

@@ -5,6 +5,7 @@ knows that, but only once they have arrived.
 """
 
 from collections.abc import Collection, Iterator, Mapping
+import functools
 from typing import TYPE_CHECKING, Any
 
 from nova import context as nova_context
@@ -17,6 +18,7 @@ import os_resource_classes as orc
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.facts.base import Occupants
+from nova_sched_ext.scheduler.facts.cells import Cells
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 
@@ -58,32 +60,35 @@ def read(request: 'Request', host: Host) -> Occupants | None:
     if not others:
         return Occupants(False, False, sum(held.values()))
 
-    # Kinds: whether a guest is pinned, or None for what is no guest.
-    settled, unconfirmed = set[bool | None](), set[bool | None]()
+    # Whether each consumer is pinned; None or absent for a leak.
+    settled: dict[str, bool | None] = {}
+    unconfirmed: dict[str, bool | None] = {}
     with _cell_of(host) as context:
         instances = _instances(context, others)
-        for instance in instances.values():
+        for uuid, instance in instances.items():
             if _is_on(instance, host):
                 kinds = (
                     unconfirmed if _may_give_way(instance, host) else settled
                 )
-                kinds.add(_is_pinned(instance))
+                kinds[uuid] = _is_pinned(instance)
         unknown = others - instances.keys()
         # While a guest moves, its migration holds its place on the source.
         for migration in _migrations(context, uuid=list(unknown)):
             unknown.remove(migration.uuid)
-            if migration.instance_uuid != request.guest:
-                settled.add(_was_pinned(context, migration, host))
-            elif migration.status not in _ENDED:
-                del held[migration.uuid]
-    unconfirmed.update(_arriving(nova_context.get_admin_context(), unknown))
-    present, unconfirmed = settled | unconfirmed, unconfirmed - settled
+            guest = migration.instance_uuid
+            replaced = migration.status in _ENDED and guest in settled
+            if guest != request.guest and not replaced:
+                settled[migration.uuid] = _was_pinned(context, migration, host)
+    unconfirmed.update(_arriving(request, unknown))
+    present = settled | unconfirmed
+    leaked = {uuid for uuid in others if present.get(uuid) is None}
+    only_claimed = {*unconfirmed.values()} - {*settled.values()}
     return Occupants(
-        has_pinned=True in present,
-        has_floating=False in present,
-        vcpu=sum(held.values()),
-        pinned_unconfirmed=True in unconfirmed,
-        floating_unconfirmed=False in unconfirmed,
+        has_pinned=True in present.values(),
+        has_floating=False in present.values(),
+        vcpu=sum(held[uuid] for uuid in held.keys() - leaked),
+        pinned_unconfirmed=True in only_claimed,
+        floating_unconfirmed=False in only_claimed,
     )
 
 
@@ -123,9 +128,11 @@ def _migrations(context: Any, **filters: Any) -> list[Any]:
 
 
 def _is_on(instance: Any, host: Host) -> bool:
-    # An evacuated guest keeps its allocation on the host that it left.
+    # An evacuated guest keeps its allocation on the host that it left, and a
+    # failed build may keep its own.
     return not instance.deleted and (
-        instance.host in (host.name, None)
+        instance.host == host.name
+        or instance.vm_state == vm_states.BUILDING
         or instance.task_state is not None
         or instance.migration_context is not None
     )
@@ -176,26 +183,30 @@ def _was_pinned(context: Any, migration: Any, host: Host) -> bool | None:
     return None
 
 
-def _arriving(context: Any, uuids: Collection[str]) -> Iterator[bool | None]:
+def _arriving(
+    request: 'Request', uuids: Collection[str]
+) -> Iterator[tuple[str, bool | None]]:
     """Whether each guest that the host's cell does not know yet is pinned."""
     if not uuids:
         return
+    context = nova_context.get_admin_context()
     for mapping in objects.InstanceMappingList.get_by_instance_uuids(
         context, list(uuids)
     ):
-        uuid = mapping.instance_uuid
-        if mapping.cell_mapping is None:
-            yield _is_requested_pinned(context, uuid)
+        uuid, cell = mapping.instance_uuid, mapping.cell_mapping
+        if cell is None:
+            yield uuid, _is_requested_pinned(context, uuid)
             continue
         # In a cross-cell resize the stored spec still has the old flavor.
+        answers, down = request.once(Cells).ask(
+            [cell], functools.partial(_instances, uuids=[uuid])
+        )
+        if down:
+            raise exception.NovaException(f'Cell {cell.identity} is down')
         # A guest in ERROR here never got a host.
-        with nova_context.target_cell(context, mapping.cell_mapping) as source:
-            for instance in _instances(source, [uuid]).values():
-                if (
-                    not instance.deleted
-                    and instance.vm_state != vm_states.ERROR
-                ):
-                    yield _is_pinned(instance)
+        for instance in answers[0].values():
+            if not instance.deleted and instance.vm_state != vm_states.ERROR:
+                yield uuid, _is_pinned(instance)
 
 
 def _is_requested_pinned(context: Any, uuid: str) -> bool | None:

@@ -16,26 +16,34 @@ from tests.scheduler.rules.test_groups import cap
 class Unreachable:
     """In place of a cell's transaction manager."""
 
+    def __init__(self, tries):
+        self._tries = tries
+
     def __getattr__(self, name):
+        self._tries.add(self)
         raise db_exception.DBConnectionError()
 
 
-class CellDown(Racks):
+class TwoCells(Racks):
     def take_down(self, name):
         """Every access to the cell's database fails from now on."""
+        #: Each would take a time-out.
+        self.tries = set()
         real, down = context.target_cell, self.cell_mappings[name].uuid
 
         @contextlib.contextmanager
         def target_cell(ctx, cell):
             with real(ctx, cell) as target:
                 if cell is not None and cell.uuid == down:
-                    target.db_connection = Unreachable()
+                    target.db_connection = Unreachable(self.tries)
                 yield target
 
         self.useFixture(
             fixtures.MockPatchObject(context, 'target_cell', target_cell)
         )
 
+
+class CellDown(TwoCells):
     def test_the_other_cell_keeps_booting_and_keeps_the_rules(self):
         self.racks('a1', 'b1', legacy=True)
         self.racks('c1', cell='cell2', legacy=True)
@@ -63,6 +71,46 @@ class CellDown(Racks):
 
 class CellDownHookOff(wiring.HookOff, CellDown):
     pass
+
+
+class CostOfACellDown(TwoCells):
+    def novas_tries(self):
+        self.release(self.boot())
+        tries = len(self.tries)
+        self.tries.clear()
+        return tries
+
+    def test_a_refusal_does_not_wait_for_a_disabled_cell(self):
+        self.host('a')
+        self.cell_mappings['cell2'].disabled = True
+        self.cell_mappings['cell2'].save()
+        self.manager.reset()
+        self.take_down('cell2')
+        novas = self.novas_tries()
+        self.assertIn('[no-capacity]', self.refused(vcpus=999))
+        self.assertEqual(novas, len(self.tries))
+
+    def test_a_request_does_not_wait_once_for_each_guest(self):
+        self.racks('a1', 'b1')
+        self.boot(group=self.servers, only='a1')
+        self.hold('a1', VCPU=30)
+        self.take_down('cell2')
+        novas = self.novas_tries()
+        self.boot_many(4, group=self.servers, hints=cap(4))
+        self.assertEqual(novas + 1, len(self.tries))
+
+    def test_a_resize_stuck_between_cells_closes_only_its_own_host(self):
+        self.host('source', 8, 8, cell='cell2')
+        guest = self.arrive(self.boot(PINNED))
+        self.start_move(guest, 'resize')
+        for name in 'ab':
+            self.host(name, legacy=True)
+            self.boot(PINNED, only=name)
+        self.take_down('cell2')
+        for stuck, other in 'ab', 'ba':
+            self.release(guest)
+            self.select([guest], force_hosts=[stuck])
+            self.assertEqual(other, self.boot(PINNED).host)
 
 
 class SharedStorage(Racks):

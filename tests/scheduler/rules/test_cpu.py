@@ -105,10 +105,39 @@ class LegacyHosts(base.Scheduler):
         guest.instance.save()
         self.refused(PINNED, only='old')
 
+    def test_leaks_take_no_cpus_to_pin(self):
+        self.migrate_off({}, 'confirmed')
+        self.hold('old', VCPU=2)
+        # A build that failed, and could not give its claim back.
+        failed = self.arrive(self.boot(only='old'), vm_state='error')
+        failed.instance.host = None
+        failed.instance.save()
+        self.nodes['old'].vcpus_used = 0
+        self.nodes['old'].save()
+        self.assertEqual(['old'] * 4, self.fill(PINNED, only='old'))
+
     def test_host_just_emptied_takes_a_burst_of_pinned_guests(self):
         _, migration = self.migrate_off({}, 'confirmed')
         self.release(migration)
         self.assertEqual(['old'] * 4, self.fill(PINNED, only='old'))
+
+    def test_one_odd_guest_closes_only_its_own_host(self):
+        guests = []
+        for name in 'ab':
+            self.host(name, 8, legacy=True)
+            guests.append(self.arrive(self.boot(PINNED, only=name)))
+            self.boot(PINNED, only=name)
+        for guest, other in zip(guests, 'ba', strict=True):
+            # Its new flavor has been deleted.
+            migration = self.start_move(guest, 'resize')
+            migration.new_instance_type_id = 999
+            migration.save()
+            self.select(
+                [guest], requested_destination=None, ignore_hosts=[other]
+            )
+            self.assertEqual(other, self.boot(PINNED).host)
+            migration.status = 'error'
+            migration.save()
 
     def test_settled_hosts_cost_no_call_each(self):
         for number in range(6):
