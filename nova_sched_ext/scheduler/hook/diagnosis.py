@@ -48,6 +48,7 @@ class Diagnosis:
         self._offers = request.once(Offers)
         self._offered = self._offers.by_host()
         self._states = {h.uuid: h.state for h in request.seen_hosts()}
+        self._looked_for = set(self._states)
         by_nova = model.Refusal(reasons.OTHER_FILTER)
         self.refusals = {
             **dict.fromkeys(self._offered, by_nova),
@@ -145,7 +146,9 @@ class Diagnosis:
     def _states_of(self, uuids: list[str]) -> list[Any]:
         """HostStates, also of hosts that never reached our filters."""
         request, states = self._request, self._states
-        if unseen := [uuid for uuid in uuids if uuid not in states]:
+        # Once only: those in a cell that is down cost a time-out.
+        if unseen := [uuid for uuid in uuids if uuid not in self._looked_for]:
+            self._looked_for.update(unseen)
             ignored = field(request.spec, 'ignore_hosts') or ()
             for state in request.host_manager.get_host_states_by_uuids(
                 nova_context.get_admin_context(), unseen, request.spec

@@ -8,12 +8,12 @@ import collections
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from nova import context as nova_context
 from nova import objects
 import os_resource_classes as orc
 import os_traits
 
 from nova_sched_ext.policy import ownership
+from nova_sched_ext.scheduler.facts.cells import Cells
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
@@ -101,17 +101,18 @@ class _Search:
 
     def finds(self, limit: int | None) -> bool:
         """:param limit: how many of each cell's hosts to look at."""
-        cells = nova_context.scatter_gather_cells(
-            nova_context.get_admin_context(),
-            list(self._request.host_manager.cells.values()),
-            nova_context.CELL_TIMEOUT,
-            objects.ComputeNodeList.get_by_pagination,
-            limit=limit,
-        ).values()
-        if any(map(nova_context.is_cell_failure_sentinel, cells)):
+        cells = self._request.host_manager.cells.values()
+        # A cell may have been disabled so that no request waits for it.
+        if any(cell.disabled for cell in cells):
             return True
-        nodes = [node for cell in cells for node in cell]
-        return not nodes or any(map(self._could_hold, nodes))
+        answers, down = self._request.once(Cells).ask(
+            cells,
+            lambda context: objects.ComputeNodeList.get_by_pagination(
+                context, limit=limit
+            ),
+        )
+        nodes = [node for answer in answers for node in answer]
+        return bool(down) or not nodes or any(map(self._could_hold, nodes))
 
     def _could_hold(self, node: Any) -> bool:
         size: tuple[Any, ...] = (
@@ -131,6 +132,10 @@ class _Search:
             if not _cells_could_hold(self._request, topology):
                 return False
             size += (sum(len(cell.pcpuset) for cell in topology.cells),)
+        if size in self._sizes_read:
+            # Equal hosts may reserve unequal amounts.
+            capacities = self._request.once(_capacities)
+            size += (capacities.get(node.uuid, node.uuid),)
         if size in self._sizes_read:
             return False
         self._sizes_read.add(size)
@@ -162,6 +167,22 @@ class _Search:
             yield amount <= most or (
                 name == orc.DISK_GB and self._request.once(_may_share_disk)
             )
+
+
+def _capacities(request: Request) -> dict[str, frozenset[tuple[str, int]]]:
+    """By provider, for every host that has any memory left."""
+    body = request.placement.get(
+        f'/allocation_candidates?resources={orc.MEMORY_MB}:1'
+    )
+    return {
+        uuid: frozenset(
+            (name, has['capacity'])
+            for name, has in summary['resources'].items()
+        )
+        for uuid, summary in (
+            body['provider_summaries'] if body else {}
+        ).items()
+    }
 
 
 def _may_share_disk(request: Request) -> bool:

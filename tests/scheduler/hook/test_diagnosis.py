@@ -37,6 +37,14 @@ class Diagnosis(base.Scheduler):
         self.shared_disk(['big'])
         self.assertIn(FULL, self.refused({'resources:DISK_GB': '101'}))
 
+    def test_hosts_that_differ_only_in_their_reserve(self):
+        for name, reserved in ('a', 8192), ('b', 8192), ('c', 512):
+            memory = {'total': 65536, 'reserved': reserved}
+            self.host(name, inventories={'MEMORY_MB': memory})
+        self.hold('c', MEMORY_MB=8192)
+        self.assertIn(FULL, self.refused(ram=60000))
+        self.assertIn(NEVER, self.refused(ram=65536))
+
     def test_one_large_host_among_many_is_found(self):
         for number in range(11):
             self.host(f'small{number}', 1)
