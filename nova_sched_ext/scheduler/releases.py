@@ -62,5 +62,14 @@ def is_tested(release: str) -> bool:
 
 
 def is_upstream(defined: object) -> bool:
-    """Whether a class or method is in one of nova's filters or weighers."""
-    return getattr(defined, '__module__', None) in _MODULES
+    """Whether a class or method is nova's filter's or weigher's, unpatched."""
+    if not isinstance(defined, type):
+        # A wrapper may copy ``__module__``, but keeps its own globals.
+        return getattr(defined, '__globals__', {}).get('__name__') in _MODULES
+    return defined.__module__ in _MODULES and all(
+        is_upstream(member)
+        for cls in defined.__mro__
+        if cls.__module__ in _MODULES
+        for member in vars(cls).values()
+        if callable(member)
+    )

@@ -21,6 +21,16 @@ from nova_sched_ext.scheduler.hook.patching import Target
 from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
 
 _NESTED = dict, list
+# The cache stands in for these, or relies on what they make and edit.
+_CACHED = (
+    ('HostManager', '_get_computes_for_cells'),
+    ('HostManager', '_get_host_states'),
+    ('HostManager', 'host_state_cls'),
+    ('HostState', '__init__'),
+    ('HostState', 'update'),
+    ('HostState', '_update_from_compute_node'),
+    ('HostState', '_locked_consume_from_request'),
+)
 
 
 def why_no_cache() -> str | None:
@@ -30,10 +40,10 @@ def why_no_cache() -> str | None:
             f'it was tested with nova {releases.TESTED[0]} to '
             f'{releases.TESTED[-1]}, and this is nova {release}'
         )
-    for name in '_get_computes_for_cells', '_get_host_states':
-        method = getattr(host_manager.HostManager, name, None)
+    for owner, name in _CACHED:
+        method = getattr(getattr(host_manager, owner, None), name, None)
         if not patching.is_original(method, host_manager):
-            return f'another package has replaced HostManager.{name}'
+            return f'another package has replaced {owner}.{name}'
     return _LOADING.mismatch()
 
 

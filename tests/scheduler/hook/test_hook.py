@@ -12,7 +12,9 @@ from nova.scheduler import filters as nova_filters
 from nova.scheduler import host_manager as nova_hosts
 from nova.scheduler import manager
 from nova.scheduler import utils as scheduler_utils
+from nova.scheduler import weights as host_weights
 from nova.scheduler.client import report
+from nova.scheduler.filters import image_props_filter
 from oslo_config import cfg
 import pytest
 from stevedore import extension
@@ -20,6 +22,7 @@ from stevedore import extension
 from nova_sched_ext import filters
 from nova_sched_ext import model
 from nova_sched_ext import plugins
+from nova_sched_ext import weights
 from nova_sched_ext.filters import base as rule_filters
 from nova_sched_ext.scheduler.hook import wrappers
 from nova_sched_ext.scheduler.rules import base as rules
@@ -38,6 +41,11 @@ class ExtraFilter(nova_filters.BaseHostFilter):
         return host_state.host != 'unwanted'
 
 
+class ExtraWeigher(host_weights.BaseHostWeigher):
+    def _weigh_object(self, host_state, spec_obj):
+        return 0
+
+
 class NoOddHosts(rules.Rule):
     def judge(self, host):
         return model.Refusal('odd') if host.name == 'odd' else None
@@ -48,9 +56,8 @@ class TheirRuleFilter(rule_filters.RuleFilter):
 
 
 class Loading(base.Scheduler):
-    def offer(self, name, value):
+    def offer(self, name, value, group=filters.NAMESPACE):
         """Make it seem that another package has this entry point."""
-        group = filters.NAMESPACE
         found = [
             *metadata.entry_points(group=group),
             metadata.EntryPoint(name, value, group),
@@ -68,6 +75,13 @@ class Loading(base.Scheduler):
         self.restart(['ExtraFilter'])
         self.host('unwanted')
         self.refused()
+
+    def test_warns_that_another_packages_weigher_is_outvoted(self):
+        path = f'{__name__}:ExtraWeigher'
+        self.offer('ExtraWeigher', path, weights.NAMESPACE)
+        self.restart()
+        (line,) = self.logged('LoadSpreadWeigher outvotes')
+        self.assertIn(f'{__name__}.ExtraWeigher', line)
 
     def test_bad_entry_point_stops_start_up(self):
         for name, value, complaint in (
@@ -151,9 +165,10 @@ class Hook(base.Scheduler):
         self.assertEqual(2, len(self.boot_many(2)))
 
     def test_another_packages_patches_are_not_bypassed(self):
-        called = set()
+        patched, called = set(), set()
 
         def patch(owner, name):
+            patched.add(name)
             real = inspect.unwrap(getattr(owner, name))
 
             @functools.wraps(real)
@@ -164,12 +179,16 @@ class Hook(base.Scheduler):
             self.useFixture(fixtures.MockPatchObject(owner, name, theirs))
 
         patch(nova_weights.BaseWeightHandler, 'get_weighed_objects')
+        patch(image_props_filter.ImagePropertiesFilter, '_instance_supported')
+        patch(nova_hosts.HostState, '_update_from_compute_node')
+        self.restart(cache_hosts=True)
+        self.assertEqual(1, len(self.logged('has replaced HostState.')))
         patch(nova_hosts.HostManager, '_get_host_states')
         self.restart(cache_hosts=True)
+        self.assertEqual(1, len(self.logged('has replaced HostManager.')))
         self.host('a')
         self.boot()
-        self.assertEqual({'get_weighed_objects', '_get_host_states'}, called)
-        self.assertEqual(1, len(self.logged('cache_hosts has no effect')))
+        self.assertEqual(patched, called)
 
     def test_stays_on_when_nova_adds_arguments(self):
         real = report.SchedulerReportClient.get_allocation_candidates
