@@ -2,6 +2,7 @@
 
 import gc
 import os
+import random
 import textwrap
 
 os.environ.setdefault('OS_NOVA_DISABLE_EVENTLET_PATCHING', 'False')
@@ -31,6 +32,13 @@ def pytest_collection_finish():
     # For speed: keep the collector from rescanning nova's modules.
     gc.freeze()
     gc.set_threshold(50000)
+
+
+@pytest.fixture(autouse=True)
+def _unseed():
+    """oslo.db names its fixtures at random, and breaks if a name recurs."""
+    yield
+    random.seed()
 
 
 @pytest.fixture

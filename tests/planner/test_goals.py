@@ -353,3 +353,20 @@ def test_a_drain_takes_a_follower_along(write):
 
 def test_a_rebalance_leaves_no_follower_behind(write):
     assert playing.rebalance(playing.load(write(FOLLOWER))).moves == ()
+
+
+def test_a_leak_takes_no_cpus_to_pin(write):
+    cloud = playing.load(
+        write("""
+        hosts: [{name: old, cores: 4}, {name: leaky, cores: 4}]
+        flavors:
+          - {name: p, vcpus: 4, extra_specs: {"hw:cpu_policy": dedicated}}
+        guests: [{name: w, flavor: p, host: old}]
+        """)
+    )
+    (leaky,) = (host.uuid for host in cloud.hosts if host.name == 'leaky')
+    leak = {'00000000-0000-4000-8000-000000000001': {leaky: {'VCPU': 2}}}
+    cloud = dataclasses.replace(cloud, other_allocations=leak)
+    plan = playing.drain(cloud, 'old')
+    assert moves(plan) == [('w', 'leaky')]
+    playing.played(cloud, plan)

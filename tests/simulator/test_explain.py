@@ -91,7 +91,8 @@ def test_each_host_has_its_first_cause_with_numbers(explain, write):
         'wanted': 1024,
         'capacity': 512,
     }
-    assert [each['host'] for each in result['ranking']] == ['good-2', 'good-1']
+    # The empty legacy host is kept, since pinned guests may need it.
+    assert [each['host'] for each in result['ranking']] == ['good-1', 'good-2']
     for each in result['ranking']:
         assert sum(each['shares'].values()) == pytest.approx(each['weight'])
     assert result['ranking'][0]['shares']['LoadSpreadWeigher'] == 1000

@@ -1,5 +1,6 @@
 """The rules' facts, over a State."""
 
+import collections
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -115,14 +116,12 @@ class StateFacts(base.Facts):
 
     def occupants(self, host: Host) -> base.Occupants:
         state = self._state
-        vcpu = state.usage[host.uuid, orc.VCPU]
-        kinds = set[bool]()
+        held = collections.Counter[bool]()
         for guest in state.holders_of(state.nodes[host.uuid]):
-            if guest.uuid == self._guest.uuid:
-                vcpu -= guest.allocations.get(host.uuid, {}).get(orc.VCPU, 0)
-            else:
-                kinds.update(_kinds(guest, host))
-        return base.Occupants(True in kinds, False in kinds, vcpu)
+            if guest.uuid != self._guest.uuid:
+                for pinned, vcpu in _holdings(guest, host):
+                    held[pinned] += vcpu
+        return base.Occupants(True in held, False in held, held.total())
 
     def held_before(self, host: Host) -> Mapping[str, int]:
         return self._guest.allocations.get(host.uuid, {})
@@ -151,18 +150,18 @@ def members(state: State, guest: model.Guest) -> base.Members:
     return found
 
 
-def _kinds(guest: model.Guest, host: Host) -> Iterator[bool]:
-    """Whether it is pinned, for each way in which it holds a host's VCPU."""
+def _holdings(guest: model.Guest, host: Host) -> Iterator[tuple[bool, int]]:
+    """Whether it is pinned, for each amount of VCPU that it holds there."""
     move = guest.migration
-    if move and orc.VCPU in move.allocations.get(host.uuid, ()):
-        yield _asks_for_pins(guest, move.old_flavor)
-    if orc.VCPU not in guest.allocations.get(host.uuid, ()):
+    if move and (vcpu := move.allocations.get(host.uuid, {}).get(orc.VCPU)):
+        yield _asks_for_pins(guest, move.old_flavor), vcpu
+    if not (vcpu := guest.allocations.get(host.uuid, {}).get(orc.VCPU)):
         return
     if groups.is_on_its_way(guest):
-        yield _asks_for_pins(guest, move.new_flavor if move else None)
+        yield _asks_for_pins(guest, move.new_flavor if move else None), vcpu
     # An evacuated guest keeps its allocation on the host that it left.
     elif guest.host == host.name:
-        yield guests.is_pinned(guest)
+        yield guests.is_pinned(guest), vcpu
 
 
 def _asks_for_pins(guest: model.Guest, flavor: model.Flavor | None) -> bool:
