@@ -7,8 +7,9 @@ VENV = .tox/.bootstrap
 TOX = $(VENV)/bin/tox
 RUN = $(TOX) run -q -e
 
-.PHONY: help demo test test-threading test-core31 test-releases lint docs \
-	genconfig bench integration integration-smoke cloud-up cloud-down clean
+.PHONY: help demo test test-threading test-core31 test-releases test-upstream \
+	lint docs genconfig bench integration integration-smoke cloud-up \
+	cloud-down clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1:/p' Makefile | \
@@ -32,6 +33,9 @@ test-core31: $(TOX) ## Run the core tests on nova 31
 
 test-releases: $(TOX) ## Run the test suite on nova 31, 32, 33 and 34
 	$(RUN) nova31,nova32,nova33,nova34 -- $(ARGS)
+
+test-upstream: $(TOX) ## Run nova's own functional tests with the plugin on
+	$(RUN) upstream -- $(ARGS)
 
 lint: $(TOX) ## Check style, types, imports, shell scripts and Zuul jobs
 	$(RUN) lint

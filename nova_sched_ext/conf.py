@@ -104,7 +104,8 @@ OPTIONS: list[cfg.Opt] = [
         'cache_hosts',
         default=False,
         help='Keep what nova parses from unchanged compute node rows between '
-        'requests. Needs the hook.',
+        'requests. Needs the hook and nova 31 to 34, and costs each worker '
+        'memory for every host. See "The host cache" in the manual.',
     ),
     cfg.StrOpt(
         'metrics_dir',

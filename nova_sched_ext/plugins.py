@@ -1,6 +1,6 @@
 """Loading of entry points, ours and other packages'."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import metadata
 from typing import Any, TypeVar
 
@@ -51,6 +51,22 @@ def load_classes(
             taken[name] = _describe(namespace, entry_point)
         classes.append(plugin)
     return classes
+
+
+def paths(namespace: str) -> list[str]:
+    """The dotted paths of a group's entry points. It imports none of them."""
+    return [
+        f'{entry_point.module}.{entry_point.attr}'
+        for entry_point in metadata.entry_points(group=namespace)
+    ]
+
+
+def with_weighers(weight_classes: Sequence[str]) -> list[str]:
+    """Adds the classes that our ``all_weighers`` stands for, if listed."""
+    if 'nova_sched_ext.weights.all_weighers' not in weight_classes:
+        return list(weight_classes)
+    loaded = paths('nova_sched_ext.weighers')
+    return list(dict.fromkeys([*weight_classes, *loaded]))
 
 
 def _describe(namespace: str, entry_point: metadata.EntryPoint) -> str:

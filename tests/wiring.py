@@ -1,5 +1,7 @@
 """Turn the plugin on in a nova test case, as nova.conf would."""
 
+import pathlib
+
 import nova.conf
 
 from nova_sched_ext import conf
@@ -25,6 +27,14 @@ def enable(case, filters, options):
         nova.conf.CONF.clear_override(name, 'filter_scheduler')
         value = [*nova.conf.CONF.filter_scheduler[name], *added]
         case.flags(group='filter_scheduler', **{name: value})
+
+
+def install_entry_point(folder, group, name, value):
+    """As another package would. The folder must be on ``sys.path``."""
+    info = pathlib.Path(folder, 'theirs-1.dist-info')
+    info.mkdir()
+    (info / 'METADATA').write_text('Name: theirs\nVersion: 1\n')
+    (info / 'entry_points.txt').write_text(f'[{group}]\n{name} = {value}\n')
 
 
 class HookOff:

@@ -34,14 +34,18 @@ class _Parser(argparse.ArgumentParser):
         raise _UsageError(message)
 
 
-def add_config_options(parser: argparse.ArgumentParser, prefix: str) -> None:
+def add_config_options(
+    parser: argparse.ArgumentParser, prefix: str, shown: bool = True
+) -> None:
     parser.add_argument(
         '--config-file',
         action='append',
         default=[],
         dest=f'{prefix}config_file',
         metavar='FILE',
-        help='nova.conf of a live cloud; repeat it to merge several',
+        help='nova.conf of a live cloud; repeat it to merge several'
+        if shown
+        else argparse.SUPPRESS,
     )
     parser.add_argument(
         '--config-dir',
@@ -49,7 +53,9 @@ def add_config_options(parser: argparse.ArgumentParser, prefix: str) -> None:
         default=[],
         dest=f'{prefix}config_dir',
         metavar='DIR',
-        help='a directory of *.conf files, read after the files',
+        help='a directory of *.conf files, read after the files'
+        if shown
+        else argparse.SUPPRESS,
     )
 
 
@@ -80,7 +86,7 @@ def build_parser() -> argparse.ArgumentParser:
             default='table',
             help='how to print the result (default: table)',
         )
-        add_config_options(command, '')
+        add_config_options(command, '', getattr(module, 'READS_CONFIG', True))
         command.set_defaults(run=module.run)
     return parser
 

@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
-from importlib import metadata
 import importlib.util
 import pathlib
 import re
+
+from nova_sched_ext import plugins
 
 NOVA_ALL_FILTERS = 'nova.scheduler.filters.all_filters'
 NOVA_ALL_WEIGHERS = 'nova.scheduler.weights.all_weighers'
@@ -109,12 +110,7 @@ def _catalog(
 ) -> Catalog:
     package = nova_all.rpartition('.')[0]
     nova = [f'{package}.{path}' for path in (*listed, *_installed(package))]
-    ours = [
-        f'{entry_point.module}.{entry_point.attr}'
-        for entry_point in metadata.entry_points(
-            group=f'nova_sched_ext.{group}'
-        )
-    ]
+    ours = plugins.paths(f'nova_sched_ext.{group}')
     paths = {path: frozenset([class_name(path)]) for path in nova + ours}
     paths[nova_all] = frozenset(map(class_name, nova))
     paths[our_all] = frozenset(map(class_name, ours))

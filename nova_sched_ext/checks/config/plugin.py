@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nova_sched_ext import conf
+from nova_sched_ext import plugins
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import values
@@ -58,7 +59,7 @@ def _outvoted(merged: values.Merged) -> Iterator[ConfigProblem]:
         # A broken entry may be a stray line with a secret.
         weight_classes=[
             path
-            for path in listed.parsed
+            for path in plugins.with_weighers(listed.parsed)
             if '.' in path and all(map(str.isidentifier, path.split('.')))
         ],
         has_metrics=bool(_parsed(merged, _METRICS_SETTING)),

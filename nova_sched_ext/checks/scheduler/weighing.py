@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import dataclasses
 
 from nova_sched_ext import conf
+from nova_sched_ext import plugins
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.config import plugin
@@ -33,7 +34,7 @@ def read(cloud: index.Index) -> multipliers.Configured:
             name: cloud.option(*plugin.option_of(name), default, float)
             for name, default in DEFAULTS.items()
         },
-        weight_classes=loaded.weight_classes(cloud),
+        weight_classes=plugins.with_weighers(loaded.weight_classes(cloud)),
         has_metrics=bool(cloud.listed('metrics', 'weight_setting')),
     )
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nova_sched_ext.repair.apply import run as runs
 
 HELP = 'Carry a saved plan out through the compute API.'
+READS_CONFIG = False
 
 _EXIT_DONE, _EXIT_STOPPED = 0, 3
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nova_sched_ext.cloud import index
     from nova_sched_ext.cloud import model
 
-HELP = 'check nova.conf files for scheduling mistakes'
+HELP = 'Check nova.conf files for scheduling mistakes.'
 
 _EXIT_STATUS = {'fine': 0, 'warning': 1, 'failure': 2}
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from nova_sched_ext.cloud.file import scenario
     from nova_sched_ext.simulator import launch
 
-HELP = "Show why a request does or doesn't fit, host by host"
+HELP = "Show why a request does or doesn't fit, host by host."
 
 _EXIT_NO_FIT = 3
 #: The flag behind each key of a cloud file's request.

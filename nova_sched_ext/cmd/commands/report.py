@@ -8,7 +8,8 @@ from nova_sched_ext.cmd.logs import tally
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.scheduler import log_lines
 
-HELP = "sum up what report mode would have changed, from the scheduler's logs"
+HELP = "Sum up from the scheduler's logs what report mode would have changed."
+READS_CONFIG = False
 
 _EXIT_UNSAFE = 3
 _NAMES_SHOWN = 3

@@ -5,7 +5,8 @@ import dataclasses
 
 from nova_sched_ext.cmd import simulator_options
 
-HELP = "Run a cloud file's requests through nova's real scheduler"
+HELP = "Run a cloud file's requests through nova's real scheduler."
+READS_CONFIG = False
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

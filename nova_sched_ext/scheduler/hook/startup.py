@@ -12,6 +12,7 @@ from nova.scheduler import weights
 from oslo_log import log as logging
 
 from nova_sched_ext import conf
+from nova_sched_ext import plugins
 from nova_sched_ext.policy import multipliers
 from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler.weighing import configured
@@ -19,13 +20,12 @@ from nova_sched_ext.scheduler.weighing import configured
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
 
-_PACKAGE = 'nova_sched_ext.'
 _ANNOUNCED = '_nova_sched_ext_announced'
 
 
 def is_ours(cls: type) -> bool:
     """Also true of another package's class that builds on one of ours."""
-    return any(c.__module__.startswith(_PACKAGE) for c in cls.__mro__)
+    return any(c.__module__.startswith('nova_sched_ext.') for c in cls.__mro__)
 
 
 def is_first_load() -> bool:
@@ -64,20 +64,11 @@ def announce(settings: conf.Settings, *, hook: bool, cache: bool) -> None:
     for option in 'cache_hosts', 'metrics_dir':
         if getattr(settings, option) and not hook:
             LOG.warning('%s has no effect while the hook is off.', option)
-    for outvoted in multipliers.outvoted(_with_entry_points()):
-        LOG.warning('%s %s', outvoted.message, outvoted.remedy)
-
-
-def _with_entry_points() -> multipliers.Configured:
-    """Our ``all_weighers`` also loads other packages' entry points."""
     found = configured.read(CONF)
-    classes = weights.HostWeightHandler().get_matching_classes(
-        [path for path in found.weight_classes if path.startswith(_PACKAGE)]
-    )
-    loaded = [f'{cls.__module__}.{cls.__name__}' for cls in classes]
-    return dataclasses.replace(
-        found, weight_classes=[*found.weight_classes, *loaded]
-    )
+    loaded = plugins.with_weighers(found.weight_classes)
+    found = dataclasses.replace(found, weight_classes=loaded)
+    for outvoted in multipliers.outvoted(found):
+        LOG.warning('%s %s', outvoted.message, outvoted.remedy)
 
 
 def _ours(handler: Any, paths: Iterable[str]) -> list[str]:

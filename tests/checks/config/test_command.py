@@ -12,6 +12,7 @@ import pytest
 from nova_sched_ext.checks import config
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.cmd import main
+from tests import wiring
 from tests.checks.config import cases
 
 DOCS = pathlib.Path(__file__).parents[3] / 'doc/source/check-config.rst'
@@ -186,3 +187,14 @@ def test_docs_list_every_code_with_its_severities():
     assert documented == shown_by_tests
     codes = {v for k, v in vars(findings).items() if k.isupper()}
     assert {code for code, _ in rows} == codes - {'warning', 'failure'}
+
+
+def test_another_packages_weigher_is_outvoted(tmp_path, run, monkeypatch):
+    path = cases.write(tmp_path, cases.RECOMMENDED)
+    assert run(path)[0] == 0
+    wiring.install_entry_point(
+        tmp_path, 'nova_sched_ext.weighers', 'Cool', 'theirs.weights:Cool'
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    status, printed = run(path)
+    assert status == 1 and 'theirs.weights.Cool' in printed

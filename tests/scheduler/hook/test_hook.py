@@ -79,6 +79,11 @@ class Loading(base.Scheduler):
     def test_warns_that_another_packages_weigher_is_outvoted(self):
         path = f'{__name__}:ExtraWeigher'
         self.offer('ExtraWeigher', path, weights.NAMESPACE)
+        folder = self.useFixture(fixtures.TempDir()).path
+        self.useFixture(fixtures.PythonPathEntry(folder))
+        wiring.install_entry_point(
+            folder, weights.NAMESPACE, 'ExtraWeigher', path
+        )
         self.restart()
         (line,) = self.logged('LoadSpreadWeigher outvotes')
         self.assertIn(f'{__name__}.ExtraWeigher', line)
