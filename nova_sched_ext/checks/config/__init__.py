@@ -8,6 +8,7 @@ from nova_sched_ext.checks.config import host
 from nova_sched_ext.checks.config import huge_pages
 from nova_sched_ext.checks.config import mdev
 from nova_sched_ext.checks.config import names
+from nova_sched_ext.checks.config import pci
 from nova_sched_ext.checks.config import plugin
 from nova_sched_ext.checks.config import reader
 from nova_sched_ext.checks.config import scheduler
@@ -35,7 +36,7 @@ def check_files(
     if all(file.complete for file in files):
         merged = values.Merged(s for file in files for s in file.settings)
         found += merged.problems
-        for topic in (cpu_sets, huge_pages, mdev, plugin, scheduler):
+        for topic in (cpu_sets, huge_pages, mdev, pci, plugin, scheduler):
             found += topic.check(merged)
         if target:
             found += host.Restart(merged, files[0].path, *target).check()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 import re
 
 import os_resource_classes as orc
+from oslo_config.types import Integer
 
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
@@ -12,6 +13,7 @@ from nova_sched_ext.checks.config import values
 from nova_sched_ext.cloud.model import ConfigProblem
 
 _CLASS = re.compile(r'VGPU|CUSTOM_[A-Z0-9_]{1,248}')
+_COUNT = Integer(min=1)
 
 
 def check(merged: values.Merged) -> Iterator[ConfigProblem]:
@@ -26,6 +28,8 @@ def check(merged: values.Merged) -> Iterator[ConfigProblem]:
             continue
         if setting.section not in homes:
             yield _misplaced(setting, sorted(homes))
+        elif setting.name == 'max_instances':
+            yield from values.refused(setting, _COUNT)
         elif setting.name == 'mdev_class' and not (
             _CLASS.fullmatch(setting.value) or '$' in setting.value
         ):

@@ -14,6 +14,15 @@ from nova_sched_ext.cloud.model import ConfigProblem
 _SCHEDULING_SECTIONS = ('scheduler', 'filter_scheduler', conf.GROUP)
 _CPU_SETS = ('vcpu_pin_set', 'cpu_shared_set', 'cpu_dedicated_set')
 _LIBRARY_SECTIONS = ('api_database', 'cache', 'database')
+#: No library has options in these, so a looser likeness is enough there.
+_DEVICE_SECTIONS = ('devices', 'pci')
+_OWN_SECTIONS = (
+    *_SCHEDULING_SECTIONS,
+    *_DEVICE_SECTIONS,
+    'compute',
+    'workarounds',
+)
+_CAPACITY = re.compile(r'reserved_\w+|[a-z]+_allocation_ratio')
 _NEAR_MISS = 0.9
 _STATEMENT = re.compile(r'(?P<name>\w+)\s*[=:]|\[(?P<section>\w+)\]$')
 
@@ -96,12 +105,20 @@ def _ignored(setting: reader.Setting) -> Iterator[ConfigProblem]:
             f'Did you mean {meant}?',
         )
     elif setting.section == conf.GROUP:
-        yield setting.finding(
-            findings.UNKNOWN_OPTION,
-            findings.WARNING,
-            f'[{conf.GROUP}] has no such option, so the line is ignored.',
-            f'Use one of {", ".join(o.dest for o in conf.OPTIONS)}.',
-        )
+        yield _none_of(setting, conf.GROUP, [o.dest for o in conf.OPTIONS])
+    elif setting.section.startswith('mdev_'):
+        yield _none_of(setting, 'mdev_<type>', options.MDEV_OPTIONS)
+
+
+def _none_of(
+    setting: reader.Setting, section: str, known: Collection[str]
+) -> ConfigProblem:
+    return setting.finding(
+        findings.UNKNOWN_OPTION,
+        findings.WARNING,
+        f'[{section}] has no such option, so the line is ignored.',
+        f'Use one of {", ".join(known)}.',
+    )
 
 
 def _is_meant(name: str, section: str) -> bool:
@@ -130,13 +147,17 @@ def _home_in_nova(setting: reader.Setting) -> str | None:
         for section, names in sections.items()
         if names.get(setting.name) == setting.name
     ]
+    if setting.section not in sections:
+        return nearest(setting.section, list(filter(_is_novas, homes)), 0.85)
     # A library's section may have options of the same names as nova's, and
-    # a name of one word may be anybody's.
+    # a name of one word may be anybody's. What one service's client lacks
+    # does not belong to another's.
     if (
         len(homes) == 1
         and '_' in setting.name
         and _is_novas(setting.section)
         and _is_novas(homes[0])
+        and not all('cafile' in sections[s] for s in (setting.section, *homes))
     ):
         return homes[0]
     return None
@@ -187,8 +208,38 @@ def _misspelt(setting: reader.Setting) -> str | None:
     if section.startswith('mdev_'):
         known.update((new, new) for new in options.MDEV_OPTIONS)
     by_words = {_words(old): old for old in known}
-    meant = by_words.get(_words(name)) or nearest(name, known, _NEAR_MISS)
-    return meant and f'[{section}] {known[meant]}'
+    cutoff = 0.8 if section in _DEVICE_SECTIONS else _NEAR_MISS
+    meant = by_words.get(_words(name)) or nearest(name, known, cutoff)
+    if not meant and section in _OWN_SECTIONS:
+        meant = _shortened(name.removeprefix(f'{section}_'), known)
+    if meant:
+        return f'[{section}] {known[meant]}'
+    return _capacity(name) if section in ('DEFAULT', 'compute') else None
+
+
+def _shortened(name: str, known: Collection[str]) -> str | None:
+    """The option of whose words this name has half or more, and no other."""
+    words = _words(name)
+    longer = [
+        other
+        for other in known
+        if words <= _words(other) and 2 * len(words) >= len(_words(other))
+    ]
+    return nearest(name, longer, 0)
+
+
+def _capacity(name: str) -> str | None:
+    """The reserves and ratios that differ from this name by one word."""
+    words = _words(name)
+    close = [
+        f'[DEFAULT] {other}'
+        for other in nova_adapter.option_names().get('DEFAULT', ())
+        if _CAPACITY.fullmatch(other)
+        and len(words & _words(other)) >= 2
+        and len(words - _words(other)) <= 1
+        and len(_words(other) - words) <= 1
+    ]
+    return ' or '.join(close) or None
 
 
 def _words(name: str) -> frozenset[str]:

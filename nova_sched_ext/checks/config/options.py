@@ -22,9 +22,16 @@ WEIGHT_CLASSES = 'filter_scheduler', 'weight_classes'
 HUGE_PAGES = 'DEFAULT', 'reserved_huge_pages'
 CPU_RATIO = 'DEFAULT', 'cpu_allocation_ratio'
 MDEV_TYPES = 'devices', 'enabled_mdev_types'
+#: These two have their older names beside them.
+PCI_ALIAS = ('pci', 'alias'), ('DEFAULT', 'pci_alias')
+PCI_SPEC = (
+    ('pci', 'device_spec'),
+    ('pci', 'passthrough_whitelist'),
+    ('DEFAULT', 'pci_passthrough_whitelist'),
+)
 
 #: Every line of these counts. Of any other option, only the last.
-REPEATABLE = {AVAILABLE_FILTERS, HUGE_PAGES}
+REPEATABLE = {AVAILABLE_FILTERS, HUGE_PAGES, *PCI_ALIAS, *PCI_SPEC}
 
 _TEXT, _FLAG = types.String(), types.Boolean()
 _LIST = types.List(_TEXT)

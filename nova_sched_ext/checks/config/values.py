@@ -1,6 +1,6 @@
 """The values that nova ends up with when it merges the files in order."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 import math
 import re
 import string
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from oslo_config import types
 
 from nova_sched_ext import conf
+from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import reader
@@ -55,6 +56,8 @@ class Merged:
         for key, lines in self._settings.items():
             if key in options.TYPES:
                 self._values[key] = list(filter(None, map(self._parse, lines)))
+            elif option := nova_adapter.options().get(key):
+                self.problems += refused(lines[-1], option.type)
 
     def all(self, key: options.Key) -> list[Value]:
         return self._values.get(key, [])
@@ -96,12 +99,12 @@ class Merged:
             )
         except ValueError:
             # The error's own text quotes the value.
-            problem = _invalid(setting, key)
+            problem = _invalid(setting, label, options.TYPES[key])
         else:
             if not isinstance(parsed, float) or math.isfinite(parsed):
                 self._check_comment(setting)
                 return Value(setting, parsed)
-            problem = _invalid(setting, key)
+            problem = _invalid(setting, label, options.TYPES[key])
         self.problems.append(problem)
         return None
 
@@ -139,8 +142,21 @@ class Merged:
         return _Template.pattern.sub(replace, text)
 
 
-def _invalid(setting: reader.Setting, key: options.Key) -> ConfigProblem:
-    remedy = f'Set it to {_expected(options.TYPES[key])}.'
+def refused(
+    setting: reader.Setting, kind: Callable[[str], object]
+) -> Iterator[ConfigProblem]:
+    """For an option whose value matters here only if nova cannot parse it."""
+    try:
+        if '$' not in setting.value:
+            kind(setting.value)
+    except ValueError:
+        yield _invalid(setting, f'[{setting.section}] {setting.name}', kind)
+
+
+def _invalid(
+    setting: reader.Setting, label: str, kind: object
+) -> ConfigProblem:
+    remedy = f'Set it to {_expected(kind)}.'
     if COMMENT.search(setting.value):
         remedy = MOVE_COMMENT
     elif '\n' in setting.value:
@@ -148,7 +164,7 @@ def _invalid(setting: reader.Setting, key: options.Key) -> ConfigProblem:
     return setting.finding(
         findings.INVALID_VALUE,
         findings.FAILURE,
-        f'The value of {options.label(key[1])} is not valid.',
+        f'The value of {label} is not valid.',
         remedy,
     )
 
@@ -162,9 +178,17 @@ def _expected(kind: object) -> str:
             if isinstance(kind, types.Integer)
             else 'a finite number, with a point for decimals'
         )
-        return number if kind.min is None else f'{number}, {kind.min} or more'
+        bounds = (kind.min, 'more'), (kind.max, 'less')
+        return number + ''.join(
+            f', {bound} or {side}'
+            for bound, side in bounds
+            if bound is not None
+        )
     if isinstance(kind, types.String) and kind.choices:
-        return f'{" or ".join(map(str, kind.choices))}, in lower case'
+        choices = ' or '.join(filter(None, kind.choices))
+        return f'{choices}, in lower case' if choices.islower() else choices
     if isinstance(kind, types.String) and kind.regex:
         return f'a name that matches {kind.regex.pattern}'
-    return 'name:value pairs with commas between them'
+    if isinstance(kind, types.Dict):
+        return 'name:value pairs with commas between them'
+    return "a value of the type in nova's configuration reference"

@@ -57,6 +57,10 @@ FINE = [
     + 'enabled_filters = ComputeFilter',
     '[DEFAULT]\nreserved_huge_pages = node:0,size:2048,count:64\n'
     'reserved_huge_pages = node:1,size:1GB,count:1',
+    '[placement]\nos_region_name = a',
+    FS + 'licence_weight_multiplier = 1',
+    '[libvirt]\ncpu_mode = none\n[vnc]\nserver_listen = $my_ip',
+    '[pci]\ndevice_spec = [{"vendor_id": "10de"}]',
     '[pci]\nalias = {"name": "a"}\nalias = {"name": "b"}',
     MDEV + '[mdev_nvidia-1]\nmdev_class = CUSTOM_A\nmax_instances = 2',
     MDEV + '[vgpu_nvidia-1]\ndevice_addresses = 0000:84:00.0',
@@ -89,6 +93,14 @@ WARNINGS = [
     ('[DEFAULT]\nreserved_host_memory = 4096', 'unknown-option', 2),
     ('[DEFAULT]\nram_allocation_ration = 1', 'unknown-option', 2),
     (MDEV + '[mdev_nvidia-1]\nmdev_clas = VGPU', 'unknown-option', 4),
+    ('[DEFAULT]\nmemory_allocation_ratio = 1', 'unknown-option', 2),
+    ('[compute]\nreserved_memory_mb = 1', 'unknown-option', 2),
+    ('[devices]\nmdev_types = a', 'unknown-option', 2),
+    ('[scheduler]\nmax_results = 5', 'unknown-option', 2),
+    ('[pci]\naliases = {}', 'unknown-option', 2),
+    ('[pci]\npci_alias = {}', 'unknown-option', 2),
+    (MDEV + '[mdev_nvidia-1]\nresource_class = A', 'unknown-option', 4),
+    ('[libvrt]\nvirt_type = kvm', 'option-in-wrong-section', 2),
     ('[DEFAULT]\nvirt_type = kvm', 'option-in-wrong-section', 2),
     ('[libvirt]\nenabled_mdev_types = a', 'option-in-wrong-section', 2),
     *(
@@ -112,7 +124,7 @@ WARNINGS = [
     (ENABLED + 'X\nenabled_filters = ComputeFilter', 'repeated-option', 2),
     (DEDICATED + 'x\n[Compute]\ncpu_dedicated_set = 1', 'repeated-option', 2),
     ('[compute]\nx = 1\n cpu_shared_set = 1', 'indented-line', 3),
-    ('[DEFAULT]\nhost = a\n [compute]', 'indented-line', 3),
+    ('[DEFAULT]\nstate_path = a\n [compute]', 'indented-line', 3),
     ('[nova_sched_ext]\nfailure_domain_key = a # b', 'inline-comment', 2),
     (DEDICATED + '$reserved_host_cpus', 'unresolved-reference', 2),
     ('[DEFAULT]\nvcpu_pin_set = 4-12', 'legacy-cpu-pinning', 2),
@@ -219,6 +231,20 @@ FAILURES = [
         )
     ),
     (MDEV + '[mdev_nvidia-1]\nmdev_class = custom_a', 'invalid-value', 4),
+    (MDEV + '[mdev_nvidia-1]\nmax_instances = 0', 'invalid-value', 4),
+    *(
+        (text, 'invalid-value', 2)
+        for text in (
+            '[DEFAULT]\nreserved_host_memory_mb = 4G',
+            '[libvirt]\ncpu_mode = host_passthrough',
+            '[pci]\nreport_in_placement = enabled',
+            '[pci]\ndevice_spec = 0000:84:00.0',
+            '[pci]\ndevice_spec = ["a"]\ndevice_spec = {}',
+            '[pci]\nalias = {"name": "a",}',
+            '[pci]\nalias = {"name": "a", "vendor": "10de"}',
+            '[pci]\nalias = {"name": "a", "device_type": "PF"}',
+        )
+    ),
     (FS + 'host_subset_size = 0', 'invalid-value', 2),
     ('[DEFAULT]\nreserved_huge_pages = 64', 'invalid-value', 2),
 ]

@@ -1,14 +1,19 @@
 """Each verdict, beside what oslo.config and nova really do with the file."""
 
+import contextlib
 from importlib import metadata
+import json
 import random
 import types
 from unittest import mock
 
+import jsonschema
 from keystoneauth1 import loading
 from nova import exception
 import nova.conf
 from nova.conf import opts
+from nova.pci import request
+from nova.pci import whitelist
 from nova.scheduler import filters
 from nova.scheduler import host_manager
 from nova.scheduler import weights
@@ -30,13 +35,21 @@ NOVA_OPTIONS = {
     for group, group_options in opts.list_opts()
     for option in group_options
 }
+#: Some of those that are judged by the installed nova's own types.
+OTHERS = (
+    ('DEFAULT', 'reserved_host_memory_mb'),
+    ('libvirt', 'cpu_mode'),
+    ('pci', 'alias'),
+    ('pci', 'device_spec'),
+    ('pci', 'report_in_placement'),
+)
 
 
 def start_nova(*paths):
     """Run the start-up steps that read these options. Returns the values."""
     parsed = cfg.ConfigOpts()
     conf.register_opts(parsed)
-    for key in options.TYPES:
+    for key in (*options.TYPES, *OTHERS):
         if key in NOVA_OPTIONS:
             group = None if key[0] == 'DEFAULT' else key[0]
             parsed.register_opt(NOVA_OPTIONS[key], group)
@@ -45,7 +58,7 @@ def start_nova(*paths):
         (section, name): (
             parsed[name] if section == 'DEFAULT' else parsed[section][name]
         )
-        for section, name in options.TYPES
+        for section, name in (*options.TYPES, *OTHERS)
         if section == conf.GROUP or (section, name) in NOVA_OPTIONS
     }
     nova.conf.devices.register_dynamic_opts(parsed)
@@ -58,6 +71,9 @@ def start_nova(*paths):
         mock.patch.object(wrappers, 'install'),
     ):
         hardware.numa_get_reserved_huge_pages()
+        whitelist.Whitelist(parsed.pci.device_spec)
+        for alias in parsed.pci.alias:
+            jsonschema.validate(json.loads(alias), request._ALIAS_SCHEMA)
         driver.LibvirtDriver._check_cpu_set_configuration(None)
         available = filters.HostFilterHandler().get_matching_classes(
             values[options.AVAILABLE_FILTERS]
@@ -104,7 +120,7 @@ def test_nova_starts_despite_a_warning(tmp_path, text, code, line):
 def test_nova_refuses_a_failure(tmp_path, text, code, line):
     path = cases.write(tmp_path, text)
     refusals = cfg.Error, exception.NovaException, ImportError, ValueError
-    with pytest.raises(refusals):
+    with pytest.raises((*refusals, jsonschema.ValidationError)):
         start_nova(path)
     assert verdict(path) == [(code, 'failure', line)]
 
@@ -193,6 +209,37 @@ def library_options():
                 yield old.group or section, name
 
 
+def valid_value(key):
+    if key in (*options.PCI_ALIAS, *options.PCI_SPEC):
+        return '{"name": "a"}'
+    option = NOVA_OPTIONS.get(key)
+    if option is None or option.multi:
+        return '1'
+    if option.default is None:
+        choices = getattr(option.type, 'choices', None) or ()
+        tried = (
+            *map(str, filter(None, choices)),
+            '1',
+            '1024',
+            'a:b',
+            'https://a',
+            'telnet://a',
+            'a',
+        )
+    elif isinstance(option.default, dict):
+        tried = ('a:b',)
+    elif isinstance(option.default, list):
+        tried = (','.join(map(str, option.default)),)
+    else:
+        tried = (' '.join(str(option.default).split()),)
+    for text in tried:
+        with contextlib.suppress(ValueError):
+            if '$' not in text:
+                option.type(text)
+            return text
+    raise AssertionError(key)
+
+
 def test_no_real_option_is_taken_for_a_mistake(tmp_path):
     keys = {
         *NOVA_OPTIONS,
@@ -205,7 +252,7 @@ def test_no_real_option_is_taken_for_a_mistake(tmp_path):
         *library_options(),
     }
     text = ''.join(
-        f'[{section}]\n{name} = 1\n'
+        f'[{section}]\n{name} = {valid_value((section, name))}\n'
         for section, name in keys - set(options.TYPES)
     )
     assert len(keys) > 500
