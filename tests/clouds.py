@@ -241,14 +241,16 @@ def healthy():
     plan.device('ok2', ':agent:br0', holds='NET_BW_EGR_KILOBIT_PER_SEC')
     plan.flavor('ok-isolate', ISOLATE)
     plan.flavor('ok-require', REQUIRE)
-    plan.flavor('ok-pcpu', {'resources:PCPU': '2', 'resources1:VGPU': '1'})
+    plan.flavor(
+        'ok-pcpu', {'resources:PCPU': '2', 'resources1:CUSTOM_MDEV': '1'}
+    )
     plan.flavor(
         'ok-many',
         {
             'hw:cpu_threads': '2',
             'hw:numa_nodes': '1',
             'hw:cpu_max_threads': '2',
-            'resources:VGPU': '1',
+            'resources:CUSTOM_MDEV': '1',
             'trait:HW_CPU_X86_AVX': 'required',
             'spread:max_per_failure_domain': '2',
         },

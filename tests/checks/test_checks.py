@@ -196,7 +196,7 @@ def test_no_migration_to_a_host_that_cannot_take_the_guest():
         plan.guest(
             name, 'home', pins=pins, specs=specs, group=group, zone='nova'
         )
-    assert codes(plan.read()) == ['legacy-host']
+    assert codes(plan.read()) == ['legacy-host', 'server-filter-off']
     plan.aggregate('slow', plan.modern('free'), disk='hdd')
     (crowded,) = (f for f in findings(plan.read()) if f.kind == 'group')
     assert [m['destination'] for m in crowded.facts['migrations']] == ['free']

@@ -6,6 +6,9 @@ from nova_sched_ext.cmd import status
 from tests.clouds import command
 from tests.functional import base
 
+#: Nova's fixture has m1.xlarge, whose disk no host of these tests holds.
+_TOO_BIG = '5'
+
 
 class InPlaceUpgrade(base.Cloud):
     # The guests were booted before the plugin enforced anything.
@@ -58,8 +61,14 @@ class InPlaceUpgrade(base.Cloud):
         self.assertEqual(
             [], self.api.api_get('/os-migrations').body['migrations']
         )
+        # Every CPU is dedicated now, so no floating flavor has a host.
         self.assertEqual(
-            {'smt-forbidden', 'flavor-stranded', 'vcpu-fallback-unneeded'},
+            {
+                'smt-forbidden',
+                'flavor-stranded',
+                'flavor-fits-nowhere',
+                'vcpu-fallback-unneeded',
+            },
             {code for code, _ in self.audit()},
         )
 
@@ -79,7 +88,14 @@ class RealComputes(base.Cloud):
         image = self.image(hw_cpu_policy='dedicated')
         moving = self.must_boot(self.flavor(), imageRef=image)
         self.move(moving, 'cold')
-        self.boot(self.flavor(vcpus=64))
+        huge = self.flavor(vcpus=64)
+        self.boot(huge)
+        findings = command('audit', '--format', 'json').json['findings']
+        self.assertEqual(
+            ['flavor-fits-nowhere'] * 2, [f['code'] for f in findings]
+        )
+        for flavor in (huge, _TOO_BIG):
+            self.api.delete_flavor(flavor)
 
         audit = command('audit')
         self.assertEqual(0, audit.status, audit.out)

@@ -29,7 +29,11 @@ def nova_conf(tmp_path_factory):
         clouds.healthy().running(folder) as site,
         audit_site.serving(site.placement_app) as url,
     ):
-        yield audit_site.write_nova_conf(folder, site, url)
+        path = audit_site.write_nova_conf(folder, site, url)
+        # This cloud has an anti-affinity group.
+        filters = 'ComputeFilter,ServerGroupAntiAffinityFilter,'
+        path.write_text(path.read_text().replace('ComputeFilter,', filters))
+        yield path
 
 
 def test_status_of_a_healthy_cloud_with_an_untidy_file(nova_conf, tmp_path):

@@ -6,10 +6,13 @@ import dataclasses
 import os_traits
 
 from nova_sched_ext import conf
+from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.scheduler import loaded
+from nova_sched_ext.checks.scheduler import wishes
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import names as uuids
 from nova_sched_ext.policy import overcommit
 
 #: The filters that go by the flavor. The others go by the image, the tenant
@@ -34,25 +37,16 @@ _NOT_BY_FLAVOR = (
 )
 
 
-def of(cloud: index.Index) -> model.Cloud:
-    """Hosts that are down or disabled count, since they may come back."""
+def kinds(cloud: index.Index) -> list[list[model.Host]]:
+    """The hosts, grouped with those that would be the same if empty."""
     keys = _metadata_keys(cloud)
-    pools = [
-        provider
-        for provider in cloud.providers.values()
-        if os_traits.MISC_SHARES_VIA_AGGREGATE in provider.traits
-    ]
-    sharing = frozenset[str]().union(*(pool.aggregates for pool in pools))
-    kinds: dict[Hashable, model.Host] = {}
-    providers = {pool.uuid: pool for pool in pools}
+    sharing = frozenset[str]().union(*(p.aggregates for p in cloud.sharing))
+    alike: dict[Hashable, list[model.Host]] = {}
     for host in cloud.hosts:
-        empty = _empty_host(host)
-        tree = [
-            _empty_provider(p, host) for p in cloud.trees.get(host.uuid, ())
-        ]
+        tree = _empty_tree(cloud, host)
         kind = (
             dataclasses.replace(
-                empty, uuid='', name='', node='', pci_pools=()
+                _empty_host(host), uuid='', name='', node='', pci_pools=()
             ),
             repr(host.pci_pools),
             frozenset(
@@ -69,12 +63,22 @@ def of(cloud: index.Index) -> model.Cloud:
                 for p in tree
             ),
         )
-        if tree and kinds.setdefault(kind, empty) is empty:
-            providers.update((provider.uuid, provider) for provider in tree)
-    names = {host.name for host in kinds.values()}
+        if tree:
+            alike.setdefault(kind, []).append(host)
+    return list(alike.values())
+
+
+def of(cloud: index.Index) -> model.Cloud:
+    """Hosts that are down or disabled count, since they may come back."""
+    keys = _metadata_keys(cloud)
+    hosts = [alike[0] for alike in kinds(cloud)]
+    providers = {pool.uuid: pool for pool in cloud.sharing}
+    for host in hosts:
+        providers.update((p.uuid, p) for p in _empty_tree(cloud, host))
+    names = {host.name for host in hosts}
     return dataclasses.replace(
         cloud.cloud,
-        hosts=tuple(kinds.values()),
+        hosts=tuple(map(_empty_host, hosts)),
         providers=tuple(providers.values()),
         aggregates=tuple(
             dataclasses.replace(
@@ -92,20 +96,25 @@ def of(cloud: index.Index) -> model.Cloud:
     )
 
 
+def guest(flavor: model.Flavor) -> model.Guest:
+    """One that asks for nothing but the flavor."""
+    return model.Guest(
+        uuids.uuid_of('guest', 'trial'),
+        'trial',
+        flavor,
+        image_properties=nova_adapter.least_image(flavor),
+    )
+
+
 def _metadata_keys(cloud: index.Index) -> set[str]:
     """The keys of aggregates that bear on some flavor."""
-    asked = {
-        key.removeprefix('aggregate_instance_extra_specs:')
-        for flavor in cloud.cloud.flavors
-        for key in flavor.extra_specs
-    }
     ratios = {
         key
         for aggregate in cloud.cloud.aggregates
         for key, value in aggregate.metadata.items()
         if overcommit.read_ratios({key: value})[0]
     }
-    return {*asked, *ratios, 'instance_type'}
+    return {*wishes.metadata_asked_for(cloud), *ratios, 'instance_type'}
 
 
 def _only(metadata: Mapping[str, str], keys: set[str]) -> dict[str, str]:
@@ -136,6 +145,10 @@ def _empty_host(host: model.Host) -> model.Host:
         failed_builds=0,
         io_workload=0,
     )
+
+
+def _empty_tree(cloud: index.Index, host: model.Host) -> list[model.Provider]:
+    return [_empty_provider(p, host) for p in cloud.trees.get(host.uuid, ())]
 
 
 def _empty_provider(

@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import nova_adapter
+from nova_sched_ext.checks.flavors import aliases
 from nova_sched_ext.checks.flavors import emptied
 from nova_sched_ext.checks.flavors import problems
 from nova_sched_ext.checks.hosts import smt
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.file import names
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.policy.smt import ALIAS as ALIAS_TRAIT
 
 if TYPE_CHECKING:
     from nova_sched_ext.planner import evaluator
 
-_PCI_ALIAS = 'pci_passthrough:alias'
 #: A host's record has these of the capabilities that its filter can read.
 _KNOWN_CAPABILITIES = ('cpu_info', 'hypervisor_')
 _REFUSALS_SHOWN = 3
@@ -81,13 +80,9 @@ class _Hosts:
 
 def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
     """The flavors, less the specs that the cloud's records cannot answer."""
-    # A host lists only its free PCI devices, and the scheduler's nova.conf
-    # need not have the aliases.
-    knows_pci = cloud.cloud.options.get('pci', {}).get('alias') and not any(
-        _PCI_ALIAS in guest.flavor.extra_specs for guest in cloud.cloud.guests
-    )
+    pci = aliases.Aliases(cloud)
 
-    def is_known(key: str) -> bool:
+    def is_known(key: str, value: str) -> bool:
         scope, _, name = key.partition(':')
         if scope == 'capabilities':
             return name.startswith(_KNOWN_CAPABILITIES)
@@ -96,7 +91,7 @@ def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
             return not cloud.cloud.hook_mismatches
         if key == 'accel:device_profile':
             return not cloud.lacks('cyborg')
-        return key != _PCI_ALIAS or bool(knows_pci)
+        return key != aliases.SPEC or pci.are_countable(value)
 
     for flavor in cloud.cloud.flavors:
         try:
@@ -104,12 +99,12 @@ def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
         except nova_adapter.InvalidFlavor:
             # The flavors check reports it.
             continue
-        specs = {k: v for k, v in flavor.extra_specs.items() if is_known(k)}
+        specs = {k: v for k, v in flavor.extra_specs.items() if is_known(k, v)}
         yield dataclasses.replace(flavor, extra_specs=specs)
 
 
 def _judge(hosts: _Hosts, flavor: model.Flavor) -> Iterator[base.Finding]:
-    guest = model.Guest(names.uuid_of('guest', 'trial'), 'trial', flavor)
+    guest = emptied.guest(flavor)
     refusals = hosts.refusals(guest)
     if not refusals:
         return

@@ -1,37 +1,17 @@
-"""Pinning specs that nova refuses or ignores, and uses of COMPUTE_SMT."""
+"""Extra specs that nova refuses or ignores, and uses of COMPUTE_SMT."""
 
 from collections.abc import Iterator, Mapping
 import dataclasses
-import difflib
-import functools
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.flavors import problems
+from nova_sched_ext.checks.flavors import spelling
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import smt
 from nova_sched_ext.policy import spread
-
-_KEYS = (
-    'hw:cpu_dedicated_mask',
-    'hw:cpu_policy',
-    'hw:cpu_realtime',
-    'hw:cpu_realtime_mask',
-    'hw:cpu_thread_policy',
-    'hw:emulator_threads_policy',
-    'hw:mem_page_size',
-    'hw:numa_nodes',
-    'resources:PCPU',
-    'resources:VCPU',
-    f'trait:{smt.ALIAS}',
-    f'trait:{smt.STANDARD_TRAIT}',
-    spread.CAP_SPEC,
-)
-_BY_LOWER_CASE = {key.lower(): key for key in _KEYS}
-# About two slips in a key of this length.
-_SIMILARITY = 0.86
 
 
 class FlavorCheck(base.Check):
@@ -51,10 +31,12 @@ class FlavorCheck(base.Check):
             for why in _contradictions(cloud, flavor):
                 yield problems.FLAVOR_INVALID.at(flavor.name, why)
             for key in sorted(flavor.extra_specs.keys() - matched):
-                if meant := _meant(key):
+                if spelling.is_mistake(key):
+                    meant = spelling.meant(key)
+                    guess = f' It may mean {meant}.' if meant else ''
                     yield problems.FLAVOR_MISSPELT.at(
                         flavor.name,
-                        f'Nova ignores {key!r}. It may mean {meant}.',
+                        f'Nova ignores {key!r}.{guess}',
                         key=key,
                         meant=meant,
                     )
@@ -64,6 +46,7 @@ def _contradictions(cloud: index.Index, flavor: model.Flavor) -> Iterator[str]:
     specs = flavor.extra_specs
     try:
         policy = nova_adapter.cpu_demand(flavor).thread_policy
+        nova_adapter.check_hardware(flavor)
     except nova_adapter.InvalidFlavor as error:
         yield f'Nova refuses it: {error}'
         policy = None
@@ -72,24 +55,22 @@ def _contradictions(cloud: index.Index, flavor: model.Flavor) -> Iterator[str]:
         if name in (smt.ALIAS, smt.STANDARD_TRAIT, cloud.smt_trait):
             by_trait = guests.smt_by_trait({name: value}, cloud.smt_trait)
             wishes.add(smt.wants_smt(by_trait))
-            if not by_trait:
-                yield f'{name} is {value!r}, not required or forbidden.'
+        if value not in ('required', 'forbidden'):
+            yield f'{name} is {value!r}, not required or forbidden.'
+    for name, value in guests.requested(specs, 'resources'):
+        if not _is_amount(value):
+            yield f'{name} is {value!r}, not a whole number.'
     if {True, False} <= wishes:
         yield 'It both requires and forbids SMT.'
     if spread.read_cap({}, specs).invalid:
         yield f'{spread.CAP_SPEC} is not a positive whole number.'
 
 
-@functools.lru_cache(4096)
-def _meant(key: str) -> str | None:
-    if key in _KEYS or _uses_alias({key: ''}):
-        return None
-    close = difflib.get_close_matches(
-        key.strip().lower(), _BY_LOWER_CASE, 1, _SIMILARITY
-    )
-    if close and not nova_adapter.knows_extra_spec(key):
-        return _BY_LOWER_CASE[close[0]]
-    return None
+def _is_amount(text: str) -> bool:
+    try:
+        return int(text) >= 0
+    except ValueError:
+        return False
 
 
 def _uses_alias(specs: Mapping[str, str]) -> bool:

@@ -4,7 +4,12 @@ from collections.abc import Iterator
 import dataclasses
 import shlex
 
+import os_resource_classes as orc
+import os_traits
+
 from nova_sched_ext.checks import base
+from nova_sched_ext.checks import nova_adapter
+from nova_sched_ext.checks.hosts import lost
 from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
@@ -13,6 +18,8 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import overcommit
 
 _Hosts = dict[str, model.Host]
+_SERVER_LEAK = dataclasses.replace(problems.LEAKED_ALLOCATION, kind='server')
+_GONE = ('shelved_offloaded', 'deleted')
 _CLIENT = 'openstack --os-placement-api-version 1.28 resource provider'
 
 
@@ -32,9 +39,12 @@ class AllocationCheck(base.Check):
         yield from _over_capacity(cloud, hosts)
         # The guests of a cell that is down would all look like leaks.
         if not cloud.lacks('api-database', 'cell', 'placement'):
-            yield from _ownerless(cloud, hosts)
+            places = _places(cloud, hosts)
+            yield from _ownerless(cloud, places)
             for guest in cloud.cloud.guests:
-                yield from _left_behind(cloud, guest, hosts)
+                if not guests.why_busy(guest):
+                    yield from _left_behind(cloud, guest, hosts, places)
+                    yield from _oversized(cloud, guest)
 
 
 def _over_capacity(
@@ -68,15 +78,36 @@ def _over_capacity(
                 )
 
 
-def _ownerless(cloud: index.Index, hosts: _Hosts) -> Iterator[base.Finding]:
+def _places(cloud: index.Index, hosts: _Hosts) -> dict[str, str]:
+    """The providers that serve guests, each with its host's or root's name.
+
+    What is held elsewhere is another service's affair.
+    """
+    places = {uuid: host.name for uuid, host in hosts.items()}
+    for uuid, tree in cloud.trees.items():
+        root = cloud.providers.get(uuid)
+        if not root or uuid in hosts:
+            continue
+        # A compute that was deleted leaves its providers behind.
+        if (
+            os_traits.COMPUTE_NODE in root.traits
+            or orc.MEMORY_MB in root.inventories
+            or (root in cloud.sharing and orc.DISK_GB in root.inventories)
+        ):
+            places.update((provider.uuid, root.name) for provider in tree)
+    return places
+
+
+def _ownerless(
+    cloud: index.Index, places: dict[str, str]
+) -> Iterator[base.Finding]:
     for consumer, allocations in cloud.cloud.other_allocations.items():
-        # What is held outside the computes is another service's affair.
-        if held := {p: n for p, n in allocations.items() if p in hosts}:
+        if held := {p: n for p, n in allocations.items() if p in places}:
             yield problems.LEAKED_ALLOCATION.at(
                 consumer,
                 'It is neither a server nor a move in progress, yet it holds '
                 f'{_describe(cloud, held)}.',
-                hosts=sorted({hosts[provider].name for provider in held}),
+                hosts=sorted({places[provider] for provider in held}),
                 commands=[
                     f'{_CLIENT} allocation delete {shlex.quote(consumer)}'
                 ],
@@ -84,29 +115,63 @@ def _ownerless(cloud: index.Index, hosts: _Hosts) -> Iterator[base.Finding]:
 
 
 def _left_behind(
-    cloud: index.Index, guest: model.Guest, hosts: _Hosts
+    cloud: index.Index,
+    guest: model.Guest,
+    hosts: _Hosts,
+    places: dict[str, str],
 ) -> Iterator[base.Finding]:
     home = cloud.host_of(guest)
-    if guests.why_busy(guest) or (guest.host and not home):
+    if guest.host and not (home or guest.vm_state in _GONE):
         return
-    held = {
-        provider: amounts
-        for provider, amounts in guest.allocations.items()
-        # A host that was evacuated releases its share when it comes back.
-        if (host := hosts.get(provider))
-        and host.up
-        and not (home and home.uuid == host.uuid)
-    }
+
+    def is_left(provider: str) -> bool:
+        if host := hosts.get(provider):
+            # A host that was evacuated releases its share when it comes back.
+            return host.up and host is not home
+        if provider not in places or not home:
+            return provider in places
+        # A renamed node's guest may have no other share than the old one.
+        is_pool = cloud.providers[provider] in cloud.sharing
+        return home.uuid in guest.allocations and not is_pool
+
+    held = {p: n for p, n in guest.allocations.items() if is_left(p)}
     if not held:
         return
     where = f'on {home.name}' if home else 'on no host'
     words = ['allocation', 'unset', guest.uuid]
     words += [f'--provider={provider}' for provider in sorted(held)]
-    yield dataclasses.replace(problems.LEAKED_ALLOCATION, kind='server').at(
+    yield _SERVER_LEAK.at(
         guest.uuid,
         f'It is {where}, yet it holds {_describe(cloud, held)}.',
-        hosts=sorted({hosts[provider].name for provider in held}),
+        hosts=sorted({places[provider] for provider in held}),
         commands=[f'{_CLIENT} {shlex.join(words)}'],
+    )
+
+
+def _oversized(
+    cloud: index.Index, guest: model.Guest
+) -> Iterator[base.Finding]:
+    """A resize that failed may leave the other flavor's share, or both."""
+    home = cloud.host_of(guest)
+    held = guest.allocations.get(home.uuid, {}) if home else {}
+    memory_mb = held.get(orc.MEMORY_MB, 0)
+    if not home or memory_mb <= guest.flavor.memory_mb:
+        return
+    due = nova_adapter.resources(guest)
+    if memory_mb <= due.get(orc.MEMORY_MB, memory_mb):
+        return
+    # A pinned guest may take more CPUs than its flavor has.
+    taken = len(guests.cpus_taken(guest, home)) + guests.floating_vcpus(guest)
+    due[orc.VCPU] = due[orc.PCPU] = max(taken, due.get(orc.VCPU, 0))
+    right = {name: min(n, due.get(name, n)) for name, n in held.items()}
+    serving = {provider.uuid for provider in cloud.serving(home.uuid)}
+    kept = {p: n for p, n in guest.allocations.items() if p in serving}
+    yield _SERVER_LEAK.at(
+        guest.uuid,
+        f'It holds {_describe(cloud, {home.uuid: held})}, and needs only '
+        f'{charges.describe(dict(sorted(right.items())))}.',
+        hosts=[home.name],
+        commands=[lost.command(guest, {**kept, home.uuid: right})],
     )
 
 

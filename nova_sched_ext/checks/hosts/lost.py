@@ -72,7 +72,7 @@ def with_remedy(
     return dataclasses.replace(
         finding,
         remedy=_BY_HAND + (_ADD_DEVICES if lacks_devices else ''),
-        facts={**finding.facts, 'commands': [_command(guest, allocations)]},
+        facts={**finding.facts, 'commands': [command(guest, allocations)]},
     )
 
 
@@ -90,7 +90,8 @@ def _pools(
             yield provider
 
 
-def _command(guest: model.Guest, allocations: model.Allocations) -> str:
+def command(guest: model.Guest, allocations: model.Allocations) -> str:
+    """The one that replaces all that a guest holds."""
     words = [
         *('openstack', '--os-placement-api-version', '1.28'),
         *('resource', 'provider', 'allocation', 'set', guest.uuid),

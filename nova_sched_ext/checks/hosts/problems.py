@@ -159,3 +159,10 @@ SMALL_PAGES_EXHAUSTED = Problem(
     'their flavors hw:mem_page_size=small, which makes nova count them. '
     '"nova-sched-ext plan drain" moves those that are there.',
 )
+HUGE_PAGES_EXHAUSTED = Problem(
+    'huge-pages-exhausted',
+    WARNING,
+    'host',
+    'Give the host its pages back, lower reserved_huge_pages, or move guests '
+    'away with "nova-sched-ext plan drain".',
+)

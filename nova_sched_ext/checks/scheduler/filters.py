@@ -1,34 +1,22 @@
 """Wishes that nothing enforces, and hosts that the filters never see."""
 
 import collections
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 import dataclasses
-
-import os_traits
+import functools
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.config import classes
+from nova_sched_ext.checks.scheduler import limit
 from nova_sched_ext.checks.scheduler import loaded
 from nova_sched_ext.checks.scheduler import problems
+from nova_sched_ext.checks.scheduler import wishes
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.policy import overcommit
-from nova_sched_ext.policy import spread
+from nova_sched_ext.cloud.analysis import guests
 
-_BY_METADATA = 'AggregateInstanceExtraSpecsFilter'
-#: The filter that reads each scope of extra specs.
-_SCOPES = {
-    'aggregate_instance_extra_specs': _BY_METADATA,
-    'capabilities': 'ComputeCapabilitiesFilter',
-    'pci_passthrough': 'PciPassthroughFilter',
-}
-#: The filter that reads each key of an aggregate's metadata.
-_AGGREGATE_KEYS = {
-    'instance_type': 'AggregateTypeAffinityFilter',
-    'max_instances_per_host': 'AggregateNumInstancesFilter',
-    'max_io_ops_per_host': 'AggregateIoOpsFilter',
-}
+_IsOff = Callable[[str], bool]
+
 _POLICY_FILTERS = {
     'affinity': 'ServerGroupAffinityFilter',
     'anti-affinity': 'ServerGroupAntiAffinityFilter',
@@ -37,7 +25,6 @@ _POLICY_WEIGHERS = {
     'soft-affinity': 'ServerGroupSoftAffinityWeigher',
     'soft-anti-affinity': 'ServerGroupSoftAntiAffinityWeigher',
 }
-_DEFAULT_LIMIT = 1000
 
 
 class FilterCheck(base.Check):
@@ -55,35 +42,18 @@ class FilterCheck(base.Check):
         ours = classes.filters().ours
         excused = ours if ours.isdisjoint(enabled) else frozenset()
 
+        @functools.cache
         def is_off(name: str) -> bool:
             # FastNUMATopologyFilter, or a vendor's subclass, serves too.
             return name not in excused and not any(
                 other.endswith(name) for other in enabled
             )
 
-        keys = {k for a in cloud.cloud.aggregates for k in a.metadata}
-        for flavor in cloud.cloud.flavors:
-            for name, what in dict(_flavor_needs(flavor, keys)).items():
-                if is_off(name):
-                    yield _enable(problems.FLAVOR_FILTER_OFF, name).at(
-                        flavor.name,
-                        f'It asks for {what}, and {name} is not enabled, so '
-                        'its guests are sent to hosts that do not suit them.',
-                        filter=name,
-                    )
-        for aggregate in cloud.cloud.aggregates:
-            needs = _aggregate_needs(cloud, aggregate)
-            for name, key in dict(needs).items():
-                if aggregate.hosts and is_off(name):
-                    yield _enable(problems.AGGREGATE_FILTER_OFF, name).at(
-                        aggregate.name,
-                        f'Its {key} has no effect, since {name} is not '
-                        'enabled.',
-                        filter=name,
-                    )
-            yield from _isolation(cloud, aggregate)
+        yield from _flavors_and_servers(cloud, is_off)
+        yield from _aggregates(cloud, is_off)
+        yield from _options(cloud, is_off)
         yield from _groups(cloud, enabled)
-        yield from _placement_limit(cloud)
+        yield from limit.findings(cloud)
 
 
 def _enable(problem: base.Problem, name: str) -> base.Problem:
@@ -92,39 +62,90 @@ def _enable(problem: base.Problem, name: str) -> base.Problem:
     )
 
 
-def _flavor_needs(
-    flavor: model.Flavor, metadata_keys: Collection[str]
-) -> Iterator[tuple[str, str]]:
-    """Each filter that a flavor relies on, and for what."""
-    try:
-        if nova_adapter.has_numa_topology(flavor):
-            yield 'NUMATopologyFilter', 'pinning, pages or NUMA cells'
-    except nova_adapter.InvalidFlavor:
-        # The flavors check reports it.
-        return
-    for key in flavor.extra_specs:
-        scope, scoped, _ = key.partition(':')
-        if scoped and scope in _SCOPES:
-            yield _SCOPES[scope], key
-        elif not scoped and key in metadata_keys:
-            yield _BY_METADATA, key
-        elif key == spread.CAP_SPEC:
-            yield 'SpreadConstraintFilter', key
-
-
-def _aggregate_needs(
-    cloud: index.Index, aggregate: model.Aggregate
-) -> Iterator[tuple[str, str]]:
-    by_placement = cloud.enabled(
-        'scheduler', 'limit_tenants_to_placement_aggregate'
+def _switch_on(problem: base.Problem, option: str) -> base.Problem:
+    return dataclasses.replace(
+        problem, remedy=f'Set [scheduler] {option} = true.'
     )
-    for key, value in aggregate.metadata.items():
-        if key in _AGGREGATE_KEYS:
-            yield _AGGREGATE_KEYS[key], key
-        elif key.startswith('filter_tenant_id') and not by_placement:
-            yield 'AggregateMultiTenancyIsolation', key
-        elif overcommit.read_ratios({key: value})[0]:
-            yield 'OvercommitFilter', key
+
+
+def _flavors_and_servers(
+    cloud: index.Index, is_off: _IsOff
+) -> Iterator[base.Finding]:
+    keys = {k for a in cloud.cloud.aggregates for k in a.metadata}
+    told = set()
+    for flavor in cloud.cloud.flavors:
+        for name, what in dict(wishes.of_flavor(flavor, keys)).items():
+            if is_off(name):
+                told.add((flavor.name, name))
+                yield _enable(problems.FLAVOR_FILTER_OFF, name).at(
+                    flavor.name,
+                    f'It asks for {what}, and {name} is not enabled, so its '
+                    'guests are sent to hosts that do not suit them.',
+                    filter=name,
+                )
+
+    by_needs: dict[Hashable, dict[str, str]] = {}
+    relying = collections.defaultdict[str, dict[str, str]](dict)
+    for guest in sorted(cloud.cloud.guests, key=lambda g: g.uuid):
+        # One that was never scheduled will never move.
+        if guest.vm_state == 'error' and not guest.host:
+            continue
+        if (needs := guests.needs(guest)) not in by_needs:
+            by_needs[needs] = dict(wishes.of_hardware(guest, keys, is_off))
+        for name, what in (*by_needs[needs].items(), *wishes.of_hints(guest)):
+            if is_off(name) and (guest.flavor.name, name) not in told:
+                relying[name][guest.uuid] = what
+    # One finding for a filter, since any tenant can add a server.
+    for name, asked in relying.items():
+        yield _enable(problems.SERVER_FILTER_OFF, name).at(
+            name,
+            'It is not enabled, so the scheduler ignores '
+            f'{base.first_few(sorted(set(asked.values())))} for '
+            f'{base.Names(cloud).servers(list(asked))}.',
+            filter=name,
+            servers=list(asked),
+        )
+
+
+def _aggregates(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
+    asked = wishes.metadata_asked_for(cloud)
+    for aggregate in cloud.cloud.aggregates:
+        needs = wishes.of_aggregate(cloud, aggregate, asked)
+        for name, key in dict(needs).items():
+            if aggregate.hosts and is_off(name):
+                yield _enable(problems.AGGREGATE_FILTER_OFF, name).at(
+                    aggregate.name,
+                    f'Its {key} has no effect, since {name} is not enabled.',
+                    filter=name,
+                )
+        yield from _isolation(cloud, aggregate)
+
+
+def _options(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
+    for name, key in wishes.of_options(cloud):
+        if is_off(name):
+            yield _enable(problems.OPTION_FILTER_OFF, name).at(
+                key,
+                f'It has no effect, since {name} is not enabled.',
+                filter=name,
+            )
+    key = 'placement_aggregate_required_for_tenants'
+    name = 'limit_tenants_to_placement_aggregate'
+    if cloud.enabled('scheduler', key) and not cloud.enabled(
+        'scheduler', name
+    ):
+        yield _switch_on(problems.OPTION_FILTER_OFF, name).at(
+            key, f'It has no effect, since {name} is off.', filter=name
+        )
+    # Placement leaves out a host that is disabled, but not one that is down.
+    down = sorted({h.name for h in cloud.hosts if not (h.up or h.disabled)})
+    if down and is_off(name := 'ComputeFilter'):
+        yield _enable(problems.OPTION_FILTER_OFF, name).at(
+            'enabled_filters',
+            f'It lacks {name}, so guests are sent to hosts that are down: '
+            f'{base.first_few(down)}.',
+            filter=name,
+        )
 
 
 def _isolation(
@@ -137,10 +158,7 @@ def _isolation(
         if key.startswith('trait:') and value == 'required'
     ]
     if keys and aggregate.hosts and not cloud.enabled('scheduler', option):
-        yield dataclasses.replace(
-            problems.AGGREGATE_FILTER_OFF,
-            remedy=f'Set [scheduler] {option} = true.',
-        ).at(
+        yield _switch_on(problems.AGGREGATE_FILTER_OFF, option).at(
             aggregate.name,
             f'Its {keys[0]} keeps no guest out, since {option} is off.',
             filter=option,
@@ -167,29 +185,4 @@ def _groups(
                 f'Its policy is {group.policy}, and {name} is not enabled, '
                 'so nova refuses to boot or move its members.',
                 filter=name,
-            )
-
-
-def _placement_limit(cloud: index.Index) -> Iterator[base.Finding]:
-    name = 'max_placement_results'
-    limit = cloud.option('scheduler', name, _DEFAULT_LIMIT, int)
-    # A host with four GPUs is four candidates for a request with one.
-    offers = collections.Counter(
-        resource_class
-        for root, tree in cloud.trees.items()
-        if root in cloud.providers
-        and os_traits.COMPUTE_STATUS_DISABLED
-        not in cloud.providers[root].traits
-        for provider in tree
-        for resource_class in provider.inventories
-    )
-    for resource_class, count in offers.most_common(1):
-        if count > limit:
-            yield problems.PLACEMENT_LIMIT.at(
-                name,
-                f'It is {limit}, and {count} providers offer '
-                f'{resource_class}. The scheduler sees only {limit} of them, '
-                'so it spreads badly and may refuse a guest that fits.',
-                limit=limit,
-                candidates=count,
             )

@@ -62,6 +62,8 @@ HOST_STARVED = Problem(
 
 _ENABLE = 'Add the filter to [filter_scheduler] enabled_filters.'
 FLAVOR_FILTER_OFF = Problem('flavor-filter-off', WARNING, 'flavor', _ENABLE)
+SERVER_FILTER_OFF = Problem('server-filter-off', WARNING, 'filter', _ENABLE)
+OPTION_FILTER_OFF = Problem('option-filter-off', WARNING, 'option', _ENABLE)
 AGGREGATE_FILTER_OFF = Problem(
     'aggregate-filter-off', WARNING, 'aggregate', _ENABLE
 )

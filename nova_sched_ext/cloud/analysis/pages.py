@@ -1,5 +1,6 @@
 """The memory that huge pages leave to the guests that do not use them."""
 
+import itertools
 from typing import NamedTuple
 
 import os_resource_classes as orc
@@ -15,25 +16,45 @@ class SmallPages(NamedTuple):
     users: list[model.Guest]
     used_mb: int
     room_mb: int
+    #: The NUMA cell that runs short, if the host as a whole does not.
+    cell: int | None = None
 
 
 def small_pages(cloud: index.Index, host: model.Host) -> SmallPages | None:
     """None for a host without huge pages, where Placement's sums are right."""
     inventory = cloud.inventory(host.uuid, orc.MEMORY_MB)
     room = _room_mb(host, inventory) if inventory else None
-    if room is None:
+    if not inventory or room is None:
         return None
     users = list(filter(_on_small_pages, cloud.guests_on(host)))
-    return SmallPages(users, sum(g.flavor.memory_mb for g in users), room)
+    whole = SmallPages(users, sum(g.flavor.memory_mb for g in users), room)
+    cells = (
+        _of_cell(cell, users, inventory.allocation_ratio)
+        for cell in host.numa_cells
+    )
+    places = itertools.chain([whole], cells)
+    return next((p for p in places if p.used_mb > p.room_mb), whole)
+
+
+def huge_pools(cell: model.HostCell) -> list[model.Pages]:
+    return [pool for pool in cell.pages if pool.size_kb > _LARGEST_SMALL_KB]
+
+
+def _of_cell(
+    cell: model.HostCell, users: list[model.Guest], ratio: float
+) -> SmallPages:
+    """A guest with a NUMA topology cannot borrow another cell's memory."""
+    bound = [g for g in users if any(c.id == cell.id for c in g.numa_cells)]
+    used = sum(
+        c.memory_mb for g in bound for c in g.numa_cells if c.id == cell.id
+    )
+    huge = sum(pool.size_kb * pool.total for pool in huge_pools(cell)) // 1024
+    room = int(max(cell.memory_mb - huge, 0) * ratio)
+    return SmallPages(bound, used, room, cell.id)
 
 
 def _room_mb(host: model.Host, inventory: model.Inventory) -> int | None:
-    pools = [
-        pages
-        for cell in host.numa_cells
-        for pages in cell.pages
-        if pages.size_kb > _LARGEST_SMALL_KB
-    ]
+    pools = [pool for cell in host.numa_cells for pool in huge_pools(cell)]
     huge = sum(pages.size_kb * pages.total for pages in pools) // 1024
     if not huge:
         return None

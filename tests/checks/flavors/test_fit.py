@@ -92,8 +92,26 @@ def test_each_kind_of_misfit_beside_its_twin():
     ]
     assert 'HW_CPU_X86_AVX' in found['trait'].message
 
+    # A device in use is in no pool, and hides only its own kind.
+    plan.guest('gamer', 'lab', specs={'pci_passthrough:alias': 'card:1'})
+    add(plan, 'two-cards', {'pci_passthrough:alias': 'card:2'})
+    add(plan, 'no-alias', {'pci_passthrough:alias': 'crad:1'})
+    assert set(judged(plan)) == {*found, 'no-alias'}
     plan.guest('user', 'lab', specs={'pci_passthrough:alias': 'other:1'})
     assert 'pci' not in judged(plan)
+
+
+def test_encrypted_memory_is_judged_with_an_image_that_suits_it():
+    plan = clouds.Plan()
+    plan.modern('host', traits=('HW_CPU_X86_AMD_SEV',))
+    add(plan, 'sev', {'hw:mem_encryption': 'true'})
+    assert 'MEM_ENCRYPTION_CONTEXT' in judged(plan)['sev'].message
+    inventories = {
+        **plan.providers['host'].inventories,
+        'MEM_ENCRYPTION_CONTEXT': model.Inventory(15),
+    }
+    plan.change_provider('host', inventories=inventories)
+    assert judged(plan) == {}
 
 
 def test_hosts_that_differ_only_in_rack_and_use_are_one_kind():

@@ -157,6 +157,51 @@ def test_releasing_leaks_ends_the_overdraft():
     )
 
 
+def test_leaks_beside_the_hosts_and_a_doubled_share_are_released():
+    plan = clouds.Plan()
+    for name in ('home', 'deleted'):
+        plan.modern(name)
+    plan.aggregate('storage', 'home')
+    for name, holds in (('pool', 'DISK_GB'), ('segment', 'IPV4_ADDRESS')):
+        plan.providers[name] = model.Provider(
+            uuid_of(name),
+            name,
+            uuid_of(name),
+            traits=frozenset({'MISC_SHARES_VIA_AGGREGATE'}),
+            inventories={holds: model.Inventory(100)},
+            aggregates=frozenset({uuid_of('storage')}),
+        )
+    disk, twice = {'pool': {'DISK_GB': 1}}, {'VCPU': 4, 'MEMORY_MB': 1024}
+    plan.guest('sound', 'home', devices=disk)
+    plan.guest('strayed', 'home', devices={'deleted': {'VCPU': 2}})
+    plan.guest('doubled', 'home', {}, devices={**disk, 'home': twice})
+    plan.guest(
+        'generous',
+        'home',
+        {},
+        specs={'resources:MEMORY_MB': '1024'},
+        devices={'home': twice},
+    )
+    gone = plan.hosts.pop('deleted').uuid
+    others = {
+        uuid_of('disk'): {uuid_of('pool'): {'DISK_GB': 5}},
+        uuid_of('orphan'): {gone: {'VCPU': 1}},
+        uuid_of('port'): {uuid_of('segment'): {'IPV4_ADDRESS': 1}},
+    }
+    cloud = dataclasses.replace(plan.cloud(), other_allocations=others)
+    with clouds.services.running(cloud) as site:
+        leaks = found(live.read(), 'leaked-allocation')
+        assert {f.subject for f in leaks} == set(
+            map(uuid_of, ('strayed', 'doubled', 'disk', 'orphan'))
+        )
+        for finding in leaks:
+            follow(site, *finding.facts['commands'])
+        after = live.read()
+    assert not found(after, 'leaked-allocation', 'cpus-undercounted')
+    held = {guest.name: guest.allocations for guest in after.guests}
+    assert held['doubled'] == held['sound']
+
+
 def test_guests_of_a_cell_that_is_down_are_no_leaks():
     cloud = dataclasses.replace(leaky(), gaps=(model.Gap('cell', 'far'),))
     assert not found(cloud, 'leaked-allocation')
@@ -183,6 +228,34 @@ def test_small_pages(reserved_mb, guests, exhausted):
         plan.guests[0], numa_cells=(on_huge_pages,)
     )
     assert bool(found(plan.cloud(), 'small-pages-exhausted')) == exhausted
+
+
+@pytest.mark.parametrize('cells, short', [((0, 1), []), ((1, 1), [1])])
+def test_small_pages_of_one_cell(cells, short):
+    plan = clouds.Plan()
+    plan.modern('host', memory_mb=8192, numa_nodes=2, huge_pages_1g=2)
+    for number, cell in enumerate(cells):
+        plan.guest(f'guest{number}', 'host')
+        plan.guests[-1] = dataclasses.replace(
+            plan.guests[-1],
+            flavor=model.Flavor('bound', 2, 1536),
+            numa_cells=(model.GuestCell(cell, 1536, frozenset({0, 1})),),
+        )
+    exhausted = found(plan.cloud(), 'small-pages-exhausted')
+    assert [finding.facts['numa_cell'] for finding in exhausted] == short
+
+
+@pytest.mark.parametrize('reserved', [0, 1])
+def test_huge_pages(reserved):
+    plan = clouds.Plan()
+    plan.modern('host')
+    (cell,) = plan.hosts['host'].numa_cells
+    pool = model.Pages(2048, total=4, used=4, reserved=reserved)
+    plan.hosts['host'] = dataclasses.replace(
+        plan.hosts['host'],
+        numa_cells=(dataclasses.replace(cell, pages=(*cell.pages, pool)),),
+    )
+    assert len(found(plan.cloud(), 'huge-pages-exhausted')) == reserved
 
 
 def test_legacy_host_names_what_is_reserved_and_what_is_spare():

@@ -26,9 +26,9 @@ def findings(plan):
     return [*filters.FilterCheck().run(cloud), *setup.SetupCheck().run(cloud)]
 
 
-def assert_mended_by(plan, code, name):
+def assert_mended_by(plan, code, name, **facts):
     (finding,) = findings(plan)
-    assert (finding.code, finding.facts) == (code, {'filter': name})
+    assert (finding.code, finding.facts) == (code, {'filter': name, **facts})
     assert name in finding.remedy
     assert name in classes.filters().nova | classes.filters().ours
     plan.options['filter_scheduler']['enabled_filters'].append(name)
@@ -44,6 +44,7 @@ def assert_mended_by(plan, code, name):
         ({'hw:numa_nodes': '2'}, 'NUMATopologyFilter'),
         ({'pci_passthrough:alias': 'a:1'}, 'PciPassthroughFilter'),
         ({'capabilities:cpu_info:arch': 'x'}, 'ComputeCapabilitiesFilter'),
+        ({'hw:maxphysaddr_bits': '42'}, 'ComputeCapabilitiesFilter'),
         ({'disk': 'ssd'}, 'AggregateInstanceExtraSpecsFilter'),
         (
             {'aggregate_instance_extra_specs:a': 'b'},
@@ -67,12 +68,85 @@ def test_flavor(specs, name):
         ('instance_type', 'AggregateTypeAffinityFilter'),
         ('max_instances_per_host', 'AggregateNumInstancesFilter'),
         ('cpu_allocation_ratio', 'OvercommitFilter'),
+        ('os_distro', 'AggregateImagePropertiesIsolation'),
     ],
 )
 def test_aggregate(key, name):
     plan = plan_with()
     plan.aggregate('special', 'host', **{key: '2'})
     assert_mended_by(plan, 'aggregate-filter-off', name)
+
+
+def test_an_image_property_that_flavors_match_needs_no_image_filter():
+    plan = plan_with()
+    plan.aggregate('licensed', 'host', os_type='windows')
+    plan.flavor('windows', {'os_type': 'windows'})
+    plan.guest('desktop', 'host')
+    (flavor,) = plan.flavors
+    plan.guests[0] = dataclasses.replace(plan.guests[0], flavor=flavor)
+    assert_mended_by(
+        plan, 'flavor-filter-off', 'AggregateInstanceExtraSpecsFilter'
+    )
+
+
+@pytest.mark.parametrize(
+    'field, asked, name',
+    [
+        ('image_properties', {'hw_numa_nodes': '1'}, 'NUMATopologyFilter'),
+        (
+            'image_properties',
+            {'architecture': 'x86_64'},
+            'ImagePropertiesFilter',
+        ),
+        ('specs', {'pci_passthrough:alias': 'a:1'}, 'PciPassthroughFilter'),
+        ('hints', {'different_host': ('a',)}, 'DifferentHostFilter'),
+        ('hints', {'same_host': ('a',)}, 'SameHostFilter'),
+        ('hints', {'query': ('[]',)}, 'JsonFilter'),
+        (
+            'hints',
+            {'max_per_failure_domain': ('1',)},
+            'SpreadConstraintFilter',
+        ),
+    ],
+)
+def test_server(field, asked, name):
+    plan = plan_with()
+    plan.guest('plain', 'host', image_properties={'hw_disk_bus': 'scsi'})
+    plan.guest('junk', 'host', image_properties={'hw_cpu_policy': 'x'})
+    uuid = plan.guest('special', 'host', **{field: asked})
+    assert f'special ({uuid}' in findings(plan)[0].message
+    assert_mended_by(plan, 'server-filter-off', name, servers=[uuid])
+
+
+@pytest.mark.parametrize(
+    'option, value, name',
+    [
+        ('isolated_hosts', ['host'], 'IsolatedHostsFilter'),
+        ('max_instances_per_host', '10', 'NumInstancesFilter'),
+        ('max_io_ops_per_host', 0, 'IoOpsFilter'),
+    ],
+)
+def test_option(option, value, name):
+    defaults = {'max_instances_per_host': 50, 'isolated_images': []}
+    plan = plan_with(**{**defaults, option: value})
+    assert_mended_by(plan, 'option-filter-off', name)
+
+
+def test_required_aggregates_need_the_tenant_prefilter():
+    plan = plan_with()
+    plan.options['scheduler'] = {
+        'placement_aggregate_required_for_tenants': True
+    }
+    (finding,) = findings(plan)
+    plan.options['scheduler'][finding.facts['filter']] = True
+    assert findings(plan) == []
+
+
+def test_host_that_is_down():
+    plan = plan_with(enabled_filters=['CPUAccountingFilter'])
+    assert findings(plan) == []
+    plan.modern('dead', up=False)
+    assert_mended_by(plan, 'option-filter-off', 'ComputeFilter')
 
 
 def test_isolated_aggregate():
@@ -114,6 +188,39 @@ def test_each_gpu_counts_against_placements_limit():
     (finding,) = findings(plan)
     assert finding.facts == {'limit': 2, 'candidates': 3}
     plan.options['scheduler'] = {'max_placement_results': 3}
+    assert findings(plan) == []
+
+
+def test_hosts_that_no_request_shares_do_not_add_up():
+    plan = plan_with()
+    plan.host('pinned', dedicated='0-7')
+    plan.host('floating', shared='0-7')
+    plan.options['scheduler'] = {'max_placement_results': 2}
+    assert findings(plan) == []
+
+
+def test_each_choice_of_gpus_counts_as_in_placement():
+    plan = plan_with()
+    plan.modern('twin')
+    for host in plan.hosts:
+        for number in range(3):
+            plan.device(host, f'_gpu{number}', 'OWNER_NOVA')
+    specs = {'resources1:VGPU': '1', 'resources2:VGPU': '1'}
+    plan.flavor('pair', {**specs, 'group_policy': 'isolate'})
+    with plan.running() as site:
+        answer = site.placement.get(
+            '/allocation_candidates?resources=VCPU:2&resources1=VGPU:1'
+            '&resources2=VGPU:1&group_policy=isolate',
+            '1.36',
+        )
+    count = len(answer.json()['allocation_requests'])
+    plan.options['scheduler'] = {'max_placement_results': count - 1}
+    (finding,) = findings(plan)
+    assert (finding.facts['flavor'], finding.facts['candidates']) == (
+        'pair',
+        count,
+    )
+    plan.options['scheduler'] = {'max_placement_results': count}
     assert findings(plan) == []
 
 
