@@ -4,6 +4,7 @@ NSE_EVALUATOR_REQUESTS=5000 makes it the long run.
 """
 
 import collections
+import dataclasses
 import json
 import os
 import random
@@ -14,6 +15,7 @@ import pytest
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.planner import evaluator
 from nova_sched_ext.planner.evaluator.verdicts import Fit
+from nova_sched_ext.planner.room import boots
 from nova_sched_ext.planner.to_nova import specs
 from nova_sched_ext.simulator.embedded import scheduler
 from nova_sched_ext.simulator.embedded import services
@@ -177,3 +179,20 @@ def test_the_same_hosts_fit(seed):
             counts.update(fit=len(fits), refused=len(verdicts) - len(fits))
     assert counts['fit'] and counts['refused']
     print(f'\nverdicts: {counts["fit"]} fit, {counts["refused"]} refused')
+
+
+def test_a_hint_follows_a_guest_that_swapped_with_its_like():
+    cloud = clouds.by_memory([(8, 1), (8, 1)])
+    filters = {'filter_scheduler': {'enabled_filters': ['SameHostFilter']}}
+    with evaluator.opened(
+        dataclasses.replace(cloud, options=filters)
+    ) as asking:
+        first, second = asking.state.guests.values()
+        one, other = asking.state.nodes
+        hints = {'same_host': (first.uuid,)}
+        new = dataclasses.replace(boots.guest(first.flavor), hints=hints)
+        assert [fit.host for fit in asking.ask(new).fitting()] == [one]
+        for guest, to in (first, other), (second, one):
+            question = asking.ask(guest, 'migrate')
+            question.place(question.verdicts()[to])
+        assert [fit.host for fit in asking.ask(new).fitting()] == [other]

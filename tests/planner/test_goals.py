@@ -150,6 +150,21 @@ def test_no_plan_exhausts_small_pages(write):
     assert left(plan) == {'w': 'small-pages-exhausted'}
 
 
+def test_no_plan_exhausts_the_small_pages_of_one_cell(write):
+    cloud = write("""
+    hosts:
+      - {name: old}
+      - {name: huge, numa_nodes: 2, memory_mb: 16384, huge_pages_1g: 4}
+    flavors:
+      - {name: f, vcpus: 1, memory_mb: 2560, extra_specs: {"hw:numa_nodes": 1}}
+    guests:
+      - {name: w, flavor: f, host: old}
+      - {flavor: f, host: huge, count: 2}
+    """)
+    plan = playing.drain(playing.load(cloud), 'old')
+    assert left(plan) == {'w': 'small-pages-exhausted'}
+
+
 def test_a_limit_on_moves_makes_a_plan_incomplete(write):
     plan = playing.drain(playing.load(write(TWO_OLD)), 'old-1', most=1)
     assert len(plan.moves) == 1

@@ -138,8 +138,7 @@ OVER_CAPACITY = Problem(
     WARNING,
     'host',
     'Release any leaked allocation. Then raise the allocation ratio again, '
-    'or move guests away with "nova-sched-ext plan rebalance" or "plan '
-    'drain".',
+    'or move guests away with "nova-sched-ext plan mend".',
 )
 LEAKED_ALLOCATION = Problem(
     'leaked-allocation',

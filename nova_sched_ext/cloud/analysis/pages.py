@@ -20,13 +20,15 @@ class SmallPages(NamedTuple):
     cell: int | None = None
 
 
-def small_pages(cloud: index.Index, host: model.Host) -> SmallPages | None:
+def small_pages(
+    cloud: index.Index, host: model.Host, *arriving: model.Guest
+) -> SmallPages | None:
     """None for a host without huge pages, where Placement's sums are right."""
     inventory = cloud.inventory(host.uuid, orc.MEMORY_MB)
     room = _room_mb(host, inventory) if inventory else None
     if not inventory or room is None:
         return None
-    users = list(filter(_on_small_pages, cloud.guests_on(host)))
+    users = list(filter(_on_small_pages, (*cloud.guests_on(host), *arriving)))
     whole = SmallPages(users, sum(g.flavor.memory_mb for g in users), room)
     cells = (
         _of_cell(cell, users, inventory.allocation_ratio)

@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence
-import functools
 from typing import Any, NamedTuple
 
 from nova import objects
@@ -71,6 +70,7 @@ class HostStates:
         built.cpu_allocation_ratio = host.cpu_allocation_ratio
         built.ram_allocation_ratio = host.ram_allocation_ratio
         built.disk_allocation_ratio = host.disk_allocation_ratio
+        built.instances = _Instances(self._state, host)
         built.metrics = self._metrics
         built.aggregates = self.aggregates[host.name]
         built.updated = timeutils.utcnow()
@@ -86,9 +86,7 @@ class HostStates:
         built.disk_mb_used = host.disk_gb_used * 1024
         built.free_ram_mb = host.memory_mb - host.memory_mb_used
         built.vcpus_used = host.vcpus_used
-        head_count = self._state.head_count(host)
-        built.instances = _Instances(host.name, head_count)
-        built.num_instances = sum(head_count.values())
+        built.num_instances = sum(self._state.head_count(host).values())
         built.num_io_ops = host.io_workload
         built.failed_builds = host.failed_builds
         built.stats = {
@@ -117,30 +115,28 @@ class HostStates:
 
 
 class _Instances(Mapping[str, Any]):
-    """Filters look at the UUIDs, so the objects are made only on demand."""
+    """A view, since equal guests can swap places with no change of version.
 
-    def __init__(self, host: str, head_count: Mapping[str, int]) -> None:
+    Filters look at the UUIDs, so the objects are made only on demand.
+    """
+
+    def __init__(self, state: State, host: model.Host) -> None:
+        self._state = state
         self._host = host
-        self._head_count = head_count
-
-    @functools.cached_property
-    def _uuids(self) -> list[str]:
-        return [
-            names.uuid_of('copy', f'{uuid}{number}') if number else uuid
-            for uuid, copies in self._head_count.items()
-            for number in range(copies)
-        ]
 
     def __contains__(self, uuid: object) -> bool:
-        return uuid in self._head_count
+        return uuid in self._state.head_count(self._host)
 
     def __getitem__(self, uuid: str) -> Any:
-        if uuid not in self._uuids:
+        if uuid not in iter(self):
             raise KeyError(uuid)
-        return objects.Instance(uuid=uuid, host=self._host)
+        return objects.Instance(uuid=uuid, host=self._host.name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._uuids)
+        for uuid, copies in self._state.head_count(self._host).items():
+            yield uuid
+            for number in range(1, copies):
+                yield names.uuid_of('copy', f'{uuid}{number}')
 
     def __len__(self) -> int:
-        return sum(self._head_count.values())
+        return sum(self._state.head_count(self._host).values())

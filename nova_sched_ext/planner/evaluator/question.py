@@ -107,8 +107,14 @@ class Question:
         state = self._state
         if self.shape.loaded.spans_hosts:
             return state.version, self.guest.uuid
+        # A new guest's hint may name one that versions take for its like.
+        named = tuple(
+            state.guests[uuid].host if uuid in state.guests else None
+            for values in self.guest.hints.values()
+            for uuid in values
+        )
         # Whether each shared pool has room matters, and not how much.
-        return tuple(
+        return named + tuple(
             min(state.free(pool.uuid, name), amount)
             for pool in state.sharing
             for generator in self.shape.generators

@@ -51,13 +51,6 @@ class Cautions:
             if state.domains_of(host.name):
                 return Refusal(reasons.FAILURE_DOMAIN_FULL)
             return Refusal(reasons.FAILURE_DOMAIN_MISSING)
-        if not guests.asks_for_pages(guest):
-            small = pages.small_pages(state, host)
-            if (
-                small
-                and small.used_mb + guest.flavor.memory_mb > small.room_mb
-            ):
-                return Refusal('small-pages-exhausted')
         for uuid in self._shunned_by.get(guest.uuid, ()):
             if uuid in state.guests and state.guests[uuid].host == host.name:
                 return Refusal('hint-unmet', {'different_host': uuid})
@@ -69,6 +62,16 @@ class Cautions:
             if uuid in now and now[uuid].host == guest.host:
                 return Refusal('hint-unmet', {'same_host': uuid})
         return None
+
+
+def against_memory(
+    state: State, guest: model.Guest, host: model.Host
+) -> Refusal | None:
+    """:param guest: with the NUMA cells that it would have there."""
+    small = pages.small_pages(state, host, guest)
+    if small and small.used_mb > small.room_mb and guest in small.users:
+        return Refusal('small-pages-exhausted')
+    return None
 
 
 def cannot_judge(state: State, guest: model.Guest) -> bool:

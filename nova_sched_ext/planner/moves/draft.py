@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 import contextlib
+import dataclasses
 import functools
 import math
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import mobility
+from nova_sched_ext.cloud.analysis import pages
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner import tracker
 from nova_sched_ext.planner.evaluator import Evaluator
@@ -157,7 +159,7 @@ class Draft:
             question = self.ask(guest, action)
             for uuid, verdict in question.verdicts(asked).items():
                 found[uuid] = (
-                    _option(action, question, verdict)
+                    self._option(action, question, verdict)
                     if isinstance(verdict, Fit)
                     else verdict
                 )
@@ -195,6 +197,27 @@ class Draft:
         option = self.judge(guest, [host])[host]
         return isinstance(option, Option) and self.take(option)
 
+    def _option(
+        self, action: str, question: Question, fit: Fit
+    ) -> Option | Stop:
+        """Some harm shows only in the cells that the guest would get."""
+        guest, host = question.guest, self.state.nodes[fit.host]
+        has_huge = any(map(pages.huge_pools, host.numa_cells))
+        if self.evacuating or not (has_huge or guests.asks_for_pages(guest)):
+            return Option(action, question, fit)
+        with contextlib.suppress(tracker.Refused):
+            cells, _ = question.shape.claim(fit)
+            if (
+                action == LIVE
+                and guests.asks_for_pages(guest)
+                and mobility.changes_page_size(guest, cells)
+            ):
+                return Stop(PLANNER, Refusal('other-page-size'))
+            there = dataclasses.replace(guest, numa_cells=cells)
+            if refusal := cautions.against_memory(self.state, there, host):
+                return Stop(PLANNER, refusal)
+        return Option(action, question, fit)
+
     def _objection(
         self,
         guest: model.Guest,
@@ -212,16 +235,6 @@ class Draft:
         if not refusal and self.host_of(guest).uuid not in self.closed:
             refusal = self._cautions.against_leaving(guest)
         return Stop(PLANNER, refusal) if refusal else None
-
-
-def _option(action: str, question: Question, fit: Fit) -> Option | Stop:
-    guest = question.guest
-    if action == LIVE and guests.asks_for_pages(guest):
-        with contextlib.suppress(tracker.Refused):
-            cells, _ = question.shape.claim(fit)
-            if mobility.changes_page_size(guest, cells):
-                return Stop(PLANNER, Refusal('other-page-size'))
-    return Option(action, question, fit)
 
 
 def cost(moves: Iterable[Made]) -> tuple[int, int]:
