@@ -5,6 +5,17 @@ import dataclasses
 import enum
 from typing import NamedTuple
 
+#: The statuses of a migration that is no longer in progress.
+ENDED_MOVES = (
+    'cancelled',
+    'completed',
+    'confirmed',
+    'done',
+    'error',
+    'failed',
+    'reverted',
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Refusal:

@@ -10,16 +10,6 @@ from dataclasses import field
 
 #: {provider UUID: {resource class: amount}}
 Allocations = Mapping[str, Mapping[str, int]]
-#: The statuses of a migration that is no longer in progress.
-ENDED_MOVES = (
-    'cancelled',
-    'completed',
-    'confirmed',
-    'done',
-    'error',
-    'failed',
-    'reverted',
-)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -18,6 +18,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import reading
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.live import stored
+from nova_sched_ext.model import ENDED_MOVES
 
 CONF = nova.conf.CONF
 
@@ -238,7 +239,7 @@ def _open_moves(
     return {
         guest: row
         for guest, row in latest.items()
-        if row.uuid and row.status not in model.ENDED_MOVES
+        if row.uuid and row.status not in ENDED_MOVES
     }
 
 

@@ -5,6 +5,7 @@ import time
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.cloud.api import compute
+from nova_sched_ext.model import ENDED_MOVES
 from nova_sched_ext.repair.apply import nova_api
 
 LEFT = 'left'
@@ -25,7 +26,7 @@ class Surprise(Exception):
 
 
 def is_open(record: model.Migration | None) -> bool:
-    return record is not None and record.status not in model.ENDED_MOVES
+    return record is not None and record.status not in ENDED_MOVES
 
 
 def is_of(record: model.Migration | None, move: plans.Move) -> bool:

@@ -15,6 +15,7 @@ from nova.compute import task_states
 from nova.compute import vm_states
 import os_resource_classes as orc
 
+from nova_sched_ext.model import ENDED_MOVES
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.facts.base import Occupants
@@ -30,16 +31,6 @@ _BETWEEN_FLAVORS = (
     task_states.RESIZE_MIGRATING,
     task_states.RESIZE_MIGRATED,
     task_states.RESIZE_FINISH,
-)
-# After these the guest cannot come back, whatever the migration still holds.
-_ENDED = (
-    'cancelled',
-    'completed',
-    'confirmed',
-    'done',
-    'error',
-    'failed',
-    'reverted',
 )
 
 
@@ -76,7 +67,7 @@ def read(request: 'Request', host: Host) -> Occupants | None:
         for migration in _migrations(context, uuid=list(unknown)):
             unknown.remove(migration.uuid)
             guest = migration.instance_uuid
-            replaced = migration.status in _ENDED and guest in settled
+            replaced = migration.status in ENDED_MOVES and guest in settled
             if guest != request.guest and not replaced:
                 settled[migration.uuid] = _was_pinned(context, migration, host)
     unconfirmed.update(_arriving(request, unknown))
@@ -174,7 +165,7 @@ def _was_pinned(context: Any, migration: Any, host: Host) -> bool | None:
     for instance in _instances(context, [migration.instance_uuid]).values():
         if instance.deleted:
             continue
-        if migration.status not in _ENDED:
+        if migration.status not in ENDED_MOVES:
             flavor = instance.old_flavor or instance.flavor
             return demand.of_flavor(flavor, instance.image_meta).pinned
         # A move that failed may leave the guest here under this allocation.
