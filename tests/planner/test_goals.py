@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import pytest
+
 from nova_sched_ext.cloud import model
 from tests.planner import clouds
 from tests.planner import playing
@@ -385,3 +387,43 @@ def test_a_leak_takes_no_cpus_to_pin(write):
     plan = playing.drain(cloud, 'old')
     assert moves(plan) == [('w', 'leaky')]
     playing.played(cloud, plan)
+
+
+def one_full_rack(write, hosts):
+    """Rack b is full, and its guests have nowhere to go but rack a."""
+    cloud = write(f"""
+    hosts:
+      - {{name: a, count: {hosts}, rack: a, memory_mb: 8704,
+         cpu_shared_set: 0-7}}
+      - {{name: b, count: 2, rack: b, memory_mb: 4608, cpu_shared_set: 0-7}}
+    flavors: [{{name: f, vcpus: 1, memory_mb: 4096}}]
+    groups: [{{name: db, policy: anti-affinity}}]
+    guests:
+      - {{flavor: f, host: a-1, group: db}}
+      - {{flavor: f, host: a-2, group: db}}
+      - {{flavor: f, host: b}}
+    """)
+    return playing.load(cloud)
+
+
+@pytest.mark.parametrize('hosts', [2, 20])
+def test_mend_makes_room_for_a_group_in_another_rack(write, hosts):
+    cloud = one_full_rack(write, hosts)
+    ((code, _),) = playing.findings(cloud, ['spread'])
+    assert code == 'group-in-one-rack'
+    plan = playing.mend(cloud)
+    assert [move.destination[0] for move in plan.moves] == ['a', 'b']
+    after = playing.played(cloud, plan)
+    assert plan.complete and not playing.findings(after, ['spread'])
+    assert playing.mend(after).moves == ()
+    assert not playing.mend(cloud, most=1).complete
+
+
+def test_mend_names_a_group_that_must_stay_in_its_rack(write):
+    cloud = one_full_rack(write, 2)
+    for guest in cloud.guests:
+        if not guest.group:
+            cloud = playing.changed(cloud, guest.name, vm_state='suspended')
+    plan = playing.mend(cloud)
+    assert (plan.moves, plan.complete) == ((), True)
+    assert plan.notes == ('Group db stays in a: no move helps.',)

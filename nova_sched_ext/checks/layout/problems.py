@@ -32,8 +32,8 @@ GROUP_IN_ONE_RACK = Problem(
     'group-in-one-rack',
     WARNING,
     'group',
-    'Make room in another rack, as "nova-sched-ext plan rebalance" may, then '
-    'run "nova-sched-ext plan mend".',
+    'Run "nova-sched-ext plan mend", which moves other guests out of the way '
+    'if it can. Otherwise add a host that suits the group to another rack.',
 )
 
 # Balance

@@ -1,6 +1,6 @@
 """Hosts over their aggregate's ratio, and server groups that sit together."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 import dataclasses
 import itertools
 import shlex
@@ -58,7 +58,10 @@ class SpreadCheck(base.Check):
             if moves or any(before.breaches()):
                 yield _group(group, size, before, moves, after)
             else:
-                yield from _in_one_rack(cloud, group, members[uuid], racks)
+                (host, *_) = filter(None, map(cloud.host_of, members[uuid]))
+                others = racks.get(load.pool_of(cloud, host), ())
+                if rack := before.only_rack(others):
+                    yield _in_one_rack(group, size, str(rack))
 
 
 def _over_ratio(
@@ -126,25 +129,14 @@ def _racks(cloud: index.Index) -> dict[load.Pool, set[spread.Domains]]:
     }
 
 
-def _in_one_rack(
-    cloud: index.Index,
-    group: model.Group,
-    members: Sequence[model.Guest],
-    racks: Mapping[load.Pool, set[spread.Domains]],
-) -> Iterator[base.Finding]:
-    """For a group that wants to be spread, and that no move would help."""
-    hosts = [host for guest in members if (host := cloud.host_of(guest))]
-    shared = frozenset.intersection(*(cloud.domains_of(h.name) for h in hosts))
-    others = racks.get(load.pool_of(cloud, hosts[0]), ())
-    if shared and any(map(shared.isdisjoint, others)):
-        rack = min(map(str, shared))
-        yield problems.GROUP_IN_ONE_RACK.at(
-            group.uuid,
-            f'All {len(members)} members of {group.name} are in {rack}, and '
-            'would be lost with it. None can move to another rack now.',
-            members=len(members),
-            rack=rack,
-        )
+def _in_one_rack(group: model.Group, size: int, rack: str) -> base.Finding:
+    return problems.GROUP_IN_ONE_RACK.at(
+        group.uuid,
+        f'All {size} members of {group.name} are in {rack}, and would be '
+        'lost with it. None can move to another rack now.',
+        members=size,
+        rack=rack,
+    )
 
 
 def _migration(move: plan.Move) -> dict[str, str]:

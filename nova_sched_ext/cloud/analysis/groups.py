@@ -6,6 +6,7 @@ import copy
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.model import FailureDomain
 from nova_sched_ext.policy import spread
 
 _SPREADING = ('anti-affinity', 'soft-anti-affinity')
@@ -119,6 +120,18 @@ class Layout(spread.Tally):
         crowded = self._policy in _SPREADING and self.worst_loss() > 1
         return crowded or any(self.breaches())
 
+    def only_rack(
+        self, racks: Iterable[spread.Domains]
+    ) -> FailureDomain | None:
+        """The one that holds a whole spread group, if there are others."""
+        size = len(self._hosts)
+        shared = {d for d, count in self.per_domain.items() if count == size}
+        if self._policy not in _SPREADING or size < 2:
+            return None
+        if not any(rack and shared.isdisjoint(rack) for rack in racks):
+            return None
+        return min(shared, key=str, default=None)
+
     # For the member that is left out
 
     def must_go(self) -> bool:
@@ -182,8 +195,8 @@ class Layout(spread.Tally):
             and self.rank(host) < self.rank(self._home)
         )
 
-    def worsens(self, host: str) -> bool:
-        return self.rank(host) > self.rank(self._home)
+    def is_no_worse(self, host: str) -> bool:
+        return self.rank(host) <= self.rank(self._home)
 
     def _in_rack(self, domains: spread.Domains, members: int) -> int:
         # For all that is known, a host without a rack is in the member's.

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import groups
+from nova_sched_ext.model import FailureDomain
 from nova_sched_ext.planner import plans
 from nova_sched_ext.planner.goals import faults
 from nova_sched_ext.planner.goals import spread_groups
@@ -23,20 +24,45 @@ def run(destinations: Destinations) -> plan.Plan:
         faults.in_the_way_of_conversion(state, host)
     )
 
-    def is_mended() -> bool:
-        return not any(_in_the_wrong(destinations)) and not any(
-            spread_groups.can_improve(destinations, uuid)
+    def in_one_rack() -> dict[str, FailureDomain]:
+        return {
+            uuid: rack
             for uuid in groups.members(state)
+            if (rack := spread_groups.only_rack(destinations, uuid))
+        }
+
+    # A shorter plan may leave these groups in their rack, and no others.
+    stuck: set[str] = set()
+
+    def is_mended() -> bool:
+        return (
+            not any(_in_the_wrong(destinations))
+            and in_one_rack().keys() <= stuck
+            and not any(
+                spread_groups.can_improve(destinations, uuid)
+                for uuid in groups.members(state)
+            )
         )
 
     def mend() -> bool:
         _until_nothing_moves(destinations)
+        for uuid in in_one_rack():
+            with draft.beyond_its_limit():
+                members = state.members_of(uuid)
+                if not spread_groups.leave_rack(destinations, members):
+                    stuck.add(uuid)
         return not any(_in_the_wrong(destinations))
 
     search.shorten(destinations, list(state.nodes), mend, is_mended, _TRIES)
     left = {guest.uuid: guest for guest in _in_the_wrong(destinations)}
     unplaced = [refusals.of(destinations, guest) for guest in left.values()]
-    complete = not draft.is_full or is_mended()
+    cut_short = draft.is_full or not in_one_rack().keys() <= stuck
+    complete = not cut_short or is_mended()
+    draft.notes += [
+        f'Group {state.groups[uuid].name} stays in {rack}: no move helps.'
+        for uuid, rack in in_one_rack().items()
+        if uuid in stuck
+    ]
     return plans.finish(draft, 'mend', unplaced, complete=complete)
 
 
@@ -58,6 +84,11 @@ def _until_nothing_moves(destinations: Destinations) -> None:
             spread_groups.spread(destinations, uuid)
             if over := faults.over_limit(destinations, uuid):
                 _clear(destinations, [over[:1]], uuid)
+            # Guests in the way may find room only in the group's own rack.
+            if spread_groups.only_rack(destinations, uuid):
+                spread_groups.leave_rack(destinations, state.members_of(uuid))
+            elif over := faults.over_limit(destinations, uuid):
+                spread_groups.leave_rack(destinations, over)
 
 
 def _clear(

@@ -173,7 +173,9 @@ class _Pool:
         self, guest: model.Guest, below: float = float('inf')
     ) -> Iterator[Option]:
         """As in the scheduler, free devices keep most plain guests away."""
-        options = self._destinations.emptiest(guest, _is_no_worse, below)
+        options = self._destinations.emptiest(
+            guest, groups.Layout.is_no_worse, below
+        )
         state, source = self._state, self._draft.host_of(guest)
         kept = self._draft.by_load.kept_for_devices
         if guests.has_devices(guest) or source.uuid in kept:
@@ -198,10 +200,6 @@ class _Pool:
         held = candidates.held_on(option.fit.candidate, host.uuid)
         pinned = guests.is_pinned(option.question.guest)
         return max(load.shares(self._state, host, held, pinned).values())
-
-
-def _is_no_worse(layout: groups.Layout, host: str) -> bool:
-    return not layout.worsens(host)
 
 
 def _negated(amounts: Mapping[str, int]) -> dict[str, int]:

@@ -1,14 +1,17 @@
 """Spread server groups whose members sit together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 import dataclasses
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import groups
+from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.file import names
+from nova_sched_ext.model import FailureDomain
 from nova_sched_ext.planner import plans
+from nova_sched_ext.planner.moves import bystanders
 from nova_sched_ext.planner.moves.destinations import Destinations
 from nova_sched_ext.planner.moves.draft import Made
 
@@ -81,3 +84,30 @@ def move_one(destinations: Destinations, group: str) -> bool:
 def can_improve(destinations: Destinations, group: str) -> bool:
     with destinations.draft.beyond_its_limit():
         return move_one(destinations, group)
+
+
+def only_rack(destinations: Destinations, group: str) -> FailureDomain | None:
+    draft, state = destinations.draft, destinations.draft.state
+    (host, *_) = filter(None, map(state.host_of, state.members_of(group)))
+    racks = draft.by_load.racks.get(load.pool_of(state, host), ())
+    return layout_of(destinations, group).only_rack(racks)
+
+
+def leave_rack(
+    destinations: Destinations, members: Iterable[model.Guest]
+) -> bool:
+    """Move one of them to a better rack, and other guests out of its way."""
+
+    def is_wanted(layout: groups.Layout, host: str) -> bool:
+        return layout.improves(host) and not layout.stays_in_domain(host)
+
+    # Members of one size and kind fare alike.
+    kinds = {
+        guests.needs(guest): guest
+        for guest in members
+        if destinations.draft.actions(guest)
+    }.values()
+    return any(
+        bystanders.move_past(destinations, guest, is_wanted)
+        for guest in sorted(kinds, key=lambda guest: guest.flavor.memory_mb)
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.planner.evaluator.verdicts import Stop
 from nova_sched_ext.planner.moves import draft as drafts
 from nova_sched_ext.planner.moves.destinations import Destinations
@@ -34,6 +35,47 @@ _HOSTS_COMPARED = 8
 def may_pass(stop: Stop) -> bool:
     """Whether moving other guests could lift a stop."""
     return not stop.code.startswith(_LASTING)
+
+
+def move_past(
+    destinations: Destinations,
+    guest: model.Guest,
+    wanted: Callable[[groups.Layout, str], bool] | None = None,
+) -> bool:
+    """Move a guest, after those in its way. If it cannot, nothing moves.
+
+    :param wanted: for a member of a group, which hosts are of use. No other
+        group is then made worse for it.
+    """
+    draft, state = destinations.draft, destinations.draft.state
+    if destinations.move(destinations.emptiest(guest, wanted)):
+        return True
+    if draft.is_full or not draft.actions(guest):
+        return False
+
+    def has_room(uuid: str) -> bool:
+        return isinstance(draft.judge(guest, [uuid])[uuid], Option)
+
+    def options(other: model.Guest) -> Iterable[Option]:
+        return destinations.emptiest(
+            other, groups.Layout.is_no_worse if wanted else None
+        )
+
+    hosts = destinations.hosts_for(guest)
+    if wanted and (layout := draft.layout(guest)):
+        hosts = [u for u in hosts if wanted(layout, state.nodes[u].name)]
+    hosts = [
+        uuid
+        for uuid, stop in draft.judge(guest, hosts).items()
+        if isinstance(stop, Stop) and may_pass(stop)
+    ]
+    mark = state.mark()
+    if clear_one(destinations, hosts, has_room, options) and destinations.move(
+        destinations.emptiest(guest, wanted)
+    ):
+        return True
+    state.undo(mark)
+    return False
 
 
 def clear_one(

@@ -6,7 +6,6 @@ import dataclasses
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
-from nova_sched_ext.planner.evaluator.verdicts import Stop
 from nova_sched_ext.planner.moves import bystanders
 from nova_sched_ext.planner.moves import draft as drafts
 from nova_sched_ext.planner.moves import packing
@@ -135,32 +134,7 @@ def _past_bystanders(
         )
         if kind in hopeless[draft.state.version]:
             left.append(guest)
-        elif not _make_way(destinations, guest):
+        elif not bystanders.move_past(destinations, guest):
             hopeless[draft.state.version].add(kind)
             left.append(guest)
     return left
-
-
-def _make_way(destinations: Destinations, guest: model.Guest) -> bool:
-    draft = destinations.draft
-    if destinations.move(destinations.emptiest(guest)):
-        return True
-    if draft.is_full:
-        return False
-
-    def has_room(uuid: str) -> bool:
-        return isinstance(draft.judge(guest, [uuid])[uuid], Option)
-
-    stops = draft.judge(guest, destinations.hosts_for(guest))
-    hosts = [
-        uuid
-        for uuid, stop in stops.items()
-        if isinstance(stop, Stop) and bystanders.may_pass(stop)
-    ]
-    mark = draft.state.mark()
-    if bystanders.clear_one(
-        destinations, hosts, has_room, destinations.emptiest
-    ) and destinations.move(destinations.emptiest(guest)):
-        return True
-    draft.state.undo(mark)
-    return False

@@ -35,6 +35,8 @@ def test_rebalance_clears_a_lopsided_zone_and_an_overdrawn_host():
     assert set(found) == {'zone-lopsided', 'over-capacity'}
     assert found['zone-lopsided'].facts['fullest'] == 'full'
     assert findings(followed(cloud, found['zone-lopsided'])) == {}
+    mended = followed(cloud, found['over-capacity'])
+    assert 'over-capacity' not in findings(mended)
 
 
 def test_zone_may_be_uneven_for_good_reason():
@@ -64,4 +66,7 @@ def test_group_in_one_rack(other_rack_is_off):
         assert not finding
         return
     assert finding.label == f'galera ({group})'
-    assert findings(followed(plan.cloud(), finding)) == {}
+    uneven = findings(plan.cloud())['zone-lopsided']
+    mended = followed(plan.cloud(), finding)
+    assert set(findings(mended)) == {'zone-lopsided'}
+    assert findings(followed(mended, uneven)) == {}
