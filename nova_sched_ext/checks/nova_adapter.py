@@ -192,7 +192,8 @@ def extra_specs() -> Mapping[str, str]:
     _load_nova()
     from nova.api.validation.extra_specs import validators
 
-    return {n: v.name_regex for n, v in validators.VALIDATORS.items()}
+    known = validators.VALIDATORS
+    return {name: spec.name_regex for name, spec in known.items()}
 
 
 @functools.cache
