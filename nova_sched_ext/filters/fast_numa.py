@@ -34,7 +34,7 @@ class FastNUMATopologyFilter(numa_topology_filter.NUMATopologyFilter):
         if utils.request_is_rebuild(spec_obj):
             return list(filter_obj_list)
         request = numa.Request(spec_obj)
-        if request.topology is None and not request.needs_threads:
+        if request.fits_anywhere:
             return list(filter_obj_list)
         return [
             host

@@ -1,4 +1,4 @@
-"""Nova's default filters and weighers, when a request gives them no work.
+"""Nova's usual filters and weighers, when a request gives them no work.
 
 Each finds that out again for every host, from fields that are slow to read.
 Use this only on a release that ``releases`` lists as tested.
@@ -10,6 +10,7 @@ from typing import Any
 
 import nova.conf
 
+from nova_sched_ext.scheduler import numa
 from nova_sched_ext.scheduler import releases
 
 
@@ -38,6 +39,14 @@ def _asks_no_platform(step: Any, spec: Any) -> bool:
     )
 
 
+def _asks_no_numa(step: Any, spec: Any) -> bool:
+    try:
+        return numa.Request(spec).fits_anywhere
+    except (AttributeError, NotImplementedError):
+        # An old spec lacks a field. Whether that matters is up to nova.
+        return False
+
+
 def _names_no_destination(step: Any, spec: Any) -> bool:
     return not ('requested_destination' in spec and spec.requested_destination)
 
@@ -53,6 +62,7 @@ def _ignores_images(step: Any, spec: Any) -> bool:
 _IDLE_IF: dict[str, Callable[[Any, Any], bool]] = {
     'ComputeCapabilitiesFilter': _asks_no_capability,
     'ImagePropertiesFilter': _asks_no_platform,
+    'NUMATopologyFilter': _asks_no_numa,
     'ServerGroupAffinityFilter': _has_no_group,
     'ServerGroupAntiAffinityFilter': _has_no_group,
     'CrossCellWeigher': _names_no_destination,

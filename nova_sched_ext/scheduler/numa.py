@@ -62,6 +62,10 @@ class Request:
         )
         self._limits: dict[tuple[float, float], Any] = {}
 
+    @property
+    def fits_anywhere(self) -> bool:
+        return self.topology is None and not self.needs_threads
+
     def limits(self, host: Any) -> Any:
         """The NUMATopologyLimits that the compute will claim with."""
         ratios = host.cpu_allocation_ratio, host.ram_allocation_ratio

@@ -11,6 +11,8 @@ from nova.scheduler import host_manager
 from nova.scheduler.filters import affinity_filter
 from nova.scheduler.filters import compute_capabilities_filter
 from nova.scheduler.filters import image_props_filter
+from nova.scheduler.filters import numa_topology_filter
+from nova.virt import hardware
 import pytest
 
 from nova_sched_ext.scheduler import idle
@@ -92,3 +94,31 @@ def test_image_filter_is_skipped_only_where_it_passes(asked, default, request):
     spec = objects.RequestSpec(image=image)
     real = image_props_filter.ImagePropertiesFilter()
     assert idle.is_idle(real, spec) == real.host_passes(state, spec)
+
+
+@pytest.mark.parametrize(
+    'extra_specs',
+    [
+        {},
+        {'hw:cpu_policy': 'shared'},
+        {'hw:cpu_policy': 'dedicated'},
+        {'hw:numa_nodes': '1'},
+        {'hw:mem_page_size': 'large'},
+    ],
+)
+def test_numa_filter_is_skipped_only_where_it_passes(extra_specs):
+    objects.register_all()
+    state = host_manager.HostState('host', 'node', 'cell')
+    flavor = objects.Flavor(vcpus=2, memory_mb=2048, extra_specs=extra_specs)
+    image = objects.ImageMeta.from_dict({})
+    spec = objects.RequestSpec(
+        flavor=flavor,
+        image=image,
+        numa_topology=hardware.numa_get_constraints(flavor, image),
+        pci_requests=None,
+        instance_uuid='a' * 32,
+    )
+    real = numa_topology_filter.NUMATopologyFilter()
+    assert idle.is_idle(real, spec) == real.host_passes(state, spec)
+    spec.image = None
+    assert not idle.is_idle(real, spec)
