@@ -4,6 +4,7 @@ import collections
 
 import pytest
 
+from nova_sched_ext.scheduler.weighing import inflight
 from tests import wiring
 from tests.scheduler import base
 
@@ -74,7 +75,16 @@ class Load(base.Scheduler):
 
 
 class LoadHookOff(wiring.HookOff, Load):
-    pass
+    def test_new_scheduler_has_no_picks_in_flight(self):
+        # However slow the machine, the first pick is still remembered.
+        self.stub_out(f'{inflight.__name__}._UNWATCHED_SECONDS', 3600)
+        self.addCleanup(inflight.forget)
+        self.host('emptiest')
+        self.host('next')
+        self.hold('next', VCPU=1)
+        self.release(self.boot())
+        self.restart()
+        self.assertEqual('emptiest', self.boot().host)
 
 
 class Ties(base.Scheduler):

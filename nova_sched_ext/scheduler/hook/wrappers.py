@@ -73,6 +73,7 @@ def install(prefilters: Sequence[Amender]) -> None:
         )
     _warned_of[:] = problems
     if starting:
+        inflight.forget()
         _announce(settings, hook=settings.placement_hook and not problems)
 
 

@@ -132,6 +132,12 @@ def end(request: Request, claimed: bool) -> None:
             _keep(pick, 0)
 
 
+def forget() -> None:
+    """A new scheduler in this process may serve another cloud."""
+    with LOCK:
+        _ended.clear()
+
+
 def _keep(pick: _Pick, ends_in: float) -> None:
     now = time.monotonic()
     _ended.append(dataclasses.replace(pick, ended_at=now + ends_in))
