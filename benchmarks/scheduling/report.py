@@ -189,6 +189,11 @@ def growth(row: Row) -> None:
             for name, (small, large) in figures.items()
         ],
     )
+    for name, (small, large) in row['requests'].items():
+        print(
+            f"Of the whole {name} request, Python's collector takes "
+            f'{_ms(small["garbage"])} and {_ms(large["garbage"])} ms.'
+        )
 
 
 def memory(row: Row) -> None:
