@@ -30,6 +30,8 @@ from nova_sched_ext.scheduler import amending
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import demand
+from nova_sched_ext.scheduler import idle
+from nova_sched_ext.scheduler import releases
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 
@@ -113,8 +115,11 @@ class Shape:
                 found[host.uuid] = self._by_placement(host)
         if states:
             request = self.request(guest, group)
+            filters = self.loaded.manager.enabled_filters
+            if releases.is_tested(releases.installed()):
+                filters = idle.shorten(filters, request.spec)
             with current.serving(request):
-                for each in self.loaded.manager.enabled_filters:
+                for each in filters:
                     states = _filter(each, states, request, found)
             found.update((s.uuid, self._at_claim(s)) for s in states)
         # A host without free PCPU is full, whatever became of its VCPU.
