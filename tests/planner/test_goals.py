@@ -427,3 +427,24 @@ def test_mend_names_a_group_that_must_stay_in_its_rack(write):
     plan = playing.mend(cloud)
     assert (plan.moves, plan.complete) == ((), True)
     assert plan.notes == ('Group db stays in a: no move helps.',)
+
+
+def test_mend_gathers_no_group_in_one_rack(write):
+    cloud = write("""
+    hosts:
+      - {name: rackless, cpu_shared_set: 0-7}
+      - {name: a, rack: a, cpu_shared_set: 0-7}
+      - {name: small, rack: b, memory_mb: 1024, cpu_shared_set: 0-7}
+    flavors:
+      - {name: f, vcpus: 1, memory_mb: 2048,
+         extra_specs: {"spread:max_per_failure_domain": 2}}
+    groups: [{name: g, policy: soft-anti-affinity}]
+    guests: [{count: 2, flavor: f, host: rackless, group: g}]
+    """)
+    cloud = playing.load(cloud)
+    plan = playing.mend(cloud)
+    assert [move.destination for move in plan.moves] == ['a']
+    assert list(left(plan).values()) == ['no-better-host']
+    after = playing.played(cloud, plan)
+    assert playing.findings(after) <= playing.findings(cloud)
+    assert playing.mend(after).moves == ()

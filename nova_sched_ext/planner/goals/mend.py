@@ -19,10 +19,6 @@ _TRIES = 1500
 
 def run(destinations: Destinations) -> plan.Plan:
     draft, state = destinations.draft, destinations.draft.state
-    # The scheduler would let a guest block the next host's conversion.
-    draft.faults_of = lambda host: len(
-        faults.in_the_way_of_conversion(state, host)
-    )
 
     def in_one_rack() -> dict[str, FailureDomain]:
         return {
@@ -31,6 +27,21 @@ def run(destinations: Destinations) -> plan.Plan:
             if (rack := spread_groups.only_rack(destinations, uuid))
         }
 
+    apart = groups.members(state).keys() - in_one_rack().keys()
+
+    def faults_of(host: model.Host) -> int:
+        """The scheduler would allow both, and audit would report them."""
+        present = apart & {guest.group for guest in state.guests_on(host)}
+        gathered = [
+            uuid
+            for uuid in present
+            if spread_groups.only_rack(destinations, uuid)
+        ]
+        return len(gathered) + len(
+            faults.in_the_way_of_conversion(state, host)
+        )
+
+    draft.faults_of = faults_of
     # A shorter plan may leave these groups in their rack, and no others.
     stuck: set[str] = set()
 
