@@ -3,17 +3,16 @@
 import argparse
 from collections.abc import Iterator
 import contextlib
-import gc
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
+from nova_sched_ext.cmd import collector
 from nova_sched_ext.cmd import live_cloud
 
 if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
 
 EXIT_SHORT = 3
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def positive(text: str) -> int:
@@ -51,11 +50,7 @@ def cloud_of(
         from nova_sched_ext.planner.to_nova import plugin_switch
 
         settled = short_guests.settle(given, progress)
-        # The cloud lives to the end, so the collector need not scan it.
-        gc.freeze()
-        stack.callback(gc.unfreeze)
-        stack.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        stack.enter_context(collector.sparing_the_cloud())
         yield plugin_switch.as_configured(settled)
 
 

@@ -3,6 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from nova_sched_ext.cmd import collector
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
@@ -56,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
     with progress_bar.Progress() as progress:
         cloud = _read(args, progress)
         progress('Checking', 0, 0)
-        results = runner.run(cloud, names)
+        with collector.sparing_the_cloud():
+            results = runner.run(cloud, names)
     live_cloud.warn(
         live_cloud.gaps(cloud, ['cell0', 'cyborg', *runner.API_ONLY_GAPS])
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 import json
-import sys
 
 import prettytable
 
@@ -63,8 +62,7 @@ def print_table(
 
 def print_json(document: object) -> None:
     """Sets become sorted lists, and other objects their text."""
-    json.dump(document, sys.stdout, indent=2, default=_plain)
-    print()
+    print(json.dumps(document, indent=2, default=_plain))
 
 
 def _plain(value: object) -> object:
