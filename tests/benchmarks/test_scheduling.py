@@ -48,11 +48,13 @@ def test_each_setup_runs_what_it_is_named_for(run):
         run[1]['requests'], run[1]['without_cache'], strict=True
     ):
         row = {**cached, **others}
+        # The hook skips nova's filter for a guest without NUMA needs.
+        kept = set() if row['request'] == 'floating' else {nova}
         for setup, expected in {
             'stock': {nova},
             'cached': {fast, rule},
             'default': {fast, rule},
-            'with_nova_numa': {nova, rule},
+            'with_nova_numa': {*kept, rule},
             'stock_without_numa': set(),
             'without_numa': {rule},
         }.items():
