@@ -8,6 +8,7 @@ import os_resource_classes as orc
 import os_traits
 
 from nova_sched_ext.checks import base
+from nova_sched_ext.checks.flavors import aliases
 from nova_sched_ext.checks.flavors import emptied
 from nova_sched_ext.checks.scheduler import problems
 from nova_sched_ext.cloud import index
@@ -62,7 +63,7 @@ def _asks_for_devices(cloud: index.Index, flavor: model.Flavor) -> bool:
     return (
         'accel:device_profile' in specs
         or (
-            'pci_passthrough:alias' in specs
+            aliases.SPEC in specs
             and cloud.enabled('filter_scheduler', 'pci_in_placement')
         )
         or any(

@@ -42,6 +42,10 @@ def huge_pools(cell: model.HostCell) -> list[model.Pages]:
     return [pool for pool in cell.pages if pool.size_kb > _LARGEST_SMALL_KB]
 
 
+def _total_mb(pools: list[model.Pages]) -> int:
+    return sum(pool.size_kb * pool.total for pool in pools) // 1024
+
+
 def _of_cell(
     cell: model.HostCell, users: list[model.Guest], ratio: float
 ) -> SmallPages:
@@ -50,14 +54,14 @@ def _of_cell(
     used = sum(
         c.memory_mb for g in bound for c in g.numa_cells if c.id == cell.id
     )
-    huge = sum(pool.size_kb * pool.total for pool in huge_pools(cell)) // 1024
+    huge = _total_mb(huge_pools(cell))
     room = int(max(cell.memory_mb - huge, 0) * ratio)
     return SmallPages(bound, used, room, cell.id)
 
 
 def _room_mb(host: model.Host, inventory: model.Inventory) -> int | None:
     pools = [pool for cell in host.numa_cells for pool in huge_pools(cell)]
-    huge = sum(pages.size_kb * pages.total for pages in pools) // 1024
+    huge = _total_mb(pools)
     if not huge:
         return None
     # reserved_host_memory_mb often covers the host's own huge pages, and
