@@ -6,8 +6,15 @@ from dataclasses import field
 from typing import Literal
 
 VERSION = 1
+#: An evacuation has a version of its own, so that a program which knows only
+#: live and cold moves refuses it.
+EVACUATION_VERSION = 2
 
-Kind = Literal['live', 'cold']
+Kind = Literal['live', 'cold', 'evacuate']
+
+
+def version_of(goal: str) -> int:
+    return EVACUATION_VERSION if goal == 'evacuate' else VERSION
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +28,11 @@ class Move:
     #: From 1. The moves of one step can run side by side.
     step: int = 1
     memory_mb: int = 0
+    #: Whether the move stops a guest that is running. None in a plan saved by
+    #: a release that did not record it.
+    stops: bool | None = None
+    #: The local disk that the move copies, or that an evacuation loses.
+    disk_gb: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +60,8 @@ class Load:
 @dataclasses.dataclass(frozen=True)
 class Plan:
     version: int
-    #: ``drain``, ``rebalance``, ``mend`` or ``make-room``
+    #: ``drain``, ``rebalance``, ``mend``, ``make-room``, ``consolidate`` or
+    #: ``evacuate``
     goal: str
     complete: bool
     #: In an order that works, with steps that never fall.
@@ -65,3 +78,5 @@ class Plan:
     notes: tuple[str, ...] = ()
     #: When the cloud was read.
     read_at: str | None = None
+    #: Whether it is proven that no plan reaches the goal in fewer moves.
+    fewest_possible: bool = False

@@ -12,6 +12,7 @@ from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import encoding
 from nova_sched_ext.cloud.file import mistakes
 
+_VERSIONS = (str(plans.VERSION), str(plans.EVACUATION_VERSION))
 _HOW_TO_SAVE = 'save one with "nova-sched-ext plan ... --format json"'
 
 
@@ -63,10 +64,10 @@ def _decode(tree: dict[str, Any]) -> plans.Plan:
     if 'version' not in tree:
         raise mistakes.Invalid(f'this has no version; {_HOW_TO_SAVE}')
     # A later version may have keys that would be reported as mistakes.
-    if tree['version'] != str(plans.VERSION):
+    if tree['version'] not in _VERSIONS:
         raise mistakes.Invalid(
-            f'this release reads plans of version {plans.VERSION}, not '
-            f'{mistakes.quote(tree["version"])}'
+            f'this release reads plans of version {" or ".join(_VERSIONS)}, '
+            f'not {mistakes.quote(tree["version"])}'
         )
     plan: plans.Plan = codec.decoder(plans.Plan)(tree)
     return plan
@@ -104,6 +105,8 @@ def _check_moves(plan: plans.Plan) -> None:
             fault = f'step {move.step} is out of order'
         elif move.source == move.destination:
             fault = 'the source is the destination'
+        elif move.kind == 'evacuate' and plan.version == plans.VERSION:
+            fault = f'an evacuation needs version {plans.EVACUATION_VERSION}'
         elif before and before.destination != move.source:
             fault = 'the server is not where its previous move left it'
         elif before and before.step == move.step:

@@ -32,6 +32,15 @@ def test_version_1_still_opens(load):
     assert (plan.complete, plan.disable) == (False, ('a',))
 
 
+def test_an_evacuation_opens(load):
+    text = TEXT.replace('"version": 1', '"version": 2').replace(
+        '"cold"', '"evacuate", "stops": false, "disk_gb": 40'
+    )
+    assert load(text).moves[1] == plans.Move(
+        SECOND, 'db', 'a', 'b', 'evacuate', 2, 4096, False, 40
+    )
+
+
 @pytest.mark.parametrize('encoding', ['utf-8-sig', 'utf-16', 'utf-16-le'])
 def test_saved_on_windows(load, encoding):
     assert load(TEXT.replace('\n', '\r\n'), encoding) == load(TEXT)
@@ -46,7 +55,8 @@ def test_cut_anywhere(load):
 @pytest.mark.parametrize(
     ('old', 'new', 'cause'),
     [
-        ('"version": 1', '"version": 2, "new": 1', "version 1, not '2'"),
+        ('"version": 1', '"version": 3, "new": 1', "1 or 2, not '3'"),
+        ('"cold"', '"evacuate"', 'an evacuation needs version 2'),
         ('"version": 1,', '', 'has no version'),
         ('{', '+---+', 'no plan; save one with'),
         ('"disable"', '"disabel"', "did you mean 'disable'"),
