@@ -26,10 +26,34 @@ class Refusal:
 
     code: str
     facts: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    #: True if it would stand even after every other guest had left. The
+    #: planner then does not move guests away to make room on that host.
+    lasting: bool = dataclasses.field(default=False, compare=False)
 
     def __str__(self) -> str:
         facts = ', '.join(f'{k}={v}' for k, v in self.facts.items())
         return f'{self.code} ({facts})' if facts else self.code
+
+
+class Depends(enum.Flag):
+    """The parts of a request that a verdict depends on.
+
+    Every verdict may also depend on the host and on the guests that it holds.
+    """
+
+    NOTHING = 0
+    #: The flavor, and the devices and ports that the guest asks for.
+    FLAVOR = enum.auto()
+    IMAGE = enum.auto()
+    #: The project and the user.
+    PROJECT = enum.auto()
+    #: The zone and the scheduler hints, except for ``group``.
+    HINTS = enum.auto()
+    #: The server group, and where its members are.
+    GROUP = enum.auto()
+    #: Anything else about this one guest, such as its UUID or its last host.
+    GUEST = enum.auto()
+    ANYTHING = FLAVOR | IMAGE | PROJECT | HINTS | GROUP | GUEST
 
 
 @dataclasses.dataclass(frozen=True)

@@ -95,4 +95,5 @@ def judge_capacity(
             'wanted': wanted,
             'capacity': capacity,
         },
+        lasting=wanted > capacity,
     )

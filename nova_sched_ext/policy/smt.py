@@ -39,4 +39,5 @@ def judge(
     return model.Refusal(
         reasons.SMT_REQUIRED if wanted else reasons.SMT_FORBIDDEN,
         {'smt_trait': has_trait, 'sibling_threads': has_threads},
+        lasting=True,
     )

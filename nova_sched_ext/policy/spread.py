@@ -126,7 +126,7 @@ def judge_cap(
         raises no count, so it is allowed even over the cap.
     """
     if not domains:
-        return model.Refusal(reasons.FAILURE_DOMAIN_MISSING)
+        return model.Refusal(reasons.FAILURE_DOMAIN_MISSING, lasting=True)
     for domain in domains - already_in:
         members = per_domain.get(domain, 0)
         if members + joining > limit:

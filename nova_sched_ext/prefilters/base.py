@@ -2,6 +2,7 @@
 
 import abc
 
+from nova_sched_ext import model
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules.base import Rule
@@ -12,6 +13,8 @@ class Prefilter(abc.ABC):
 
     #: The filter that must be enabled, if any.
     filter_name: str | None = None
+    #: The parts of the request that ``amend`` reads.
+    depends_on = model.Depends.ANYTHING
 
     def acts_on(self, request: Request) -> bool:
         return request.settings.enforcing and (
@@ -30,6 +33,7 @@ class RulePrefilter(Prefilter):
 
     def __init_subclass__(cls) -> None:
         cls.filter_name = cls.rule.filter_name or None
+        cls.depends_on = cls.rule.depends_on
 
     def amend(self, query: Query, request: Request) -> None:
         request.once(self.rule).amend_query(query)

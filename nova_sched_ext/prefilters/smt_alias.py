@@ -1,3 +1,4 @@
+from nova_sched_ext import model
 from nova_sched_ext.policy import smt
 from nova_sched_ext.prefilters import base
 from nova_sched_ext.scheduler.query import Query
@@ -6,6 +7,8 @@ from nova_sched_ext.scheduler.request import Request
 
 class SMTAliasPrefilter(base.Prefilter):
     """Send COMPUTE_SMT under the name that Placement knows."""
+
+    depends_on = model.Depends.FLAVOR | model.Depends.IMAGE
 
     def acts_on(self, request: Request) -> bool:
         # In every mode: without it a flavor that uses the name cannot boot.

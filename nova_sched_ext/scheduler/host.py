@@ -1,6 +1,7 @@
 """One host as one request sees it."""
 
 from collections.abc import Callable, Sequence
+import dataclasses
 from typing import Any
 
 from nova_sched_ext import model
@@ -96,7 +97,15 @@ class Host:
             self._offer(kept)
         else:
             self.would_drop += dropped
-        return None if kept else dropped[0][1]
+        if kept:
+            return None
+        # When guests leave, Placement may offer other candidates on this host.
+        first = dropped[0][1]
+        return (
+            dataclasses.replace(first, lasting=False)
+            if first.lasting
+            else first
+        )
 
     def amend(self, change: Callable[['Host', Candidate], Candidate]) -> None:
         if self._enforcing:

@@ -1,6 +1,7 @@
 """Names the cause when a host has no candidate for a query."""
 
 from collections.abc import Iterable, Sequence
+import dataclasses
 
 import os_traits
 
@@ -29,7 +30,9 @@ class Causes:
         """None if each part of the query, taken alone, suits the host."""
         root = self._cloud.providers.get(host.uuid)
         if root is None:
-            return Refusal('provider-missing', {'uuid': host.uuid})
+            return Refusal(
+                'provider-missing', {'uuid': host.uuid}, lasting=True
+            )
         providers = self._cloud.serving(host.uuid)
         groups = self._query.groups
         return _first(
@@ -47,15 +50,19 @@ class Causes:
         self, root: model.Provider, providers: Providers, group: parsing.Group
     ) -> Refusal | None:
         if group.in_tree not in (None, parsing.EACH_HOST, root.uuid):
-            return Refusal('other-host-requested')
+            return Refusal('other-host-requested', lasting=True)
         joined = frozenset().union(
             *(p.aggregates for p in providers if p.root == root.uuid)
         )
         if inside := joined & group.not_member_of:
-            return Refusal('aggregate-forbidden', self._name(inside))
+            return Refusal(
+                'aggregate-forbidden', self._name(inside), lasting=True
+            )
         for any_of in group.member_of:
             if joined.isdisjoint(any_of):
-                return Refusal('aggregate-required', self._name(any_of))
+                return Refusal(
+                    'aggregate-required', self._name(any_of), lasting=True
+                )
         return None
 
     def _name(self, uuids: Iterable[str]) -> dict[str, object]:
@@ -83,6 +90,7 @@ class Causes:
                 return Refusal(
                     'resource-missing',
                     {'resource': name, 'wanted': group.resources[name]},
+                    lasting=True,
                 )
         required = group.required if together else ()
         for name, offering in sources.items():
@@ -103,7 +111,8 @@ class Causes:
                 for p in offering
             ]
             if all(against):
-                return against[0]
+                # A provider that is full says more than one that is too small.
+                return min(filter(None, against), key=lambda no: no.lasting)
         return None
 
     def _traits(
@@ -118,7 +127,9 @@ class Causes:
             *(name for name in required if name not in present),
         ):
             code = self._code(providers[0], trait, trait in present)
-            return _about(providers[0], Refusal(code, {'trait': trait}))
+            return _about(
+                providers[0], Refusal(code, {'trait': trait}, lasting=True)
+            )
         return None
 
     def _code(self, provider: model.Provider, trait: str, has: bool) -> str:
@@ -160,6 +171,7 @@ def judge_amount(
                 'wanted': amount,
                 **{unit: getattr(inventory, unit) for unit in units},
             },
+            lasting=True,
         )
     return refusal and _about(provider, refusal)
 
@@ -170,7 +182,7 @@ def _about(provider: model.Provider, refusal: Refusal) -> Refusal:
         provider.traits
     ):
         facts = {**refusal.facts, 'provider': provider.name}
-        return Refusal(refusal.code, facts)
+        return dataclasses.replace(refusal, facts=facts)
     return refusal
 
 

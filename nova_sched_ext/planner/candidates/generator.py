@@ -63,7 +63,9 @@ class Generator:
             p for p in self._cloud.serving(host.uuid) if p.root != host.uuid
         ]
         if pools and self._is_named():
-            return Refusal('shared-pool-hidden', {'provider': pools[0].name})
+            return Refusal(
+                'shared-pool-hidden', {'provider': pools[0].name}, lasting=True
+            )
         return None
 
     def _is_named(self) -> bool:
@@ -73,7 +75,7 @@ class Generator:
         query, cloud = self.query, self._cloud
         for group in (query.root, *query.groups.values()):
             if not set(group.required).isdisjoint(group.forbidden):
-                return Refusal('traits-contradict')
+                return Refusal('traits-contradict', lasting=True)
             for trait in (*group.required, *group.forbidden):
                 if not (
                     trait in _STANDARD_TRAITS
@@ -165,7 +167,9 @@ class Generator:
 
 
 def _rejection(detail: str) -> Refusal:
-    return Refusal('query-rejected', {'status': 400, 'detail': detail})
+    return Refusal(
+        'query-rejected', {'status': 400, 'detail': detail}, lasting=True
+    )
 
 
 def _suits(provider: model.Provider, group: parsing.Group) -> bool:

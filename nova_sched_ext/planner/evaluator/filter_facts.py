@@ -1,4 +1,4 @@
-"""The numbers behind a "no" from a filter that gives no reason itself."""
+"""What nova's filters do not say: why they refuse, and what they read."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,8 +8,24 @@ from nova.scheduler.filters import utils as filter_utils
 
 from nova_sched_ext import model
 from nova_sched_ext import reasons
+from nova_sched_ext.model import Depends
 
 CONF = nova.conf.CONF
+
+
+#: The capabilities of a host that do not change when guests come and go.
+_FIXED_CAPABILITIES = ('cpu_info', 'hypervisor_', 'supported_instances')
+
+
+def depends_on(cls: type) -> Depends:
+    """The parts of a request that a filter or a prefilter reads."""
+    declared = getattr(getattr(cls, 'rule', cls), 'depends_on', None)
+    if isinstance(declared, Depends):
+        return declared
+    # Another package may give its filter the name of one of nova's.
+    if cls.__module__.partition('.')[0] in ('nova', 'nova_sched_ext'):
+        return _DEPENDS_ON.get(cls.__name__, Depends.ANYTHING)
+    return Depends.ANYTHING
 
 
 def describe(filter_name: str, state: Any, spec: Any) -> model.Refusal:
@@ -20,7 +36,12 @@ def describe(filter_name: str, state: Any, spec: Any) -> model.Refusal:
 
 def _service(state: Any, spec: Any) -> model.Refusal:
     disabled = state.service['disabled']
-    return model.Refusal('host-disabled' if disabled else 'host-down')
+    code = 'host-disabled' if disabled else 'host-down'
+    return model.Refusal(code, lasting=True)
+
+
+def _by_setup(state: Any, spec: Any) -> model.Refusal:
+    return model.Refusal(reasons.OTHER_FILTER, lasting=True)
 
 
 def _anti_affinity(state: Any, spec: Any) -> model.Refusal:
@@ -58,7 +79,7 @@ def _numa(state: Any, spec: Any) -> model.Refusal:
         ]
     if wanted and (policy := wanted[0].cpu_thread_policy):
         facts['thread_policy'] = policy
-    return model.Refusal('numa-no-fit', facts)
+    return model.Refusal('numa-no-fit', facts, lasting=not cells)
 
 
 def _huge(pages: Any) -> list[Any]:
@@ -114,6 +135,7 @@ def _image(state: Any, spec: Any) -> model.Refusal:
             'supported': ['/'.join(s) for s in state.supported_instances],
             'hypervisor_version': state.hypervisor_version,
         },
+        lasting=True,
     )
 
 
@@ -124,7 +146,13 @@ def _extra_specs(scope: str) -> Callable[[Any, Any], model.Refusal]:
             for key, value in spec.flavor.extra_specs.items()
             if key.startswith(f'{scope}:') or ':' not in key
         }
-        return model.Refusal('extra-specs-unmet', asked)
+        # A capability can also be a figure that changes, like free_ram_mb.
+        lasting = scope != 'capabilities' or all(
+            name.startswith(_FIXED_CAPABILITIES) or not hasattr(state, name)
+            for key in asked
+            for name in key.removeprefix('capabilities:').split(':')[:1]
+        )
+        return model.Refusal('extra-specs-unmet', asked, lasting)
 
     return refusal
 
@@ -138,21 +166,51 @@ def _hint(name: str) -> Callable[[Any, Any], model.Refusal]:
 _INSTANCES = 'instance-limit', 'num_instances', 'max_instances_per_host'
 _IO_OPS = 'io-limit', 'num_io_ops', 'max_io_ops_per_host'
 _FILTERS: dict[str, Callable[[Any, Any], model.Refusal]] = {
+    'AggregateImagePropertiesIsolation': _by_setup,
     'AggregateInstanceExtraSpecsFilter': _extra_specs(
         'aggregate_instance_extra_specs'
     ),
     'AggregateIoOpsFilter': _limit(*_IO_OPS, by_aggregate=True),
+    'AggregateMultiTenancyIsolation': _by_setup,
     'AggregateNumInstancesFilter': _limit(*_INSTANCES, by_aggregate=True),
+    'AggregateTypeAffinityFilter': _by_setup,
     'ComputeCapabilitiesFilter': _extra_specs('capabilities'),
     'ComputeFilter': _service,
     'DifferentHostFilter': _hint('different_host'),
     'FastNUMATopologyFilter': _numa,
     'ImagePropertiesFilter': _image,
     'IoOpsFilter': _limit(*_IO_OPS),
+    'IsolatedHostsFilter': _by_setup,
     'NUMATopologyFilter': _numa,
     'NumInstancesFilter': _limit(*_INSTANCES),
     'PciPassthroughFilter': _pci,
     'SameHostFilter': _hint('same_host'),
     'ServerGroupAffinityFilter': _affinity,
     'ServerGroupAntiAffinityFilter': _anti_affinity,
+    'SimpleCIDRAffinityFilter': _by_setup,
+}
+_DEPENDS_ON = {
+    'AggregateImagePropertiesIsolation': Depends.IMAGE,
+    'AggregateInstanceExtraSpecsFilter': Depends.FLAVOR,
+    'AggregateIoOpsFilter': Depends.NOTHING,
+    'AggregateMultiTenancyIsolation': Depends.PROJECT,
+    'AggregateNumInstancesFilter': Depends.NOTHING,
+    'AggregateTypeAffinityFilter': Depends.FLAVOR,
+    'AllHostsFilter': Depends.NOTHING,
+    'ComputeCapabilitiesFilter': Depends.FLAVOR,
+    'ComputeFilter': Depends.NOTHING,
+    'DifferentHostFilter': Depends.HINTS,
+    'FastNUMATopologyFilter': Depends.FLAVOR | Depends.IMAGE,
+    'ImagePropertiesFilter': Depends.IMAGE,
+    'IoOpsFilter': Depends.NOTHING,
+    'IsolatedHostsFilter': Depends.IMAGE,
+    'JsonFilter': Depends.HINTS,
+    'MetricsFilter': Depends.NOTHING,
+    'NUMATopologyFilter': Depends.FLAVOR | Depends.IMAGE,
+    'NumInstancesFilter': Depends.NOTHING,
+    'PciPassthroughFilter': Depends.FLAVOR,
+    'SameHostFilter': Depends.HINTS,
+    'ServerGroupAffinityFilter': Depends.GROUP | Depends.GUEST,
+    'ServerGroupAntiAffinityFilter': Depends.GROUP | Depends.GUEST,
+    'SimpleCIDRAffinityFilter': Depends.HINTS,
 }

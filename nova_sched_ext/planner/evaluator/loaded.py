@@ -1,5 +1,8 @@
 """What a scheduler would hold in memory for a cloud."""
 
+from collections.abc import Iterable
+import functools
+import operator
 from typing import Any
 
 from nova import objects
@@ -9,7 +12,10 @@ from nova.scheduler import host_manager
 from nova_sched_ext import conf
 from nova_sched_ext import prefilters
 from nova_sched_ext.filters.base import RuleFilter
+from nova_sched_ext.model import Depends
 from nova_sched_ext.planner.candidates.generator import Generator
+from nova_sched_ext.planner.evaluator import filter_facts
+from nova_sched_ext.planner.evaluator import verdicts
 from nova_sched_ext.planner.evaluator.facts import Summaries
 from nova_sched_ext.planner.evaluator.host_states import HostStates
 from nova_sched_ext.planner.state import State
@@ -68,13 +74,21 @@ class Loaded:
         #: Whether another package's code has a say. It may look at anything
         #: in a request.
         self.has_foreign = bool(foreign)
+        #: The parts of a request that other packages' code reads.
+        self.foreign_depends_on = _union(
+            filter_facts.depends_on(type(each)) for each in foreign
+        )
+        #: The parts of a request that its Placement queries are made from.
+        self.query_depends_on = verdicts.SHAPE | _union(
+            filter_facts.depends_on(type(each)) for each in self.prefilters
+        )
         #: Whether a change to one host may alter any other's verdict.
         self.spans_hosts = any(
             isinstance(each, RuleFilter) and each.rule.spans_hosts
             for each in foreign
         )
         self.minds_projects = bool(
-            foreign
+            Depends.PROJECT in self.foreign_depends_on
             or any(map(is_foreign, manager.weighers))
             or CONF.scheduler.limit_tenants_to_placement_aggregate
             or _TENANT_FILTER in CONF.filter_scheduler.enabled_filters
@@ -87,6 +101,10 @@ class Loaded:
         if query not in self._generators:
             self._generators[query] = Generator(query, self.state)
         return self._generators[query]
+
+
+def _union(parts: Iterable[Depends]) -> Depends:
+    return functools.reduce(operator.or_, parts, Depends.NOTHING)
 
 
 def is_foreign(plugin: object) -> bool:

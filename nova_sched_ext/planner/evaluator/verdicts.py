@@ -3,8 +3,12 @@
 import dataclasses
 from typing import Any
 
+from nova_sched_ext.model import Depends
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.scheduler.candidates import Candidate
+
+#: The parts of a request in which the guests of one Shape are the same.
+SHAPE = Depends.FLAVOR | Depends.IMAGE | Depends.PROJECT | Depends.HINTS
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
@@ -26,18 +30,33 @@ class Stop:
     #: ``request``, ``placement``, a filter's name or ``claim``
     stage: str
     refusal: Refusal
+    #: The parts of the request that led to it.
+    depends_on: Depends = Depends.ANYTHING
 
     @property
     def code(self) -> str:
         return self.refusal.code
+
+    @property
+    def lasting(self) -> bool:
+        """Whether it would stand even after every other guest had left."""
+        return self.refusal.lasting
+
+    @property
+    def holds_for_shape(self) -> bool:
+        """Whether the unchanged host refuses every guest of this Shape."""
+        return not self.depends_on & ~SHAPE
 
 
 Verdict = Fit | Stop
 
 
 def request_refused(fault: object) -> Stop:
-    return Stop('request', Refusal('request-refused', {'fault': str(fault)}))
+    facts = {'fault': str(fault)}
+    return Stop('request', Refusal('request-refused', facts, lasting=True))
 
 
 def claim_refused(cause: object) -> Stop:
-    return Stop('claim', Refusal('claim-refused', {'cause': str(cause)}))
+    return Stop(
+        'claim', Refusal('claim-refused', {'cause': str(cause)}), SHAPE
+    )

@@ -22,6 +22,9 @@ class Rule(abc.ABC):
     filter_name = ''
     #: The codes that it refuses hosts with.
     codes: tuple[str, ...] = ()
+    #: The parts of the request that ``judge`` reads. The tools reuse a verdict
+    #: for every guest that is the same in those parts.
+    depends_on = model.Depends.ANYTHING
     #: Whether a pick on one host can change the verdict on another. If not,
     #: a multi-create judges a host again only after picking it.
     spans_hosts = False

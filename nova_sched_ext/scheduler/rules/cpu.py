@@ -25,6 +25,7 @@ class CPURule(base.Rule):
         reasons.PINNED_CPUS_FULL,
         reasons.GUESTS_UNREADABLE,
     )
+    depends_on = model.Depends.FLAVOR | model.Depends.IMAGE
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)

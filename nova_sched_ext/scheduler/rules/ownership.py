@@ -18,6 +18,7 @@ class OwnershipRule(base.Rule):
         reasons.OWNER_MISSING,
         reasons.OWNER_CONFLICT,
     )
+    depends_on = model.Depends.FLAVOR | model.Depends.IMAGE
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)

@@ -17,6 +17,7 @@ from nova_sched_ext.scheduler.rules import base
 class SMTRule(base.Rule):
     filter_name = 'SMTPolicyFilter'
     codes = (reasons.SMT_FORBIDDEN, reasons.SMT_REQUIRED)
+    depends_on = model.Depends.FLAVOR | model.Depends.IMAGE
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)

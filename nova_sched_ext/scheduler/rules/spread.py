@@ -26,6 +26,12 @@ class SpreadRule(base.Rule):
         reasons.GROUP_UNREADABLE,
         reasons.INVALID_HINT,
     )
+    depends_on = (
+        model.Depends.FLAVOR
+        | model.Depends.HINTS
+        | model.Depends.GROUP
+        | model.Depends.GUEST
+    )
     spans_hosts = True
 
     def __init__(self, request: Request) -> None:
@@ -57,7 +63,9 @@ class SpreadRule(base.Rule):
                 self.request.guest,
             )
         else:
-            self.invalid = model.Refusal(reasons.INVALID_HINT, {'key': keys})
+            self.invalid = model.Refusal(
+                reasons.INVALID_HINT, {'key': keys}, lasting=True
+            )
 
     @property
     def applies(self) -> bool:
@@ -73,6 +81,7 @@ class SpreadRule(base.Rule):
             return model.Refusal(
                 reasons.GROUP_UNREADABLE,
                 {'down': ', '.join(group.members.unreadable)},
+                lasting=True,
             )
         domains, tally = group.domains.of(host.name), self._current_tally()
         if domains not in self._verdicts:
