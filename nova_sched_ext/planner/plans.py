@@ -37,7 +37,13 @@ def drafting(
     A move that broke one would leave a new finding behind.
     """
     with evaluator.opened(plugin_switch.with_every_rule(cloud)) as asking:
-        yield Destinations(drafts.Draft(asking, most_moves, progress))
+        yield Destinations(
+            drafts.Draft(
+                asking,
+                None if most_moves is None else drafts.Limits(most_moves),
+                progress,
+            )
+        )
 
 
 def notes_on(cloud: index.Index) -> list[str]:

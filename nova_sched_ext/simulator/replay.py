@@ -11,6 +11,7 @@ from nova_sched_ext.simulator import results
 _ACTIONS: dict[plans.Kind, document.Action] = {
     'live': 'live-migrate',
     'cold': 'migrate',
+    'evacuate': 'evacuate',
 }
 
 

@@ -10,6 +10,7 @@ import logging
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.planner.evaluator import verdicts
 from nova_sched_ext.planner.evaluator.loaded import Loaded
 from nova_sched_ext.planner.evaluator.question import Question
 from nova_sched_ext.planner.evaluator.shape import Shape
@@ -53,6 +54,8 @@ class Evaluator:
             frozenset(h for h in guest.hints.items() if h[0] != 'group'),
             source and source.cell,
             named,
+            # Another package's prefilter may write each guest its own query.
+            bool(loaded.query_depends_on & ~verdicts.SHAPE) and guest.uuid,
         )
         if key not in self._shapes:
             self._shapes[key] = Shape(loaded, guest, source, named)

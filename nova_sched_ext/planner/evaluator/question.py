@@ -8,6 +8,7 @@ from nova import objects
 from nova.scheduler import utils as scheduler_utils
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.model import Depends
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner import tracker
 from nova_sched_ext.planner.evaluator import facts
@@ -19,7 +20,7 @@ from nova_sched_ext.planner.evaluator.verdicts import Stop
 from nova_sched_ext.planner.evaluator.verdicts import Verdict
 from nova_sched_ext.policy import spread
 
-_SOURCE = Stop('request', Refusal('source-host'))
+_SOURCE = Stop('request', Refusal('source-host', lasting=True))
 _SOFT_WEIGHERS = 'nova.scheduler.weights.affinity'
 #: The conductor refuses a policy unless the scheduler has this class.
 _NEEDED_BY_POLICY = {
@@ -113,6 +114,8 @@ class Question:
             for values in self.guest.hints.values()
             for uuid in values
         )
+        if Depends.GUEST in self.shape.loaded.foreign_depends_on:
+            named += (self.guest.uuid, self.guest.host)
         # Whether each shared pool has room matters, and not how much.
         return named + tuple(
             min(state.free(pool.uuid, name), amount)
@@ -126,7 +129,8 @@ class Question:
         state, group, common = self._state, self._group, self.beyond_hosts()
         if not group:
             return lambda uuid: common
-        if group.policy == 'affinity' or self.shape.loaded.has_foreign:
+        foreign = self.shape.loaded.foreign_depends_on
+        if group.policy == 'affinity' or Depends.GROUP in foreign:
             common = common, group, state.versions[group.uuid], self.guest.uuid
             return lambda uuid: common
         tally = spread.Tally(state.domains_of)

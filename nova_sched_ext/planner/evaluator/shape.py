@@ -148,10 +148,12 @@ class Shape:
     def _by_cell(self, host: model.Host) -> Stop | None:
         facts = {'cell': host.cell}
         if self._cell and host.cell != self._cell:
-            return Stop('request', Refusal('other-cell', facts))
+            return Stop('request', Refusal('other-cell', facts, lasting=True))
         disabled = self.loaded.state.cloud.disabled_cells
         if not self._cell and host.cell in disabled:
-            return Stop('request', Refusal('cell-disabled', facts))
+            return Stop(
+                'request', Refusal('cell-disabled', facts, lasting=True)
+            )
         return None
 
     def _own_generator(self, host: model.Host) -> Generator:
@@ -160,7 +162,8 @@ class Shape:
         return self.generators[0 if has_pcpu else -1]
 
     def _by_placement(self, host: model.Host) -> Stop:
-        return Stop('placement', self._own_generator(host).refusal(host))
+        refusal = self._own_generator(host).refusal(host)
+        return Stop('placement', refusal, self.loaded.query_depends_on)
 
     def _at_claim(self, host_state: Any) -> Verdict:
         """A rule may have raised the amounts that Placement offered."""
@@ -169,9 +172,9 @@ class Shape:
             for uuid, name, amount in candidates.amounts(candidate):
                 provider = state.providers[uuid]
                 if no := causes.judge_amount(state, provider, name, amount):
-                    return Stop('claim', no)
+                    return Stop('claim', no, verdicts.SHAPE)
             return Fit(host_state.uuid, candidate, host_state)
-        return Stop('claim', Refusal('claim-refused'))
+        return Stop('claim', Refusal('claim-refused'), verdicts.SHAPE)
 
 
 def _filter(
@@ -190,9 +193,10 @@ def _filter(
         ) from error
     if len(kept) < len(states):
         ours = request.refusals if isinstance(each, RuleFilter) else {}
+        depends_on = filter_facts.depends_on(type(each))
         for state in set(states).difference(kept):
             refusal = ours.get(state.uuid) or filter_facts.describe(
                 name, state, request.spec
             )
-            found[state.uuid] = Stop(name, refusal)
+            found[state.uuid] = Stop(name, refusal, depends_on)
     return kept

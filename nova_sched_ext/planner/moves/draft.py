@@ -1,6 +1,6 @@
 """A plan in the making: moves that are each legal at their turn."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 import contextlib
 import dataclasses
 import functools
@@ -20,6 +20,7 @@ from nova_sched_ext.planner.evaluator.verdicts import Fit
 from nova_sched_ext.planner.evaluator.verdicts import Stop
 from nova_sched_ext.planner.moves import cautions
 from nova_sched_ext.planner.moves.by_load import ByLoad
+from nova_sched_ext.planner.moves.limits import Limits
 
 Progress = Callable[[str, int, int], None]
 
@@ -53,17 +54,20 @@ class Draft:
     def __init__(
         self,
         evaluator: Evaluator,
-        most_moves: int | None = None,
+        limits: Limits | None = None,
         progress: Progress = lambda stage, done, total: None,
         evacuating: bool = False,
     ) -> None:
         self.evaluator = evaluator
         self.state = evaluator.state
         self.progress = progress
+        self.limits = limits or Limits()
         self.moves: list[Made] = []
-        self.most_moves = math.inf if most_moves is None else most_moves
+        self.most_moves = self.limits.most_moves
         #: The UUIDs of the hosts that take no guest.
-        self.closed: set[str] = set()
+        self.closed = set(self.limits.excluded_hosts)
+        #: The UUIDs of the hosts that are tried first.
+        self.preferred: Collection[str] = ()
         #: What a person should know of the result.
         self.notes: list[str] = []
         #: Counts what is wrong with a host. No arrival may raise that.
@@ -98,16 +102,24 @@ class Draft:
         """The ways in which a guest can move at all, the best first."""
         if cautions.cannot_judge(self.state, guest):
             return []
+        if guest.uuid in self.limits.excluded_guests:
+            return []
+        no_cold = self.limits.stopping == 'none' and guest.vm_state == 'active'
         return [
             action
             for action in ((EVACUATE,) if self.evacuating else (LIVE, COLD))
             if not mobility.why_not_movable(self.state, guest, action)
+            and not (no_cold and action == COLD)
         ]
 
     def why_immovable(self, guest: model.Guest) -> Refusal | None:
         if self.actions(guest):
             return None
+        if guest.uuid in self.limits.excluded_guests:
+            return Refusal('excluded')
         action = EVACUATE if self.evacuating else COLD
+        if self.limits.stopping == 'none' and guest.vm_state == 'active':
+            action = EVACUATE if self.evacuating else LIVE
         # Only a live move is open to a paused guest.
         if guest.vm_state == 'paused' and not self.evacuating:
             action = LIVE

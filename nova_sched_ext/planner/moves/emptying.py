@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 import dataclasses
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.planner.moves import bystanders
 from nova_sched_ext.planner.moves import draft as drafts
 from nova_sched_ext.planner.moves import packing
+from nova_sched_ext.planner.moves import refusals
 from nova_sched_ext.planner.moves import search
 from nova_sched_ext.planner.moves.destinations import Destinations
 from nova_sched_ext.planner.moves.draft import Option
@@ -16,6 +18,51 @@ from nova_sched_ext.planner.moves.draft import Option
 Choose = Callable[[model.Guest], Iterable[Option]]
 
 _REORDERINGS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Emptied:
+    #: Empty if every guest has left.
+    unplaced: Sequence[plan.Unplaced]
+    fewest_possible: bool = False
+    #: What the other hosts are short of, if the sums alone rule it out.
+    notes: Sequence[str] = ()
+
+
+def empty_hosts(
+    draft: drafts.Draft,
+    hosts: Sequence[model.Host],
+    leaving: Sequence[model.Guest] | None = None,
+    *,
+    all_or_nothing: bool = False,
+) -> Emptied:
+    """Move the guests off these hosts, which take no guest meanwhile."""
+    destinations, state = Destinations(draft), draft.state
+    mark, closed = state.mark(), draft.closed
+    draft.closed = closed | {host.uuid for host in hosts}
+    busy = {}
+    if leaving is None:
+        leaving = [guest for host in hosts for guest in state.guests_on(host)]
+        busy = {
+            g.uuid: plan.Unplaced(g.uuid, g.name, 'guest-busy', host.name)
+            for host in hosts
+            for g in state.holders_of(host)
+            if g.migration or (guests.why_busy(g) and not state.host_of(g))
+        }
+
+    def choose(guest: model.Guest) -> Iterable[Option]:
+        wanted = [
+            u for u in destinations.hosts_for(guest) if u in draft.preferred
+        ]
+        yield from destinations._options(guest, wanted)
+        yield from destinations.emptiest(guest)
+
+    left = empty(destinations, leaving, choose, 3000)
+    unplaced = busy | {g.uuid: refusals.of(destinations, g) for g in left}
+    if unplaced and all_or_nothing:
+        state.undo(mark)
+    draft.closed = closed
+    return Emptied(list(unplaced.values()))
 
 
 def empty(

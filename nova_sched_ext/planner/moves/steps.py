@@ -8,14 +8,14 @@ from nova_sched_ext.planner.moves.draft import Draft
 from nova_sched_ext.planner.moves.draft import Made
 
 
-def numbered(draft: Draft) -> list[tuple[int, Made]]:
+def numbered(draft: Draft, first: int = 0) -> list[tuple[int, Made]]:
     """By step. A move waits for each earlier one that its verdict rests on."""
     if draft.evaluator.loaded.spans_hosts:
-        return list(enumerate(draft.moves, 1))
+        return list(enumerate(draft.moves[first:], 1))
     # For a subject and a way of touching it, the last step that did so.
     last = collections.Counter[Hashable]()
     found = []
-    for made in draft.moves:
+    for made in draft.moves[first:]:
         waits_for, touches = _dependencies(draft, made)
         step = 1 + max((last[subject] for subject in waits_for), default=0)
         for subject in touches:

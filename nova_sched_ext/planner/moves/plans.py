@@ -1,0 +1,113 @@
+"""Opens a draft over a cloud, and makes a plan of it."""
+
+from collections.abc import Iterator, Sequence
+import contextlib
+
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import plan
+from nova_sched_ext.cloud.analysis import load
+from nova_sched_ext.planner import evaluator
+from nova_sched_ext.planner.moves import draft as drafts
+from nova_sched_ext.planner.moves import steps
+from nova_sched_ext.planner.moves.draft import Draft
+from nova_sched_ext.planner.moves.limits import Limits
+from nova_sched_ext.planner.to_nova import plugin_switch
+
+_KINDS: dict[str, plan.Kind] = {
+    drafts.LIVE: 'live',
+    drafts.COLD: 'cold',
+    drafts.EVACUATE: 'evacuate',
+}
+_NOTES = {
+    'host-topology': (
+        "The APIs show no host's NUMA cells or PCI devices, so guests that "
+        'need them are not judged.'
+    ),
+    'options': (
+        "The APIs show no nova.conf, so nova's default filters and the "
+        "plugin's are assumed."
+    ),
+}
+
+
+@contextlib.contextmanager
+def drafting(
+    cloud: model.Cloud,
+    limits: Limits | None = None,
+    progress: drafts.Progress = lambda stage, done, total: None,
+) -> Iterator[Draft]:
+    """Every rule of the plugin holds, even if the cloud does not enforce it.
+
+    A move that broke one would leave a new finding behind.
+    """
+    with evaluator.opened(plugin_switch.with_every_rule(cloud)) as asking:
+        yield Draft(asking, limits, progress)
+
+
+def notes_on(cloud: index.Index) -> list[str]:
+    return [note for kind, note in _NOTES.items() if cloud.lacks(kind)]
+
+
+def move_of(made: drafts.Made, step: int = 1) -> plan.Move:
+    guest = made.before
+    return plan.Move(
+        guest.uuid,
+        guest.name,
+        guest.host or '',
+        made.after.host or '',
+        _KINDS[made.action],
+        step,
+        guest.flavor.memory_mb,
+        made.action == drafts.COLD and guest.vm_state == 'active',
+    )
+
+
+def finish(
+    draft: Draft,
+    goal: str,
+    unplaced: Sequence[plan.Unplaced] = (),
+    *,
+    complete: bool = True,
+    fewest_possible: bool = False,
+    disable: Sequence[model.Host] = (),
+    notes: Sequence[str] = (),
+    first: int = 0,
+) -> plan.Plan:
+    """:param first: leave out the moves before this one, and the loads."""
+    state = draft.state
+    touched = {host.uuid for host in disable} | {
+        draft.host_of(guest).uuid
+        for made in draft.moves[first:]
+        for guest in (made.before, made.after)
+    }
+    hosts = [host for host in state.hosts if host.uuid in touched]
+    complete = complete and not unplaced
+    return plan.Plan(
+        plan.version_of(goal),
+        goal,
+        complete,
+        tuple(
+            move_of(made, step) for step, made in steps.numbered(draft, first)
+        ),
+        tuple(sorted(unplaced, key=lambda left: (left.host or '', left.name))),
+        disable=tuple(sorted({host.name for host in disable})),
+        nodes={host.name: host.uuid for host in hosts},
+        loads=() if first else tuple(_loads(state, hosts)),
+        notes=(*notes_on(state), *notes),
+        read_at=state.cloud.read_at,
+        fewest_possible=complete and fewest_possible,
+    )
+
+
+def _loads(
+    state: index.Index, hosts: Sequence[model.Host]
+) -> Iterator[plan.Load]:
+    before = index.Index(state.cloud)
+    given = {host.uuid: host for host in before.hosts}
+    for host in hosts:
+        yield plan.Load(
+            host.name,
+            round(load.load(before, given[host.uuid]), 1),
+            round(load.load(state, host), 1),
+        )
