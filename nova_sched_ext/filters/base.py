@@ -47,6 +47,8 @@ class RuleFilter(filters.BaseHostFilter):
         hosts = request.hosts(states)
         failures.forgive(request, hosts)
         refused = self._refusals(request, hosts)
+        if not (request.facts.supervised or request.settings.enforcing):
+            request.once(summary.log_judged)
         if not refused:
             return states
 

@@ -13,6 +13,11 @@ from urllib import parse
 STARTED = 'nova_sched_ext is loaded: mode '
 #: Each line about a difference begins so.
 DIFFERENCE = 'Report mode: '
+#: Begins the line about a request that report mode judged. It does not
+#: contain DIFFERENCE, which released versions of ``report`` look for.
+JUDGED = 'Report mode judged a request '
+#: Ends the line that the hook logs when one of its own steps raises.
+CRASHED = "failed; nova's result stands"
 
 WOULD_FAIL = 'would-fail'
 MAY_FAIL = 'may-fail'
@@ -29,13 +34,16 @@ RANKING = 'ranking'
 _NONE = '-'
 _VALUE = r'([\w.~%-]+)'
 _COUNT = r'(\d{1,9})'
-_PATTERN = re.compile(
+DIFFERENCE_PATTERN = re.compile(
     rf'{DIFFERENCE}({"|".join(OUTCOMES)}): '
     rf'nova chose {_VALUE} \({_VALUE}\), enforce {_VALUE}; '
     rf'{_COUNT}/{_COUNT} guests of flavor {_VALUE}; '
     r'refused \d+/\d+ hosts[\w.~%:, -]* '
     rf'\(request {_VALUE}, instance {_VALUE}\)',
     re.ASCII,
+)
+JUDGED_PATTERN = re.compile(
+    rf'{JUDGED}\(request {_VALUE}, instance {_VALUE}\)', re.ASCII
 )
 
 
@@ -69,7 +77,7 @@ class Difference:
 
     @classmethod
     def find_in(cls, text: str) -> 'Difference | None':
-        found = _PATTERN.search(text)
+        found = DIFFERENCE_PATTERN.search(text)
         if found is None:
             return None
         return cls(
@@ -83,6 +91,12 @@ class Difference:
             request=_decode(found[8]),
             instance=_decode(found[9]),
         )
+
+
+def judged(request: str | None, instance: str | None) -> str:
+    return (
+        f'{JUDGED}(request {_encode(request)}, instance {_encode(instance)})'
+    )
 
 
 def _encode(value: str | None) -> str:

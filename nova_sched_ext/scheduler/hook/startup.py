@@ -15,6 +15,7 @@ from nova_sched_ext import conf
 from nova_sched_ext import plugins
 from nova_sched_ext.policy import multipliers
 from nova_sched_ext.scheduler import log_lines
+from nova_sched_ext.scheduler.hook import log_routing
 from nova_sched_ext.scheduler.weighing import configured
 
 CONF = nova.conf.CONF
@@ -61,6 +62,8 @@ def announce(settings: conf.Settings, *, hook: bool, cache: bool) -> None:
         ', '.join(enabled) or 'none',
         ', '.join(weighers) or 'none',
     )
+    if not settings.enforcing:
+        log_routing.warn_if_report_is_lost()
     for option in 'cache_hosts', 'metrics_dir':
         if getattr(settings, option) and not hook:
             LOG.warning('%s has no effect while the hook is off.', option)

@@ -52,11 +52,19 @@ def log_report(request: Request) -> str | None:
     """Report mode: log how ``enforce`` would have differed, if it would."""
     verdicts = request.once(Rehearsal).verdicts
     if not verdicts:
+        # A forced host and a rebuild leave no pick, and no rule judges them.
+        if request.picks:
+            log_judged(request)
         return None
     worst = verdicts[0]
     hosts = len(request.once(Offers).by_host())
     _log_difference(request, worst, len(verdicts), hosts)
     return worst.outcome
+
+
+def log_judged(request: Request) -> None:
+    """Report mode: show ``report`` that a request was judged at all."""
+    LOG.info('%s', log_lines.judged(request.request_id, request.guest))
 
 
 def log_filter(

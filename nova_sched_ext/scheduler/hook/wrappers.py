@@ -22,9 +22,11 @@ import oslo_messaging
 from nova_sched_ext import conf
 from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler import current
+from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler import query
 from nova_sched_ext.scheduler.amending import Amender
 from nova_sched_ext.scheduler.hook import fast_paths
+from nova_sched_ext.scheduler.hook import log_routing
 from nova_sched_ext.scheduler.hook import metrics
 from nova_sched_ext.scheduler.hook import outcome
 from nova_sched_ext.scheduler.hook import startup
@@ -53,6 +55,7 @@ def install(prefilters: Sequence[Amender]) -> None:
     A bad option raises, and so stops the start-up. A changed nova does not.
     """
     global _prefilters
+    log_routing.follow_nova()
     conf.register_opts(CONF)
     settings = conf.read(CONF)
     aggregates.forget_warnings()
@@ -173,7 +176,7 @@ def _safely(step: Method, *args: Any) -> Any:
         return step(*args)
     except Exception:
         # Nova's answer must reach the conductor, or its claims leak.
-        LOG.exception("%s failed; nova's result stands", step.__name__)
+        LOG.exception('%s %s', step.__name__, log_lines.CRASHED)
         return None
 
 

@@ -48,7 +48,7 @@ class ReportMode(base.Scheduler):
         self.assertEqual(lines, self.logged('Report mode'))
 
     def differences(self):
-        found = map(log_lines.Difference.find_in, self.logged('Report mode'))
+        found = map(log_lines.Difference.find_in, self.logged('Report mode:'))
         return [(d.outcome, d.chosen, d.code, d.instead) for d in found]
 
     def enforced(self, *args):
@@ -116,6 +116,17 @@ class ReportMode(base.Scheduler):
         self.restart(mode='enforce')
         self.refused(count=3)
         self.boot_many(2)
+
+    def test_each_judged_request_leaves_one_line(self):
+        self.host('a')
+        for hook in True, False:
+            self.restart(placement_hook=hook)
+            before = len(self.logged(log_lines.JUDGED))
+            guests = self.boot_many(2)
+            (line,) = self.logged(log_lines.JUDGED)[before:]
+            request, guest = log_lines.JUDGED_PATTERN.search(line).groups()
+            self.assertEqual(self.context.request_id, request)
+            self.assertIn(guest, [each.uuid for each in guests])
 
     def test_search_for_alternates_is_not_reported(self):
         for name in 'ab':
