@@ -30,6 +30,8 @@ OUTCOMES = WOULD_FAIL, MAY_FAIL, WOULD_MOVE, MAY_MOVE, WOULD_PREFER
 
 #: In place of a rule's code, if only the weighers differ.
 RANKING = 'ranking'
+#: The same, if enforce would have kept a host's last room for a larger guest.
+KEEP_ROOM = 'keep-room'
 
 _NONE = '-'
 _VALUE = r'([\w.~%-]+)'

@@ -9,10 +9,10 @@ from nova_sched_ext import reasons
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner.candidates import parsing
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.policy import smt
+from nova_sched_ext.scheduler import parsing
 
 _OWNER_MARKS = {
     mark: owner for owner, marks in ownership.MARKS.items() for mark in marks

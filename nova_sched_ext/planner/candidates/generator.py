@@ -10,7 +10,7 @@ from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner.candidates import causes
-from nova_sched_ext.planner.candidates import parsing
+from nova_sched_ext.scheduler import parsing
 from nova_sched_ext.scheduler.candidates import Candidate
 
 #: Eight devices for eight request groups make 40,320 equivalent ones.

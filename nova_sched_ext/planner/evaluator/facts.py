@@ -129,6 +129,9 @@ class StateFacts(base.Facts):
     def members(self) -> base.Members:
         return members(self._state, self._guest)
 
+    def guests_by_size(self) -> Mapping[Any, int]:
+        return {}
+
     def is_move(self) -> bool:
         return self._guest.uuid in self._state.guests
 

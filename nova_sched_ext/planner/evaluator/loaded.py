@@ -14,12 +14,12 @@ from nova_sched_ext import prefilters
 from nova_sched_ext.filters.base import RuleFilter
 from nova_sched_ext.model import Depends
 from nova_sched_ext.planner.candidates.generator import Generator
-from nova_sched_ext.planner.evaluator import filter_facts
 from nova_sched_ext.planner.evaluator import verdicts
 from nova_sched_ext.planner.evaluator.facts import Summaries
 from nova_sched_ext.planner.evaluator.host_states import HostStates
 from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import loading
+from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler.hook import wrappers
 
 CONF = nova.conf.CONF
@@ -27,7 +27,7 @@ CONF = nova.conf.CONF
 _TENANT_FILTER = 'AggregateMultiTenancyIsolation'
 
 
-class _HostManager(host_manager.HostManager):
+class OfflineHostManager(host_manager.HostManager):
     """Nova's, without the reads of its start-up."""
 
     def refresh_cells_caches(self) -> None:
@@ -44,7 +44,7 @@ class Loaded:
     def __init__(self, state: State) -> None:
         self.state = state
         with loading.naming_mistakes():
-            self.manager = manager = _HostManager()
+            self.manager = manager = OfflineHostManager()
         self.settings = conf.read(CONF)
         self.aggregates = [
             objects.Aggregate(

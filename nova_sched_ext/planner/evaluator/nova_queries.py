@@ -10,14 +10,14 @@ from nova.objects import service
 from nova.scheduler import request_filter
 from nova.scheduler import utils as scheduler_utils
 
-from nova_sched_ext.planner.candidates import parsing
 from nova_sched_ext.planner.evaluator.loaded import Loaded
 from nova_sched_ext.planner.to_nova import patching
+from nova_sched_ext.scheduler import parsing
 
 
 def resource_requests(loaded: Loaded, spec: Any, named: bool) -> list[Any]:
     """Nova's ResourceRequests. It amends the spec, and may raise."""
-    with _reads_answered(loaded):
+    with reads_answered(loaded):
         request_filter.process_reqspec(spec.obj_context, spec)
     found = [_resources(spec, pinned_as_pcpu=True)]
     if (
@@ -37,7 +37,7 @@ def _resources(spec: Any, pinned_as_pcpu: bool) -> Any:
 
 
 @contextlib.contextmanager
-def _reads_answered(loaded: Loaded) -> Iterator[None]:
+def reads_answered(loaded: Loaded) -> Iterator[None]:
     """Answers the three database reads of nova's request filters."""
 
     def with_metadata(

@@ -98,6 +98,9 @@ class Facts(Protocol):
     def members(self) -> Members:
         """Where the request's server group is, at this moment."""
 
+    def guests_by_size(self) -> Mapping[Any, int]:
+        """How many guests of each size the cloud runs, for the weigher."""
+
     def is_move(self) -> bool:
         """Whether the guest has run before."""
 

@@ -84,6 +84,9 @@ class LiveFacts(base.Facts):
     def members(self) -> base.Members:
         return members.locate(self._request)
 
+    def guests_by_size(self) -> Mapping[Any, int]:
+        return {}
+
     def is_move(self) -> bool:
         return members.is_move(self._request)
 
