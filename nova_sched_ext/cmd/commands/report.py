@@ -1,9 +1,11 @@
 """``nova-sched-ext report``."""
 
 import argparse
+from collections.abc import Iterator
 import dataclasses
 
 from nova_sched_ext import errors
+from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.logs import tally
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.scheduler import log_lines
@@ -11,7 +13,7 @@ from nova_sched_ext.scheduler import log_lines
 HELP = "Sum up from the scheduler's logs what report mode would have changed."
 READS_CONFIG = False
 
-_EXIT_UNSAFE = 3
+_EXIT_NOT_SAFE = 3
 _NAMES_SHOWN = 3
 _FAILURES_SHOWN = 10
 
@@ -24,24 +26,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="plain or JSON, from oslo.log or journalctl, packed or not; '-' "
         'is standard input',
     )
+    parser.add_argument(
+        '--min-requests',
+        type=what_if.positive,
+        metavar='N',
+        help='exit with 3 if the logs show fewer judged requests; without '
+        'this, logs that show no request give status 0',
+    )
     parser.epilog = (
-        'Exit status: 0 no boot would have failed, 3 some, 1 error.'
+        'Exit status: 0 no failure was found, 3 a request would or may have '
+        'failed, or there are too few, 1 error or an unreadable line.'
     )
 
 
 def run(args: argparse.Namespace) -> int:
-    found = tally.Tally(args.logs)
+    found = tally.Tally(args.logs, args.min_requests or 1)
     if args.format == 'json':
         output.print_json(
             {
                 'result': found.result,
+                'requests': found.requests,
                 'starts_in_report_mode': found.starts,
                 'differences': list(map(dataclasses.asdict, found.kinds())),
                 'failures': [
                     {**dataclasses.asdict(difference), 'place': place}
                     for difference, place in found.failures
                 ],
-                'unreadable': found.unreadable,
+                'unreadable': list(found.unreadable),
+                'quoted': found.quoted,
             }
         )
     else:
@@ -49,7 +61,11 @@ def run(args: argparse.Namespace) -> int:
         output.print_lines(_conclusion(found))
     if found.result == tally.INCOMPLETE:
         raise errors.Error(_unreadable(found))
-    return _EXIT_UNSAFE if found.result == tally.UNSAFE else 0
+    # Scripts for earlier releases, whose logs show only the requests that
+    # differ, rely on status 0 for logs without any.
+    if found.result == tally.NO_EVIDENCE and not args.min_requests:
+        return 0
+    return 0 if found.result == tally.SAFE else _EXIT_NOT_SAFE
 
 
 def _print_tables(found: tally.Tally) -> None:
@@ -76,38 +92,59 @@ def _top(counts: dict[str, int]) -> list[str]:
     return lines
 
 
-def _conclusion(found: tally.Tally) -> list[str]:
-    if found.result == tally.NO_EVIDENCE:
-        return [
-            'These logs show no difference, but also no start in report '
-            "mode. Check that they are nova-scheduler's, at level INFO, and "
-            'that mode = report was set.'
-        ]
-    lines = []
-    outcomes = [entry.difference.outcome for entry in found.failures]
+def _conclusion(found: tally.Tally) -> Iterator[str]:
+    yield f'Requests that report mode judged: {found.requests}.'
+    if found.quoted:
+        yield (
+            'Lines in which nova only quotes such a message, not counted: '
+            f'{len(found.quoted)}, the first at {found.quoted[0]}.'
+        )
     if found.result == tally.SAFE:
-        lines.append('Safe to enforce: no boot would have failed.')
+        yield 'Safe to enforce: none of them would have failed.'
+    elif found.result == tally.NO_EVIDENCE:
+        yield _no_evidence(found)
     elif found.result == tally.UNSAFE:
-        lines.append(
-            f'Not safe to enforce. Requests that would have failed: '
-            f'{outcomes.count(log_lines.WOULD_FAIL)}; that may have: '
-            f'{outcomes.count(log_lines.MAY_FAIL)}.'
+        yield (
+            'Not safe to enforce. Requests that would have failed: '
+            f'{len(found.with_outcome(log_lines.WOULD_FAIL))}; that may have: '
+            f'{len(found.with_outcome(log_lines.MAY_FAIL))}.'
         )
-        if len(outcomes) > _FAILURES_SHOWN:
-            lines.append('--format json lists them all.')
+        if len(found.failures) > _FAILURES_SHOWN:
+            yield '--format json lists them all.'
         if found.unreadable:
-            lines.append(_unreadable(found))
-    if any(kind.outcome == log_lines.MAY_MOVE for kind in found.kinds()):
-        lines.append(
-            'The hook was off, so a may-move could also have failed, if a '
-            'later filter refused the other hosts.'
+            yield _unreadable(found)
+    if found.with_outcome(log_lines.MAY_MOVE):
+        yield (
+            'The hook was off, so the logs cannot tell whether a may-move '
+            'request would have failed: a later filter may refuse the other '
+            'hosts. Run report mode with placement_hook = true to find out.'
         )
-    return lines
+
+
+def _no_evidence(found: tally.Tally) -> str:
+    if found.requests:
+        return (
+            f'Too little evidence: --min-requests is {found.min_requests}. '
+            'Let report mode run for longer.'
+        )
+    if found.starts:
+        return (
+            'No evidence: a scheduler started in report mode, but these logs '
+            'show no request. Let it run for longer. Earlier releases logged '
+            'only the requests that would have differed.'
+        )
+    return (
+        'No evidence: these logs show no request, and no start in report '
+        "mode. Check that they are nova-scheduler's, at level INFO, and that "
+        'mode = report was set.'
+    )
 
 
 def _unreadable(found: tally.Tally) -> str:
+    place, cause = next(iter(found.unreadable.items()))
     return (
-        f'Lines of report mode that are cut off, or of an older release: '
-        f'{len(found.unreadable)}, the first at {found.unreadable[0]}. They '
-        f'may hide a failure.'
+        f'Lines that cannot be read, and may hide a failure: '
+        f'{len(found.unreadable)}. The first, {place}, {cause}. Give the '
+        'whole log as text: unpack archives, and export a journal with '
+        '"journalctl --all".'
     )

@@ -1,97 +1,104 @@
-"""The plugin's own messages in a log, however it was kept."""
+"""Finds the messages of report mode in one line of a log.
 
-import bz2
-from collections.abc import Callable, Iterator
-import contextlib
-import gzip
-import io
-import json
-import lzma
+Those messages are plain ASCII that no log format needs to quote, so they are
+searched for anywhere in the line, whatever surrounds them. If a part of such
+a message is left over afterwards, the line is unreadable.
+"""
+
+from collections.abc import Sequence
 import re
-import sys
-from typing import Any
-import zlib
+from typing import NamedTuple
 
-from nova_sched_ext import errors
 from nova_sched_ext.scheduler import log_lines
 
-_LONGEST_LINE = 1 << 24
-_PACKED: dict[bytes, Callable[[Any], Any]] = {
-    b'\x1f\x8b': gzip.open,
-    b'BZh': bz2.open,
-    b'\xfd7zXZ': lzma.open,
-}
-# Read as text, these would seem to hold no difference.
-_NOT_TEXT = {
-    b'LPKSHHRH': 'a binary journal; pipe it through "journalctl --file"',
-    b'\x28\xb5\x2f\xfd': 'packed with zstd; pipe it through zstdcat',
-    b'PK\x03\x04': 'a zip archive; unpack it',
-    b'\xff\xfe': 'UTF-16; save it as UTF-8',
-    b'\xfe\xff': 'UTF-16; save it as UTF-8',
-}
-# The journal's JSON gives a message with colours as a list of bytes.
-_SIGNS = (
-    log_lines.DIFFERENCE,
-    log_lines.STARTED,
-    '"MESSAGE":[',
-    '"MESSAGE" : [',
+#: A line of printable text without any of these needs no closer look.
+_CLUES = (
+    'nova_sched_ext',
+    'Report mode',
+    'nova chose',
+    '-fail:',
+    '"MESSAGE"',
+    'blob data]',
+    'Suppressed',
+    log_lines.CRASHED,
 )
-_COLOUR = re.compile(r'(\x1b|#033)\[[\d;]*m')
-_LOGGER = re.compile(r'\b(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) +\[?(\w+)\.\w')
-#: Where oslo.log, the journal, Docker and Kolla's fluentd put the text.
-_MESSAGE_KEYS = 'message', 'MESSAGE', 'log', 'Payload'
-_OURS = 'nova_sched_ext'
+#: A terminal's colour code, as it is or with its first byte spelt out.
+_COLOUR = re.compile(r'(?:\x1b|#033|\^\[|\\u001b)\[[\d;]*[mK]')
+#: The journal's JSON gives a message with colours as a list of bytes.
+_BYTES = re.compile(r'"MESSAGE" ?: ?\[((?: ?\d{1,3},?)+) ?\]')
+_BINARY = re.compile(r'[\x01-\x06\x0e-\x1a\x1c-\x1f]')
+_FRAGMENT = re.compile(r'Report mode|nova chose|(?:would|may)-fail:')
+#: With these words the journal says that it does not show some messages.
+_WITHHELD = re.compile(
+    r'"MESSAGE" ?: ?\[|\d\w blob data\]|Suppressed \d+ messages'
+)
+
+_LEVEL = '(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)'
+_NOVA = r'nova\.(?:api|compute|conductor|filters|objects|scheduler|virt)\b'
+_NOVA_LOGGER = re.compile(rf'{_LEVEL} {_NOVA}[\w.]* \[|"name\\*": \\*"{_NOVA}')
+_OUR_LOGGER = re.compile(
+    rf'{_LEVEL} nova_sched_ext[\w.]* \[|"nova_sched_ext\.'
+)
+_SUMMARY_LOGGER = 'INFO nova_sched_ext.scheduler.hook.summary'
+#: The plugin's other INFO messages have these words.
+_OTHER_MESSAGES = ' hosts fit: ', log_lines.STARTED
 
 
-def messages(path: str) -> Iterator[tuple[int, str]]:
-    """Those that may matter, with their line numbers. ``-`` is stdin."""
-    try:
-        with _opened(path) as stream:
-            lines = iter(lambda: stream.readline(_LONGEST_LINE), '')
-            for number, line in enumerate(lines, 1):
-                # As in lines that were copied from a web page.
-                line = line.replace('\N{NO-BREAK SPACE}', ' ')
-                if any(map(line.__contains__, _SIGNS)):
-                    yield number, _our_message(line)
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        cause = getattr(error, 'strerror', None) or error
-        raise errors.Error(f'Cannot read {path}: {cause}') from None
+class Found(NamedTuple):
+    started: bool = False
+    differences: Sequence[log_lines.Difference] = ()
+    #: The request ID and the instance of each request without a difference.
+    judged: Sequence[tuple[str, str]] = ()
+    #: Why the line may hide a failure, if it may.
+    unreadable: str | None = None
+    #: Whether nova only quotes such a message, which a tenant may have sent.
+    quoted: bool = False
 
 
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[io.TextIOWrapper]:
-    source = sys.stdin.fileno() if path == '-' else path
-    with open(source, 'rb', closefd=path != '-') as raw:
-        head, stream = raw.peek(), raw
-        for mark, unpack in _PACKED.items():
-            if head.startswith(mark):
-                stream = unpack(raw)
-        head = stream.peek(8)
-        for mark, what in _NOT_TEXT.items():
-            if head.startswith(mark):
-                raise errors.Error(f'Cannot read {path}: it is {what}.')
-        with io.TextIOWrapper(stream, 'utf-8', errors='replace') as text:
-            yield text
+def read(line: str) -> Found | None:
+    """None for a line that has nothing to do with report mode."""
+    if line.isprintable() and not any(map(line.__contains__, _CLUES)):
+        return None
+    text = _plain(line)
+    binary = 'is not text' if _BINARY.search(line) else None
+    if _NOVA_LOGGER.search(text) and not _OUR_LOGGER.search(text):
+        return Found(unreadable=binary, quoted=bool(_FRAGMENT.search(text)))
+    differences = [
+        difference
+        for match in log_lines.DIFFERENCE_PATTERN.finditer(text)
+        if (difference := log_lines.Difference.find_in(match[0]))
+    ]
+    return Found(
+        started=f'{log_lines.STARTED}report' in text,
+        differences=differences,
+        judged=log_lines.JUDGED_PATTERN.findall(text),
+        unreadable=binary or _why_unreadable(text),
+    )
 
 
-def _our_message(line: str) -> str:
-    """Empty if another logger wrote it: it may quote what a tenant sent."""
-    line = _COLOUR.sub('', line)
-    prefix, brace, rest = line.partition('{')
-    logger = _LOGGER.search(prefix)
-    if logger:
-        return line if logger[1] == _OURS else ''
-    try:
-        record = json.loads(brace + rest)
-    except (ValueError, RecursionError):
-        return line
-    if str(record.get('name', _OURS)).partition('.')[0] != _OURS:
-        return ''
-    for key in _MESSAGE_KEYS:
-        message = record.get(key)
-        if isinstance(message, list):
-            with contextlib.suppress(TypeError, ValueError):
-                message = bytes(message).decode(errors='replace')
-        if isinstance(message, str):
-            return _our_message(message)
-    return line
+def _plain(line: str) -> str:
+    """The line without colours and JSON's escapes, and with single spaces."""
+    text = _BYTES.sub(_decoded, line)
+    text = text.replace('\\/', '/')
+    return ' '.join(_COLOUR.sub('', text).split())
+
+
+def _decoded(match: re.Match[str]) -> str:
+    return ''.join(chr(int(n)) for n in re.findall(r'\d{1,3}', match[1]))
+
+
+def _why_unreadable(text: str) -> str | None:
+    if log_lines.CRASHED in text:
+        return 'says that the plugin crashed while it judged a request'
+    if _WITHHELD.search(text):
+        return 'stands for messages that the journal does not show'
+    rest = log_lines.DIFFERENCE_PATTERN.sub('', text)
+    rest = log_lines.JUDGED_PATTERN.sub('', rest)
+    lost_its_message = (
+        _SUMMARY_LOGGER in text
+        and rest == text
+        and not any(map(text.__contains__, _OTHER_MESSAGES))
+    )
+    if lost_its_message or _FRAGMENT.search(rest):
+        return 'is cut off, altered, or of an older release'
+    return None

@@ -5,16 +5,21 @@ from collections.abc import Iterable
 import dataclasses
 from typing import NamedTuple
 
+from nova_sched_ext.cmd.logs import files
 from nova_sched_ext.cmd.logs import reading
 from nova_sched_ext.scheduler import log_lines
 
-SAFE, UNSAFE, INCOMPLETE, NO_EVIDENCE = (
-    'safe',
-    'unsafe',
-    'incomplete',
-    'no-evidence',
-)
+SAFE = 'safe'
+UNSAFE = 'unsafe'
+#: A line could not be read, and may hide a failure.
+INCOMPLETE = 'incomplete'
+#: The hook was off, so it is unknown whether some requests would have failed.
+UNSURE = 'unsure'
+NO_EVIDENCE = 'no-evidence'
+
 _FAILING = log_lines.WOULD_FAIL, log_lines.MAY_FAIL
+
+_Key = tuple[str, str]
 
 
 class Entry(NamedTuple):
@@ -40,36 +45,51 @@ class Kind:
 
 
 class Tally:
-    def __init__(self, paths: Iterable[str]) -> None:
+    """:param min_requests: fewer judged requests than this are no evidence."""
+
+    def __init__(self, paths: Iterable[str], min_requests: int = 1) -> None:
+        self.min_requests = min_requests
         #: How often a scheduler started in report mode.
         self.starts = 0
-        #: The places of lines that are cut off, or of an older release.
-        self.unreadable: list[str] = []
-        self._entries: dict[object, Entry] = {}
-        for path in dict.fromkeys(paths):
-            for number, message in reading.messages(path):
-                self._add(message, f'{path}:{number}')
-
-    def _add(self, message: str, place: str) -> None:
-        self.starts += f'{log_lines.STARTED}report' in message
-        if log_lines.DIFFERENCE not in message:
-            return
-        difference = log_lines.Difference.find_in(message)
-        if difference is None:
-            self.unreadable.append(place)
-            return
+        #: Why each unreadable line may hide a failure, by file and line.
+        self.unreadable: dict[str, str] = {}
+        #: Where nova quotes text that looks like a message of report mode.
+        self.quoted: list[str] = []
         # Logs overlap, and without the hook each filter writes its own line.
-        key, entry = (
-            (difference.request, difference.instance),
-            Entry(difference, place),
-        )
-        if key not in self._entries or entry.rank < self._entries[key].rank:
-            self._entries[key] = entry
+        # So both of these go by the request ID and the instance.
+        self._judged: set[_Key] = set()
+        self._entries: dict[_Key, Entry] = {}
+        for path in dict.fromkeys(paths):
+            for number, line in enumerate(files.lines(path), 1):
+                if found := reading.read(line):
+                    self._add(found, f'{path}:{number}')
+
+    def _add(self, found: reading.Found, place: str) -> None:
+        self.starts += found.started
+        if found.unreadable:
+            self.unreadable[place] = found.unreadable
+        if found.quoted:
+            self.quoted.append(place)
+        self._judged.update(found.judged)
+        for difference in found.differences:
+            key = difference.request or '-', difference.instance or '-'
+            entry, known = Entry(difference, place), self._entries.get(key)
+            self._judged.add(key)
+            if known is None or entry.rank < known.rank:
+                self._entries[key] = entry
+
+    @property
+    def requests(self) -> int:
+        """How many requests the logs show that report mode judged."""
+        return len(self._judged)
 
     @property
     def failures(self) -> list[Entry]:
+        return self.with_outcome(*_FAILING)
+
+    def with_outcome(self, *outcomes: str) -> list[Entry]:
         entries = self._entries.values()
-        return [e for e in entries if e.difference.outcome in _FAILING]
+        return [e for e in entries if e.difference.outcome in outcomes]
 
     @property
     def result(self) -> str:
@@ -77,7 +97,9 @@ class Tally:
             return UNSAFE
         if self.unreadable:
             return INCOMPLETE
-        return SAFE if self._entries or self.starts else NO_EVIDENCE
+        if self.with_outcome(log_lines.MAY_MOVE):
+            return UNSURE
+        return SAFE if self.requests >= self.min_requests else NO_EVIDENCE
 
     def kinds(self) -> list[Kind]:
         """Worst first."""
