@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 import dataclasses
+import difflib
 import json
 from typing import Any, Literal
 
 from nova_sched_ext import errors
 from nova_sched_ext.checks import base
+from nova_sched_ext.checks import codes
+from nova_sched_ext.checks import problems
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import encoding
@@ -14,6 +17,15 @@ from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.cloud.file import syntax
 
 ANY_SUBJECT = '*'
+
+#: With one of these a check saw too little, so they cannot be accepted.
+_ALWAYS_COUNTED = (
+    *runner.ERROR_CODES,
+    problems.CONFIG_UNUSABLE.code,
+    problems.PLACEMENT_UNAVAILABLE.code,
+)
+#: How alike two words must be for one to count as a misspelling of the other.
+_NEAR_MISS = 0.8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +45,8 @@ class Sifted:
     accepted: list[runner.Result]
     #: The entries whose finding was looked for and not found.
     gone: list[Entry]
+    #: The entries with a code that no installed check is known to report.
+    unknown: list[Entry] = dataclasses.field(default_factory=list)
 
 
 def read(path: str) -> list[Entry]:
@@ -69,16 +83,18 @@ def sift(
     searched: set[str | None] = {r.name for r in results if r.saw_all}
     if all_ran and len(searched) == len(results):
         searched.update(entry.check for entry in entries)
-    sifted.gone.extend(
-        entry
-        for key, entry in by_key.items()
-        if key not in found and entry.check in searched
-    )
+    known_codes = codes.BUILT_IN | {code for code, _ in found}
+    foreign = codes.foreign_checks() if entries else set()
+    for key, entry in by_key.items():
+        if entry.code not in known_codes and entry.check not in foreign:
+            sifted.unknown.append(entry)
+        elif key not in found and entry.check in searched:
+            sifted.gone.append(entry)
     return sifted
 
 
 def _covers(entry: Entry | None, finding: base.Finding) -> bool:
-    if entry is None or finding.code in runner.ERROR_CODES:
+    if entry is None or finding.code in _ALWAYS_COUNTED:
         return False
     return entry.severity != base.WARNING or finding.severity == base.WARNING
 
@@ -96,6 +112,8 @@ def _entries(tree: Any) -> list[Entry]:
     if isinstance(tree, dict) and 'findings' in tree:
         lists = {key: tree.get(key) for key in ('findings', 'accepted')}
     entries = []
+    # Another package's code may look like one of ours.
+    only_ours = not codes.foreign_checks()
     for key, items in lists.items():
         if not isinstance(items, list | None):
             raise mistakes.Invalid(
@@ -104,15 +122,48 @@ def _entries(tree: Any) -> list[Entry]:
             )
         for position, item in enumerate(items or ()):
             try:
-                entries.append(codec.decoder(Entry)(_known_keys(item)))
+                entries.append(_entry(item, only_ours))
             except mistakes.Invalid as error:
                 raise error.under(key, position) from None
     return entries
 
 
-def _known_keys(item: Any) -> Any:
-    """The others are the rest of a finding, or the operator's notes."""
-    if not isinstance(item, dict):
-        return item
+def _entry(item: Any, only_our_codes: bool) -> Entry:
+    if isinstance(item, dict):
+        item = _without_notes(item)
+    entry: Entry = codec.decoder(Entry)(item)
+    # An entry that names its check was written by audit, and not typed.
+    typed = only_our_codes and not entry.check
+    if typed and entry.code not in codes.BUILT_IN:
+        close = difflib.get_close_matches(
+            entry.code.lower()[:255], codes.BUILT_IN, 1, _NEAR_MISS
+        )
+        if close:
+            raise mistakes.Invalid(
+                f'there is no code {mistakes.quote(entry.code)}; did you mean '
+                f'{close[0]!r}?'
+            )
+    return entry
+
+
+def _without_notes(item: dict[str, Any]) -> dict[str, Any]:
+    """Other keys hold the rest of a finding, or the operator's notes."""
     known = codec.fields_of(Entry)
-    return {k: v for k, v in item.items() if mistakes.plain_key(k) in known}
+    kept = {k: v for k, v in item.items() if mistakes.plain_key(k) in known}
+    if 'severity' not in map(mistakes.plain_key, kept):
+        for key in sorted(item.keys() - kept.keys()):
+            if _is_meant_as_severity(key, item[key]):
+                raise mistakes.Invalid(
+                    f'the key {mistakes.quote(key)} would be ignored, and a '
+                    "failure accepted too; did you mean 'severity'? If it is "
+                    'a note of yours, add "severity: failure"'
+                )
+    return kept
+
+
+def _is_meant_as_severity(key: str, value: object) -> bool:
+    return str(value).strip().lower() in (base.WARNING, 'warn') or bool(
+        difflib.get_close_matches(
+            mistakes.plain_key(key)[:255], ['severity'], 1, _NEAR_MISS
+        )
+    )

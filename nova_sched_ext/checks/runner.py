@@ -48,6 +48,8 @@ class Result:
     checked: bool = True
     #: Whether it ran without a cell or a service that is down.
     partial: bool = False
+    #: If it did not run, a sentence for each part of the cloud that it lacks.
+    unseen: tuple[str, ...] = ()
 
     @property
     def severity(self) -> str | None:
@@ -121,8 +123,9 @@ def _result(
         if not (isinstance(plugin, type) and issubclass(plugin, base.Check)):
             raise errors.Error(f'it is no subclass of {base.__name__}.Check')
         check = plugin()
-        if check.not_checked(cloud):
-            return Result(name, title, (), checked=False)
+        if lacking := check.not_checked(cloud):
+            unseen = tuple(map(describe_gap, lacking))
+            return Result(name, title, (), checked=False, unseen=unseen)
         needed = (*FATAL_GAPS, *check.needs(cloud))
         gaps = [gap for gap in cloud.cloud.gaps if gap.kind in needed]
         findings += [
@@ -133,6 +136,12 @@ def _result(
         for finding in check.run(cloud):
             if not isinstance(finding, base.Finding):
                 raise errors.Error('it returned something that is no Finding')
+            # --fail-on failure would pass over a severity such as "critical".
+            if finding.severity not in (base.WARNING, base.FAILURE):
+                raise errors.Error(
+                    f'its finding {finding.code} has a severity that is '
+                    'neither "warning" nor "failure"'
+                )
             findings.append(names.fill(finding))
     except Exception as error:
         findings.append(_broken(name, error))
@@ -140,6 +149,15 @@ def _result(
         key=lambda f: (f.severity != base.FAILURE, f.code, f.subject)
     )
     return Result(name, title, tuple(findings), partial=bool(gaps))
+
+
+def caveats(cloud: model.Cloud) -> list[str]:
+    """What the checks could not see, where that is no finding."""
+    kinds = 'cell0', 'cyborg', *API_ONLY_GAPS
+    lines = [describe_gap(gap) for gap in cloud.gaps if gap.kind in kinds]
+    if not cloud.hosts and not cloud.gaps:
+        lines.append('This cloud has no compute host, so little was checked.')
+    return lines
 
 
 def describe_gap(gap: model.Gap) -> str:

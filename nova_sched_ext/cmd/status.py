@@ -61,10 +61,12 @@ class Checks(upgradecheck.UpgradeCommands):
                 gap = model.Gap('config', 'nova.conf', str(error))
                 cloud = model.Cloud(gaps=(gap,))
             progress('Checking', 0, 0)
-            return runner.run(cloud)
+            results = runner.run(cloud)
+        live_cloud.warn(runner.caveats(cloud))
+        return results
 
     def _get_details(self, result: upgradecheck.Result) -> str | None:
-        # The inherited one runs the lines together, and cuts UUIDs in two.
+        # The inherited method joins all lines, and wraps inside UUIDs.
         if result.details is None:
             return None
         return '\n  '.join(
@@ -82,6 +84,11 @@ class Checks(upgradecheck.UpgradeCommands):
 def _row(checks: Checks, result: 'runner.Result') -> upgradecheck.Result:
     from nova_sched_ext.checks import base
 
+    if not result.checked:
+        details = ' '.join(('Not checked.', *result.unseen))
+        return upgradecheck.Result(
+            upgradecheck.Code.WARNING, output.text(details)
+        )
     lines = []
     for code, group in itertools.groupby(result.findings, lambda f: f.code):
         first, *others = alike = list(group)
@@ -120,8 +127,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(argv: Sequence[str] | None) -> int:
     args = _parse(argv)
-    # It gets options of its own, so that a broken nova.conf is a failed check
-    # and not a traceback.
+    # oslo.upgradecheck is given no nova.conf to read, so that a broken file
+    # is a failed check and not a traceback.
     return int(
         upgradecheck.main(
             cfg.ConfigOpts(),

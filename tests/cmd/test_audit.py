@@ -6,6 +6,7 @@ import json
 from prometheus_client import parser
 import pytest
 
+from nova_sched_ext.checks import codes
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cmd import live_cloud
@@ -144,6 +145,16 @@ def test_an_earlier_audit_is_accepted_and_what_is_gone_is_told(
         ('code: cpu-pinned-twice, subject: twice, why: ticket 7', 1),
         ('code: cpu-pinned-twice, subject: "*"', 1),
         ('code: cpu-pinned-twice, subject: a', 0),
+        (
+            'code: cpu-pinned-twice, subject: twice, security: reviewed, '
+            'checked: 2026-01-02, severity_note: low, coder: me, since: 3',
+            1,
+        ),
+        (
+            'code: cpu-pinned-twice, subject: twice, was: warning, '
+            'severity: failure',
+            1,
+        ),
         ('code: cpu-pinned-twice, subject: twice, severity: Warning', 0),
     ],
 )
@@ -158,6 +169,13 @@ def test_accepted_by_hand(audit, tmp_path, entry, accepted):
     ('text', 'cause'),
     [
         ('- {code: x, subjet: y}', "findings[0]: the key 'subject' is miss"),
+        *(
+            (f'- {{code: x, subject: y, {pair}}}', "mean 'severity'?")
+            for pair in ('severty: warning', 'Serverity: x', 'level: Warning')
+        ),
+        ('- {code: x, subject: y, severity: warnig}', 'one of warning'),
+        ('- {code: legacy-hots, subject: y}', "mean 'legacy-host'?"),
+        ('- {code: CPU_pinned_twice, subject: y}', "mean 'cpu-pinned-twice'"),
         ('legacy-host a', 'expected the JSON that audit prints'),
         ('version: 1', 'expected the JSON that audit prints'),
         ('- {code: x\n- y', 'bad YAML'),
@@ -177,6 +195,36 @@ def test_a_check_that_could_not_run_is_not_accepted(audit, tmp_path):
     assert (result.status, result.json['accepted']) == (1, [])
 
 
+def test_an_unread_placement_is_not_accepted(audit, tmp_path):
+    gaps = (model.Gap('placement', 'placement'),)
+    cloud = dataclasses.replace(troubled(), gaps=gaps)
+    (tmp_path / 'all').write_text(audit('--format=json', cloud=cloud).out)
+    result = audit('--accept', tmp_path / 'all', '--format=json', cloud=cloud)
+    assert (result.status, result.json['saw_all']) == (3, False)
+    assert {f['code'] for f in result.json['findings']} == {
+        'placement-unavailable'
+    }
+
+
+def test_only_a_code_that_a_check_has_is_gone(audit, tmp_path, monkeypatch):
+    path = tmp_path / 'accepted.yaml'
+    path.write_text("""
+        - {code: legacy-host, subject: a}
+        - {code: repeated-option, subject: a}
+        - {code: no-licence, subject: a}
+        - {code: legacy-hosts, subject: a, check: acme}
+    """)
+
+    def listed():
+        result = audit('--accept', path, '--format=json')
+        assert "code 'no-licence'" in result.err
+        return [len(result.json[key]) for key in ('gone', 'unknown')]
+
+    assert listed() == [2, 2]
+    monkeypatch.setattr(codes, 'foreign_checks', lambda: {'acme'})
+    assert listed() == [3, 1]
+
+
 def test_not_checked_is_no_success(audit):
     gaps = (model.Gap('host-topology', 'hosts'), model.Gap('options', 'nova'))
     cloud = dataclasses.replace(troubled(), gaps=gaps)
@@ -188,7 +236,17 @@ def test_not_checked_is_no_success(audit):
     assert 'not checked' in shown['table'].out
     assert 'NUMA cells' in shown['table'].err
     assert samples(shown['prometheus'].out)['check_status', 'cpus'] == 3
-    assert shown['nagios'].status == 3
+    assert {each.status for each in shown.values()} == {3}
+    assert 'there may be more: cpus.' in shown['table'].out
+
+
+def test_upgrade_check_says_what_it_did_not_see(monkeypatch):
+    gaps = (model.Gap('options', 'nova'), model.Gap('cyborg', 'cyborg', 'no'))
+    reader = type('Reader', (), {'read': lambda _: model.Cloud(gaps=gaps)})()
+    monkeypatch.setattr(live_cloud, 'connect', lambda *_: reader)
+    result = clouds.command('upgrade', 'check', program=status)
+    assert result.status == 1 and 'Not checked.' in result.out
+    assert 'Cyborg cannot be read' in result.err
 
 
 def test_names_stay_text_in_every_format(audit, monkeypatch):

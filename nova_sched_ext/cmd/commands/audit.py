@@ -59,10 +59,8 @@ def run(args: argparse.Namespace) -> int:
         progress('Checking', 0, 0)
         with collector.sparing_the_cloud():
             results = runner.run(cloud, names)
-    live_cloud.warn(
-        live_cloud.gaps(cloud, ['cell0', 'cyborg', *runner.API_ONLY_GAPS])
-    )
     audit = acceptance.sift(results, entries, names == runner.select())
+    live_cloud.warn([*runner.caveats(cloud), *audit_report.unknown(audit)])
     if args.format == 'nagios':
         return audit_report.print_nagios(audit, args.fail_on)
     if args.format == 'json':
@@ -74,7 +72,11 @@ def run(args: argparse.Namespace) -> int:
     if any(result.broke for result in results):
         return _EXIT_ERROR
     found = any(result.reaches(args.fail_on) for result in audit.results)
-    return _EXIT_FINDINGS if found else _EXIT_CLEAN
+    # Through the APIs some checks never run. That alone does not fail every
+    # such audit, but a check that was asked for by name must have run.
+    ran = [result.checked for result in results]
+    answered = all(ran) if args.check else any(ran)
+    return _EXIT_CLEAN if answered and not found else _EXIT_FINDINGS
 
 
 def _read(

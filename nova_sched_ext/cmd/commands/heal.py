@@ -39,10 +39,12 @@ def run(args: argparse.Namespace) -> int:
     unread = live_cloud.gaps(cloud, ['cell'])
     projects = heal.by_project(changes)
     quota = heal.quota_note(indexed) if projects else None
+    left = [change for change in changes if change.status != steps.DONE]
     if args.format == 'json':
         output.print_json(
             {
                 'applied': args.apply,
+                'complete': not (left or unread),
                 'changes': [dataclasses.asdict(step) for step in changes],
                 'projects': projects,
                 'quota_note': quota,
@@ -55,6 +57,11 @@ def run(args: argparse.Namespace) -> int:
             print(quota)
         if changes or not unread:
             print(live_cloud.summary(changes, args.apply))
+        if args.apply and left:
+            print(
+                f'Servers that this run did not correct: {len(left)}. Run it '
+                'again once the causes above are gone.'
+            )
     if unread:
         raise errors.Error('\n'.join(unread))
     undone = any(c.status in (steps.FAILED, steps.NO_ROOM) for c in changes)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import dataclasses
 import itertools
 import textwrap
+from typing import Any
 
 from oslo_utils import timeutils
 
@@ -25,18 +26,29 @@ _STATUSES = {
 
 
 def print_json(audit: acceptance.Sifted, read_at: str | None) -> None:
-    output.print_json(
-        {
-            'read_at': read_at,
-            'checks': {r.name: r.outcome for r in audit.results},
-            'findings': _records(audit.results),
-            'accepted': _records(audit.accepted),
-            'gone': [
-                {'code': entry.code, 'subject': entry.subject}
-                for entry in audit.gone
-            ],
-        }
-    )
+    output.print_json(document(audit, read_at))
+
+
+def document(audit: acceptance.Sifted, read_at: str | None) -> dict[str, Any]:
+    """What ``--format json`` prints."""
+    return {
+        'read_at': read_at,
+        'saw_all': all(result.saw_all for result in audit.results),
+        'checks': {r.name: r.outcome for r in audit.results},
+        'findings': _records(audit.results),
+        'accepted': _records(audit.accepted),
+        'gone': _entries(audit.gone),
+        'unknown': _entries(audit.unknown),
+    }
+
+
+def unknown(audit: acceptance.Sifted) -> list[str]:
+    """A sentence for each accepted code that no check is known to have."""
+    return [
+        f'--accept: no installed check is known to report the code {code!r}. '
+        "Correct it, or name another package's check in the entry."
+        for code in sorted({entry.code for entry in audit.unknown})
+    ]
 
 
 def print_table(audit: acceptance.Sifted) -> None:
@@ -47,6 +59,11 @@ def print_table(audit: acceptance.Sifted) -> None:
         ((r.title, r.outcome, len(r.findings)) for r in audit.results),
         right=('Findings',),
     )
+    if unchecked := [r.name for r in audit.results if not r.checked]:
+        print(
+            f'Not checked, so there may be more: {", ".join(unchecked)}. Run '
+            'the audit on a controller, or on a snapshot taken there.'
+        )
     if accepted := _count(audit.accepted):
         print(f'Accepted, and not counted: {accepted}')
     output.print_lines(
@@ -116,6 +133,8 @@ def print_nagios(audit: acceptance.Sifted, fail_on: str) -> int:
         parts.append(f'not checked: {", ".join(unchecked)}')
     if audit.gone:
         parts.append(f'{len(audit.gone)} accepted but gone')
+    if audit.unknown:
+        parts.append(f'{len(audit.unknown)} accepted with an unknown code')
     counts = {
         'failures': severities[base.FAILURE],
         'warnings': severities[base.WARNING],
@@ -144,6 +163,10 @@ def _count(results: Iterable[runner.Result]) -> int:
     return sum(len(result.findings) for result in results)
 
 
+def _entries(entries: Iterable[acceptance.Entry]) -> list[dict[str, str]]:
+    return [{'code': e.code, 'subject': e.subject} for e in entries]
+
+
 def _records(results: Iterable[runner.Result]) -> list[dict[str, object]]:
     return [
         {'check': result.name, **dataclasses.asdict(finding)}
@@ -161,18 +184,19 @@ def _findings(result: runner.Result) -> Iterator[str]:
         for finding in alike:
             yield f'  {finding.kind} {finding.label}'
             yield from _wrapped(finding.message, 4)
-            yield from (f'      {command}' for command in _commands(finding))
+            yield from (f'      {command}' for command in commands(finding))
         yield from _wrapped(f'Remedy: {remedy}', 2)
         yield ''
 
 
-def _commands(finding: base.Finding) -> Iterator[str]:
+def commands(finding: base.Finding) -> Iterator[str]:
+    """The shell commands that the finding proposes."""
     migrations = finding.facts.get('migrations')
     if isinstance(migrations, list):
         yield from (migration['command'] for migration in migrations)
-    commands = finding.facts.get('commands')
-    if isinstance(commands, list):
-        yield from commands
+    others = finding.facts.get('commands')
+    if isinstance(others, list):
+        yield from others
 
 
 def _wrapped(text: str, indent: int) -> list[str]:
