@@ -29,8 +29,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--allow-cold',
         action='store_true',
-        help='make and confirm cold moves, which stop a server for a while',
+        help='let cold moves stop running servers for a while',
     )
+    parser.add_argument(
+        '--fenced',
+        action='store_true',
+        help='confirm that the hosts to evacuate are powered off',
+    )
+    parser.add_argument(
+        '--keep-going',
+        action='store_true',
+        help='after a failed move, make those that do not depend on it',
+    )
+    add_pace_options(parser, 'one move')
+
+
+def add_pace_options(parser: argparse.ArgumentParser, timed: str) -> None:
     parser.add_argument(
         '--parallel',
         type=what_if.positive,
@@ -43,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=what_if.positive,
         default=3600,
         metavar='SECONDS',
-        help='stop if one move takes longer than this (default: 3600)',
+        help=f'stop if {timed} takes longer than this (default: 3600)',
     )
 
 
@@ -58,20 +72,20 @@ def run(args: argparse.Namespace) -> int:
         from nova_sched_ext.repair.apply import nova_api
         from nova_sched_ext.repair.apply import run as runs
 
-        work = runs.Run(plan, nova_api.NovaAPI(apis), progress)
+        settings = runs.Settings(
+            args.parallel, args.timeout, args.allow_cold, args.keep_going
+        )
+        work = runs.Run(plan, nova_api.NovaAPI(apis), settings, progress)
     if work.due or (work.to_disable and not work.stopped):
         stream = sys.stderr if args.format == 'json' else sys.stdout
         apply_report.print_plan(work, stream)
+        _check_evacuations(work, args)
         _check_cold(work, args)
-        if not (args.yes or _agreed()):
+        if not (args.yes or agreed()):
             work.problems.append('Declined. Nothing was changed.')
             return _finish(work, args)
     try:
-        work.carry_out(
-            args.parallel,
-            args.timeout,
-            functools.partial(apply_report.print_event, work),
-        )
+        work.carry_out(functools.partial(apply_report.print_event, work))
     except KeyboardInterrupt:
         work.problems.append('Interrupted. Nova finishes what it has begun.')
         _finish(work, args)
@@ -79,15 +93,36 @@ def run(args: argparse.Namespace) -> int:
     return _finish(work, args)
 
 
-def _check_cold(work: 'runs.Run', args: argparse.Namespace) -> None:
-    if not args.allow_cold and any(j.move.kind == 'cold' for j in work.due):
+def _check_evacuations(work: 'runs.Run', args: argparse.Namespace) -> None:
+    from nova_sched_ext.repair.apply import evacuation
+
+    sources = sorted(
+        {j.move.source for j in work.to_begin if j.move.kind == 'evacuate'}
+    )
+    for host in sources:
+        if work.services[host]['state'] != 'down':
+            raise errors.Error(
+                f'Nothing was changed: {evacuation.source_is_up(host)}. If '
+                'the host is powered off, wait until nova reports it as down. '
+                'If it works again, drain it instead.'
+            )
+    if sources and not args.fenced:
         raise errors.Error(
-            'The plan has cold moves, which stop a server. Nothing was '
+            'A host that nova reports as down may still run its servers, and '
+            'a server that runs on two hosts corrupts its volumes. Nothing '
+            f'was changed; power {", ".join(sources)} off, and add --fenced.'
+        )
+
+
+def _check_cold(work: 'runs.Run', args: argparse.Namespace) -> None:
+    if not args.allow_cold and any(leg.stops for leg in work.to_begin):
+        raise errors.Error(
+            'The plan has cold moves that stop a running server. Nothing was '
             'changed; add --allow-cold to make them.'
         )
 
 
-def _agreed() -> bool:
+def agreed() -> bool:
     print('Go ahead? [y/N] ', end='', file=sys.stderr, flush=True)
     answer = sys.stdin.readline() if sys.stdin else ''
     if not answer:
@@ -105,4 +140,4 @@ def _finish(work: 'runs.Run', args: argparse.Namespace) -> int:
         output.print_json(apply_report.document(work))
     else:
         apply_report.print_result(work)
-    return _EXIT_STOPPED if work.stopped else _EXIT_DONE
+    return _EXIT_DONE if work.done else _EXIT_STOPPED

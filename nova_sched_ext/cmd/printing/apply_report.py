@@ -7,6 +7,7 @@ from typing import TextIO
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.repair.apply import journey
 from nova_sched_ext.repair.apply import run as runs
+from nova_sched_ext.repair.apply import survey
 
 _ORDER = (journey.DONE, journey.MOVING, journey.FAILED, journey.LEFT)
 
@@ -40,7 +41,8 @@ def _print(lines: list[str], stream: TextIO) -> None:
 def _failures(run: runs.Run) -> list[str]:
     return [
         f'{leg.move.name} ({leg.move.server}): {leg.reason}'
-        for leg in run.having(journey.FAILED)
+        for leg in run.journeys
+        if leg.reason
     ]
 
 
@@ -52,15 +54,19 @@ def _incomplete(run: runs.Run) -> list[str]:
 
 def print_plan(run: runs.Run, stream: TextIO) -> None:
     lines = [*_table(run), *run.plan.notes, *_incomplete(run)]
+    lines += _failures(run)
     if run.stopped:
-        lines += [
-            *_failures(run),
-            'Only the moves under way will be finished.',
-        ]
+        lines.append('Only the moves under way will be finished.')
     elif run.to_disable:
         lines.append(f'First it disables {", ".join(run.to_disable)}.')
-    if cold := sum(leg.move.kind == 'cold' for leg in run.due):
+    if cold := sum(leg.stops for leg in run.to_begin):
         lines.append(f'{cold} cold move(s) each stop a server for a while.')
+    lines += [
+        f'{leg.move.name} loses its {leg.move.disk_gb} GB of local disk, '
+        'unless that is on shared storage.'
+        for leg in run.to_begin
+        if leg.move.kind == 'evacuate' and leg.move.disk_gb
+    ]
     _print(lines, stream)
 
 
@@ -70,11 +76,15 @@ def print_event(run: runs.Run, leg: journey.Journey) -> None:
         f'[{done}/{len(run.journeys)}] {move.name}: {move.source} -> '
         f'{move.destination}, {move.kind}: {leg.status}'
     )
+    if leg.status == journey.MOVING and leg.notice:
+        line += f': {leg.notice}'
+    elif leg.reason:
+        line += f': {leg.reason}'
     _print([line], sys.stderr)
 
 
 def print_result(run: runs.Run) -> None:
-    done = not run.stopped
+    done = run.done
     counts = ', '.join(
         f'{len(legs)} {status}'
         for status in _ORDER
@@ -86,9 +96,11 @@ def print_result(run: runs.Run) -> None:
     lines.append(
         f'{"Done" if done else "Stopped"}. Moves: {counts or "none"}.'
     )
-    if done:
+    if done and (hosts := survey.hosts_to_empty(run.plan)):
+        lines.append(f'Empty now: {", ".join(hosts)}.')
+    if done and not run.reached_goal:
         lines += _incomplete(run)
-    else:
+    elif not done:
         lines.append(
             'Run this again to go on, or plan again if the cloud has changed.'
         )
@@ -97,7 +109,8 @@ def print_result(run: runs.Run) -> None:
 
 def document(run: runs.Run) -> dict[str, object]:
     return {
-        'done': not run.stopped,
+        'done': run.done,
+        'complete': run.reached_goal,
         'moves': [
             {
                 **dataclasses.asdict(leg.move),
@@ -107,5 +120,6 @@ def document(run: runs.Run) -> dict[str, object]:
             for leg in run.journeys
         ],
         'disabled': run.disabled,
+        'remaining': list(map(dataclasses.asdict, run.remaining)),
         'problems': run.problems,
     }

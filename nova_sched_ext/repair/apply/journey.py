@@ -1,7 +1,9 @@
 """One move, from asking for it to the release of its source."""
 
+import re
 import time
 
+from nova_sched_ext import reasons
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.cloud.api import compute
@@ -13,12 +15,18 @@ MOVING = 'moving'
 DONE = 'done'
 FAILED = 'failed'
 
-ARRIVED = ('completed', 'confirmed')
+SOMEBODY_ELSE = 'somebody else is moving or resizing it'
 _GIVEN_UP = ('cancelled', 'error', 'failed', 'reverted')
 #: Nova frees the source just after it has marked the move as ended.
 RELEASE_SECONDS = 60.0
-# Nova lets go of a guest before it records why the move failed.
+#: After a live move nova's scheduler lists the guest on its source until that
+#: compute next reports its guests, which it does every 120 s by default.
+STALE_SECONDS = 300.0
+RETRY_SECONDS = 10.0
+# Nova clears a guest's task state before it records why the move failed.
 _LOOKS_FOR_A_CAUSE = 3
+_NO_VALID_HOST = 'No valid host'
+_REASON_CODE = re.compile(r'\[([a-z-]+)\]')
 
 
 class Surprise(Exception):
@@ -39,30 +47,32 @@ def is_of(record: model.Migration | None, move: plans.Move) -> bool:
     )
 
 
-def usable(seen: nova_api.Sighting | None) -> nova_api.Sighting:
-    if seen is None or seen.vm_state in ('deleted', 'soft-delete'):
-        raise Surprise('it has been deleted')
-    if seen.vm_state == 'error':
-        cause = f': {seen.fault}' if seen.fault else ''
-        raise Surprise(f'it is in ERROR on {seen.host}{cause}')
-    return seen
-
-
 def astray(seen: nova_api.Sighting) -> Surprise:
     where = f'on {seen.host}' if seen.host else f'{seen.vm_state}, on no host'
     return Surprise(f'it is {where}, which the plan does not expect')
 
 
 class Journey:
-    def __init__(self, move: plans.Move) -> None:
+    """A live or a cold move.
+
+    :param may_stop: whether a cold move may stop a guest that is running.
+    """
+
+    def __init__(self, move: plans.Move, may_stop: bool) -> None:
         self.move = move
+        self._may_stop = may_stop
+        #: Whether the move would stop its guest, as that was last seen.
+        self.stops = move.kind == 'cold'
         self.status = LEFT
-        #: Why it failed.
+        #: Why it failed, or why it is not tried.
         self.reason: str | None = None
         #: Whether nova has been asked, by this run or by an earlier one.
         self.asked = False
         #: For the message if time runs out.
         self.waiting_for = ''
+        #: A delay that the operator should be told of.
+        self.notice: str | None = None
+        self._retry_at = 0.0
         self._refusal: compute.ComputeError | None = None
         self._looks_for_a_cause = 0
         self._arrived_at: float | None = None
@@ -75,10 +85,34 @@ class Journey:
     def fail(self, reason: str) -> None:
         self.status, self.reason = FAILED, reason
 
+    def usable(self, seen: nova_api.Sighting | None) -> nova_api.Sighting:
+        if seen is None or seen.vm_state in ('deleted', 'soft-delete'):
+            raise Surprise('it has been deleted')
+        if seen.vm_state == 'error':
+            cause = f': {seen.fault}' if seen.fault else ''
+            raise Surprise(f'it is in ERROR on {seen.host}{cause}')
+        return seen
+
+    def is_under_way(self, seen: nova_api.Sighting) -> bool:
+        """Whether the guest's latest migration, whoever began it, goes on.
+
+        A crash can leave a record open for good, with its guest at rest.
+        """
+        return (
+            seen.record is not None
+            and is_open(seen.record)
+            and bool(seen.task_state or seen.host == seen.record.dest_host)
+        )
+
     def advance(self, nova: nova_api.NovaAPI) -> None:
         """Look at the guest, and do what is due."""
+        if time.monotonic() < self._retry_at:
+            return
         try:
-            self._advance(nova, usable(nova.look(self.move.server)))
+            seen = self.usable(nova.look(self.move.server))
+            if seen.host not in (self.move.source, self.move.destination):
+                raise astray(seen)
+            self._advance(nova, seen)
         except compute.Unavailable as error:
             # The move goes on while the API is restarted.
             self.waiting_for = str(error)
@@ -89,8 +123,6 @@ class Journey:
         self, nova: nova_api.NovaAPI, seen: nova_api.Sighting
     ) -> None:
         record = seen.record if is_of(seen.record, self.move) else None
-        if seen.host not in (self.move.source, self.move.destination):
-            raise astray(seen)
         if seen.task_state or seen.host == self.move.destination:
             self._refusal = None
         self.waiting_for = f'its task state is {seen.task_state}'
@@ -101,14 +133,23 @@ class Journey:
         elif seen.task_state:
             self.asked = self.asked or is_open(record)
         elif self.asked:
-            self._stayed(nova)
+            self._stayed(nova, seen)
         else:
-            self.asked, self.waiting_for = True, 'it has only just begun'
-            try:
-                nova.start(self.move)
-            except compute.ComputeError as error:
-                # The next look tells whether it has begun all the same.
-                self._refusal = error
+            self.stops = self.move.kind == 'cold' and not seen.is_stopped
+            if self.stops and not self._may_stop:
+                raise Surprise(
+                    'it is running, and a cold move would stop it; add '
+                    '--allow-cold to make the move'
+                )
+            self._start(nova)
+
+    def _start(self, nova: nova_api.NovaAPI) -> None:
+        self.asked, self.waiting_for = True, 'it has only just begun'
+        try:
+            nova.start(self.move)
+        except compute.ComputeError as error:
+            # The next look tells whether it has begun all the same.
+            self._refusal = error
 
     def _confirm(
         self,
@@ -129,7 +170,7 @@ class Journey:
             raise
         except compute.ComputeError:
             # Nova confirms by itself after resize_confirm_window.
-            again = usable(nova.look(self.move.server))
+            again = self.usable(nova.look(self.move.server))
             if again.record == record:
                 raise
 
@@ -155,13 +196,36 @@ class Journey:
         else:
             self.status = DONE
 
-    def _stayed(self, nova: nova_api.NovaAPI) -> None:
+    def _stayed(self, nova: nova_api.NovaAPI, seen: nova_api.Sighting) -> None:
         if self._refusal:
             raise Surprise(str(self._refusal))
-        self.waiting_for = f'nova left it on {self.move.source}'
+        state = ' in ERROR' if seen.vm_state == 'error' else ''
+        self.waiting_for = f'nova left it{state} on {self.move.source}'
         cause = nova.why_failed(self.move)
         self._looks_for_a_cause += 1
-        if cause or self._looks_for_a_cause >= _LOOKS_FOR_A_CAUSE:
+        if cause and (rival := self._still_listed(nova, seen, cause)):
+            self.notice = self.waiting_for = (
+                f"nova's scheduler still counts server {rival}, of the same "
+                f'anti-affinity group, on {self.move.destination}; waiting '
+                'for that host to report its servers again'
+            )
+            self.asked, self._looks_for_a_cause = False, 0
+            self._retry_at = time.monotonic() + RETRY_SECONDS
+        elif cause or self._looks_for_a_cause >= _LOOKS_FOR_A_CAUSE:
             raise Surprise(
                 f'{self.waiting_for}: {cause or "it recorded no cause"}'
             )
+
+    def _still_listed(
+        self, nova: nova_api.NovaAPI, seen: nova_api.Sighting, cause: str
+    ) -> str | None:
+        """The guest that has left the destination, if it may be the cause.
+
+        A scheduler without the plugin's hook gives no code for its refusal.
+        """
+        codes = _REASON_CODE.findall(cause) or [reasons.ANTI_AFFINITY_FULL]
+        if _NO_VALID_HOST not in cause or (
+            reasons.ANTI_AFFINITY_FULL not in codes
+        ):
+            return None
+        return nova.rival_that_left(seen, self.move.destination, STALE_SECONDS)

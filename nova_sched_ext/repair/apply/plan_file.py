@@ -1,5 +1,7 @@
 """Reads what ``plan --format json`` wrote, and refuses anything else."""
 
+from collections.abc import Iterator
+import contextlib
 import json
 from typing import Any
 
@@ -17,23 +19,38 @@ _HOW_TO_SAVE = 'save one with "nova-sched-ext plan ... --format json"'
 
 
 def load(path: str) -> plans.Plan:
+    with reading(path, 'plan', f'; {_HOW_TO_SAVE}') as tree:
+        plan = _decode(tree)
+        check(plan)
+    return plan
+
+
+def check(plan: plans.Plan) -> None:
+    """Raises Invalid."""
+    _check_time(plan)
+    _check_nodes(plan)
+    _check_moves(plan)
+
+
+@contextlib.contextmanager
+def reading(path: str, kind: str, advice: str = '') -> Iterator[Any]:
+    """A file's JSON object. An Invalid in the block gets the file's name."""
     try:
-        plan = _decode(_parse(encoding.read_text(path)))
-        _check_time(plan)
-        _check_nodes(plan)
-        _check_moves(plan)
+        text = encoding.read_text(path)
+        if not text.lstrip().startswith('{'):
+            what = (
+                f'this is no {kind}' if text.strip() else 'the file is empty'
+            )
+            raise mistakes.Invalid(what + advice)
+        yield _parse(text, kind)
     except OSError as error:
         raise errors.Error(f'{path}: {error.strerror or error}') from None
     except mistakes.Invalid as error:
         where = f'{path}:{error.line}' if error.line else path
         raise errors.Error(f'{where}: {error}') from None
-    return plan
 
 
-def _parse(text: str) -> Any:
-    if not text.lstrip().startswith('{'):
-        what = 'this is no plan' if text.strip() else 'the file is empty'
-        raise mistakes.Invalid(f'{what}; {_HOW_TO_SAVE}')
+def _parse(text: str, kind: str) -> Any:
     try:
         # The codec takes every number as text.
         return json.loads(
@@ -45,10 +62,11 @@ def _parse(text: str) -> Any:
         )
     except json.JSONDecodeError as error:
         raise mistakes.Invalid(
-            f'the plan is cut short or damaged: {error.msg}', line=error.lineno
+            f'the {kind} is cut short or damaged: {error.msg}',
+            line=error.lineno,
         ) from None
     except RecursionError:
-        raise mistakes.Invalid('the plan is nested too deeply') from None
+        raise mistakes.Invalid(f'the {kind} is nested too deeply') from None
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,16 +1,30 @@
-"""Takes a plan's moves step by step, and stops at the first surprise."""
+"""Takes a plan's moves step by step."""
 
 from collections.abc import Callable
+import dataclasses
 import time
 
+from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.cloud.api import compute
 from nova_sched_ext.repair.apply import journey
 from nova_sched_ext.repair.apply import nova_api
+from nova_sched_ext.repair.apply import occupants
 from nova_sched_ext.repair.apply import survey
 
 POLL_SECONDS = 1.0
-_DISABLED_REASON = 'Drained by nova-sched-ext apply'
+
+#: Is called when a move begins, when it has a new notice, and when it ends.
+Report = Callable[[journey.Journey], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    parallel: int
+    #: For one move, in seconds.
+    timeout: float
+    allow_cold: bool
+    keep_going: bool
 
 
 class Run:
@@ -20,104 +34,186 @@ class Run:
         self,
         plan: plans.Plan,
         nova: nova_api.NovaAPI,
-        progress: survey.Progress,
+        settings: Settings,
+        progress: survey.Progress = lambda stage, done, total: None,
     ) -> None:
         self.plan = plan
         self._nova = nova
-        self._services = nova.services()
-        survey.check_hosts(plan, nova, self._services, progress)
-        self.journeys = survey.journeys(plan, nova, progress)
-        #: One that is disabled already keeps its operator's reason.
-        self.to_disable = [
-            host
-            for host in dict.fromkeys(plan.disable)
-            if self._services[host]['status'] == 'enabled'
-        ]
+        self._settings = settings
+        self.services = nova.services()
+        survey.check_hosts(plan, nova, self.services, progress)
+        self.journeys = survey.journeys(
+            plan, nova, settings.allow_cold, progress
+        )
+        self.to_disable = list(
+            filter(self._needs_disabling, dict.fromkeys(plan.disable))
+        )
         self.disabled: list[str] = []
+        #: The moves that passed the time limit, which nova may still finish.
+        self.late: list[journey.Journey] = []
+        #: The guests that the hosts to be emptied hold at the end.
+        self.remaining: list[occupants.Occupant] = []
         #: What went wrong, other than a move.
         self.problems: list[str] = []
+        self._hold_back_dependents()
 
     def having(self, *statuses: str) -> list[journey.Journey]:
         return [leg for leg in self.journeys if leg.status in statuses]
 
     @property
+    def done(self) -> bool:
+        return not self.problems and all(
+            leg.status == journey.DONE for leg in self.journeys
+        )
+
+    @property
+    def reached_goal(self) -> bool:
+        """A drain is judged by its hosts, and another goal by its plan."""
+        return self.done and (
+            self.plan.complete or self.plan.goal in survey.EMPTYING
+        )
+
+    @property
     def stopped(self) -> bool:
-        return bool(self.problems or self.having(journey.FAILED))
+        """Whether no further move may begin."""
+        return bool(self.problems) or (
+            not self._settings.keep_going and bool(self.having(journey.FAILED))
+        )
 
     @property
     def due(self) -> list[journey.Journey]:
-        """After a surprise, only the moves under way are seen through."""
+        """Once it has stopped, only the moves under way are finished."""
         if self.stopped:
             return self.having(journey.MOVING)
-        return self.having(journey.MOVING, journey.LEFT)
+        unfinished = self.having(journey.MOVING, journey.LEFT)
+        return [leg for leg in unfinished if not leg.reason]
 
-    def carry_out(
-        self,
-        parallel: int,
-        timeout: float,
-        report: Callable[[journey.Journey], None],
-    ) -> None:
-        """:param report: is called when a move begins, and when it ends."""
+    @property
+    def to_begin(self) -> list[journey.Journey]:
+        return [leg for leg in self.due if leg.status == journey.LEFT]
+
+    def carry_out(self, report: Report) -> None:
         try:
             if not self.stopped:
                 self._disable()
-            self._move(parallel, timeout, report)
-            if not self.stopped and self.plan.complete:
-                self._check_emptied()
+            self._move(report)
+            self._check_emptied()
         except compute.ComputeError as error:
             self.problems.append(str(error))
 
+    def finish_moves_under_way(self, report: Report) -> None:
+        self.journeys = self.having(journey.MOVING)
+        self._move(report)
+
+    def _needs_disabling(self, host: str) -> bool:
+        """A host that is disabled already keeps its operator's reason."""
+        service = self.services[host]
+        has_returned = (
+            self.plan.goal == 'evacuate' and service['state'] == 'up'
+        )
+        return service['status'] == 'enabled' and not has_returned
+
     def _disable(self) -> None:
+        reason = disabling.DRAINED
+        if self.plan.goal == 'evacuate':
+            reason = disabling.EVACUATED
         for host in self.to_disable:
-            self._nova.disable(self._services[host], _DISABLED_REASON)
+            self._nova.disable(self.services[host], reason)
             self.disabled.append(host)
 
-    def _move(
-        self,
-        parallel: int,
-        timeout: float,
-        report: Callable[[journey.Journey], None],
-    ) -> None:
+    def _move(self, report: Report) -> None:
         began: dict[journey.Journey, float] = {}
+        timeout = self._settings.timeout
 
         def advance(leg: journey.Journey) -> None:
             if leg not in began:
                 leg.status, began[leg] = journey.MOVING, time.monotonic()
                 report(leg)
+            notice = leg.notice
             leg.advance(self._nova)
             late = time.monotonic() - began[leg] >= timeout
             if late and leg.status == journey.MOVING:
                 leg.fail(f'not done after {timeout:g} s: {leg.waiting_for}')
-            if leg.status != journey.MOVING:
+                self.late.append(leg)
+            if leg.status == journey.FAILED:
+                self._hold_back_dependents()
+            if leg.status != journey.MOVING or leg.notice != notice:
                 report(leg)
 
         while self.due:
             for leg in self.having(journey.MOVING):
                 if self.stopped and not leg.asked:
-                    # It was only waiting for its guest to be free.
+                    # It was only waiting for its turn to ask nova.
                     leg.status = journey.LEFT
                 else:
                     advance(leg)
-            while waiting := self._next(parallel):
+            while waiting := self._next():
                 advance(waiting)
             if self.having(journey.MOVING):
                 time.sleep(POLL_SECONDS)
 
-    def _next(self, parallel: int) -> journey.Journey | None:
+    def _next(self) -> journey.Journey | None:
         """The move that may begin now, if any."""
         moving, due = self.having(journey.MOVING), self.due
-        if len(moving) >= parallel or any(leg.in_doubt for leg in moving):
+        if len(moving) >= self._settings.parallel or any(
+            leg.in_doubt for leg in moving
+        ):
             return None
         for leg in due:
             if leg.status == journey.LEFT:
                 return leg if leg.move.step == due[0].move.step else None
         return None
 
-    def _check_emptied(self) -> None:
-        """A guest may have been booted there since the plan was made."""
-        for host in self.plan.disable:
-            for uuid, name in self._nova.guests_on(host).items():
-                self.problems.append(
-                    f'{host} is not empty: the plan does not move {name} '
-                    f'({uuid}). Plan again.'
+    def _hold_back_dependents(self) -> None:
+        """Marks the moves that need one which has failed.
+
+        A move needs the earlier moves of its own guest, and the room that
+        earlier moves leave on its destination. Nova's scheduler judges the
+        rest.
+        """
+        if not self._settings.keep_going:
+            return
+        # The first move not made, by its guest's UUID and by its source.
+        of_guest: dict[str, plans.Move] = {}
+        from_host: dict[str, plans.Move] = {}
+        for leg in self.journeys:
+            move = leg.move
+            needed = of_guest.get(move.server) or from_host.get(
+                move.destination
+            )
+            if needed and leg.status == journey.LEFT:
+                leg.reason = (
+                    f'it needs {needed.name} to leave {needed.source} first'
                 )
+            if leg.reason:
+                of_guest.setdefault(move.server, move)
+                from_host.setdefault(move.source, move)
+
+    def _check_emptied(self) -> None:
+        """Guests may have come or gone since the plan was made."""
+        hosts = survey.hosts_to_empty(self.plan)
+        for host in hosts:
+            node = self.plan.nodes.get(host)
+            self.remaining += occupants.of(self._nova, host, node)
+        unfinished = {
+            leg.move.server
+            for leg in self.journeys
+            if leg.status != journey.DONE
+        }
+        codes = {left.server: left.code for left in self.plan.unplaced}
+        for guest in self.remaining:
+            if guest.server in unfinished:
+                continue
+            advice = 'Plan again.'
+            if code := codes.get(guest.server):
+                advice = f'It found no move for it: {code}.'
+            self.problems.append(
+                f'{guest.host} is not empty: the plan does not move '
+                f'{guest.name} ({guest.server}). {advice}'
+            )
+        if self.plan.goal in survey.EMPTYING and not (
+            hosts or self.plan.complete
+        ):
+            self.problems.append(
+                'The plan is incomplete, and names no host to check.'
+            )

@@ -6,13 +6,24 @@ from typing import Any
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.repair.apply import evacuation
 from nova_sched_ext.repair.apply import journey
 from nova_sched_ext.repair.apply import nova_api
 
 Progress = Callable[[str, int, int], None]
 
+#: The goals whose unplaced guests are on the hosts to be emptied.
+EMPTYING = ('drain', 'evacuate')
 _OTHER_CLOUD = 'The plan is for another cloud'
-_SOMEBODY_ELSE = 'somebody else is moving or resizing it'
+
+
+def hosts_to_empty(plan: plans.Plan) -> list[str]:
+    """An operator may have taken a host out of the plan's ``disable``."""
+    hosts = list(plan.disable)
+    if plan.goal in EMPTYING:
+        hosts += [left.host for left in plan.unplaced if left.host]
+    hosts += [move.source for move in plan.moves if move.kind == 'evacuate']
+    return list(dict.fromkeys(hosts))
 
 
 def check_hosts(
@@ -21,7 +32,7 @@ def check_hosts(
     services: Mapping[str, Any],
     progress: Progress,
 ) -> None:
-    hosts = {*plan.disable}
+    hosts = {*hosts_to_empty(plan)}
     for move in plan.moves:
         hosts.update((move.source, move.destination))
     for done, host in enumerate(sorted(hosts)):
@@ -39,10 +50,18 @@ def check_hosts(
 
 
 def journeys(
-    plan: plans.Plan, nova: nova_api.NovaAPI, progress: Progress
+    plan: plans.Plan,
+    nova: nova_api.NovaAPI,
+    may_stop: bool,
+    progress: Progress,
 ) -> list[journey.Journey]:
     """One for each move, with the status that the cloud gives it."""
-    in_order = [journey.Journey(move) for move in plan.moves]
+    in_order = [
+        evacuation.Evacuation(move)
+        if move.kind == 'evacuate'
+        else journey.Journey(move, may_stop)
+        for move in plan.moves
+    ]
     routes = collections.defaultdict(list)
     for leg in in_order:
         routes[leg.move.server].append(leg)
@@ -52,7 +71,7 @@ def journeys(
         seen = nova.look(server)
         found += seen is not None
         try:
-            _mark(route, journey.usable(seen), nova, plan.read_at)
+            _mark(route, route[0].usable(seen), nova, plan.read_at)
         except journey.Surprise as surprise:
             route[0].fail(str(surprise))
     if routes and not found and not plan.nodes:
@@ -66,13 +85,9 @@ def _mark(
     nova: nova_api.NovaAPI,
     since: str | None,
 ) -> None:
-    record = seen.record
-    # A crash can leave a record open for good, with its guest at rest.
-    under_way = (
-        record is not None
-        and journey.is_open(record)
-        and bool(seen.task_state or seen.host == record.dest_host)
-    )
+    record, under_way = seen.record, route[0].is_under_way(seen)
+    for leg in route:
+        leg.stops = leg.stops and not seen.is_stopped
     host = record.source_host if record and under_way else seen.host
     moves = [leg.move for leg in route]
     stops = [moves[0].source, *(move.destination for move in moves)]
@@ -82,7 +97,7 @@ def _mark(
     elif seen.host == stops[-1]:
         made = len(moves)
     elif under_way:
-        raise journey.Surprise(_SOMEBODY_ELSE)
+        raise journey.Surprise(journey.SOMEBODY_ELSE)
     else:
         raise journey.astray(seen)
     for leg in route[:made]:
@@ -92,11 +107,11 @@ def _mark(
         if journey.is_of(record, moves[made]):
             route[made].status, route[made].asked = journey.MOVING, True
         else:
-            route[made].fail(_SOMEBODY_ELSE)
+            route[made].fail(journey.SOMEBODY_ELSE)
     elif (
         made
         and record
-        and record.status in journey.ARRIVED
+        and record.status in nova_api.ARRIVED
         and journey.is_of(record, moves[made - 1])
         and nova.holds_room(record)
     ):
@@ -116,7 +131,7 @@ def _moves_made(
     history = [
         (record.source_host, record.dest_host)
         for record in nova.records(moves[0].server, since)
-        if record.status in journey.ARRIVED
+        if record.status in nova_api.ARRIVED
     ]
     for count in reversed(counts):
         planned = [(m.source, m.destination) for m in reversed(moves[:count])]
