@@ -86,6 +86,13 @@ OPTIONS: list[cfg.Opt] = [
         'value wins.',
     ),
     cfg.BoolOpt(
+        'keep_room',
+        default=True,
+        help="Avoid taking a host's last room for a larger guest of a size "
+        'that the cloud runs, and pack by best fit. False ranks hosts by load '
+        'alone.',
+    ),
+    cfg.BoolOpt(
         'protect_device_hosts',
         default=True,
         help='Send a guest that asks for no device to a host with free PCI '
@@ -131,6 +138,7 @@ class Settings:
     build_failure_memory: int = 900
     cache_hosts: bool = False
     metrics_dir: str | None = None
+    keep_room: bool = True
 
     @property
     def enforcing(self) -> bool:

@@ -1,12 +1,13 @@
 """The order of hosts by load."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import os_resource_classes as orc
 from oslo_utils import strutils
 
 from nova_sched_ext import model
+from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import ownership
 
 PROTECT_KEY = 'protect_device_hosts'
@@ -15,6 +16,27 @@ NEARLY_FULL = 0.8
 
 #: The host with the lowest key is the best.
 Key: TypeAlias = tuple[float, ...]
+
+
+def shares(
+    pools: Mapping[str, tuple[float, float]],
+    cells_to_pin: Sequence[cpu.Cell] = (),
+) -> dict[str, float]:
+    """How full each of a host's resources is, where 1 is full.
+
+    This is the one measure of fullness, for the scheduler and the tools.
+
+    :param pools: the used amount and the capacity, by resource class.
+    :param cells_to_pin: the host's NUMA cells, if it serves pinned guests.
+    """
+    found = {}
+    for name, (used, capacity) in pools.items():
+        if name == orc.VCPU and cpu.is_legacy(cells_to_pin):
+            # Pinned guests gain nothing from a legacy host's ratio.
+            capacity = min(capacity, cpu.pinnable_cpus(cells_to_pin))
+        if capacity:
+            found[name] = used / capacity
+    return found
 
 
 def key(
@@ -33,8 +55,8 @@ def key(
     ordered = sorted(shares, reverse=True)
     if pack:
         return (last_resort, scarce, *(-share for share in ordered))
-    # A scale, not a floor: scarce hosts keep their order among themselves,
-    # and keep most of their room until the others are full.
+    # Scaling into the range above NEARLY_FULL puts scarce hosts behind the
+    # others, and keeps their order among themselves.
     while scarce:
         ordered[0] = NEARLY_FULL + (1 - NEARLY_FULL) * ordered[0]
         scarce -= 1

@@ -102,6 +102,7 @@ def test_every_option_has_a_variable(node):
         reason_in_fault=False,
         load_spread_weight_multiplier=-2.5,
         group_spread_weight_multiplier=0,
+        keep_room=False,
         protect_device_hosts=False,
         build_failure_memory=60,
         cache_hosts=True,

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import os_resource_classes as orc
 
+from nova_sched_ext import conf
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import load as policy
+from nova_sched_ext.policy import multipliers
 from nova_sched_ext.policy import overcommit
 
 #: Hosts whose loads are within this many points of each other are even.
@@ -30,16 +31,18 @@ def shares(
     :param change: amounts to add to the usage.
     :param pinning: whether the change brings a pinned guest.
     """
-    found = {}
-    for name in CLASSES:
-        inventory = cloud.inventory(host.uuid, name)
-        capacity = index.capacity(inventory) if inventory else 0
-        if name == orc.VCPU and _pins_its_vcpu(host, pinning):
-            capacity = min(capacity, cpu.pinnable_cpus(host.numa_cells))
-        if capacity:
-            used = cloud.usage[host.uuid, name] + (change or {}).get(name, 0)
-            found[name] = 100 * used / capacity
-    return found
+    change = change or {}
+    pools = {
+        name: (
+            100 * (cloud.usage[host.uuid, name] + change.get(name, 0)),
+            index.capacity(inventory),
+        )
+        for name in CLASSES
+        if (inventory := cloud.inventory(host.uuid, name))
+    }
+    cells = host.numa_cells
+    pins = pinning or any(cell.pinned_cpus for cell in cells)
+    return policy.shares(pools, cells if pins else ())
 
 
 def load(cloud: index.Index, host: model.Host) -> float:
@@ -70,6 +73,24 @@ def is_kept_for_devices(cloud: index.Index, host: model.Host) -> bool:
     return free and policy.protects_devices(
         cloud.metadata_of(host.name), cloud.settings.protect_device_hosts
     )
+
+
+def packs(cloud: index.Index, host: model.Host) -> bool:
+    """Whether the scheduler fills the host up instead of spreading guests."""
+    configured = multipliers.Configured(
+        load=cloud.option(conf.GROUP, multipliers.LOAD, None, float),
+        nova={
+            name: cloud.option(
+                'filter_scheduler',
+                name,
+                multipliers.NOVA_DEFAULTS[name],
+                float,
+            )
+            for name in multipliers.RESOURCES
+        },
+    )
+    metadata = cloud.metadata_of(host.name)
+    return multipliers.load_in_force(configured, metadata) < 0
 
 
 def pool_of(cloud: index.Index, host: model.Host) -> Pool:
@@ -104,11 +125,3 @@ def over_ratio(cloud: index.Index, host: model.Host) -> Iterator[Refusal]:
             )
         ):
             yield refusal
-
-
-def _pins_its_vcpu(host: model.Host, pinning: bool) -> bool:
-    """Pinned guests gain nothing from a legacy host's ratio."""
-    cells = host.numa_cells
-    return cpu.is_legacy(cells) and (
-        pinning or any(cell.pinned_cpus for cell in cells)
-    )

@@ -29,10 +29,10 @@ class Devices:
         self._protected = aggregates.PerHost(self._is_protected)
 
     def would_waste(self, host: Host) -> bool:
-        """Whether a guest without devices would crowd out those with some."""
+        """Whether the guest needs none of the free devices that it has."""
         return (
             not self._wants_pci
-            and self._has_free(host)
+            and self.has_free(host)
             and self._protected[host.state]
             and not _takes_a_device(host.state.allocation_candidates[0])
         )
@@ -53,7 +53,8 @@ class Devices:
             for provider in providers
         )
 
-    def _has_free(self, host: Host) -> bool:
+    def has_free(self, host: Host) -> bool:
+        """Whether it has a free PCI device, vGPU or accelerator."""
         pci = host.state.pci_stats
         if pci and pci.pools and any(pool['count'] for pool in pci.pools):
             return True

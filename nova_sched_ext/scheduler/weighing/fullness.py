@@ -1,13 +1,12 @@
-"""How full each host would be with the request's next guest."""
+"""The order of hosts for a request's next guest, by room and by load."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import os_resource_classes as orc
 
 from nova_sched_ext import reasons
-from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import load
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.scheduler import candidates
@@ -15,10 +14,40 @@ from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules.cpu import CPURule
+from nova_sched_ext.scheduler.sizes import Size
 from nova_sched_ext.scheduler.weighing import inflight
+from nova_sched_ext.scheduler.weighing import last_room
 from nova_sched_ext.scheduler.weighing.devices import Devices
+from nova_sched_ext.scheduler.weighing.keep_room import KeepRoom
 
 _CONTESTED = operator.attrgetter('contested')
+
+
+class _Standing(NamedTuple):
+    """A host's key is ``before``, then its loss of room, then ``after``."""
+
+    before: load.Key
+    after: load.Key
+    outlook: last_room.Outlook
+    #: Whether it is kept for guests with devices, or for the other kind.
+    scarce: bool
+    #: Whether it is to be filled further before any scarce host is used.
+    precedes_scarce: bool
+
+
+def last_room_taken(request: Request, host: Host) -> Sequence[Size]:
+    """The sizes that counted against a host when it was last weighed."""
+    standing = request.once(_standings).get(host)
+    lost = request.once(_lost_room)
+    return lost.get(standing.outlook, ()) if standing else ()
+
+
+def _standings(request: Request) -> dict[Host, _Standing | None]:
+    return {}
+
+
+def _lost_room(request: Request) -> dict[last_room.Outlook, list[Size]]:
+    return {}
 
 
 class Fullness:
@@ -27,39 +56,76 @@ class Fullness:
         self._usage = request.usage
         self._pinned = request.once(demand.cpus).pinned
         self._devices = request.once(Devices)
-        self._keys: dict[Host, load.Key | None] = {}
+        self._room = KeepRoom(request) if request.settings.keep_room else None
+        self._standings = request.once(_standings)
+        self._lost = request.once(_lost_room)
         self._corrected: set[str] = set()
         self._keep_empty = False
 
     def of(
         self, hosts: list[Host], multipliers: Mapping[Any, float]
     ) -> list[load.Key | None]:
-        """None for a host whose resources are unknown, or not ours to weigh.
+        """The lowest key is the best. A host of unknown resources has None.
 
         :param multipliers: by HostState. A negative one packs.
         """
-        keys, in_flight = self._keys, inflight.Load(self._request)
+        standings, in_flight = self._standings, inflight.Load(self._request)
         if self._keep_empty != self._other_kind_needs_hosts(hosts):
             self._keep_empty = not self._keep_empty
-            keys.clear()
-        # From pass to pass only the picked hosts change, ours and others'.
+            standings.clear()
+        # Between the passes of a multi-create, a host changes only if this
+        # request or a parallel one has picked it.
         corrected = in_flight.providers
         changed = corrected | self._corrected
         changed.update(pick.host.uuid for pick in self._request.picks[-1:])
         self._corrected = corrected
         for host in hosts:
-            if host not in keys or host.uuid in changed:
-                keys[host] = self._key(
+            if host not in standings or host.uuid in changed:
+                standings[host] = self._standing(
                     host,
                     in_flight if host.uuid in corrected else None,
                     pack=multipliers[host.state] < 0,
                 )
-        return list(map(keys.__getitem__, hosts))
+        return self._keys(list(map(standings.__getitem__, hosts)))
+
+    def _keys(
+        self, standings: list[_Standing | None]
+    ) -> list[load.Key | None]:
+        if not (self._room and self._room.larger.sizes):
+            return [s and (*s.before, *s.after) for s in standings]
+        larger, known = self._room.larger, list(filter(None, standings))
+        self._lost.update(larger.lost([each.outlook for each in known]))
+        losses = {key: larger.loss(lost) for key, lost in self._lost.items()}
+        # A scarce host is not used early just to save another host's room,
+        # unless no scarce host could ever hold the larger guest. So it gets
+        # at least the loss of the best host that precedes it.
+        least = 0.0
+        if scarce := {s.outlook for s in known if s.scarce}:
+            possible = larger.possible_on(scarce)
+            least = min(
+                (
+                    larger.loss(filter(possible.__contains__, self._lost[key]))
+                    for key in {s.outlook for s in known if s.precedes_scarce}
+                ),
+                default=0.0,
+            )
+        return [
+            s
+            and (
+                *s.before,
+                max(least, losses[s.outlook])
+                if s.scarce
+                else losses[s.outlook],
+                *s.after,
+            )
+            for s in standings
+        ]
 
     def _other_kind_needs_hosts(self, hosts: list[Host]) -> bool:
-        """Whether opening an empty legacy host takes it from the other kind.
+        """Whether empty legacy hosts must be kept for the other kind of guest.
 
-        Without a sign of that kind, legacy hosts are spread like any others.
+        A legacy host serves either pinned or floating guests. While nothing
+        shows that the other kind exists, legacy hosts are spread like others.
         """
         if not self._request.is_enabled(CPURule.filter_name):
             return False
@@ -81,34 +147,55 @@ class Fullness:
             (self._usage.of(uuid, orc.VCPU) or (0, 0))[0] for uuid in newer
         )
 
-    def _key(
+    def _standing(
         self, host: Host, in_flight: inflight.Load | None, pack: bool
-    ) -> load.Key | None:
-        offered, uuid = host.state.allocation_candidates, host.uuid
-        if not offered:
+    ) -> _Standing | None:
+        if not (offered := host.state.allocation_candidates):
             return None
-        shares, scarce = [], 0
+        pools = self._pools(host, in_flight)
         # A shared pool, or a boot volume, takes nothing from the host itself.
-        for name, amount in candidates.held_on(offered[0], uuid).items():
-            reported = self._usage.of(uuid, name)
-            if name not in ownership.HOST_CLASSES or reported is None:
-                continue
-            used, capacity = reported
-            if in_flight:
-                used = in_flight.used((uuid, name), used)
-            if name == orc.VCPU and (self._pinned or self._keep_empty):
-                if self._keep_empty and not used and host.legacy:
-                    scarce += 1
-                if self._pinned and host.legacy:
-                    # Pinned guests gain nothing from the host's ratio.
-                    capacity = min(capacity, cpu.pinnable_cpus(host.cells))
-            if capacity:
-                shares.append((used + amount) / capacity)
-        if not shares:
+        with_guest = {
+            name: (pools[name][0] + amount, pools[name][1])
+            for name, amount in candidates.held_on(
+                offered[0], host.uuid
+            ).items()
+            if name in pools
+        }
+        cells_to_pin = host.cells if self._pinned else ()
+        if not (shares := load.shares(with_guest, cells_to_pin).values()):
             return None
-        return load.key(
-            shares,
-            scarce=scarce + self._devices.would_waste(host),
-            last_resort=host.contested or self._devices.would_fail(host),
-            pack=pack,
+        scarce = self._devices.would_waste(host) + (
+            self._keep_empty
+            and orc.VCPU in with_guest
+            and not pools[orc.VCPU][0]
+            and host.legacy
         )
+        last_resort = host.contested or self._devices.would_fail(host)
+        key = load.key(
+            shares, scarce=scarce, last_resort=last_resort, pack=pack
+        )
+        if not self._room:
+            return _Standing(key, (), (), False, False)
+        outlook = self._room.outlook(host, pools, orc.DISK_GB in with_guest)
+        if pack:
+            # A cloud that packs opens an empty host last, whatever the loss.
+            is_empty = not any(used for used, _ in pools.values())
+            before = last_resort, scarce, is_empty
+            after = self._room.misfit(host, shares), *key
+            return _Standing(before, after, outlook, False, False)
+        precedes = not (scarce or last_resort) and (
+            max(shares) <= load.NEARLY_FULL
+        )
+        return _Standing((last_resort,), key, outlook, bool(scarce), precedes)
+
+    def _pools(
+        self, host: Host, in_flight: inflight.Load | None
+    ) -> dict[str, tuple[int, int]]:
+        """The used amount and the capacity of the host's own resources."""
+        uuid, pools = host.uuid, {}
+        for name in ownership.HOST_CLASSES:
+            if pool := self._usage.of(uuid, name):
+                if in_flight:
+                    pool = in_flight.used((uuid, name), pool[0]), pool[1]
+                pools[name] = pool
+        return pools

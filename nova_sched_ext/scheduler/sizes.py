@@ -1,0 +1,72 @@
+"""How much of a host a guest takes, as far as the ranking cares."""
+
+import re
+from typing import Any, NamedTuple
+
+from nova import exception
+from nova import objects
+from nova.virt import hardware
+
+from nova_sched_ext.policy import load
+from nova_sched_ext.scheduler.fields import field
+
+_DEVICE_SPECS = 'pci_passthrough:alias', 'accel:device_profile'
+_RESOURCE_SPEC = re.compile(r'resources[\w-]*:(\w+)')
+_SMALLEST_HUGE_PAGE_KB = 2048
+
+
+class Size(NamedTuple):
+    #: The floating vCPUs, and the host CPUs that the guest pins.
+    vcpus: int
+    pcpus: int
+    memory_mb: int
+    disk_gb: int = 0
+    #: Over how many NUMA cells its pinned CPUs or huge pages are divided.
+    #: It is 0 for a guest that has neither.
+    cells: int = 0
+    huge_pages: bool = False
+    devices: bool = False
+
+    def __str__(self) -> str:
+        kind = 'pinned CPUs' if self.pcpus else 'vCPUs'
+        return f'{self.vcpus + self.pcpus} {kind} and {self.memory_mb} MB'
+
+
+def of_flavor(flavor: Any) -> Size:
+    """The size that a flavor gives a guest whose image asks for nothing."""
+    image = objects.ImageMeta(properties=objects.ImageMetaProps())
+    try:
+        topology = hardware.numa_get_constraints(flavor, image)
+    except (exception.NovaException, ValueError):
+        # An old guest's flavor may break rules that nova added later.
+        topology = None
+    return of_guest(flavor, topology)
+
+
+def of_guest(flavor: Any, topology: Any) -> Size:
+    """:param topology: nova's InstanceNUMATopology, or None."""
+    cells = topology.cells if topology else ()
+    pinned = sum(len(field(cell, 'pcpuset') or ()) for cell in cells)
+    huge_pages = any(_is_huge(field(cell, 'pagesize')) for cell in cells)
+    return Size(
+        vcpus=flavor.vcpus - pinned,
+        pcpus=pinned and pinned + topology.emulator_threads_isolated,
+        memory_mb=flavor.memory_mb,
+        disk_gb=flavor.root_gb + (flavor.ephemeral_gb or 0),
+        cells=len(cells) if pinned or huge_pages else 0,
+        huge_pages=huge_pages,
+        devices=any(map(_asks_for_device, field(flavor, 'extra_specs') or ())),
+    )
+
+
+def _is_huge(page_kb: int | None) -> bool:
+    return (
+        page_kb == hardware.MEMPAGES_LARGE
+        or (page_kb or 0) >= _SMALLEST_HUGE_PAGE_KB
+    )
+
+
+def _asks_for_device(key: str) -> bool:
+    if resource := _RESOURCE_SPEC.fullmatch(key):
+        return load.is_scarce_class(resource[1])
+    return key in _DEVICE_SPECS

@@ -1,0 +1,114 @@
+"""``keep_room``: each host's room for larger guests, and its best fit."""
+
+from collections.abc import Iterable, Mapping, Sequence
+import math
+from typing import Any
+
+import nova.conf
+import os_resource_classes as orc
+
+from nova_sched_ext.policy import cpu
+from nova_sched_ext.scheduler import sizes
+from nova_sched_ext.scheduler.fields import field
+from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.weighing import last_room
+from nova_sched_ext.scheduler.weighing.devices import Devices
+
+_NO_INVENTORY = 0, 0
+_UNLIMITED = 0, math.inf
+
+
+class KeepRoom:
+    def __init__(self, request: Request) -> None:
+        spec = request.spec
+        self._guest = sizes.of_guest(spec.flavor, field(spec, 'numa_topology'))
+        # Computes read this option. Most clouds give the scheduler the same.
+        options = nova.conf.CONF.compute
+        self._packs_cells = options.packing_host_numa_cells_allocation_strategy
+        self.larger = last_room.LargerGuests(
+            self._guest, request.facts.guests_by_size(), self._packs_cells
+        )
+        kept = self.larger.sizes
+        self._reads_cells = any(size.cells for size in kept)
+        self._reads_pages = any(s.huge_pages for s in (self._guest, *kept))
+        self._reads_devices = any(size.devices for size in kept)
+        self._devices = request.once(Devices)
+
+    def outlook(
+        self,
+        host: Host,
+        pools: Mapping[str, tuple[int, int]],
+        takes_disk: bool,
+    ) -> last_room.Outlook:
+        """:param pools: the host's used amount and capacity, by class.
+        :param takes_disk: whether the guest would use the host's own disk.
+        """
+        if not self.larger.sizes:
+            return ()
+        floating = pools.get(orc.VCPU, _NO_INVENTORY)
+        pinned = pools.get(orc.PCPU, _NO_INVENTORY)
+        if self._guest.pcpus and host.legacy:
+            # A legacy host counts its pinned guests as VCPU.
+            pinned = floating[0], cpu.pinnable_cpus(host.cells)
+            floating = _NO_INVENTORY
+        amounts = (
+            floating,
+            pinned,
+            pools.get(orc.MEMORY_MB, _UNLIMITED),
+            pools[orc.DISK_GB] if takes_disk else _UNLIMITED,
+        )
+        room = last_room.Room(
+            last_room.Amounts(*[total - used for used, total in amounts]),
+            last_room.Amounts(*[total for _, total in amounts]),
+            host.state.vcpus_total,
+            self._cells(host) if self._reads_cells else (),
+            self._reads_devices and self._devices.has_free(host),
+        )
+        return self.larger.outlook(room)
+
+    def misfit(self, host: Host, shares: Iterable[float]) -> float:
+        """How much the guest would leave unused, over all resources.
+
+        For a guest that is bound to NUMA cells, only those cells count.
+
+        :param shares: how full each of the host's resources would be.
+        """
+        if self._guest.cells and host.cells:
+            before = self._cells(host)
+            after = last_room.cells_after(
+                before, self._guest, self._packs_cells
+            )
+            if unused := _unused(host.cells, before, after):
+                return math.hypot(*unused)
+        return math.hypot(*[max(0.0, 1 - share) for share in shares])
+
+    def _cells(self, host: Host) -> list[last_room.Cell]:
+        return [
+            last_room.Cell(
+                len(cell.free_pcpus),
+                cell.avail_memory,
+                _free_huge_mb(cell) if self._reads_pages else 0,
+            )
+            for cell in host.cells
+        ]
+
+
+def _unused(
+    cells: Sequence[Any],
+    before: Sequence[last_room.Cell],
+    after: Sequence[last_room.Cell],
+) -> list[float]:
+    """The shares of CPUs and memory left in the cells that the guest took."""
+    shares = []
+    for cell, old, new in zip(cells, before, after, strict=True):
+        if new.pcpus != old.pcpus:
+            shares.append(new.pcpus / len(cell.pcpuset))
+        if new.memory_mb != old.memory_mb:
+            shares.append(new.memory_mb / cell.memory)
+    return shares
+
+
+def _free_huge_mb(cell: Any) -> float:
+    by_size = sorted(cell.mempages, key=lambda pages: pages.size_kb)
+    return sum(pages.free_kb / 1024 for pages in by_size[1:])
