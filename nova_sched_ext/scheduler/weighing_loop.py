@@ -1,11 +1,12 @@
-"""Nova's weighing loop, without the work that only its debug log needs.
+"""The one weighing loop, for the scheduler, report mode and the tools.
 
-Nova builds four dicts of every host for each weigher, and looks a multiplier
-up for each host. This loop gives the same weights, bit for bit: it makes the
-same additions in the same order. It keeps no state.
+It gives the weights of nova's own loop bit for bit, since it makes the same
+additions in the same order. It is faster because it leaves out the four dicts
+of all hosts that nova builds for its debug log, and because it looks up a
+multiplier once for all hosts that share it. It keeps no state.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 import logging
 import math
 import operator
@@ -27,10 +28,22 @@ def can_replace_novas() -> bool:
     ) and not _NOVA_LOG.isEnabledFor(logging.DEBUG)
 
 
+def ask_weigher(weigher: Any, weighed: Sequence[Any], spec: Any) -> Any:
+    return weigher.weigh_objects(weighed, spec)
+
+
 def weigh(
-    weighers: Iterable[Any], states: Iterable[Any], spec: Any
+    weighers: Iterable[Any],
+    states: Iterable[Any],
+    spec: Any,
+    ask: Callable[[Any, Sequence[Any], Any], Any] = ask_weigher,
+    listener: Callable[[Any, list[float]], None] | None = None,
 ) -> list[Any]:
-    """Nova's WeighedHosts, best first, like ``get_weighed_objects``."""
+    """Nova's WeighedHosts, best first, like ``get_weighed_objects``.
+
+    :param ask: gets one weigher's raw weights for the WeighedHosts.
+    :param listener: is told what each weigher adds to each of ``states``.
+    """
     weighed = [host_weights.WeighedHost(state, 0.0) for state in states]
     if len(weighed) <= 1:
         return weighed
@@ -39,11 +52,13 @@ def weigh(
         if idle.is_idle(weigher, spec):
             raw = [0] * len(weighed)
         else:
-            raw = weigher.weigh_objects(weighed, spec)
+            raw = ask(weigher, weighed, spec)
         scores = list(
             nova_weights.normalize(raw, weigher.minval, weigher.maxval)
         )
         factors = multipliers.of(weigher, len(scores))
+        if listener:
+            listener(weigher, list(map(operator.mul, factors, scores)))
         # Zeros add nothing, unless a multiplier is infinite or nan.
         if any(scores) or not math.isfinite(sum(factors)):
             for each, factor, score in zip(

@@ -95,6 +95,8 @@ class Ranked:
     weight: float
     #: What each weigher adds to the weight.
     shares: Mapping[str, float]
+    #: The larger sizes whose last room on the host the guest would take.
+    takes_last_room_for: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Orders the hosts that fit, with the cloud's weighers."""
 
+import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from nova_sched_ext.planner.evaluator.verdicts import Fit
 from nova_sched_ext.planner.evaluator.verdicts import Stop
 from nova_sched_ext.planner.evaluator.verdicts import Verdict
 from nova_sched_ext.scheduler import current
+from nova_sched_ext.scheduler import weighing_loop
 
 LOG = logging.getLogger(__name__)
 
@@ -41,61 +43,39 @@ def rank(
 
 
 class _Weighing:
-    """Like the passes of a multi-create, it weighs again what has changed."""
+    """Remembers the weights of the hosts that have not changed since."""
 
     def __init__(self, shape: Shape, guest: model.Guest, group: Any) -> None:
         self.request = shape.request(guest, group)
         self._weighers = shape.loaded.manager.weighers
-        self._weighed = shape.loaded.manager.weight_handler.object_class
-        self._rows: dict[Fit, tuple[Any, ...]] = {}
+        #: Raw weights, by weigher and then by HostState.
+        self._known = collections.defaultdict[Any, dict[Any, Any]](dict)
 
     def rank(self, fits: Sequence[Fit]) -> list[Fit]:
-        totals = [0.0] * len(fits)
+        by_state = {fit.host_state: fit for fit in fits}
         with current.serving(self.request):
-            self._add_rows([fit for fit in fits if fit not in self._rows])
-            weighed, *columns = zip(
-                *map(self._rows.__getitem__, fits), strict=True
+            weighed = weighing_loop.weigh(
+                self._weighers, by_state, self.request.spec, self._ask
             )
-            for weigher, multipliers, raw in zip(
-                self._weighers, columns[::2], columns[1::2], strict=True
-            ):
-                if not any(multipliers):
-                    continue
-                if not _weighs_each_alone(weigher):
-                    raw = self._weigh(weigher, weighed)
-                if weigher.minval in (None, 0) and not any(raw):
-                    continue
-                scaled = nova_weights.normalize(
-                    raw, weigher.minval, weigher.maxval
-                )
-                totals = [
-                    total + multiplier * weight
-                    for total, multiplier, weight in zip(
-                        totals, multipliers, scaled, strict=True
-                    )
-                ]
-        order = sorted(range(len(fits)), key=totals.__getitem__, reverse=True)
-        return [fits[position] for position in order]
+        return [by_state[each.obj] for each in weighed]
 
-    def _add_rows(self, fits: Sequence[Fit]) -> None:
-        """A row: nova's WeighedHost, then a multiplier and a weight each."""
-        weighed = [self._weighed(fit.host_state, 0.0) for fit in fits]
-        columns: list[Sequence[Any]] = [weighed]
-        for weigher in self._weighers:
-            columns.append([weigher.weight_multiplier(w.obj) for w in weighed])
-            alone = _weighs_each_alone(weigher)
-            columns.append(
-                self._weigh(weigher, weighed) if alone else [0] * len(fits)
-            )
-        self._rows.update(zip(fits, zip(*columns, strict=True), strict=True))
+    def _ask(self, weigher: Any, weighed: Sequence[Any], spec: Any) -> Any:
+        if not _weighs_each_alone(weigher):
+            return _ask_or_neutral(weigher, weighed, spec)
+        known = self._known[weigher]
+        if new := [each for each in weighed if each.obj not in known]:
+            weights = _ask_or_neutral(weigher, new, spec)
+            known.update(zip((e.obj for e in new), weights, strict=True))
+        return [known[each.obj] for each in weighed]
 
-    def _weigh(self, weigher: Any, weighed: Sequence[Any]) -> tuple[Any, ...]:
-        try:
-            return tuple(weigher.weigh_objects(weighed, self.request.spec))
-        except Exception:
-            # Such as nova's ImagePropertiesWeigher, which reads the database.
-            LOG.debug('%s is neutral', type(weigher).__name__, exc_info=True)
-            return (0,) * len(weighed)
+
+def _ask_or_neutral(weigher: Any, weighed: Sequence[Any], spec: Any) -> Any:
+    try:
+        return list(weigher.weigh_objects(weighed, spec))
+    except Exception:
+        # Such as nova's ImagePropertiesWeigher, which reads the database.
+        LOG.debug('%s is neutral', type(weigher).__name__, exc_info=True)
+        return [0] * len(weighed)
 
 
 def _weighs_each_alone(weigher: Any) -> bool:

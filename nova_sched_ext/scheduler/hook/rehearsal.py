@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import nova.conf
 
 from nova_sched_ext.scheduler import log_lines
+from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Pick
 from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.weighing import fullness
 
 
 class Verdict(NamedTuple):
@@ -65,11 +67,19 @@ class Rehearsal:
         if refusal is None:
             if chosen in best or not best:
                 return None
-            outcome, code = log_lines.WOULD_PREFER, log_lines.RANKING
+            outcome = log_lines.WOULD_PREFER
+            code = self._why_preferred(best[0], chosen)
         else:
             outcome, code = self._outcome_if_refused(left), refusal.code
         instead = best[0].name if best else None
         return Verdict(outcome, guest, chosen.name, code, instead)
+
+    def _why_preferred(self, best: Host, chosen: Host) -> str:
+        there, here = (
+            set(fullness.last_room_taken(self._request, host))
+            for host in (best, chosen)
+        )
+        return log_lines.KEEP_ROOM if here - there else log_lines.RANKING
 
     def _outcome_if_refused(self, left: list[Host]) -> str:
         if not left:
@@ -77,7 +87,9 @@ class Rehearsal:
         # The rules have seen the earlier guests where nova put them, and not
         # where they would have gone. So each needs a host of its own, under
         # no limit that the hosts share.
-        earlier = sum(v.code != log_lines.RANKING for v in self.verdicts)
+        earlier = sum(
+            v.outcome != log_lines.WOULD_PREFER for v in self.verdicts
+        )
         rules = self._request.rules.values()
         if earlier >= len(left) or (
             earlier and any(rule.spans_hosts for rule in rules)
@@ -92,13 +104,19 @@ class Rehearsal:
         if len(hosts) <= 1:
             return hosts
         totals = {host: weights.get(host, 0.0) for host in hosts}
-        states = [host.state for host in hosts]
-        for weigher in self._request.host_manager.weighers:
-            if rehearse := getattr(weigher, 'rehearse', None):
-                scores = rehearse(states, self._request.spec)
-                for host, score in zip(hosts, scores, strict=True):
-                    totals[host] += score * weigher.weight_multiplier(
-                        host.state
-                    )
+        ours = [
+            weigher
+            for weigher in self._request.host_manager.weighers
+            if hasattr(weigher, 'rehearse')
+        ]
+        by_state = {host.state: host for host in hosts}
+        for each in weighing_loop.weigh(
+            ours, by_state, self._request.spec, _rehearse
+        ):
+            totals[by_state[each.obj]] += each.weight
         ranked = sorted(hosts, key=totals.__getitem__, reverse=True)
         return ranked[: nova.conf.CONF.filter_scheduler.host_subset_size]
+
+
+def _rehearse(weigher: Any, weighed: Sequence[Any], spec: Any) -> Any:
+    return weigher.rehearse([each.obj for each in weighed], spec)

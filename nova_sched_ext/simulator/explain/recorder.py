@@ -8,14 +8,14 @@ import dataclasses
 from typing import Any
 from urllib import parse
 
-from nova import weights as nova_weights
-
 from nova_sched_ext.cloud import model
 from nova_sched_ext.filters import base as rule_filters
 from nova_sched_ext.model import FailureDomain
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner.evaluator import filter_facts
 from nova_sched_ext.scheduler import current
+from nova_sched_ext.scheduler import filter_facts
+from nova_sched_ext.scheduler import weighing_loop
+from nova_sched_ext.scheduler.weighing import fullness
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
@@ -128,44 +128,31 @@ class Recorder:
         return remaining
 
     def _weigh(self, weighers: Any, states: Any, spec: Any) -> Any:
-        weigh = self._originals['get_weighed_objects']
         if self.ranking:
+            weigh = self._originals['get_weighed_objects']
             return weigh(weighers, states, spec)
-        shares: dict[str, dict[str, float]] = {s.uuid: {} for s in states}
-        weighed = weigh([_Watched(w, shares) for w in weighers], states, spec)
+        states = list(states)
+        shares: dict[Any, dict[str, float]] = {state: {} for state in states}
+
+        def note(weigher: Any, added: list[float]) -> None:
+            for state, share in zip(states, added, strict=True):
+                # Adding zero turns -0.0 into 0.0.
+                shares[state][type(weigher).__name__] = share + 0.0
+
+        weighed = weighing_loop.weigh(weighers, states, spec, listener=note)
+        request = current.request_for(spec, states, type(self).__name__)
+        hosts = request.hosts([each.obj for each in weighed])
         self.ranking = [
             results.Ranked(
-                each.obj.host,
-                each.obj.nodename,
+                host.name,
+                host.state.nodename,
                 each.weight,
-                shares[each.obj.uuid],
+                shares[host.state],
+                tuple(map(str, fullness.last_room_taken(request, host))),
             )
-            for each in weighed
+            for each, host in zip(weighed, hosts, strict=True)
         ]
         return weighed
-
-
-class _Watched:
-    """A weigher that notes what it adds to each host's weight."""
-
-    def __init__(
-        self, weigher: Any, shares: dict[str, dict[str, float]]
-    ) -> None:
-        self._weigher = weigher
-        self._shares = shares
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._weigher, name)
-
-    def weigh_objects(self, hosts: Any, spec: Any) -> Any:
-        weigher = self._weigher
-        raw = weigher.weigh_objects(hosts, spec)
-        scaled = nova_weights.normalize(raw, weigher.minval, weigher.maxval)
-        for host, score in zip(hosts, scaled, strict=True):
-            share = score * weigher.weight_multiplier(host.obj)
-            # Adding zero turns -0.0 into 0.0.
-            self._shares[host.obj.uuid][type(weigher).__name__] = share + 0.0
-        return raw
 
 
 def _answer(heard: list[Any], resources: Any) -> Answer:
