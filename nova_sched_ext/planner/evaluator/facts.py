@@ -19,6 +19,7 @@ from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.facts import base
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.query import Query
+from nova_sched_ext.scheduler.sizes import Size
 from nova_sched_ext.scheduler.usage import Usage
 
 if TYPE_CHECKING:
@@ -129,8 +130,8 @@ class StateFacts(base.Facts):
     def members(self) -> base.Members:
         return members(self._state, self._guest)
 
-    def guests_by_size(self) -> Mapping[Any, int]:
-        return {}
+    def guests_by_size(self) -> Mapping[Size, int]:
+        return self._loaded.guests_by_size
 
     def is_move(self) -> bool:
         return self._guest.uuid in self._state.guests

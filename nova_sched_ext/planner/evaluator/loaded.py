@@ -1,6 +1,6 @@
 """What a scheduler would hold in memory for a cloud."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 import functools
 import operator
 from typing import Any
@@ -14,6 +14,7 @@ from nova_sched_ext import prefilters
 from nova_sched_ext.filters.base import RuleFilter
 from nova_sched_ext.model import Depends
 from nova_sched_ext.planner.candidates.generator import Generator
+from nova_sched_ext.planner.evaluator import census
 from nova_sched_ext.planner.evaluator import verdicts
 from nova_sched_ext.planner.evaluator.facts import Summaries
 from nova_sched_ext.planner.evaluator.host_states import HostStates
@@ -21,6 +22,7 @@ from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import loading
 from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler.hook import wrappers
+from nova_sched_ext.scheduler.sizes import Size
 
 CONF = nova.conf.CONF
 
@@ -96,6 +98,11 @@ class Loaded:
         #: A measure of how much the evaluator remembers.
         self.kept = 0
         self._generators: dict[str, Generator] = {}
+
+    @functools.cached_property
+    def guests_by_size(self) -> Mapping[Size, int]:
+        """Counted once, since moves do not change the mix of sizes."""
+        return census.guests_by_size(self.state)
 
     def generator(self, query: str) -> Generator:
         if query not in self._generators:

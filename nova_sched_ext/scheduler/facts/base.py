@@ -15,6 +15,7 @@ from nova_sched_ext import model
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.query import Query
+from nova_sched_ext.scheduler.sizes import Size
 from nova_sched_ext.scheduler.usage import Usage
 
 #: Placement's name in ``Members.unreadable``.
@@ -98,7 +99,7 @@ class Facts(Protocol):
     def members(self) -> Members:
         """Where the request's server group is, at this moment."""
 
-    def guests_by_size(self) -> Mapping[Any, int]:
+    def guests_by_size(self) -> Mapping[Size, int]:
         """How many guests of each size the cloud runs, for the weigher."""
 
     def is_move(self) -> bool:

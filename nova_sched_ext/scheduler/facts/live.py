@@ -13,11 +13,13 @@ from nova_sched_ext import conf
 from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.scheduler.facts import base
+from nova_sched_ext.scheduler.facts import census
 from nova_sched_ext.scheduler.facts import members
 from nova_sched_ext.scheduler.facts import occupants
 from nova_sched_ext.scheduler.facts import usable
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.query import Query
+from nova_sched_ext.scheduler.sizes import Size
 
 if TYPE_CHECKING:
     from nova_sched_ext.scheduler.request import Request
@@ -84,8 +86,8 @@ class LiveFacts(base.Facts):
     def members(self) -> base.Members:
         return members.locate(self._request)
 
-    def guests_by_size(self) -> Mapping[Any, int]:
-        return {}
+    def guests_by_size(self) -> Mapping[Size, int]:
+        return census.guests_by_size(self._request.spec.flavor)
 
     def is_move(self) -> bool:
         return members.is_move(self._request)

@@ -25,6 +25,7 @@ from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler import query
 from nova_sched_ext.scheduler.amending import Amender
+from nova_sched_ext.scheduler.facts import census
 from nova_sched_ext.scheduler.hook import fast_paths
 from nova_sched_ext.scheduler.hook import log_routing
 from nova_sched_ext.scheduler.hook import metrics
@@ -77,6 +78,7 @@ def install(prefilters: Sequence[Amender]) -> None:
     _warned_of[:] = problems
     if starting:
         inflight.forget()
+        census.forget()
         _announce(settings, hook=settings.placement_hook and not problems)
 
 
