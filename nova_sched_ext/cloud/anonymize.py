@@ -6,6 +6,7 @@ import os
 import re
 
 from nova_sched_ext import reasons
+from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
@@ -209,6 +210,9 @@ class _Anonymizer:
                     name=self._name('host', host.name),
                     node=self._name('node', host.node),
                     cell=self._name('cell', host.cell),
+                    disabled_reason=host.disabled_reason
+                    if disabling.disabled_by_us(host.disabled_reason)
+                    else None,
                 )
                 for host in cloud.hosts
             ),

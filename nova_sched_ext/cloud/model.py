@@ -7,9 +7,13 @@ repairs and the simulator consume it.
 from collections.abc import Mapping
 import dataclasses
 from dataclasses import field
+from typing import Literal
 
 #: {provider UUID: {resource class: amount}}
 Allocations = Mapping[str, Mapping[str, int]]
+PowerState = Literal[
+    'nostate', 'running', 'paused', 'shutdown', 'crashed', 'suspended'
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,11 +105,12 @@ class Host:
     supported_instances: tuple[tuple[str, str, str], ...] = (
         ('x86_64', 'kvm', 'hvm'),
     )
-    #: The compute's JSON, which ComputeCapabilitiesFilter reads.
+    #: The compute's JSON, with its CPU's vendor, model and features.
     cpu_info: str = '{}'
     pci_pools: tuple[PCIPool, ...] = ()
     failed_builds: int = 0
     io_workload: int = 0
+    disabled_reason: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -158,8 +163,18 @@ class GuestCell:
 
 
 @dataclasses.dataclass(frozen=True)
+class GuestCPU:
+    """The CPU that a guest was started with."""
+
+    #: None under ``host-model`` and ``host-passthrough``.
+    model: str | None = None
+    #: Those that it requires beyond the model's own.
+    features: frozenset[str] = frozenset()
+
+
+@dataclasses.dataclass(frozen=True)
 class Migration:
-    """A move in progress."""
+    """A move that nova records as open. A crash can leave it so for good."""
 
     uuid: str
     kind: str
@@ -211,6 +226,17 @@ class Guest:
     allocations: Allocations = field(default_factory=dict)
     migration: Migration | None = None
     fault: Fault | None = None
+    #: None if it is what ``vm_state`` implies, or is not known.
+    power_state: PowerState | None = None
+    #: False if it has never run, such as after a failed build.
+    launched: bool = True
+    #: Whether a Manila share is attached to it.
+    has_shares: bool = False
+    #: For each PCI alias, whether it was live_migratable when the guest got
+    #: its devices. If this is empty, today's aliases count.
+    pci_aliases: Mapping[str, bool] = field(default_factory=dict)
+    #: None if it is not known.
+    cpu: GuestCPU | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -221,7 +247,9 @@ class Gap:
     #: ``cell0``, which holds only servers that never found a host. A cloud
     #: that was read through the APIs alone has ``host-topology`` (no host's
     #: NUMA cells, CPU sets or PCI pools) and ``options`` (no nova.conf), and
-    #: ``images`` if some guests' image properties are unknown.
+    #: ``images`` if some guests' image properties are unknown. ``hardware``
+    #: says that an earlier snapshot filled these in: then ``host-topology``
+    #: remains only if some hosts were left without NUMA cells.
     kind: str
     name: str
     cause: str = ''

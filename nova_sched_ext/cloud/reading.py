@@ -33,6 +33,11 @@ class Reader(abc.ABC):
         #: By consumer: the allocations that no guest has taken yet.
         self._held: dict[str, model.Allocations] = {}
 
+    @property
+    @abc.abstractmethod
+    def target(self) -> str:
+        """Which cloud and region this is, as a phrase for people."""
+
     @abc.abstractmethod
     def _read(self, *, with_guests: bool) -> None: ...
 

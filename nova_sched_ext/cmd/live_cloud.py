@@ -1,7 +1,8 @@
 """What the commands that need a live cloud have in common."""
 
 import argparse
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+import contextlib
 import logging
 import sys
 from typing import TYPE_CHECKING
@@ -25,16 +26,34 @@ def hide_warnings() -> None:
 
 
 def add_cloud_option(parser: 'argparse._ActionsContainer') -> None:
+    """--os-cloud, and the two options that go with it."""
     parser.add_argument(
         '--os-cloud',
         metavar='NAME',
         help='use this entry of clouds.yaml and the APIs, and no database',
     )
+    parser.add_argument(
+        '--os-region-name',
+        metavar='REGION',
+        help='the region (default: OS_REGION_NAME, or else clouds.yaml)',
+    )
+    parser.add_argument(
+        '--hardware',
+        metavar='SNAPSHOT',
+        help='take what the APIs do not give from this earlier snapshot',
+    )
 
 
-def log_in(args: argparse.Namespace) -> 'session.Session':
-    """To the cloud of ``--os-cloud``, or else of the OS_* variables."""
-    if args.config_file or args.config_dir:
+def log_in(
+    args: argparse.Namespace, *, beside_databases: bool = False
+) -> 'session.Session':
+    """To the cloud of ``--os-cloud``, or else of the OS_* variables.
+
+    :param beside_databases: whether the command reads the cloud through
+        nova.conf when it has no ``--os-cloud``.
+    """
+    reads_config = beside_databases and args.os_cloud is None
+    if (args.config_file or args.config_dir) and not reads_config:
         raise errors.Error(
             'Through the APIs no nova.conf is read. Leave --config-file and '
             '--config-dir out.'
@@ -49,20 +68,80 @@ def log_in(args: argparse.Namespace) -> 'session.Session':
     shown.setLevel(logging.WARNING)
     log.addHandler(shown)
     try:
-        return session.Session(args.os_cloud)
+        return session.Session(args.os_cloud, args.os_region_name)
     finally:
         log.removeHandler(shown)
 
 
-def reader(args: argparse.Namespace, progress: Progress) -> 'reading.Reader':
-    """Through the APIs with ``--os-cloud``, and else through nova.conf."""
+def announce(target: str) -> None:
+    """Say where changes will go: the ``target`` of a session or a reader."""
+    print(f'Working on {output.text(target)}.', file=sys.stderr)
+
+
+def reader(
+    args: argparse.Namespace,
+    progress: Progress,
+    apis: 'session.Session | None' = None,
+) -> 'reading.Reader':
+    """Through the APIs with ``--os-cloud``, and else through nova.conf.
+
+    :param apis: the login of a command that has one already.
+    """
     if args.os_cloud is None:
+        if args.hardware is not None:
+            raise errors.Error('--hardware goes with --os-cloud.')
+        if args.os_region_name is not None and not apis:
+            raise errors.Error(
+                '--os-region-name goes with --os-cloud. Without that, '
+                'nova.conf decides the region.'
+            )
         return connect(args, progress)
     progress('Logging in', 0, 0)
-    apis = log_in(args)
+    apis = apis or log_in(args)
     from nova_sched_ext.cloud.api import reader as api_reader
 
     return api_reader.Reader(apis, progress)
+
+
+def read(
+    args: argparse.Namespace,
+    progress: Progress,
+    apis: 'session.Session | None' = None,
+) -> 'model.Cloud':
+    """The live cloud, completed by ``--hardware``."""
+    # A mistake in that file should not wait for the cloud to be read.
+    complete = hardware(args, progress)
+    return complete(reader(args, progress, apis).read())
+
+
+def hardware(
+    args: argparse.Namespace, progress: Progress
+) -> Callable[['model.Cloud'], 'model.Cloud']:
+    """Reads ``--hardware``. Returns what adds it to a cloud from the APIs."""
+    if args.hardware is None:
+        return lambda cloud: cloud
+    from nova_sched_ext.cloud import file
+    from nova_sched_ext.planner import earlier_hardware
+
+    @contextlib.contextmanager
+    def naming_the_file() -> Iterator[None]:
+        try:
+            yield
+        except errors.Error as error:
+            raise errors.Error(
+                f'--hardware {args.hardware}: {error}'
+            ) from None
+
+    def complete(cloud: 'model.Cloud') -> 'model.Cloud':
+        with naming_the_file():
+            return earlier_hardware.merged(cloud, earlier)
+
+    progress('Reading the hardware', 0, 0)
+    with file.opened(args.hardware) as given:
+        earlier = given.cloud
+    with naming_the_file():
+        earlier_hardware.check(earlier)
+    return complete
 
 
 def connect(args: argparse.Namespace, progress: Progress) -> 'live.Reader':

@@ -1,8 +1,9 @@
-"""What ``capacity`` and ``plan`` share: the cloud, and names in it."""
+"""What the what-if commands share: the cloud, and names in it."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 import contextlib
+import dataclasses
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
@@ -11,8 +12,12 @@ from nova_sched_ext.cmd import live_cloud
 
 if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
+    from nova_sched_ext.cloud.api import session
+    from nova_sched_ext.cloud.file import scenario
 
 EXIT_SHORT = 3
+#: The kinds of gap that hide room or group members from a what-if question.
+NEEDED = ('config', 'api-database', 'cell', 'placement')
 
 
 def positive(text: str) -> int:
@@ -23,35 +28,96 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    """The options that say where the cloud comes from."""
+    parser.add_argument(
+        '--snapshot', metavar='FILE', help='a cloud file, not the live cloud'
+    )
+    live_cloud.add_cloud_option(parser)
+
+
 @contextlib.contextmanager
-def cloud_of(
-    args: argparse.Namespace, progress: live_cloud.Progress
-) -> Iterator['model.Cloud']:
-    """With its scheduler's options spelt out, and nothing unread."""
+def as_read(
+    args: argparse.Namespace,
+    progress: live_cloud.Progress,
+    apis: 'session.Session | None' = None,
+) -> Iterator['scenario.Scenario']:
+    """The cloud of those options, gaps and all. This needs no nova.
+
+    :param apis: the login of a command that has one already.
+    """
     from nova_sched_ext.cloud import file
+    from nova_sched_ext.cloud import index
     from nova_sched_ext.cloud.file import scenario
+
+    # Until every command has these options.
+    for name in ('os_cloud', 'os_region_name', 'hardware'):
+        vars(args).setdefault(name, None)
+    live_cloud.hide_warnings()
+    if args.snapshot is None:
+        cloud = live_cloud.read(args, progress, apis)
+        yield scenario.Scenario(cloud, is_snapshot=True)
+        return
+    if args.os_cloud is not None or args.os_region_name is not None:
+        raise errors.Error(
+            '--snapshot is not allowed with --os-cloud or --os-region-name. '
+            'To add a snapshot to what the APIs give, use --hardware.'
+        )
+    complete = live_cloud.hardware(args, progress)
+    progress('Reading the cloud file', 0, 0)
+    with file.opened(args.snapshot) as given:
+        lacks = index.Index(given.cloud).lacks
+        if args.hardware is not None and (
+            lacks('hardware') or not lacks('host-topology')
+        ):
+            raise errors.Error(
+                f'--hardware: {args.snapshot} has its hardware already.'
+            )
+        yield dataclasses.replace(given, cloud=complete(given.cloud))
+
+
+@contextlib.contextmanager
+def scenario_of(
+    args: argparse.Namespace,
+    progress: live_cloud.Progress,
+    apis: 'session.Session | None' = None,
+) -> Iterator['scenario.Scenario']:
+    """The same, with the guests in short form put on their hosts."""
     from nova_sched_ext.simulator import launch
 
     launch.require_extra('nova')
-    live_cloud.hide_warnings()
-    with contextlib.ExitStack() as stack:
-        if args.snapshot is None:
-            live = live_cloud.connect(args, progress).read()
-            given = scenario.Scenario(live, is_snapshot=True)
-        else:
-            progress('Reading the cloud file', 0, 0)
-            given = stack.enter_context(file.opened(args.snapshot))
-        # The room and the group members there would be missing.
-        live_cloud.require(
-            given.cloud, 'config', 'api-database', 'cell', 'placement'
-        )
+    with as_read(args, progress, apis) as given:
         progress('Loading nova', 0, 0)
         from nova_sched_ext.planner import short_guests
-        from nova_sched_ext.planner.to_nova import plugin_switch
 
-        settled = short_guests.settle(given, progress)
-        stack.enter_context(collector.sparing_the_cloud())
-        yield plugin_switch.as_configured(settled)
+        yield short_guests.settle(given, progress)
+
+
+def configured(
+    given: 'scenario.Scenario', asking: Iterable['model.Guest'] = ()
+) -> 'model.Cloud':
+    """With the options of the scheduler that every answer is to assume.
+
+    :param asking: guests that a request would add to the cloud.
+    """
+    from nova_sched_ext.checks.scheduler import assumed
+    from nova_sched_ext.planner.to_nova import plugin_switch
+
+    cloud = assumed.scheduler(given.cloud, asking)
+    return plugin_switch.as_configured(dataclasses.replace(given, cloud=cloud))
+
+
+@contextlib.contextmanager
+def cloud_of(
+    args: argparse.Namespace,
+    progress: live_cloud.Progress,
+    apis: 'session.Session | None' = None,
+) -> Iterator['model.Cloud']:
+    """With its scheduler's options spelt out, and nothing unread."""
+    with scenario_of(args, progress, apis) as given:
+        live_cloud.require(given.cloud, *NEEDED)
+        with collector.sparing_the_cloud():
+            yield configured(given)
 
 
 @contextlib.contextmanager

@@ -8,6 +8,10 @@ from nova_sched_ext.policy import ownership
 from nova_sched_ext.policy import smt
 
 _GROUPED_KEY = re.compile(r'(resources|trait)[a-zA-Z0-9_-]{0,64}:(.+)')
+# Only a flavor or an image with such a key can give a guest NUMA cells.
+_NUMA_KEY = re.compile(
+    r'hw[:_](numa_|cpu_|mem_|pmem|emulator_)|resources[\w-]*:PCPU'
+)
 _MOVING_TASK = re.compile(r'migrat|resize|rebuild|shelv|delet')
 
 
@@ -77,6 +81,12 @@ def why_busy(guest: model.Guest) -> str | None:
 
 def is_pinned(guest: model.Guest) -> bool:
     return any(cell.pinning for cell in guest.numa_cells)
+
+
+def may_have_cells(guest: model.Guest) -> bool:
+    """A quick guess, which errs towards yes. A volume's image may ask too."""
+    keys = (*guest.flavor.extra_specs, *guest.image_properties)
+    return guest.volume_backed or any(map(_NUMA_KEY.match, keys))
 
 
 def asks_for_pages(guest: model.Guest) -> bool:

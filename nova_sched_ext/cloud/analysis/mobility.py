@@ -4,7 +4,8 @@ These are the checks of nova's API, its conductor and the libvirt driver.
 The actions are ``live-migrate``, ``migrate``, ``resize`` and ``evacuate``.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+import dataclasses
 import json
 from typing import Any
 
@@ -12,16 +13,22 @@ from oslo_utils import strutils
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import cpu_models
 from nova_sched_ext.cloud.analysis import devices
-from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.model import Refusal
+
+NOT_JUDGED = 'not-judged'
 
 #: By code.
 SENTENCES = {
     'no-host': 'It has no host.',
     'guest-busy': 'It cannot move now: {cause}.',
     'guest-state': 'Nova does not {action} a guest that is {vm_state}.',
+    'power-state': 'Nova does not live-migrate a guest that is {power_state}.',
+    'never-launched': 'Nova does not {action} a guest that has never run.',
+    'share': 'This nova does not {action} a guest with a Manila share.',
+    NOT_JUDGED: 'The APIs do not show enough to judge this.',
     'source-down': 'Its host {host} is down.',
     'node-renamed': 'Its node {node} no longer exists under that name.',
     'bare-metal': 'A bare-metal server cannot move.',
@@ -35,6 +42,19 @@ SENTENCES = {
     'other-cell': 'The host {host} is in another cell, {cell}.',
     'other-hypervisor': 'The host {host} runs another hypervisor, {type}.',
     'older-hypervisor': 'The host {host} runs an older hypervisor.',
+    'other-cpu': 'The host {host} has another kind of CPU, {cpu}.',
+    'cpu-lacks-features': 'The CPU of {host} lacks {features}.',
+}
+#: What ``doubt`` may answer, and the note on the moves that it applies to.
+DOUBTS = {
+    'cpu-model': (
+        'Nova may refuse the live move of {guests}: the destination has '
+        'another CPU, and only libvirt can tell whether that will do.'
+    ),
+    'service-version': (
+        'Nova may refuse the live move of {guests}: a vTPM needs every '
+        'compute to be upgraded, and the APIs do not show their versions.'
+    ),
 }
 
 _VM_STATES = {
@@ -43,21 +63,64 @@ _VM_STATES = {
     'resize': ('active', 'stopped'),
     'evacuate': ('active', 'stopped', 'error'),
 }
+_PASSING_STATES = {
+    'building': 'it is building',
+    'resized': 'it is moving (a resize awaits confirmation)',
+}
+#: A guest in these can be evacuated once its state is reset to ``error``.
+_RESET_STATES = ('paused', 'suspended', 'rescued')
 _SERVICE_FOR_LIVE_VTPM = 72
+_SERVICE_FOR_COLD_SHARES = 74
+_GUESTS_SHOWN = 5
 _QEMU_FOR_LIVE_MDEV = 8001000
 
 
 def why_not_movable(
-    cloud: index.Index, guest: model.Guest, action: str
+    cloud: index.Index, guest: model.Guest, action: str, *, reset: bool = False
 ) -> Refusal | None:
     """Why nova refuses this move to every host, if it does.
 
     An evacuation is judged as if the guest's host had failed.
+
+    :param reset: judge an evacuation as if ``after_reset`` came first.
     """
     source = cloud.host_of(guest)
     if source is None:
         return Refusal('no-host')
+    if reset and action == 'evacuate':
+        guest = after_reset(guest)
     return next(_obstacles(cloud, guest, source, action), None)
+
+
+def needs_reset(guest: model.Guest) -> bool:
+    """Whether nova evacuates it only after a reset of its state to error."""
+    return guest.vm_state in _RESET_STATES
+
+
+def after_reset(guest: model.Guest) -> model.Guest:
+    """The guest in a state from which it can be evacuated, if a reset does."""
+    if not needs_reset(guest):
+        return guest
+    return dataclasses.replace(guest, vm_state='error', task_state=None)
+
+
+def is_discarded(guest: model.Guest) -> bool:
+    """Whether its owner has deleted it. It cannot move, and need not."""
+    return guest.vm_state == 'soft-delete'
+
+
+def key(guest: model.Guest) -> Hashable:
+    """Equal for guests of one flavor, image and host that move alike."""
+    return (
+        guest.vm_state,
+        guest.task_state,
+        guest.power_state,
+        guest.launched,
+        guest.has_shares,
+        guest.accelerated_ports,
+        guest.cpu,
+        *guest.pci_aliases.items(),
+    )
 
 
 def why_not_to(
@@ -68,25 +131,60 @@ def why_not_to(
     action: str,
 ) -> Refusal | None:
     """Why nova refuses this destination for a guest that may move."""
-    facts = {'host': destination.name}
     if destination.name == source.name and action != 'resize':
-        return Refusal('source-host', facts)
+        return _barred('source-host', destination)
     # Nova's default policy lets nobody move a guest between cells.
     if destination.cell != source.cell:
-        return Refusal('other-cell', {**facts, 'cell': destination.cell})
+        return _barred('other-cell', destination, cell=destination.cell)
     if action != 'live-migrate':
         return None
     if destination.hypervisor_type != source.hypervisor_type:
         kind = destination.hypervisor_type
-        return Refusal('other-hypervisor', {**facts, 'type': kind})
+        return _barred('other-hypervisor', destination, type=kind)
     if (
         destination.hypervisor_version < source.hypervisor_version
         and not cloud.enabled(
             'workarounds', 'skip_hypervisor_version_check_on_lm'
         )
     ):
-        return Refusal('older-hypervisor', facts)
-    return _why_no_live_mdev(cloud, guest, destination)
+        return _barred('older-hypervisor', destination)
+    by_cpu = cpu_models.judge(cloud, guest, source, destination).refusal
+    return by_cpu or _why_no_live_mdev(cloud, guest, destination)
+
+
+def doubt(
+    cloud: index.Index,
+    guest: model.Guest,
+    source: model.Host,
+    destination: model.Host,
+    action: str,
+) -> str | None:
+    """Why nova may yet refuse a move that passed, as a key of ``DOUBTS``.
+
+    A plan prefers a destination without a doubt.
+    """
+    if action != 'live-migrate':
+        return None
+    if cpu_models.judge(cloud, guest, source, destination).unsure:
+        return 'cpu-model'
+    if _has_vtpm(guest) and not _versions_known(cloud):
+        return 'service-version'
+    return None
+
+
+def notes_on(doubts: Iterable[tuple[model.Guest, str | None]]) -> list[str]:
+    """:param doubts: each move's guest, and what ``doubt`` said of it."""
+    names: dict[str, dict[str, str]] = {}
+    for guest, code in doubts:
+        if code:
+            names.setdefault(code, {})[guest.uuid] = guest.name
+    notes = []
+    for code, by_uuid in sorted(names.items()):
+        listed = ', '.join(sorted(by_uuid.values())[:_GUESTS_SHOWN])
+        if (more := len(by_uuid) - _GUESTS_SHOWN) > 0:
+            listed += f' and {more} more'
+        notes.append(DOUBTS[code].format(guests=listed))
+    return notes
 
 
 def changes_page_size(
@@ -118,46 +216,83 @@ def _obstacles(
         scenario.DEVICE_PROFILE
     ):
         yield Refusal('device-profile')
+    if guest.has_shares:
+        yield from _with_shares(cloud, action)
+    # Nova looks at these two states alone, and not at records of migrations.
     # A task that was under way on a failed host holds up no evacuation.
-    if (cause := guests.why_busy(guest)) and (
-        guest.migration or not evacuating
-    ):
+    if guest.task_state and not evacuating:
+        cause = f'its task state is {guest.task_state}'
+        yield Refusal('guest-busy', {'cause': cause})
+    if cause := _PASSING_STATES.get(guest.vm_state):
         yield Refusal('guest-busy', {'cause': cause})
     if guest.vm_state not in _VM_STATES[action]:
         facts = {'action': action, 'vm_state': guest.vm_state}
         yield Refusal('guest-state', facts)
+    if not guest.launched:
+        yield Refusal('never-launched', {'action': action})
     if not evacuating and not source.up:
         yield Refusal('source-down', {'host': source.name})
     # The conductor looks the source up by the name that the guest has stored.
     if not evacuating and guest.node not in (None, source.node):
         yield Refusal('node-renamed', {'node': guest.node})
-    if evacuating and any(_asked(guest, 'tpm_version')):
+    if evacuating and _has_vtpm(guest):
         yield Refusal('vtpm', {'action': action})
     if action == 'live-migrate':
         yield from _cold_only(cloud, guest, source)
+
+
+def _with_shares(cloud: index.Index, action: str) -> Iterator[Refusal]:
+    if action in ('live-migrate', 'evacuate') or _any_older(
+        cloud.hosts, _SERVICE_FOR_COLD_SHARES
+    ):
+        yield Refusal('share', {'action': action})
+    elif not _versions_known(cloud):
+        yield Refusal(NOT_JUDGED)
 
 
 def _cold_only(
     cloud: index.Index, guest: model.Guest, source: model.Host
 ) -> Iterator[Refusal]:
     specs = guest.flavor.extra_specs
-    if any(_asked(guest, 'tpm_version')) and (
+    if guest.power_state not in (None, 'running', 'paused'):
+        yield Refusal('power-state', {'power_state': guest.power_state})
+    if _has_vtpm(guest) and (
         specs.get('hw:tpm_secret_security') != 'host'
-        or any(
-            host.service_version < _SERVICE_FOR_LIVE_VTPM
-            for host in cloud.hosts
-            if host.cell == source.cell and host.service_version
+        or _any_older(
+            (host for host in cloud.hosts if host.cell == source.cell),
+            _SERVICE_FOR_LIVE_VTPM,
         )
     ):
         yield Refusal('vtpm', {'action': 'live-migrate'})
     if any(map(strutils.bool_from_string, _asked(guest, 'mem_encryption'))):
         yield Refusal('memory-encryption')
-    for request in specs.get('pci_passthrough:alias', '').split(','):
-        name = request.partition(':')[0].strip()
-        if name and not _is_live_migratable(cloud, name):
+    stored = guest.pci_aliases
+    requests = specs.get('pci_passthrough:alias', '').split(',')
+    asked = (request.partition(':')[0].strip() for request in requests)
+    for name in filter(None, stored or asked):
+        if not (stored[name] if stored else _is_live_migratable(cloud, name)):
             yield Refusal('pci-alias', {'alias': name})
     if refusal := _why_no_live_mdev(cloud, guest, source):
         yield refusal
+
+
+def _barred(code: str, host: model.Host, **facts: object) -> Refusal:
+    return Refusal(code, {'host': host.name, **facts}, lasting=True)
+
+
+def _any_older(hosts: Iterable[model.Host], version: int) -> bool:
+    return any((host.service_version or version) < version for host in hosts)
+
+
+def _versions_known(cloud: index.Index) -> bool:
+    """The APIs give none. A file written by hand means the latest nova."""
+    return not cloud.lacks('host-topology') or any(
+        host.service_version for host in cloud.hosts
+    )
+
+
+def _has_vtpm(guest: model.Guest) -> bool:
+    return any(_asked(guest, 'tpm_version'))
 
 
 def _asked(guest: model.Guest, name: str) -> tuple[str | None, str | None]:
@@ -194,7 +329,7 @@ def _why_no_live_mdev(
     unstated = by_hand and version == model.Host.hypervisor_version
     too_old = host.hypervisor_type == 'QEMU' and version < _QEMU_FOR_LIVE_MDEV
     if too_old and not unstated and _holds_mdev(cloud, guest):
-        return Refusal('mdev-hypervisor', {'host': host.name})
+        return _barred('mdev-hypervisor', host)
     return None
 
 

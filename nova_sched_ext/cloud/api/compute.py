@@ -11,6 +11,8 @@ from nova_sched_ext.cloud.api import session
 #: The last microversion that lists hosts' sizes, and asks no compute for its
 #: uptime. It has no way to force a move.
 VERSION = '2.87'
+#: The last that lists every hypervisor at once, and by its row number.
+_NUMBERED_VERSION = '2.32'
 
 HOST = 'OS-EXT-SRV-ATTR:host'
 NODE = 'OS-EXT-SRV-ATTR:hypervisor_hostname'
@@ -73,6 +75,10 @@ class Client:
     def compute_services(self) -> Any:
         """One in a cell that is down has only a host and a status."""
         return self.get('/os-services', binary='nova-compute')['services']
+
+    def numbered(self, kind: str) -> Any:
+        """All ``services`` or ``hypervisors``, with row numbers as IDs."""
+        return self.get(f'/os-{kind}', _NUMBERED_VERSION)[kind]
 
     def flavors(self) -> Iterator[Any]:
         return self._pages(

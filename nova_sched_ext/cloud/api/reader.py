@@ -1,18 +1,26 @@
 """Joins the compute, image, Placement and Cyborg APIs into one cloud."""
 
+from collections.abc import Callable
 from concurrent import futures
+import contextlib
 import dataclasses
 import datetime
-import re
-from typing import Any
+from typing import Any, TypeVar
 
+import os_traits
+
+from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import providers
 from nova_sched_ext.cloud import reading
+from nova_sched_ext.cloud.analysis.guests import may_have_cells
+from nova_sched_ext.cloud.api import cells
 from nova_sched_ext.cloud.api import compute
 from nova_sched_ext.cloud.api import images
 from nova_sched_ext.cloud.api import replies
 from nova_sched_ext.cloud.api import session
+
+T = TypeVar('T')
 
 #: Nova 31's highest. It is the first to show a server's scheduler hints.
 _SERVERS_VERSION = '2.100'
@@ -28,18 +36,13 @@ _OPEN_MOVES = (
     'confirming',
     'reverting',
 )
-# Only a flavor or an image with such a key can give a guest NUMA cells.
-_NUMA_KEY = re.compile(
-    r'hw[:_](numa_|cpu_|mem_|pmem|emulator_)|resources[\w-]*:PCPU'
-)
 # Between this machine's clock and the controllers'.
 _CLOCK_SKEW = datetime.timedelta(minutes=5)
 _UNREADABLE = (
     model.Gap(
         'host-topology',
         'hosts',
-        "The APIs do not give hosts' NUMA cells, CPU sets, PCI devices or "
-        'cells.',
+        "The APIs do not give hosts' NUMA cells, CPU sets or PCI devices.",
     ),
     model.Gap('options', 'nova.conf', 'The APIs do not give nova.conf.'),
 )
@@ -55,6 +58,10 @@ class Reader(reading.Reader):
         self._apis = apis
         self._nova = compute.Client(apis.service('compute'))
         self._traits = images.Traits(apis.service('image'))
+
+    @property
+    def target(self) -> str:
+        return self._apis.target
 
     def _placement_transport(self) -> session.Service:
         return self._apis.service('placement')
@@ -78,6 +85,8 @@ class Reader(reading.Reader):
         roots = {provider.uuid: provider for provider in self._cloud.providers}
         hosts = [replies.host(h, roots.get(h['id'])) for h in hypervisors]
         hosts.sort(key=lambda host: (host.name, host.node))
+        if not any(kind == 'cell' for kind, _ in self._gaps):
+            hosts = cells.assigned(self._nova, hosts)
         self._update(hosts=tuple(hosts))
         if with_guests:
             self._read_guests()
@@ -126,14 +135,22 @@ class Reader(reading.Reader):
                 'cannot be read.',
             )
         group_of, moves = self._read_groups(), self._moves()
-        cells = self._cells([g for g in guests.values() if _may_have_cells(g)])
+        placed = [guest for guest in guests.values() if guest.host]
+        # Each of these costs a request for each guest that is asked about.
+        pins = self._ask_each(
+            'Reading pins', self._cells, list(filter(may_have_cells, placed))
+        )
+        shares = self._ask_each(
+            'Reading shares', self._has_shares, self._may_have_shares(placed)
+        )
         self._keep_guests(
             [
                 self._with_allocations(
                     dataclasses.replace(
                         guest,
                         group=group_of.get(uuid),
-                        numa_cells=cells.get(uuid, ()),
+                        numa_cells=pins.get(uuid, ()),
+                        has_shares=shares.get(uuid, False),
                         migration=moves.get(uuid),
                     ),
                     changed=uuid in changed or uuid in moves,
@@ -178,32 +195,39 @@ class Reader(reading.Reader):
             if reply and reply['uuid'] and reply['status'] in _OPEN_MOVES
         }
 
-    def _cells(
-        self, guests: list[model.Guest]
-    ) -> dict[str, tuple[model.GuestCell, ...]]:
-        def ask(guest: model.Guest) -> tuple[model.GuestCell, ...]:
-            try:
-                topology = self._nova.get(f'/servers/{guest.uuid}/topology')
-            except compute.NotFound:
-                return ()
-            return replies.guest_cells(topology)
+    def _cells(self, uuid: str) -> tuple[model.GuestCell, ...]:
+        return replies.guest_cells(self._nova.get(f'/servers/{uuid}/topology'))
 
-        cells = {}
+    def _has_shares(self, uuid: str) -> bool:
+        path = f'/servers/{uuid}/shares'
+        return bool(self._nova.get(path, _SERVERS_VERSION)['shares'])
+
+    def _may_have_shares(self, guests: list[model.Guest]) -> list[model.Guest]:
+        """Nova attaches a share only where it can share a guest's memory."""
+        cloud = index.Index(self._cloud)
+
+        def possible(guest: model.Guest) -> bool:
+            host = cloud.host_of(guest)
+            traits = cloud.traits_of(host) if host else ()
+            return os_traits.COMPUTE_STORAGE_VIRTIO_FS in traits and (
+                os_traits.COMPUTE_MEM_BACKING_FILE in traits
+                or 'hw:mem_page_size' in guest.flavor.extra_specs
+            )
+
+        return list(filter(possible, guests))
+
+    def _ask_each(
+        self, stage: str, ask: Callable[[str], T], guests: list[model.Guest]
+    ) -> dict[str, T]:
+        """By UUID. A guest that was deleted meanwhile is left out."""
+        answers = {}
         pool = futures.ThreadPoolExecutor(providers.PARALLEL_CALLS)
         try:
-            for guest, found in zip(
-                guests, pool.map(ask, guests), strict=True
-            ):
-                cells[guest.uuid] = found
-                self._progress('Reading pins', len(cells), len(guests))
+            asked = {g.uuid: pool.submit(ask, g.uuid) for g in guests}
+            for done, (uuid, answer) in enumerate(asked.items(), 1):
+                with contextlib.suppress(compute.NotFound):
+                    answers[uuid] = answer.result()
+                self._progress(stage, done, len(guests))
         finally:
             pool.shutdown(cancel_futures=True)
-        return cells
-
-
-def _may_have_cells(guest: model.Guest) -> bool:
-    """Asking costs a request for each guest."""
-    keys = (*guest.flavor.extra_specs, *guest.image_properties)
-    return bool(guest.host) and (
-        guest.volume_backed or any(map(_NUMA_KEY.match, keys))
-    )
+        return answers

@@ -8,6 +8,7 @@ from typing import Any
 import os_resource_classes as orc
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import power
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.api import compute
 
@@ -32,7 +33,15 @@ def host(reply: Any, root: model.Provider | None) -> model.Host:
     }
     cpu_info = reply['cpu_info']
     if isinstance(cpu_info, dict) and cpu_info.get('arch'):
-        optional['supported_instances'] = ((cpu_info['arch'], 'kvm', 'hvm'),)
+        # What libvirt reports for any host that runs KVM.
+        arch = cpu_info['arch']
+        optional['supported_instances'] = tuple(
+            (each, hypervisor, 'hvm')
+            for each in (['i686', arch] if arch == 'x86_64' else [arch])
+            for hypervisor in ('qemu', 'kvm')
+        )
+    if reason := reply['service']['disabled_reason']:
+        optional['disabled_reason'] = redact.text(reason)
     return model.Host(
         uuid=reply['id'],
         name=reply['service']['host'],
@@ -90,7 +99,7 @@ def group(reply: Any) -> model.Group:
 
 
 def guest(reply: Any, image_traits: Mapping[str, str]) -> model.Guest:
-    """Without its group, its NUMA cells, its move and its allocations."""
+    """Without its group, NUMA cells, shares, move and allocations."""
     image, fault = reply['image'] or {}, reply.get('fault')
     properties = {**image_traits, **image.get('properties', {})}
     return model.Guest(
@@ -111,6 +120,10 @@ def guest(reply: Any, image_traits: Mapping[str, str]) -> model.Guest:
         volume_backed=not image,
         fault=fault
         and model.Fault(redact.message(fault['message']), fault['created']),
+        power_state=power.from_number(
+            reply['OS-EXT-STS:power_state'], reply[compute.VM_STATE]
+        ),
+        launched=reply['OS-SRV-USG:launched_at'] is not None,
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 import functools
 from importlib import metadata
+import os
 from typing import Any
 
 import openstack  # type: ignore[import-not-found, unused-ignore]
@@ -50,11 +51,18 @@ class Service:
 
 
 class Session:
-    def __init__(self, cloud: str | None) -> None:
-        """:param cloud: None leaves the choice to the OS_* variables."""
+    def __init__(
+        self, cloud: str | None, region_name: str | None = None
+    ) -> None:
+        """:param cloud: None leaves the choice to the OS_* variables.
+
+        :param region_name: as for openstackclient, it comes before
+            OS_REGION_NAME, and both come before clouds.yaml.
+        """
         try:
             region = openstack.config.get_cloud_region(
                 cloud=cloud,
+                region_name=region_name or os.environ.get('OS_REGION_NAME'),
                 app_name=_PROGRAM,
                 app_version=metadata.version(_PROGRAM),
             )
@@ -70,6 +78,39 @@ class Session:
                 + ('' if cloud else '\nSet them, or give --os-cloud NAME.')
             ) from None
         self.service = functools.partial(Service, self._connection)
+        self.region = self._settle_region()
+
+    @property
+    def target(self) -> str:
+        """Which cloud and region this is, as a phrase for people."""
+        name = self._connection.config.name
+        cloud = f'cloud {name}'
+        if name in ('', 'envvars', 'defaults'):
+            cloud = 'the cloud of the OS_* variables'
+        return f'{cloud}, region {self.region}' if self.region else cloud
+
+    def _settle_region(self) -> str | None:
+        """The region of the compute API, if there is a name for it."""
+        config = self._connection.config
+        chosen: str | None = config.get_region_name('compute')
+        auth = self._connection.session.auth
+        if chosen or config.get_endpoint('compute'):
+            return chosen or None
+        if not hasattr(auth, 'get_access'):
+            # Only a login through Keystone comes with a catalog.
+            return None
+        catalog = auth.get_access(self._connection.session).service_catalog
+        regions: list[str] = [
+            endpoint.region_name
+            for endpoint in catalog.get_endpoint_data_list(
+                service_type='compute',
+                interface=config.get_interface('compute'),
+            )
+        ]
+        if len(set(regions)) > 1:
+            # Each service would otherwise take the first of its own regions.
+            config.config['region_name'] = regions[0]
+        return regions[0] if regions else None
 
     def offers(self, kind: str) -> bool:
         """Whether the catalog, or an override, names such a service."""

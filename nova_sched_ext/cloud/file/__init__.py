@@ -4,7 +4,6 @@ from collections.abc import Iterator
 import contextlib
 import gc
 import os
-import tempfile
 from typing import Any
 
 from nova_sched_ext import errors
@@ -15,6 +14,7 @@ from nova_sched_ext.cloud.file import encoding
 from nova_sched_ext.cloud.file import expansion
 from nova_sched_ext.cloud.file import framing
 from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import saving
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cloud.file import syntax
@@ -69,28 +69,10 @@ def save(cloud: model.Cloud, path: Path) -> None:
             for name, value in fields.items()
         },
     }
-    target = os.path.realpath(path)
-    if os.path.exists(target) and not os.path.isfile(target):
-        raise errors.Error(f'Cannot write {path}: it is not a regular file')
-    try:
-        # Only the owner may read it: it lists every tenant's servers.
-        descriptor, draft = tempfile.mkstemp(
-            dir=os.path.dirname(target), prefix='.cloud-', suffix='.tmp'
-        )
-        try:
-            with open(descriptor, 'w', encoding='utf-8') as stream:
-                print(framing.FIRST_LINE, file=stream)
-                syntax.write(tree, stream)
-                print(framing.LAST_LINE, file=stream)
-                stream.flush()
-                os.fsync(descriptor)
-            os.replace(draft, target)
-        except BaseException:
-            os.unlink(draft)
-            raise
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, 'strerror', None) or error
-        raise errors.Error(f'Cannot write {path}: {cause}') from None
+    with saving.replacing(path) as stream:
+        print(framing.FIRST_LINE, file=stream)
+        syntax.write(tree, stream)
+        print(framing.LAST_LINE, file=stream)
 
 
 def _decode(tree: Any) -> document.Document:

@@ -61,6 +61,7 @@ class Hosts:
     hypervisor_version: Amount = 8000000
     failed_builds: Amount = 0
     disabled: bool = False
+    disabled_reason: str | None = None
     up: bool = True
 
 

@@ -63,6 +63,7 @@ class Machine:
             ram_allocation_ratio=entry.ram_allocation_ratio,
             disk_allocation_ratio=entry.disk_allocation_ratio,
             disabled=entry.disabled,
+            disabled_reason=entry.disabled_reason,
             up=entry.up,
             hypervisor_version=entry.hypervisor_version,
             failed_builds=entry.failed_builds,

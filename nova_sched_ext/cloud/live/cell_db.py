@@ -15,6 +15,7 @@ from nova.db.main import models
 import sqlalchemy as sa
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import power
 from nova_sched_ext.cloud import reading
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.live import stored
@@ -62,6 +63,7 @@ class Cell:
         self._url = mapping.database_connection
         # Most guests share a few flavors.
         self._flavor = functools.lru_cache(4096)(stored.guest_flavor)
+        self._cpu = functools.lru_cache(4096)(stored.guest_cpu)
 
     @functools.cached_property
     def _engine(self) -> sa.Engine:
@@ -103,6 +105,7 @@ class Cell:
             )
         }
         supported = json.loads(row.supported_instances or '[]') or ()
+        reason = service and service['disabled_reason']
         return model.Host(
             uuid=row.uuid,
             name=row.host,
@@ -117,6 +120,7 @@ class Cell:
             disk_gb_used=row.local_gb_used,
             disk_available_least_gb=row.disk_available_least,
             disabled=bool(service and service['disabled']),
+            disabled_reason=redact.text(reason) if reason else None,
             up=bool(service and heartbeats.service_is_up(service)),
             service_version=service['version'] if service else None,
             hypervisor_type=row.hypervisor_type,
@@ -156,12 +160,16 @@ class Cell:
                 column.node,
                 column.vm_state,
                 column.task_state,
+                column.power_state,
+                column.launched_at,
                 column.image_ref,
                 column.vcpus,
                 column.memory_mb,
                 extra.c.flavor,
                 extra.c.numa_topology,
                 extra.c.migration_context,
+                extra.c.pci_requests,
+                extra.c.vcpu_model,
             )
             .outerjoin(extra, extra.c.instance_uuid == column.uuid)
             .where(_PRESENT, column.uuid.in_(uuids))
@@ -172,6 +180,7 @@ class Cell:
             moves = _open_moves(connection, uuids)
             faults = _faults(connection, uuids)
             accelerated = _with_accelerated_ports(connection, uuids)
+            sharing = _with_shares(connection, uuids)
         return [
             model.Guest(
                 uuid=row.uuid,
@@ -192,6 +201,11 @@ class Cell:
                 if row.uuid in moves
                 else None,
                 fault=faults.get(row.uuid),
+                power_state=power.from_number(row.power_state, row.vm_state),
+                launched=row.launched_at is not None,
+                has_shares=row.uuid in sharing,
+                pci_aliases=stored.pci_aliases(row.pci_requests),
+                cpu=self._cpu(row.vcpu_model),
             )
             for row in rows
         ]
@@ -284,6 +298,11 @@ def _faults(
         for uuid, text, time in connection.execute(query)
         if time
     }
+
+
+def _with_shares(connection: sa.Connection, uuids: Sequence[str]) -> set[str]:
+    column = models.ShareMapping.__table__.c.instance_uuid
+    return set(connection.scalars(sa.select(column).where(column.in_(uuids))))
 
 
 def _with_accelerated_ports(

@@ -40,6 +40,7 @@ _SINGLE_OPTIONS = {
     'workarounds': (
         'disable_fallback_pcpu_query',
         'disable_group_policy_check_upcall',
+        'skip_cpu_compare_on_dest',
         'skip_hypervisor_version_check_on_lm',
         'unified_limits_count_pcpu_as_vcpu',
     ),
@@ -122,6 +123,12 @@ def _paths(files: Sequence[str], directories: Sequence[str]) -> list[str]:
 
 def _loaded_paths() -> list[str]:
     return _paths(CONF.config_file or (), CONF.config_dirs)
+
+
+def target() -> str:
+    """The cloud whose Placement nova.conf leads to."""
+    files, region = ', '.join(_loaded_paths()), CONF.placement.region_name
+    return f'the cloud of {files}' + (f', region {region}' if region else '')
 
 
 def problems(check_files: CheckFiles) -> tuple[model.ConfigProblem, ...]:

@@ -47,6 +47,10 @@ class Reader(reading.Reader):
         self._cells: dict[str, cell_db.Cell] = {}
         self._group_of: dict[str, str] = {}
 
+    @property
+    def target(self) -> str:
+        return config.target()
+
     def guest_now(self, cell: str, uuid: str) -> model.Guest | None:
         """A guest as its cell has it at this moment; None if deleted."""
         try:

@@ -107,6 +107,34 @@ def _guest_cell(cell: Mapping[str, Any]) -> model.GuestCell:
     )
 
 
+def guest_cpu(text: str | None) -> model.GuestCPU | None:
+    if not (fields := load(text)):
+        return None
+    if not fields.get('model'):
+        # A live move then goes by the CPU of the guest's host alone.
+        return model.GuestCPU()
+    features = map(_fields, fields.get('features') or ())
+    return model.GuestCPU(
+        fields['model'],
+        frozenset(f['name'] for f in features if f.get('policy') == 'require'),
+    )
+
+
+def pci_aliases(text: str | None) -> dict[str, bool]:
+    """Whether each alias was live_migratable when its request was stored."""
+    aliases: dict[str, bool] = {}
+    for request in json.loads(text or '[]') or ():
+        # A request without an alias belongs to a port.
+        if name := request.get('alias_name'):
+            specs = request.get('spec')
+            aliases[name] = (
+                aliases.get(name, True)
+                and specs is not None
+                and all(s.get('live_migratable') == 'true' for s in specs)
+            )
+    return aliases
+
+
 def flavor(
     fields: Mapping[Any, Any], specs: Mapping[str, Any]
 ) -> model.Flavor:

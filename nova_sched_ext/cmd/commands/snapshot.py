@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.cloud import file
 
     with progress_bar.Progress() as progress:
-        cloud = live_cloud.reader(args, progress).read()
+        cloud = live_cloud.read(args, progress)
         live_cloud.require(cloud, 'api-database')
         unread = live_cloud.gaps(cloud, ['cell', 'placement'])
         if unread and not args.allow_partial:
@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
             anonymize.anonymize(cloud) if args.anonymize else cloud, args.file
         )
     unread += live_cloud.gaps(
-        cloud, ['cell0', 'cyborg', 'host-topology', 'options', 'images']
+        cloud,
+        ['cell0', 'cyborg', 'hardware', 'host-topology', 'options', 'images'],
     )
     live_cloud.warn(unread)
     counts = {

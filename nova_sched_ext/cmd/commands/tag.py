@@ -12,7 +12,7 @@ HELP = 'Put owner traits on device providers.'
 
 _SMT_TRAIT_UNKNOWN = (
     'The APIs do not give nova.conf. If it names a custom smt_trait, run '
-    'this on a controller to set that too.'
+    'this on a controller, or give --hardware, to set that too.'
 )
 
 
@@ -27,12 +27,15 @@ def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.repair import tag
 
     with progress_bar.Progress() as progress:
+        complete = live_cloud.hardware(args, progress)
         reader = live_cloud.reader(args, progress)
-        cloud = reader.read(with_guests=False)
+        cloud = complete(reader.read(with_guests=False))
         live_cloud.require(cloud, 'placement')
         indexed = index.Index(cloud)
         tags = tag.plan(indexed)
-        if args.apply:
+    live_cloud.announce(reader.target)
+    if args.apply:
+        with progress_bar.Progress() as progress:
             tags = tag.apply(tags, reader.placement, progress)
 
     # Owners need only Placement. A custom SMT trait needs the hosts too.

@@ -9,6 +9,7 @@ from nova.db.api import models as api_models
 from nova.db.main import models as cell_models
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import power
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.planner.to_nova import convert
 from nova_sched_ext.planner.to_nova import specs
@@ -32,7 +33,6 @@ CELL_TABLES = {
 }
 
 _DATA = 'nova_object.data'
-_RUNNING = 1
 
 
 class GuestRows:
@@ -85,7 +85,8 @@ class GuestRows:
             'compute_id': compute_id,
             'vm_state': guest.vm_state,
             'task_state': guest.task_state,
-            'power_state': _RUNNING if guest.vm_state == 'active' else 0,
+            'power_state': power.number_of(guest),
+            'launched_at': now if guest.launched else None,
             'availability_zone': guest.zone,
             'image_ref': '' if guest.volume_backed else convert.IMAGE_ID,
             'vcpus': guest.flavor.vcpus,

@@ -16,8 +16,8 @@ from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner import short_guests
 from nova_sched_ext.planner import state
 from nova_sched_ext.planner.candidates import causes
-from nova_sched_ext.planner.candidates import parsing
 from nova_sched_ext.planner.to_nova import plugin_switch
+from nova_sched_ext.scheduler import parsing
 from nova_sched_ext.simulator import aftermath
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.embedded import services

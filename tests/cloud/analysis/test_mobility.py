@@ -46,7 +46,7 @@ def cloud_with(source=(), destination=(), guest=(), mdev=False, **options):
         ({'vm_state': 'suspended'}, *['guest-state'] * 3),
         ({'vm_state': 'shelved_offloaded'}, *['no-host'] * 3),
         ({'task_state': 'rebooting'}, 'guest-busy', 'guest-busy', None),
-        ({'migration': MOVE}, *['guest-busy'] * 3),
+        ({'migration': MOVE}, None, None, None),
         ({'accelerated_ports': True}, *['accelerated-port'] * 3),
         (
             {'specs': {'accel:device_profile': 'p'}},

@@ -30,6 +30,7 @@ def as_the_apis_show(guest):
     return replace(
         guest,
         flavor=replace(guest.flavor, flavorid=None),
+        cpu=None,
         migration=move
         and replace(
             move,

@@ -47,6 +47,8 @@ def anything(hint):
         hints = typing.get_type_hints(hint)
         return st.builds(hint, **{n: anything(h) for n, h in hints.items()})
     origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Literal:
+        return st.sampled_from(args)
     parts = [anything(arg) for arg in args if arg is not ...]
     if origin is abc.Mapping:
         return st.dictionaries(*parts, max_size=2)
@@ -68,6 +70,8 @@ def filled(hint, default=None):
     if hint in leaves:
         return leaves[hint]
     origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Literal:
+        return args[-1]
     parts = [filled(arg) for arg in args if arg not in (..., type(None))]
     if origin is abc.Mapping:
         return dict([parts])

@@ -1,0 +1,62 @@
+"""The scheduler that is assumed for a cloud whose nova.conf is unknown."""
+
+from collections.abc import Iterable, Iterator
+import dataclasses
+
+from nova_sched_ext.checks.scheduler import wishes
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.planner.to_nova import plugin_switch
+
+_SECTION = 'filter_scheduler'
+#: It needs the hosts' addresses, which a cloud does not keep.
+_CANNOT_RUN = 'SimpleCIDRAffinityFilter'
+
+
+def scheduler(
+    cloud: model.Cloud, asking: Iterable[model.Guest] = ()
+) -> model.Cloud:
+    """Nova's defaults, the plugin, and each filter that something relies on.
+
+    A filter only ever removes hosts. So a host that passes here passes in the
+    real cloud too, whether or not the filter is enabled there.
+
+    :param asking: guests that a request would add to the cloud.
+    """
+    indexed = index.Index(cloud)
+    if not indexed.lacks('options') or indexed.listed(
+        _SECTION, 'enabled_filters'
+    ):
+        return cloud
+    cloud = plugin_switch.completed(cloud)
+    enabled = index.Index(cloud).listed(_SECTION, 'enabled_filters')
+    enabled += sorted(
+        name
+        for name in set(_relied_on(indexed, asking)) - {_CANNOT_RUN}
+        # FastNUMATopologyFilter stands for NUMATopologyFilter.
+        if not any(other.endswith(name) for other in enabled)
+    )
+    section = {**cloud.options[_SECTION], 'enabled_filters': enabled}
+    return dataclasses.replace(
+        cloud, options={**cloud.options, _SECTION: section}
+    )
+
+
+def _relied_on(
+    cloud: index.Index, asking: Iterable[model.Guest]
+) -> Iterator[str]:
+    keys = {key for each in cloud.cloud.aggregates for key in each.metadata}
+    asked = wishes.metadata_asked_for(cloud)
+    servers = (*cloud.cloud.guests, *asking)
+    kinds = {guests.needs(guest): guest for guest in servers}.values()
+    for found in (
+        *(wishes.of_flavor(flavor, keys) for flavor in cloud.cloud.flavors),
+        *(wishes.of_flavor(guest.flavor, keys) for guest in kinds),
+        *map(wishes.of_hints, servers),
+        *(
+            wishes.of_aggregate(cloud, a, asked)
+            for a in cloud.cloud.aggregates
+        ),
+    ):
+        yield from (name for name, _ in found)
