@@ -42,8 +42,14 @@ def merge(args: argparse.Namespace, prefix: str) -> None:
         getattr(args, name).extend(getattr(args, prefix + name))
 
 
-def limits_of(args: argparse.Namespace, cloud: 'model.Cloud') -> 'Limits':
-    """Raises Error for a name that matches nothing."""
+def limits_of(
+    args: argparse.Namespace, cloud: 'model.Cloud', strict: bool = True
+) -> 'Limits':
+    """Raises Error for a name that matches nothing.
+
+    :param strict: False passes over a server or project that matches nothing,
+        since it may have been deleted during a long run.
+    """
     from nova_sched_ext.planner.moves.limits import Limits
 
     hosts = excluded_hosts(args, cloud)
@@ -54,10 +60,12 @@ def limits_of(args: argparse.Namespace, cloud: 'model.Cloud') -> 'Limits':
         '--exclude-server',
         args.exclude_server,
         ((g, [g.name, g.uuid, g.uuid.upper()]) for g in cloud.guests),
+        strict,
     ) + _matching(
         '--exclude-project',
         args.exclude_project,
         ((guest, [guest.project_id]) for guest in cloud.guests),
+        strict,
     )
     return Limits(
         excluded_hosts=frozenset(host.uuid for host in hosts),
@@ -90,6 +98,7 @@ def _matching(
     flag: str,
     wanted: list[str],
     known: Iterable[tuple[T, list[str]]],
+    strict: bool = True,
 ) -> list[T]:
     """:param known: each thing, with the names that it goes by."""
     from nova_sched_ext.cloud.file import mistakes
@@ -98,6 +107,7 @@ def _matching(
     index = names.Index[T](flag.rpartition('-')[2])
     for thing, keys in known if wanted else ():
         index.add(thing, *keys)
+    wanted = [name for name in wanted if strict or name in index]
     try:
         return [thing for name in wanted for thing in index.all(name)]
     except mistakes.Invalid as error:
