@@ -17,7 +17,6 @@ from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner import tracker
 from nova_sched_ext.planner.candidates import causes
 from nova_sched_ext.planner.candidates.generator import Generator
-from nova_sched_ext.planner.evaluator import filter_facts
 from nova_sched_ext.planner.evaluator import nova_queries
 from nova_sched_ext.planner.evaluator import verdicts
 from nova_sched_ext.planner.evaluator.facts import StateFacts
@@ -30,6 +29,7 @@ from nova_sched_ext.scheduler import amending
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import demand
+from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler import idle
 from nova_sched_ext.scheduler import releases
 from nova_sched_ext.scheduler.query import Query
