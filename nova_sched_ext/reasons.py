@@ -6,7 +6,16 @@ FAILURE_DOMAIN_FULL = 'failure-domain-full'
 THREAD_POLICY_UNAVAILABLE = 'thread-policy-unavailable'
 INVALID_HINT = 'invalid-hint'
 FLAVOR_FITS_NO_HOST = 'flavor-fits-no-host'
+IMAGE_FITS_NO_HOST = 'image-fits-no-host'
+REBUILD_IMAGE_UNSUPPORTED = 'rebuild-image-unsupported'
+ZONE_UNSUITABLE = 'zone-unsuitable'
+HINT_UNMET = 'hint-unmet'
+REQUESTED_HOST_FULL = 'requested-host-full'
+REQUESTED_HOST_REFUSED = 'requested-host-refused'
+DEVICES_UNAVAILABLE = 'devices-unavailable'
+HOSTS_UNAVAILABLE = 'hosts-unavailable'
 NO_CAPACITY = 'no-capacity'
+NO_SUITABLE_HOST = 'no-suitable-host'
 GROUP_UNREADABLE = 'group-unreadable'
 PLACEMENT_UNAVAILABLE = 'placement-unavailable'
 
@@ -47,7 +56,31 @@ FAULT_SENTENCES = {
         'different_failure_domain true or false.'
     ),
     FLAVOR_FITS_NO_HOST: 'No host could hold this flavor, even when empty.',
+    IMAGE_FITS_NO_HOST: (
+        'No host of the kind that this server needs supports what its image '
+        'asks for.'
+    ),
+    REBUILD_IMAGE_UNSUPPORTED: (
+        "A rebuild stays on the server's host, which does not support what "
+        'the new image asks for.'
+    ),
+    ZONE_UNSUITABLE: (
+        'The requested availability zone has no host of the kind that this '
+        'server needs.'
+    ),
+    HINT_UNMET: (
+        'The scheduler hints rule out every host that could take this server.'
+    ),
+    REQUESTED_HOST_FULL: 'The requested host is too full for this server.',
+    REQUESTED_HOST_REFUSED: 'The requested host cannot take this server.',
+    DEVICES_UNAVAILABLE: (
+        'No suitable host can provide the requested devices.'
+    ),
+    HOSTS_UNAVAILABLE: (
+        'No suitable host is available at the moment. Try again later.'
+    ),
     NO_CAPACITY: 'No suitable host has room for this server.',
+    NO_SUITABLE_HOST: 'The scheduler found no suitable host for this server.',
     GROUP_UNREADABLE: (
         "The server group's members could not be counted, because a part of "
         'the cloud is down. Try again later.'

@@ -8,6 +8,7 @@ from nova.scheduler import utils
 from nova.scheduler.filters import numa_topology_filter
 from oslo_log import log as logging
 
+from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import numa
 from nova_sched_ext.scheduler import releases
 
@@ -30,22 +31,27 @@ class FastNUMATopologyFilter(numa_topology_filter.NUMATopologyFilter):
     def filter_all(self, filter_obj_list: Iterable[Any], spec_obj: Any) -> Any:
         if not self._tested:
             return super().filter_all(filter_obj_list, spec_obj)
+        hosts = list(filter_obj_list)
         # Nova's own guard is in _filter_one, which this method bypasses.
         if utils.request_is_rebuild(spec_obj):
-            return list(filter_obj_list)
-        request = numa.Request(spec_obj)
-        if request.fits_anywhere:
-            return list(filter_obj_list)
-        return [
-            host
-            for host in filter_obj_list
-            if _passes(host, request, remember=True)
-        ]
+            return hosts
+        novas = super().host_passes
+        return fallback.quick_or_novas(
+            type(self).__name__,
+            lambda: _passing(hosts, numa.Request(spec_obj)),
+            lambda: [host for host in hosts if novas(host, spec_obj)],
+        )
 
     def host_passes(self, host_state: Any, spec_obj: Any) -> bool:
         if not self._tested:
             return bool(super().host_passes(host_state, spec_obj))
         return _passes(host_state, numa.Request(spec_obj), remember=False)
+
+
+def _passing(hosts: list[Any], request: numa.Request) -> list[Any]:
+    if request.fits_anywhere:
+        return hosts
+    return [host for host in hosts if _passes(host, request, remember=True)]
 
 
 def _passes(host: Any, request: numa.Request, *, remember: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 import math
+import sys
 
 import os_resource_classes as orc
 
@@ -56,6 +57,12 @@ def strictest(ratios: Iterable[Mapping[str, float]]) -> dict[str, float]:
     return lowest
 
 
+def limit(usable: int, ratio: float) -> int:
+    """The most that a host's guests may hold under an aggregate's ratio."""
+    # A huge ratio makes the product infinite, which no int can hold.
+    return int(min(usable * ratio + _ROUNDING, sys.maxsize))
+
+
 def is_within(amount: int, usable: int, ratio: float) -> bool:
     return amount <= usable * ratio + _ROUNDING
 
@@ -75,7 +82,7 @@ def judge_ratio(
             'resource': resource_class,
             'used': used,
             'wanted': wanted,
-            'limit': int(usable * ratio + _ROUNDING),
+            'limit': limit(usable, ratio),
             'ratio': ratio,
         },
     )

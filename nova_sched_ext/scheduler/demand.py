@@ -35,7 +35,7 @@ def of_flavor(flavor: Any, image: Any) -> model.CPUDemand:
 def cpus(request: 'Request') -> model.CPUDemand:
     """From the flavor and the image, as nova's query and the compute do."""
     try:
-        return of_flavor(request.spec.flavor, _image(request))
+        return of_flavor(request.spec.flavor, image_of(request.spec))
     except exception.NovaException:
         # An old guest's flavor may break rules that nova added later.
         return of_topology(field(request.spec, 'numa_topology'))
@@ -44,13 +44,14 @@ def cpus(request: 'Request') -> model.CPUDemand:
 def thread_policy(request: 'Request') -> str | None:
     """From the flavor or the image; a boot volume's is in the image."""
     policy: str | None = hardware.get_cpu_thread_policy_constraint(
-        request.spec.flavor, _image(request)
+        request.spec.flavor, image_of(request.spec)
     )
     return policy
 
 
-def _image(request: 'Request') -> Any:
-    image = field(request.spec, 'image')
+def image_of(spec: Any) -> Any:
+    """Nova's ImageMeta, or one that asks for nothing if the spec has none."""
+    image = field(spec, 'image')
     if image is None or 'properties' not in image:
         return objects.ImageMeta(properties=objects.ImageMetaProps())
     return image

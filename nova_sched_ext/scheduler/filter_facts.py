@@ -159,7 +159,7 @@ def _extra_specs(scope: str) -> Callable[[Any, Any], model.Refusal]:
 
 def _hint(name: str) -> Callable[[Any, Any], model.Refusal]:
     return lambda state, spec: model.Refusal(
-        'hint-unmet', {name: spec.scheduler_hints.get(name)}
+        reasons.HINT_UNMET, {name: spec.scheduler_hints.get(name)}
     )
 
 
@@ -189,6 +189,17 @@ _FILTERS: dict[str, Callable[[Any, Any], model.Refusal]] = {
     'ServerGroupAntiAffinityFilter': _anti_affinity,
     'SimpleCIDRAffinityFilter': _by_setup,
 }
+#: Nova's filters that compare a request with how a host is set up. They need
+#: no allocation candidate, so they can judge a host that is full.
+BY_SETUP = (
+    'AggregateImagePropertiesIsolation',
+    'AggregateInstanceExtraSpecsFilter',
+    'AggregateMultiTenancyIsolation',
+    'AggregateTypeAffinityFilter',
+    'ComputeCapabilitiesFilter',
+    'ImagePropertiesFilter',
+    'IsolatedHostsFilter',
+)
 _DEPENDS_ON = {
     'AggregateImagePropertiesIsolation': Depends.IMAGE,
     'AggregateInstanceExtraSpecsFilter': Depends.FLAVOR,

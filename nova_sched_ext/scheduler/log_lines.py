@@ -67,14 +67,14 @@ class Difference:
 
     def line(self, refused: Mapping[str, int], hosts: int) -> str:
         """:param refused: how many of the hosts each code refuses."""
-        counts = ', '.join(f'{n} {_encode(c)}' for c, n in refused.items())
+        counts = ', '.join(f'{n} {encode(c)}' for c, n in refused.items())
         return (
-            f'{DIFFERENCE}{self.outcome}: nova chose {_encode(self.chosen)} '
-            f'({_encode(self.code)}), enforce {_encode(self.instead)}; '
+            f'{DIFFERENCE}{self.outcome}: nova chose {encode(self.chosen)} '
+            f'({encode(self.code)}), enforce {encode(self.instead)}; '
             f'{self.differing}/{self.guests} guests of flavor '
-            f'{_encode(self.flavor)}; refused {sum(refused.values())}/{hosts} '
+            f'{encode(self.flavor)}; refused {sum(refused.values())}/{hosts} '
             f'hosts{counts and ": "}{counts} (request '
-            f'{_encode(self.request)}, instance {_encode(self.instance)})'
+            f'{encode(self.request)}, instance {encode(self.instance)})'
         )
 
     @classmethod
@@ -96,12 +96,10 @@ class Difference:
 
 
 def judged(request: str | None, instance: str | None) -> str:
-    return (
-        f'{JUDGED}(request {_encode(request)}, instance {_encode(instance)})'
-    )
+    return f'{JUDGED}(request {encode(request)}, instance {encode(instance)})'
 
 
-def _encode(value: str | None) -> str:
+def encode(value: str | None) -> str:
     if value == _NONE:
         return '%2D'
     return parse.quote(value or _NONE, safe='', errors='replace')

@@ -1,6 +1,7 @@
 """One request's NUMA needs, fitted to nova's hosts."""
 
 import dataclasses
+import types
 from typing import Any
 
 from nova import objects
@@ -165,6 +166,49 @@ class Request:
             )
             for candidate in candidates
         ]
+
+
+def may_fit_when_empty(topology: Any, host: Any) -> bool:
+    """False if a guest's NUMA topology could never fit a host.
+
+    It only counts, because nova's own fit can take seconds for one host.
+    """
+    if not topology:
+        return True
+    if not host.numa_topology:
+        return False
+    ratios = numa_fit.Ratios(
+        host.cpu_allocation_ratio, host.ram_allocation_ratio
+    )
+    try:
+        cells = list(map(_emptied, host.numa_topology.cells))
+        count = numa_fit.count(guest_cells(topology), cells, ratios)
+    except NotImplementedError:
+        # An old compute or request spec left a field unset.
+        return True
+    return count.fits is not False
+
+
+def _emptied(cell: Any) -> Any:
+    """Only what ``numa_fit`` reads, which is far quicker than a clone."""
+    pages = [
+        types.SimpleNamespace(
+            size_kb=each.size_kb,
+            total_kb=each.total_kb,
+            free_kb=each.free_kb + each.used * each.size_kb,
+        )
+        for each in cell.mempages
+    ]
+    return types.SimpleNamespace(
+        cpuset=cell.cpuset,
+        pcpuset=cell.pcpuset,
+        siblings=cell.siblings,
+        memory=cell.memory,
+        mempages=pages,
+        pinned_cpus=frozenset(),
+        cpu_usage=0,
+        memory_usage=0,
+    )
 
 
 def guest_cells(topology: Any) -> tuple[numa_fit.GuestCell, ...]:

@@ -27,13 +27,21 @@ class _Slot(NamedTuple):
 
 
 class Generator:
-    """One query over a cloud whose usage may change."""
+    """One query over a cloud whose usage may change.
 
-    def __init__(self, text: str, cloud: index.Index) -> None:
+    :param needs_root: leave out candidates that take nothing from the compute
+        node itself. Placement offers those, but nova cannot use them.
+    """
+
+    def __init__(
+        self, text: str, cloud: index.Index, *, needs_root: bool = True
+    ) -> None:
+        self._needs_root = needs_root
         self.query = parsing.Query(text)
         self._cloud = cloud
         self._causes = causes.Causes(self.query, cloud)
-        self._rejected = self._why_rejected()
+        #: Set if Placement would answer the query with an error.
+        self.rejected = self._why_rejected()
         self._slots: dict[str, list[_Slot]] = {}
 
     def candidates(self, host: model.Host) -> list[Candidate]:
@@ -52,7 +60,7 @@ class Generator:
     def refusal(self, host: model.Host) -> Refusal:
         """Why a host has no candidate."""
         return (
-            self._rejected
+            self.rejected
             or self._causes.refusal(host)
             or self._hidden_pool(host)
             or Refusal('no-combination')
@@ -92,7 +100,7 @@ class Generator:
     def _find_slots(self, host: model.Host) -> list[_Slot]:
         """What does not depend on usage. Empty if the host is ruled out."""
         root = self._cloud.providers.get(host.uuid)
-        if self._rejected or not root or not _suits(root, self.query.root):
+        if self.rejected or not root or not _suits(root, self.query.root):
             return []
         serving = self._cloud.serving(host.uuid)
         slots = []
@@ -154,7 +162,9 @@ class Generator:
         chosen: Sequence[model.Provider],
     ) -> bool:
         # Nova finds a host's candidates by its root provider.
-        if not any(provider.uuid == host.uuid for provider in chosen):
+        if self._needs_root and not any(
+            provider.uuid == host.uuid for provider in chosen
+        ):
             return False
         group = self.query.groups.get('')
         return not group or all(

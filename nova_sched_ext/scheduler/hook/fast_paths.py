@@ -1,9 +1,10 @@
 """Wrappers that give nova's own results sooner.
 
-The hook does without any of them that does not fit the installed nova. None
-bypasses what another package has patched.
+A wrapper that does not fit the installed nova is left out, and one that fails
+gives way to nova's own code. None bypasses another package's patches.
 """
 
+import copy
 from typing import Any
 
 from nova import filters
@@ -11,6 +12,7 @@ from nova import weights
 from nova.scheduler import host_manager
 
 from nova_sched_ext.scheduler import current
+from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import idle
 from nova_sched_ext.scheduler import releases
 from nova_sched_ext.scheduler import weighing_loop
@@ -19,9 +21,10 @@ from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
 from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
+from nova_sched_ext.scheduler.hook.trail import Trail
 
-_NESTED = dict, list
-# The cache stands in for these, or relies on what they make and edit.
+_SCALARS = str, int
+# The host cache replaces these methods of nova, or depends on what they do.
 _CACHED = (
     ('HostManager', '_get_computes_for_cells'),
     ('HostManager', '_get_host_states'),
@@ -48,9 +51,13 @@ def why_no_cache() -> str | None:
 
 
 def quick_to_copy(reply: Any) -> Any:
-    """Placement's reply. Nova will deep-copy its candidates for each host."""
-    if reply and reply[0]:
-        reply[0][:] = map(_Candidate, reply[0])
+    """Placement's reply. Nova will deep-copy its candidates for each host.
+
+    A reply of any other shape, from another package's wrapper, stays as it is.
+    """
+    offered = reply[0] if isinstance(reply, tuple) and reply else None
+    if type(offered) is list and all(type(each) is dict for each in offered):
+        offered[:] = map(_Candidate, offered)
     return reply
 
 
@@ -58,47 +65,73 @@ class _Candidate(dict[str, Any]):
     __slots__ = ()
 
     def __deepcopy__(self, memo: object) -> Any:
-        return _copy_json(self)
+        return {key: _copy_json(value) for key, value in self.items()}
 
 
 def _copy_json(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_copy_json(v) if type(v) in _NESTED else v for v in value]
-    return {
-        k: _copy_json(v) if type(v) in _NESTED else v for k, v in value.items()
-    }
+    if type(value) is dict:
+        return {
+            k: v if type(v) in _SCALARS else _copy_json(v)
+            for k, v in value.items()
+        }
+    if type(value) is list:
+        return [v if type(v) in _SCALARS else _copy_json(v) for v in value]
+    return copy.deepcopy(value)
 
 
 def _get_host_states_by_uuids(proceed: Proceed, given: Given) -> Any:
     request = current.request()
     if not (request and request.settings.cache_hosts) or why_no_cache():
         return proceed()
-    # Not sooner: it reads nova's tables, which another release may have moved.
-    from nova_sched_ext.scheduler.hook.cache import hosts
 
-    return proceed(self=hosts.CachingHostManager.of(given['self']))
+    def from_the_cache() -> Any:
+        # It is imported late because it reads nova's tables, which an
+        # untested release may have moved.
+        from nova_sched_ext.scheduler.hook.cache import hosts
+
+        return proceed(self=hosts.CachingHostManager.of(given['self']))
+
+    return fallback.quick_or_novas('The host cache', from_the_cache, proceed)
 
 
 def _get_filtered_objects(proceed: Proceed, given: Given) -> Any:
-    if not (current.request() and weighing_loop.can_replace_novas()):
+    request = current.request()
+    if request is None:
         return proceed()
-    return proceed(filters=idle.shorten(given['filters'], given['spec_obj']))
+    novas = list(given['filters'])
+
+    def stand_ins() -> list[Any]:
+        found = novas
+        if weighing_loop.can_replace_novas():
+            found = idle.shorten(found, given['spec_obj'])
+        if request.settings.enforcing:
+            found = list(map(request.once(Trail).watch, found))
+        return found
+
+    return proceed(
+        filters=fallback.quick_or_novas(
+            'Preparing the filters', stand_ins, lambda: novas
+        )
+    )
 
 
 def _get_weighed_objects(proceed: Proceed, given: Given) -> Any:
     request = current.request()
     if request is None:
         return proceed()
+    states, spec = list(given['obj_list']), given['weighing_properties']
     if weighing_loop.can_replace_novas() and patching.is_original(
         weights.BaseWeightHandler.get_weighed_objects, weights
     ):
-        weighed = weighing_loop.weigh(
-            given['weighers'], given['obj_list'], given['weighing_properties']
+        weighed = fallback.quick_or_novas(
+            'The weighing loop',
+            lambda: weighing_loop.weigh(given['weighers'], states, spec),
+            lambda: proceed(obj_list=states),
         )
     else:
-        weighed = proceed()
+        weighed = proceed(obj_list=states)
     if not request.settings.enforcing:
-        request.once(Rehearsal).note_ranking(weighed)
+        fallback.safely(request.once(Rehearsal).note_ranking, weighed)
     return weighed
 
 

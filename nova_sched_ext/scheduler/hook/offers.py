@@ -4,11 +4,16 @@ from collections.abc import Callable, Sequence
 import time
 from typing import Any
 
+from oslo_log import log as logging
+
 from nova_sched_ext.scheduler import amending
+from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler import placement
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
+
+LOG = logging.getLogger(__name__)
 
 
 class Offers:
@@ -32,13 +37,30 @@ class Offers:
 
         asked_at = time.monotonic()
         reply = send(query.resources)
-        if not reply or reply[0] is None:
-            self.failed = True
+        try:
+            self._note(reply, asked_at)
+        except Exception:
+            # The rules then refuse the hosts that they cannot prove safe.
+            LOG.exception("Reading Placement's reply %s", log_lines.CRASHED)
+            return reply
+        if self._is_failure(reply):
             # Nova meets a failed fallback query with a TypeError.
             return nothing if request.settings.enforcing else reply
-        self._candidates += reply[0]
-        request.usage.absorb(reply[1], asked_at, time.monotonic())
         return reply
+
+    def _note(self, reply: Any, asked_at: float) -> None:
+        if self._is_failure(reply):
+            self.failed = True
+            return
+        self._request.usage.absorb(reply[1], asked_at, time.monotonic())
+        # Another package's wrapper may give an iterator, which is nova's to
+        # consume.
+        if isinstance(reply[0], Sequence):
+            self._candidates += reply[0]
+
+    @staticmethod
+    def _is_failure(reply: Any) -> bool:
+        return not reply or reply[0] is None
 
     def probe(self, query: Query) -> dict[str, list[Candidate]]:
         """What Placement would have offered to another query, by host."""

@@ -27,7 +27,9 @@ def failed(request: Request, no_valid_host: Any) -> str | None:
     if not request.settings.enforcing:
         return None
     diagnosis = Diagnosis(request)
-    summary.log_failure(request, diagnosis.code, diagnosis.refusals)
+    summary.log_failure(
+        request, diagnosis.code, diagnosis.refusals, diagnosis.wishes
+    )
     if request.settings.reason_in_fault:
         _append_reason(no_valid_host, diagnosis.code)
     return diagnosis.code

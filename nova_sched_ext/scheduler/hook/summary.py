@@ -7,8 +7,10 @@ from urllib import parse
 from oslo_log import log as logging
 
 from nova_sched_ext import model
+from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler.fields import field
+from nova_sched_ext.scheduler.hook.diagnosis.wishes import Wishes
 from nova_sched_ext.scheduler.hook.offers import Offers
 from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
 from nova_sched_ext.scheduler.hook.rehearsal import Verdict
@@ -18,24 +20,30 @@ from nova_sched_ext.scheduler.request import Request
 LOG = logging.getLogger(__name__)
 
 
-def _counts(refusals: Iterable[model.Refusal]) -> dict[str, int]:
-    """By code, most frequent first."""
-    counts = collections.Counter(refusal.code for refusal in refusals)
+def _counts(labels: Iterable[str]) -> dict[str, int]:
+    """The most frequent comes first."""
+    counts = collections.Counter(labels)
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 def log_failure(
-    request: Request, code: str, refusals: Mapping[str, model.Refusal]
+    request: Request,
+    code: str,
+    refusals: Mapping[str, model.Refusal],
+    wishes: Wishes,
 ) -> None:
     queries = request.facts.queries
     if refusals:
-        counts = _counts(refusals.values())
-        why = ', '.join(f'{count} {name}' for name, count in counts.items())
-    elif queries:
+        counts = _counts(map(_label, refusals.values()))
+        why = ', '.join(f'{count} {label}' for label, count in counts.items())
+    elif request.once(Offers).failed:
         asked = parse.unquote(queries[0].resources.to_querystring())
-        why = f'Placement offered none for {asked}'
+        why = f'Placement failed or rejected the query {asked!r}'
+    elif queries:
+        why = 'Placement has no host'
     else:
-        why = 'nova refused the request before any rule saw a host'
+        why = 'nova refused the request before any filter saw a host'
+    why += _where(wishes)
     if request.picks:
         why += f', after placing {len(request.picks)} of its guests'
     LOG.info(
@@ -45,6 +53,33 @@ def log_failure(
         code,
         request.request_id,
         request.guest,
+    )
+
+
+def _label(refusal: model.Refusal) -> str:
+    """The code, with the filter, resource or trait that it is about."""
+    code = refusal.code
+    if code == reasons.PROVIDER_FULL and refusal.lasting:
+        code = 'provider-too-small'
+    for key in 'filter', 'resource', 'trait':
+        if key in refusal.facts:
+            detail = log_lines.encode(str(refusal.facts[key]))
+            return f'{code} [{detail}]'
+    return code
+
+
+def _where(wishes: Wishes) -> str:
+    required, forbidden = wishes.aggregate_names()
+    places = {
+        'in zone': [wishes.zone] if wishes.zone else [],
+        'in aggregates': required,
+        'outside aggregates': forbidden,
+        'on host': [wishes.host] if wishes.host else [],
+    }
+    return ''.join(
+        f', {words} {" ".join(map(log_lines.encode, names))}'
+        for words, names in places.items()
+        if names
     )
 
 
@@ -78,12 +113,13 @@ def log_filter(
         return
     if request.settings.enforcing:
         if len(refused) == len(hosts):
-            log_failure(request, f'emptied by {name}', request.refusals)
+            code = f'emptied by {name}'
+            log_failure(request, code, request.refusals, Wishes(request))
         return
     none_left = all(host.uuid in request.refusals for host in hosts)
     if none_left or not request.picks:
         outcome = log_lines.WOULD_FAIL if none_left else log_lines.MAY_MOVE
-        code = next(iter(_counts(refused.values())))
+        code = next(iter(_counts(why.code for why in refused.values())))
         verdict = Verdict(outcome, request.guest, None, code, None)
         _log_difference(request, verdict, 1, len(request.seen_hosts()))
 
@@ -103,4 +139,5 @@ def _log_difference(
         request=request.request_id,
         instance=verdict.guest,
     )
-    LOG.info('%s', difference.line(_counts(request.refusals.values()), hosts))
+    counts = _counts(why.code for why in request.refusals.values())
+    LOG.info('%s', difference.line(counts, hosts))

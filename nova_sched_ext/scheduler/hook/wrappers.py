@@ -22,7 +22,7 @@ import oslo_messaging
 from nova_sched_ext import conf
 from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler import current
-from nova_sched_ext.scheduler import log_lines
+from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import query
 from nova_sched_ext.scheduler.amending import Amender
 from nova_sched_ext.scheduler.facts import census
@@ -34,7 +34,6 @@ from nova_sched_ext.scheduler.hook import startup
 from nova_sched_ext.scheduler.hook.claims import Claim
 from nova_sched_ext.scheduler.hook.offers import Offers
 from nova_sched_ext.scheduler.hook.patching import Given
-from nova_sched_ext.scheduler.hook.patching import Method
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
 from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
@@ -146,14 +145,18 @@ def _select_destinations(proceed: Proceed, given: Given) -> Any:
             selections = proceed()
         except oslo_messaging.ExpectedException as expected:
             if isinstance(expected.exc_info[1], exception.NoValidHost):
-                code = _safely(outcome.failed, request, expected.exc_info[1])
+                code = fallback.safely(
+                    outcome.failed, request, expected.exc_info[1]
+                )
                 ending = metrics.Ending(metrics.REFUSED, code=code)
             raise
         else:
             ending = metrics.Ending(
                 metrics.PLACED,
                 guests=len(selections),
-                difference=_safely(outcome.succeeded, request, selections),
+                difference=fallback.safely(
+                    outcome.succeeded, request, selections
+                ),
             )
             return selections
         finally:
@@ -171,15 +174,6 @@ def _is_on(hosts: Any) -> bool:
         *map(type, hosts.weighers),
     )
     return any(map(startup.is_ours, loaded))
-
-
-def _safely(step: Method, *args: Any) -> Any:
-    try:
-        return step(*args)
-    except Exception:
-        # Nova's answer must reach the conductor, or its claims leak.
-        LOG.exception('%s %s', step.__name__, log_lines.CRASHED)
-        return None
 
 
 def _get_allocation_candidates(proceed: Proceed, given: Given) -> Any:
@@ -204,7 +198,7 @@ def _claim_resources(proceed: Proceed, given: Given) -> Any:
         return proceed()
     pick = Pick(given['consumer_uuid'], host, candidate)
     if not request.settings.enforcing:
-        _safely(request.once(Rehearsal).note_attempt, pick)
+        fallback.safely(request.once(Rehearsal).note_attempt, pick)
     with current.serving(None):
         return Claim(request, pick, given['self'], proceed).make()
 

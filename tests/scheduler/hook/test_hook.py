@@ -24,6 +24,7 @@ from nova_sched_ext import model
 from nova_sched_ext import plugins
 from nova_sched_ext import weights
 from nova_sched_ext.filters import base as rule_filters
+from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler.hook import wrappers
 from nova_sched_ext.scheduler.rules import base as rules
 from tests import wiring
@@ -139,7 +140,7 @@ class StartUp(base.Scheduler):
         )
         self.manager = manager.SchedulerManager()
         self.host('odd')
-        self.assertIn('[no-capacity]', self.refused())
+        self.assertIn('[no-suitable-host]', self.refused())
         self.assertEqual(1, len(self.logged('filters: TheirRuleFilter;')))
         self.assertTrue(wrappers.serves([ExtraFilter, TheirRuleFilter]))
         self.assertFalse(wrappers.serves([ExtraFilter]))
@@ -194,6 +195,53 @@ class Hook(base.Scheduler):
         self.host('a')
         self.boot()
         self.assertEqual(patched, called)
+
+    def test_replies_of_another_shape_reach_nova(self):
+        real = report.SchedulerReportClient.get_allocation_candidates
+        real = inspect.unwrap(real)
+        self.host('a', 64)
+        for reshape in (
+            lambda offered, *rest: (tuple(offered), *rest),
+            lambda offered, *rest: (iter(offered), *rest),
+            lambda offered, *rest: [offered, *rest],
+            lambda offered, *rest: iter([offered, *rest]),
+            lambda offered, hosts, version: (
+                offered,
+                dict.fromkeys(hosts, {}),
+                version,
+            ),
+        ):
+            self.replace(
+                'get_allocation_candidates',
+                lambda self, context, resources, reshape=reshape: reshape(
+                    *real(self, context, resources)
+                ),
+            )
+            self.restart()
+            self.assertEqual('a', self.boot().host)
+
+    def test_a_fast_path_that_fails_gives_way_to_nova(self):
+        self.restart(
+            [*self.FILTERS, 'FastNUMATopologyFilter'], cache_hosts=True
+        )
+        self.host('a', 8, 8)
+        self.host('b', 8, 8)
+        self.host('small', 8, 1)
+        for path in (
+            'hook.cache.parsed.Node',
+            'hook.cache.copies.for_known_code',
+            'idle.shorten',
+            'numa.Request.fitting_candidates',
+            'weighing_loop.weigh',
+        ):
+            before = len(self.logged(log_lines.CRASHED))
+            with fixtures.MockPatch(
+                f'nova_sched_ext.scheduler.{path}', side_effect=TypeError
+            ):
+                guest = self.boot(base.PINNED)
+            self.assertIn(guest.host, 'ab')
+            self.assertGreater(len(self.logged(log_lines.CRASHED)), before)
+            self.release(guest)
 
     def test_stays_on_when_nova_adds_arguments(self):
         real = report.SchedulerReportClient.get_allocation_candidates

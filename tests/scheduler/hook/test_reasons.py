@@ -31,7 +31,9 @@ class Faults(base.Scheduler):
         self.assertIn('[no-capacity]', self.refused(vcpus=4, group=group))
         # Placement offers both hosts, but another of nova's filters objects.
         picky = {'capabilities:hypervisor_type': 'other'}
-        self.assertIn('[no-capacity]', self.refused(picky, group=group))
+        self.assertIn(
+            '[flavor-fits-no-host]', self.refused(picky, group=group)
+        )
 
     def test_full_racks_or_full_cloud(self):
         self.aggregate('rack', [self.host('a', 1)], failure_domain='rack')

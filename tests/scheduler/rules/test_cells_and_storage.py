@@ -53,8 +53,14 @@ class CellDown(TwoCells):
         self.assertEqual('b1', self.boot().host)
         self.assertEqual('a1', self.boot(PINNED).host)
         self.assertEqual(['b1'], self.fill(group=self.servers, hints=cap(2)))
-        # The cell that is down may have a host that is large enough.
-        self.assertNotIn('flavor-fits-no-host', self.refused(vcpus=999))
+
+    def test_the_flavor_is_not_blamed_if_the_cell_could_hold_it(self):
+        self.host('small', 1)
+        self.host('large', 64, cell='cell2')
+        self.take_down('cell2')
+        self.assertIn('[no-suitable-host]', self.refused(vcpus=32))
+        # Placement still knows how large the hosts of that cell are.
+        self.assertIn('[flavor-fits-no-host]', self.refused(vcpus=999))
 
     def test_a_cap_refuses_while_members_cannot_be_counted(self):
         self.racks('a1', 'b1')
@@ -87,7 +93,7 @@ class CostOfACellDown(TwoCells):
         self.manager.reset()
         self.take_down('cell2')
         novas = self.novas_tries()
-        self.assertIn('[no-capacity]', self.refused(vcpus=999))
+        self.assertIn('[flavor-fits-no-host]', self.refused(vcpus=999))
         self.assertEqual(novas, len(self.tries))
 
     def test_a_request_does_not_wait_once_for_each_guest(self):

@@ -17,6 +17,7 @@ LOG = logging.getLogger(__name__)
 
 _ATTRIBUTE = '_nova_sched_ext_cache'
 _SERVICE_ID = rows.SERVICE_COLUMNS.index('id')
+_OUR_MISTAKES = AttributeError, LookupError, TypeError, ValueError
 
 Nodes = dict[str, list[parsed.Node]]
 Services = dict[str, parsed.Service]
@@ -100,6 +101,9 @@ class CachingHostManager:
         services: Services = {}
         for cell_uuid, result in results.items():
             # Operators search their logs for nova's words.
+            if isinstance(result, _OUR_MISTAKES):
+                # The cell is up, so nova's own code can still read it.
+                raise result
             if isinstance(result, Exception):
                 LOG.warning('Failed to get computes for cell %s', cell_uuid)
             elif result is nova_context.did_not_respond_sentinel:
