@@ -1,7 +1,7 @@
 """What the what-if commands share: the cloud, and names in it."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 import contextlib
 import dataclasses
 from typing import TYPE_CHECKING
@@ -93,18 +93,11 @@ def scenario_of(
         yield short_guests.settle(given, progress)
 
 
-def configured(
-    given: 'scenario.Scenario', asking: Iterable['model.Guest'] = ()
-) -> 'model.Cloud':
-    """With the options of the scheduler that every answer is to assume.
-
-    :param asking: guests that a request would add to the cloud.
-    """
+def configured(given: 'scenario.Scenario') -> 'model.Cloud':
+    """With the options of the scheduler that every answer is to assume."""
     from nova_sched_ext.checks.scheduler import assumed
-    from nova_sched_ext.planner.to_nova import plugin_switch
 
-    cloud = assumed.scheduler(given.cloud, asking)
-    return plugin_switch.as_configured(dataclasses.replace(given, cloud=cloud))
+    return assumed.configured(given)
 
 
 @contextlib.contextmanager

@@ -14,9 +14,9 @@ _IMAGES_NOTE = (
     "Some guests' image properties are unknown, and are taken to ask for "
     'nothing.'
 )
-_OPTIONS_NOTE = (
-    "The APIs show no nova.conf, so the plugin, nova's default filters and "
-    'those that flavors, aggregates and hints rely on are assumed.'
+OPTIONS_NOTE = (
+    "The APIs show no nova.conf or disabled cells. The plugin, nova's default "
+    'filters and those that flavors, aggregates and hints rely on are assumed.'
 )
 _TOPOLOGY_NOTE = (
     "The APIs show no host's NUMA cells or PCI devices, so guests that need "
@@ -24,16 +24,23 @@ _TOPOLOGY_NOTE = (
 )
 
 
-def everywhere(cloud: index.Index, guest: model.Guest) -> bool:
-    """Whether no host can be judged for this guest, new or existing."""
+def request(cloud: index.Index, guest: model.Guest) -> bool:
+    """Whether it is unknown what a guest, new or existing, asks of a host."""
     if not cloud.lacks('host-topology', 'hardware'):
         return False
     if 'pci_passthrough:alias' in guest.flavor.extra_specs:
         return True
+    return bool(guest.numa_cells) and not _explains_cells(guest)
+
+
+def everywhere(cloud: index.Index, guest: model.Guest) -> bool:
+    """Whether no host can be judged for a guest, new or existing."""
+    if request(cloud, guest):
+        return True
+    if not cloud.lacks('host-topology'):
+        return False
     if source := cloud.host_of(guest):
-        return bool(guest.numa_cells) and not (
-            _is_known(cloud, source) and _request_is_known(guest)
-        )
+        return bool(guest.numa_cells) and not source.numa_cells
     return _needs_cells(guest) and not any(h.numa_cells for h in cloud.hosts)
 
 
@@ -58,7 +65,7 @@ def notes(cloud: index.Index) -> list[str]:
     """What a reader of any answer about this cloud should know."""
     general = {
         'host-topology': _TOPOLOGY_NOTE,
-        'options': _OPTIONS_NOTE,
+        'options': OPTIONS_NOTE,
         'images': _IMAGES_NOTE,
     }
     if cloud.lacks('hardware'):
@@ -82,7 +89,7 @@ def _needs_cells(guest: model.Guest) -> bool:
     return bool(guest.numa_cells or specs.stored(guest).numa_topology)
 
 
-def _request_is_known(guest: model.Guest) -> bool:
+def _explains_cells(guest: model.Guest) -> bool:
     """False if its cells must come from a volume's image, which is unknown."""
     if not guest.volume_backed or guest.image_properties:
         return True

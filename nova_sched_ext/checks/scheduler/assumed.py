@@ -7,11 +7,23 @@ from nova_sched_ext.checks.scheduler import wishes
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.planner.to_nova import plugin_switch
 
 _SECTION = 'filter_scheduler'
 #: It needs the hosts' addresses, which a cloud does not keep.
 _CANNOT_RUN = 'SimpleCIDRAffinityFilter'
+
+
+def configured(
+    given: scenario.Scenario, asking: Iterable[model.Guest] = ()
+) -> model.Cloud:
+    """With the options of the scheduler that every answer is to assume.
+
+    :param asking: guests that a request would add to the cloud.
+    """
+    cloud = scheduler(given.cloud, asking)
+    return plugin_switch.as_configured(dataclasses.replace(given, cloud=cloud))
 
 
 def scheduler(
@@ -21,8 +33,6 @@ def scheduler(
 
     A filter only ever removes hosts. So a host that passes here passes in the
     real cloud too, whether or not the filter is enabled there.
-
-    :param asking: guests that a request would add to the cloud.
     """
     indexed = index.Index(cloud)
     if not indexed.lacks('options') or indexed.listed(

@@ -80,6 +80,9 @@ def judge(
         lacking &= guest.cpu.features
         if not lacking and guest.cpu.model in (there.model, *_GENERIC):
             return _ACCEPTED
+        if other_vendor and not lacking:
+            # Some old Intel models run on AMD's CPUs, but most do not.
+            return _refused('cpu-unproven', destination, cpu=there.vendor)
     elif not guest.cpu and _names_models(cloud, source):
         lacking = frozenset()
     if other_vendor:

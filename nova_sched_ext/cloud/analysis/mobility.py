@@ -43,6 +43,7 @@ SENTENCES = {
     'other-hypervisor': 'The host {host} runs another hypervisor, {type}.',
     'older-hypervisor': 'The host {host} runs an older hypervisor.',
     'other-cpu': 'The host {host} has another kind of CPU, {cpu}.',
+    'cpu-unproven': 'No guest shows that the {cpu} CPU of {host} will do.',
     'cpu-lacks-features': 'The CPU of {host} lacks {features}.',
 }
 #: What ``doubt`` may answer, and the note on the moves that it applies to.
@@ -68,7 +69,7 @@ _PASSING_STATES = {
     'resized': 'it is moving (a resize awaits confirmation)',
 }
 #: A guest in these can be evacuated once its state is reset to ``error``.
-_RESET_STATES = ('paused', 'suspended', 'rescued')
+RESET_STATES = ('paused', 'suspended', 'rescued')
 _SERVICE_FOR_LIVE_VTPM = 72
 _SERVICE_FOR_COLD_SHARES = 74
 _GUESTS_SHOWN = 5
@@ -94,7 +95,7 @@ def why_not_movable(
 
 def needs_reset(guest: model.Guest) -> bool:
     """Whether nova evacuates it only after a reset of its state to error."""
-    return guest.vm_state in _RESET_STATES
+    return guest.vm_state in RESET_STATES
 
 
 def after_reset(guest: model.Guest) -> model.Guest:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 import dataclasses
+import functools
 import glob
 import logging
 import os
@@ -52,10 +53,20 @@ def configure(
     config_dirs: Sequence[str],
     check_files: CheckFiles,
 ) -> None:
-    """Load nova's configuration. Call it once, before reading.
+    """Load nova's configuration. Call it before reading.
 
     :raises errors.Error: if nova could not start with these files.
     """
+    _load(tuple(config_files), tuple(config_dirs), check_files)
+
+
+# Nova's database engine cannot be configured again once it has been used.
+@functools.cache
+def _load(
+    config_files: Sequence[str],
+    config_dirs: Sequence[str],
+    check_files: CheckFiles,
+) -> None:
     # What goes wrong is reported as a gap. Logs would only repeat it.
     logging.getLogger().addHandler(logging.NullHandler())
     defaults = cfg.find_config_files('nova', _PROGRAM)

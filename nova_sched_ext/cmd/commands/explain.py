@@ -1,18 +1,15 @@
 """``nova-sched-ext explain``"""
 
 import argparse
-from collections.abc import Iterator
-import contextlib
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from nova_sched_ext import errors
-from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import simulator_options
+from nova_sched_ext.cmd import what_if
 
 if TYPE_CHECKING:
     from nova_sched_ext.cloud.file import scenario
-    from nova_sched_ext.simulator import launch
 
 HELP = "Show why a request does or doesn't fit, host by host."
 
@@ -67,8 +64,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='UUID',
         help="ask again for a server's failed boot, or for its move",
     )
-    add('--snapshot', metavar='FILE', help='a cloud file, not the live cloud')
+    what_if.add_source_options(parser)
     simulator_options.add_arguments(parser)
+    parser.epilog = 'Exit status: 0 fits, 1 error, 3 no fit or not judged.'
 
 
 def run(args: argparse.Namespace) -> int:
@@ -79,8 +77,9 @@ def run(args: argparse.Namespace) -> int:
     request = _request(args)
     with (
         simulator_options.simulator(args) as simulator,
-        _scenario(args, simulator) as given,
+        what_if.as_read(args, simulator.progress) as given,
     ):
+        given = dataclasses.replace(given, requests=())
         try:
             explanation = simulator.explain(
                 given, _question(given, request, args.server)
@@ -93,6 +92,7 @@ def run(args: argparse.Namespace) -> int:
         output.print_json(
             {
                 **dataclasses.asdict(explanation),
+                'judged': explain_report.is_judged(explanation),
                 'read_at': given.cloud.read_at,
                 'warnings': simulator.warnings,
             }
@@ -132,22 +132,6 @@ def _request(args: argparse.Namespace) -> Any:
         return codec.decoder(document.Request)(given)
     except mistakes.Invalid as error:
         raise _about_flag(error) from None
-
-
-@contextlib.contextmanager
-def _scenario(
-    args: argparse.Namespace, simulator: 'launch.Simulator'
-) -> Iterator['scenario.Scenario']:
-    from nova_sched_ext.cloud import file
-    from nova_sched_ext.cloud.file import scenario
-
-    if args.snapshot is not None:
-        simulator.progress('Reading the cloud file', 0, 0)
-        with file.opened(args.snapshot) as given:
-            yield dataclasses.replace(given, requests=())
-    else:
-        cloud = live_cloud.connect(args, simulator.progress).read()
-        yield scenario.Scenario(cloud, is_snapshot=True)
 
 
 def _question(

@@ -30,8 +30,14 @@ def lines(explanation: results.Explanation) -> Iterator[str]:
     if best := explanation.ranking[:_BEST_SHOWN]:
         yield ''
         yield from _shares(best, [name(each) for each in best])
+        yield from _last_rooms(explanation.ranking)
     yield ''
     yield from _verdict(explanation)
+
+
+def is_judged(explanation: results.Explanation) -> bool:
+    """False if the answer depends on hosts that could not be judged."""
+    return explanation.fits or explanation.error is not None
 
 
 def _server(server: results.Server) -> Iterator[str]:
@@ -97,6 +103,18 @@ def _shares(best: Sequence[results.Ranked], names: list[str]) -> Iterator[str]:
         yield f'The other {idle} weighers add nothing to these hosts.'
 
 
+def _last_rooms(ranking: Sequence[results.Ranked]) -> Iterator[str]:
+    by_sizes = collections.defaultdict(list)
+    for each in ranking:
+        if each.takes_last_room_for:
+            by_sizes[each.takes_last_room_for].append(each.host)
+    for sizes, hosts in by_sizes.items():
+        yield (
+            f'On {base.first_few(hosts)} it would take the last room for a '
+            f'guest of {", or ".join(sizes)} [keep-room].'
+        )
+
+
 def _verdict(explanation: results.Explanation) -> Iterator[str]:
     hosts, count = explanation.hosts, explanation.count
     what = (
@@ -107,6 +125,9 @@ def _verdict(explanation: results.Explanation) -> Iterator[str]:
     if explanation.fits:
         fitting = len(hosts) - codes.total()
         yield f'Fits ({what}): {fitting} of {len(hosts)} hosts.'
+    elif not is_judged(explanation):
+        yield f'Not judged ({what}): the APIs do not show enough.'
+        yield "Give a controller's snapshot as --snapshot or --hardware."
     else:
         room = f': room for {explanation.placed}' if explanation.placed else ''
         yield f'Does not fit ({what}){room}.'

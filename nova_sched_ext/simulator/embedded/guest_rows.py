@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator, Mapping
 import datetime
 import json
 from typing import Any
+import zlib
 
 from nova.db.api import models as api_models
 from nova.db.main import models as cell_models
@@ -93,7 +94,8 @@ class GuestRows:
             'memory_mb': guest.flavor.memory_mb,
             'root_gb': guest.flavor.root_gb,
             'ephemeral_gb': guest.flavor.ephemeral_gb,
-            'instance_type_id': 0,
+            # The scheduler counts guests by this ID, so each flavor needs one.
+            'instance_type_id': zlib.crc32(repr(guest.flavor).encode()) >> 1,
             'locked': False,
         }
         yield cell_models.Instance, instance

@@ -40,6 +40,15 @@ def describe(cloud: model.Cloud, asked: scenario.Change) -> results.Server:
     )
 
 
+def image_is_unknown(cloud: index.Index, guest: model.Guest) -> bool:
+    """The APIs do not show the properties of a boot volume's image."""
+    return (
+        guest.volume_backed
+        and not guest.image_properties
+        and cloud.lacks('images')
+    )
+
+
 def rewound(
     cloud: model.Cloud, asked: scenario.Change
 ) -> tuple[model.Cloud, model.Guest, str]:
@@ -66,7 +75,9 @@ def rewound(
     if not host.up:
         action = 'evacuate'
     if move := guest.migration:
-        action = _ACTIONS.get(move.kind, action)
+        # Without a task, the record is of a move that ended or died.
+        if guest.task_state:
+            action = _ACTIONS.get(move.kind, action)
         roots = {provider.uuid: provider.root for provider in cloud.providers}
         held = {**guest.allocations, **move.allocations}
         at_home = move.allocations if host.uuid in move.allocations else held
