@@ -54,14 +54,6 @@ class CellDown(TwoCells):
         self.assertEqual('a1', self.boot(PINNED).host)
         self.assertEqual(['b1'], self.fill(group=self.servers, hints=cap(2)))
 
-    def test_the_flavor_is_not_blamed_if_the_cell_could_hold_it(self):
-        self.host('small', 1)
-        self.host('large', 64, cell='cell2')
-        self.take_down('cell2')
-        self.assertIn('[no-suitable-host]', self.refused(vcpus=32))
-        # Placement still knows how large the hosts of that cell are.
-        self.assertIn('[flavor-fits-no-host]', self.refused(vcpus=999))
-
     def test_a_cap_refuses_while_members_cannot_be_counted(self):
         self.racks('a1', 'b1')
         self.racks('b2', cell='cell2')
@@ -77,6 +69,16 @@ class CellDown(TwoCells):
 
 class CellDownHookOff(wiring.HookOff, CellDown):
     pass
+
+
+class FaultWithACellDown(TwoCells):
+    def test_the_flavor_is_not_blamed_if_the_cell_could_hold_it(self):
+        self.host('small', 1)
+        self.host('large', 64, cell='cell2')
+        self.take_down('cell2')
+        self.assertIn('[no-suitable-host]', self.refused(vcpus=32))
+        # Placement still knows how large the hosts of that cell are.
+        self.assertIn('[flavor-fits-no-host]', self.refused(vcpus=999))
 
 
 class CostOfACellDown(TwoCells):
