@@ -26,6 +26,7 @@ API_ONLY_GAPS = {
     'host-topology': "The hosts' NUMA cells, CPU sets and PCI devices",
     'options': 'The options in nova.conf',
     'images': "Some guests' image properties",
+    'hardware': "Free PCI devices and today's nova.conf",
 }
 #: The findings that say that a check could not do its job.
 ERROR_CODES = (problems.API_DATABASE_DOWN.code, problems.CHECK_BROKEN.code)

@@ -123,7 +123,7 @@ def _wrong_owner(
     specs = guest.flavor.extra_specs
     has_profile = guest.accelerated_ports or 'accel:device_profile' in specs
     # The APIs do not show which ports have a device profile.
-    has_none = not (has_profile or cloud.lacks(base.HOST_TOPOLOGY))
+    has_none = not (has_profile or cloud.lacks(base.HOST_TOPOLOGY, 'hardware'))
     by_flavor = collections.Counter[str]()
     for name, value in guests.requested(specs, 'resources'):
         by_flavor[name] += int(value) if value.strip().isdecimal() else 0

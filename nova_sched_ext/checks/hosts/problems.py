@@ -165,3 +165,22 @@ HUGE_PAGES_EXHAUSTED = Problem(
     'Give the host its pages back, lower reserved_huge_pages, or move guests '
     'away with "nova-sched-ext plan drain".',
 )
+
+# Services
+
+HOST_DOWN = Problem(
+    'host-down',
+    FAILURE,
+    'host',
+    "Bring the host's nova-compute back. If the host is dead, power it off, "
+    'and restart its servers elsewhere with "nova-sched-ext plan evacuate".',
+)
+HOST_LEFT_DISABLED = Problem(
+    'host-left-disabled',
+    WARNING,
+    'host',
+    'When the work on the host is done, enable it with the command that '
+    '"nova-sched-ext audit" prints. If "nova-sched-ext maintain" stopped '
+    'there, run it again instead. If the host is to stay off, give it a '
+    'reason of your own with --disable --disable-reason.',
+)

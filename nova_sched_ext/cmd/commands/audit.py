@@ -1,14 +1,11 @@
 """``nova-sched-ext audit``"""
 
 import argparse
-from typing import TYPE_CHECKING
 
 from nova_sched_ext.cmd import collector
 from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import progress as progress_bar
-
-if TYPE_CHECKING:
-    from nova_sched_ext.cloud import model
 
 HELP = 'List everything that is wrong with a cloud, with remedies.'
 FORMATS = ('prometheus', 'nagios')
@@ -17,13 +14,7 @@ _EXIT_CLEAN, _EXIT_ERROR, _EXIT_FINDINGS = 0, 1, 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group()
-    live_cloud.add_cloud_option(source)
-    source.add_argument(
-        '--snapshot',
-        metavar='FILE',
-        help='audit this cloud file in place of the live cloud',
-    )
+    what_if.add_source_options(parser)
     parser.add_argument(
         '--check',
         action='append',
@@ -55,7 +46,8 @@ def run(args: argparse.Namespace) -> int:
     names = runner.select(args.check)
     entries = [e for path in args.accept for e in acceptance.read(path)]
     with progress_bar.Progress() as progress:
-        cloud = _read(args, progress)
+        with what_if.scenario_of(args, progress) as given:
+            cloud = given.cloud
         progress('Checking', 0, 0)
         with collector.sparing_the_cloud():
             results = runner.run(cloud, names)
@@ -77,15 +69,3 @@ def run(args: argparse.Namespace) -> int:
     ran = [result.checked for result in results]
     answered = all(ran) if args.check else any(ran)
     return _EXIT_CLEAN if answered and not found else _EXIT_FINDINGS
-
-
-def _read(
-    args: argparse.Namespace, progress: progress_bar.Progress
-) -> 'model.Cloud':
-    if args.snapshot is None:
-        return live_cloud.reader(args, progress).read()
-    from nova_sched_ext.simulator import launch
-
-    live_cloud.hide_warnings()
-    progress('Reading the cloud file', 0, 0)
-    return launch.load_cloud(args.snapshot)

@@ -31,7 +31,9 @@ def run(args: argparse.Namespace) -> int:
         live_cloud.require(cloud, 'api-database', 'placement')
         indexed = index.Index(cloud)
         changes = heal.plan(indexed)
-        if args.apply:
+    if args.apply:
+        live_cloud.announce(reader.target)
+        with progress_bar.Progress() as progress:
             changes = heal.apply(
                 changes, indexed, reader.placement, reader.guest_now, progress
             )
