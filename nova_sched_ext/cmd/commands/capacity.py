@@ -1,13 +1,27 @@
 """``nova-sched-ext capacity``"""
 
 import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
-HELP = 'Count how many more guests fit, or which losses the cloud survives.'
+if TYPE_CHECKING:
+    from nova_sched_ext.cloud import model
+
+HELP = (
+    'Count how many more guests fit, which losses the cloud survives, or how '
+    'many hosts to add.'
+)
 FORMATS = ('prometheus',)
+
+
+class _Result(NamedTuple):
+    #: Prints it, once the progress bar has left the terminal.
+    show: Callable[[], None]
+    succeeded: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,36 +39,118 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=('host', 'rack'),
         help='for each host or rack: could all its guests be evacuated?',
     )
-    add('--snapshot', metavar='FILE', help='a cloud file, not the live cloud')
-    parser.epilog = 'Exit status: 0, 1 error, 3 some loss is not survived.'
+    add(
+        '--count',
+        type=what_if.positive,
+        metavar='N',
+        help='do N more guests of one flavor fit?',
+    )
+    add(
+        '--like',
+        metavar='HOST',
+        help='with --count: how many hosts like this one would be needed?',
+    )
+    what_if.add_source_options(parser)
+    parser.epilog = (
+        'Exit status: 0 yes, 3 no or not judged, 1 error. With --like, 0 '
+        'unless no number of such hosts would help.'
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.cmd.printing import capacity_report
-
-    if args.survive and (args.flavor or args.project):
-        raise errors.Error(
-            '--survive is about the present guests. Leave --flavor and '
-            '--project out.'
-        )
+    _check_flags(args)
+    ask = _size if args.count else _survive if args.survive else _count
     with (
         progress_bar.Progress() as progress,
         what_if.cloud_of(args, progress) as cloud,
     ):
-        from nova_sched_ext.planner.goals import capacity
-        from nova_sched_ext.planner.goals import survive
+        result = ask(args, cloud, what_if.zone(cloud, args.zone), progress)
+    result.show()
+    return 0 if result.succeeded else what_if.EXIT_SHORT
 
-        zone = what_if.zone(cloud, args.zone)
-        if args.survive:
-            losses, notes = survive.run(cloud, args.survive, zone, progress)
-        else:
-            flavors = what_if.flavors(cloud, args.flavor) or cloud.flavors
-            rooms, notes = capacity.run(
-                cloud, flavors, zone, args.project, progress
-            )
+
+def _check_flags(args: argparse.Namespace) -> None:
+    if args.like is not None and not args.count:
+        raise errors.Error('--like needs --flavor and --count.')
+    if args.count and len(args.flavor) != 1:
+        raise errors.Error('--count needs exactly one --flavor.')
+    if args.count and args.format == 'prometheus':
+        raise errors.Error('--count has no Prometheus format.')
+    if args.survive and not args.count and (args.flavor or args.project):
+        raise errors.Error(
+            '--survive is about the present guests. Leave --flavor and '
+            '--project out, or add --count.'
+        )
+
+
+def _count(
+    args: argparse.Namespace,
+    cloud: 'model.Cloud',
+    zone: str | None,
+    progress: progress_bar.Progress,
+) -> _Result:
+    from nova_sched_ext.cmd.printing import capacity_report
+    from nova_sched_ext.planner.goals import capacity
+
+    flavors = what_if.flavors(cloud, args.flavor) or cloud.flavors
+    rooms, notes = capacity.run(cloud, flavors, zone, args.project, progress)
     report = capacity_report.Report(args.format, notes, cloud.read_at)
-    if not args.survive:
-        report.print_rooms(rooms)
-        return 0
-    report.print_losses(args.survive, losses)
-    return 0 if all(loss.survives for loss in losses) else what_if.EXIT_SHORT
+    return _Result(lambda: report.print_rooms(rooms), True)
+
+
+def _survive(
+    args: argparse.Namespace,
+    cloud: 'model.Cloud',
+    zone: str | None,
+    progress: progress_bar.Progress,
+) -> _Result:
+    from nova_sched_ext.cmd.printing import capacity_report
+    from nova_sched_ext.planner.goals import survive
+
+    losses, notes = survive.run(cloud, args.survive, zone, progress)
+    report = capacity_report.Report(args.format, notes, cloud.read_at)
+    return _Result(
+        lambda: report.print_losses(args.survive, losses),
+        survive.verdict(losses) == survive.YES,
+    )
+
+
+def _size(
+    args: argparse.Namespace,
+    cloud: 'model.Cloud',
+    zone: str | None,
+    progress: progress_bar.Progress,
+) -> _Result:
+    from nova_sched_ext.cmd.printing import capacity_report
+    from nova_sched_ext.cmd.printing import sizing_report
+    from nova_sched_ext.planner.sizing import growth
+    from nova_sched_ext.planner.sizing import search
+
+    (flavor,) = what_if.flavors(cloud, args.flavor)
+    demand = growth.Demand(
+        flavor, args.count, zone, args.project, args.survive
+    )
+    purchase = None
+    if args.like is None:
+        answer, notes = growth.run(cloud, demand, progress)
+    else:
+        like = _one_host(cloud, args.like)
+        answer, purchase, notes = search.run(cloud, demand, like, progress)
+    report = capacity_report.Report(args.format, notes, cloud.read_at)
+    return _Result(
+        lambda: sizing_report.show(report, demand, answer, purchase),
+        purchase.hosts_to_add is not None if purchase else answer.is_yes,
+    )
+
+
+def _one_host(cloud: 'model.Cloud', name: str) -> 'model.Host':
+    try:
+        first, *others = what_if.hosts(cloud, [name], [])
+    except errors.Error as error:
+        raise errors.Error(str(error).replace('HOST', '--like', 1)) from None
+    if others:
+        raise errors.Error(
+            f'--like: {first.name} has {len(others) + 1} compute nodes. Name '
+            f'one of them, such as {first.node}.'
+        )
+    return first

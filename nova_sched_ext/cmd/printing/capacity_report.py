@@ -3,16 +3,13 @@
 import collections
 from collections.abc import Sequence
 import dataclasses
-from typing import TYPE_CHECKING
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import gauges
 from nova_sched_ext.cmd.printing import output
-
-if TYPE_CHECKING:
-    from nova_sched_ext.planner.goals import capacity
-    from nova_sched_ext.planner.goals import survive
+from nova_sched_ext.planner.goals import capacity
+from nova_sched_ext.planner.goals import survive
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,9 +18,9 @@ class Report:
     notes: Sequence[str]
     read_at: str | None
 
-    def print_rooms(self, rooms: Sequence['capacity.FlavorRoom']) -> None:
+    def print_rooms(self, rooms: Sequence[capacity.FlavorRoom]) -> None:
         if self.format == 'json':
-            self._print_json(flavors=list(map(dataclasses.asdict, rooms)))
+            self.print_json(flavors=list(map(dataclasses.asdict, rooms)))
             return
         live_cloud.warn(self.notes)
         if self.format == 'prometheus':
@@ -45,50 +42,81 @@ class Report:
         headings = 'Flavor', 'Zone', 'Fits', 'Limited by'
         output.print_table(headings, rows, right=('Fits',))
         print('Each flavor is counted as if no other were booted.')
+        unjudged = sorted({h for room in rooms for h in room.hosts_not_judged})
+        if unjudged:
+            names = base.first_few(unjudged)
+            output.print_lines([f'More may fit on hosts not judged: {names}.'])
 
-    def print_losses(
-        self, unit: str, losses: Sequence['survive.Loss']
-    ) -> None:
-        failing = [loss for loss in losses if not loss.survives]
+    def print_losses(self, unit: str, losses: Sequence[survive.Loss]) -> None:
+        verdict = survive.verdict(losses)
         if self.format == 'json':
-            self._print_json(
+            self.print_json(
                 survive=unit,
-                survives=not failing,
+                survives=verdict == survive.YES,
+                verdict=verdict,
                 losses=list(map(dataclasses.asdict, losses)),
             )
             return
         live_cloud.warn(self.notes)
         if self.format == 'prometheus':
-            stranded = gauges.Gauge(
-                'capacity_stranded',
-                'How many guests the loss of a host or rack would strand.',
-                (unit, 'zone'),
-                {(x.lost, x.zone): len(x.stranded) for x in losses},
-            )
-            gauges.print_gauges([stranded])
+            gauges.print_gauges(_loss_gauges(unit, losses))
             return
-        if failing:
-            output.print_table(
-                (unit.capitalize(), 'Guests', 'Stranded', 'Which, and why'),
-                (
-                    (x.lost, x.guests, len(x.stranded), _why(x))
-                    for x in failing
-                ),
-                right=('Guests', 'Stranded'),
-            )
+        if not losses:
+            print('Not judged: the cloud has no host.')
+            return
+        failing = [loss for loss in losses if not loss.survives]
+        print_failing(unit, failing)
         print(
             f'The cloud survives the loss of {len(losses) - len(failing)} of '
             f'its {len(losses)} {unit}s, one at a time.'
         )
+        if unknown := sum(not loss.stranded for loss in failing):
+            print(f'Losses that could not be judged: {unknown}.')
 
-    def _print_json(self, **fields: object) -> None:
+    def print_json(self, **fields: object) -> None:
         output.print_json(
             {**fields, 'notes': self.notes, 'read_at': self.read_at}
         )
 
 
-def _why(loss: 'survive.Loss') -> list[str]:
+def print_failing(unit: str, failing: Sequence[survive.Loss]) -> None:
+    """A table of the losses that are not survived, if there are any."""
+    if failing:
+        output.print_table(
+            (unit.capitalize(), 'Guests', 'Stranded', 'Which, and why'),
+            ((x.lost, x.guests, len(x.stranded), _why(x)) for x in failing),
+            right=('Guests', 'Stranded'),
+        )
+
+
+def _loss_gauges(
+    unit: str, losses: Sequence[survive.Loss]
+) -> list[gauges.Gauge]:
+    return [
+        gauges.Gauge(
+            'capacity_stranded',
+            'How many guests the loss of a host or rack would strand.',
+            (unit, 'zone'),
+            # A loss that could not be judged must not show as 0.
+            {
+                (x.lost, x.zone): len(x.stranded)
+                for x in losses
+                if x.survives or x.stranded
+            },
+        ),
+        gauges.Gauge(
+            'capacity_not_judged',
+            'How many guests of such a loss could not be judged.',
+            (unit, 'zone'),
+            {(x.lost, x.zone): len(x.not_judged) for x in losses},
+        ),
+    ]
+
+
+def _why(loss: survive.Loss) -> list[str]:
     names = collections.defaultdict(list)
     for guest in loss.stranded:
         names[guest.code].append(guest.name)
+    for guest in loss.not_judged:
+        names[survive.NOT_JUDGED].append(guest.name)
     return [f'{base.first_few(n)}: {code}' for code, n in names.items()]

@@ -5,14 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 import dataclasses
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner import evaluator
-from nova_sched_ext.planner import plans
+from nova_sched_ext.planner import unjudged
 from nova_sched_ext.planner.evaluator.verdicts import Stop
-from nova_sched_ext.planner.moves import bystanders
-from nova_sched_ext.planner.moves import cautions
+from nova_sched_ext.planner.goals import survive
 from nova_sched_ext.planner.moves.draft import Progress
 from nova_sched_ext.planner.room import boots
 from nova_sched_ext.planner.room import counting
+from nova_sched_ext.planner.state import State
+
+_DOWN = counting.Room(
+    0, Stop('ComputeFilter', Refusal('host-down', lasting=True))
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +41,8 @@ class FlavorRoom:
     #: How many hosts each resource class or code stops.
     limits: Mapping[str, int] = dataclasses.field(default_factory=dict)
     zones: Sequence[ZoneRoom] = ()
+    #: The hosts that are left out of the count, so that more may fit.
+    hosts_not_judged: Sequence[str] = ()
 
 
 def run(
@@ -50,20 +57,55 @@ def run(
     with evaluator.opened(cloud) as asking:
         for done, flavor in enumerate(flavors):
             progress('Counting flavors', done, len(flavors))
-            found.append(_of_flavor(asking, flavor, zone, project))
-        state = asking.state
-        notes = plans.notes_on(state)
-        limit = state.option('scheduler', 'max_placement_results', 1000, int)
-    if len(cloud.hosts) > limit:
+            found.append(of_flavor(asking, flavor, zone, project))
+        return found, notes_on(asking.state)
+
+
+def notes_on(state: State) -> list[str]:
+    """What the reader should know about any count of guests."""
+    notes = unjudged.notes(state)
+    limit = state.option('scheduler', 'max_placement_results', 1000, int)
+    if len(state.hosts) > limit:
         notes.append(
             f'max_placement_results is {limit}, below the number of hosts. A '
             'boot can fail earlier, if the filters refuse all that Placement '
             'returns.'
         )
-    return found, notes
+    if waiting := survive.waiting_guests(state):
+        notes.append(
+            f'Guests on hosts that are down: {len(waiting)}. Evacuating them '
+            'would take some of the room that is counted here.'
+        )
+    return notes
 
 
-def _of_flavor(
+def usable_hosts(state: State, guest: model.Guest) -> list[str]:
+    """The UUIDs of the hosts of a new guest's zone that can be counted on."""
+    unknown = _not_judged(state, guest)
+    return [
+        uuid
+        for uuid in boots.hosts(state, guest)
+        if state.nodes[uuid].up and uuid not in unknown
+    ]
+
+
+def _not_judged(state: State, guest: model.Guest) -> set[str]:
+    return unjudged.hosts(state, guest).intersection(boots.hosts(state, guest))
+
+
+def _count(
+    asking: evaluator.Evaluator, guest: model.Guest
+) -> dict[str, counting.Room]:
+    state = asking.state
+    # Without ComputeFilter the scheduler picks a host that is down, but no
+    # guest boots there.
+    down = [u for u in boots.hosts(state, guest) if not state.nodes[u].up]
+    return dict.fromkeys(down, _DOWN) | counting.count(
+        asking.ask(guest), usable_hosts(state, guest)
+    )
+
+
+def of_flavor(
     asking: evaluator.Evaluator,
     flavor: model.Flavor,
     zone: str | None,
@@ -72,25 +114,21 @@ def _of_flavor(
     state = asking.state
 
     def count(zone: str | None) -> dict[str, counting.Room]:
-        guest = boots.guest(flavor, zone, project)
-        hosts = [
-            uuid
-            for uuid in boots.hosts(state, guest)
-            if not cautions.may_be_pinned_legacy(state, state.nodes[uuid])
-        ]
-        return counting.count(asking.ask(guest), hosts)
+        return _count(asking, boots.guest(flavor, zone, project))
 
-    if cautions.cannot_judge(state, boots.guest(flavor)):
-        return FlavorRoom(flavor.name, None, cautions.NOT_JUDGED)
+    if unjudged.everywhere(state, boots.guest(flavor)):
+        return FlavorRoom(flavor.name, None, unjudged.CODE)
     default = None if zone else boots.default_zone(state)
     rooms = count(zone or default)
+    unknown = _not_judged(state, boots.guest(flavor, zone or default))
     hosts = collections.Counter[str]()
     by_zone: dict[str, list[counting.Room]] = {}
     for uuid, room in rooms.items():
         name = state.nodes[uuid].name
         by_zone.setdefault(state.zone_of(name), []).append(room)
         hosts[name] += room.guests
-    # Then the zones' figures are no parts of the total.
+    # In these cases the total is not the sum over the zones, so each zone is
+    # counted on its own.
     if not zone and (default or state.sharing or asking.loaded.has_foreign):
         zones = {state.zone_of(host.name) for host in state.hosts}
         if default or len(zones) > 1:
@@ -110,20 +148,20 @@ def _of_flavor(
             )
             for name, in_zone in sorted(by_zone.items())
         ],
+        sorted(state.nodes[uuid].name for uuid in unknown),
     )
 
 
 def _limits(rooms: Iterable[counting.Room]) -> dict[str, int]:
-    """Commonest first, but what runs out before what was never there."""
+    """Commonest first, and lasting refusals after resources that run out."""
     counts = collections.Counter(
-        (not bystanders.may_pass(room.stop), _label(room.stop))
-        for room in rooms
+        (room.stop.lasting, label(room.stop)) for room in rooms
     )
     ordered = sorted(counts, key=lambda key: (key[0], -counts[key], key[1]))
     return {key[1]: counts[key] for key in ordered}
 
 
-def _label(stop: Stop) -> str:
+def label(stop: Stop) -> str:
     if stop.code == 'other-filter':
         return stop.stage
     resource = stop.refusal.facts.get('resource')

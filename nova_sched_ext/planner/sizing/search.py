@@ -1,0 +1,249 @@
+"""The fewest hosts like a given one that make room for a demand."""
+
+from collections.abc import Iterator, Mapping
+import dataclasses
+import heapq
+import itertools
+import math
+from typing import NamedTuple
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.planner import evaluator
+from nova_sched_ext.planner import unjudged
+from nova_sched_ext.planner.goals import capacity
+from nova_sched_ext.planner.goals import survive
+from nova_sched_ext.planner.moves.draft import Progress
+from nova_sched_ext.planner.room import counting
+from nova_sched_ext.planner.room import new_hosts
+from nova_sched_ext.planner.sizing import growth
+
+MOST_HOSTS = 10_000
+#: How many other choices of racks are tried where groups' caps are in the way.
+_MOST_SWAPS = 60
+
+
+@dataclasses.dataclass(frozen=True)
+class Purchase:
+    """Field names are those of the JSON output."""
+
+    #: None if no number of such hosts gives a yes.
+    hosts_to_add: int | None
+    #: How many go into each rack. Empty in a zone that has no racks.
+    racks: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    #: If none would help, the answer even with such hosts.
+    obstacle: growth.Answer | None = None
+
+
+class _Trial(NamedTuple):
+    #: The number of new hosts, by rack.
+    racks: Mapping[str, int]
+    answer: growth.Answer
+
+
+def run(
+    cloud: model.Cloud,
+    demand: growth.Demand,
+    like: model.Host,
+    progress: Progress = lambda stage, done, total: None,
+) -> tuple[growth.Answer, Purchase, list[str]]:
+    """The answer as the cloud is now, what to add for a yes, and notes."""
+    now, notes = growth.run(cloud, demand, progress)
+    if now.is_yes:
+        return now, Purchase(0), notes
+    if now.fits is None:
+        return now, Purchase(None, obstacle=now), notes
+    indexed = index.Index(cloud)
+    if like.uuid in unjudged.hosts(indexed, demand.guest(indexed)):
+        unknown = growth.Answer(survive.NOT_JUDGED, now.fits, unjudged.CODE)
+        return now, Purchase(None, obstacle=unknown), notes
+    if any(
+        'pci_passthrough:alias' in guest.flavor.extra_specs
+        for guest in indexed.guests_on(like)
+    ):
+        notes.append(
+            f'Nova does not list the PCI devices that guests hold on '
+            f'{like.name}, so the new hosts lack them, and fewer hosts may '
+            'do. Name a host whose devices are all free.'
+        )
+    found = _Search(indexed, demand, like, progress).fewest(now.fits)
+    if not found.answer.is_yes:
+        return now, Purchase(None, obstacle=found.answer), notes
+    racks = {rack: n for rack, n in found.racks.items() if rack and n}
+    return now, Purchase(sum(found.racks.values()), racks), notes
+
+
+class _Search:
+    """Tries numbers of new hosts, and for each number choices of racks."""
+
+    def __init__(
+        self,
+        cloud: index.Index,
+        demand: growth.Demand,
+        like: model.Host,
+        progress: Progress,
+    ) -> None:
+        self._cloud, self._demand, self._like = cloud, demand, like
+        self._progress = progress
+        self._new = new_hosts.NewHosts(cloud, like)
+        racks = self._new.racks
+        one_each = self._new.added(dict.fromkeys(racks, 1))
+        added = one_each.hosts[len(cloud.hosts) :]
+        with evaluator.opened(one_each) as asking:
+            state = asking.state
+            question = asking.ask(demand.guest(state))
+            self._zone = question.guest.zone
+            #: What one new host takes. A rack's aggregate may limit that.
+            self._rooms = {
+                rack: counting.count(question, [host.uuid])[host.uuid]
+                for rack, host in zip(racks, added, strict=True)
+            }
+            lost = survive.units(state, demand.survive or 'host', demand.zone)
+            largest_loss = len(survive.waiting_guests(state)) + max(
+                len(survive.needing_a_host(state, hosts))
+                for hosts in lost.values()
+            )
+        #: With so many in each rack, each guest of a loss has an empty host.
+        self._ample = 2 + largest_loss // max(1, len(racks) - 1)
+
+    def fewest(self, fits_now: int) -> _Trial:
+        """The smallest trial that gives a yes, or one that shows why none."""
+        demand = self._demand
+        best = max(self._rooms.values(), key=lambda room: room.guests)
+        missing = max(0, demand.count - fits_now)
+        if missing and not best.guests:
+            label = capacity.label(best.stop)
+            zone = self._cloud.zone_of(self._like.name)
+            if self._zone not in (None, zone):
+                label = 'other-zone'
+            return _Trial({}, growth.Answer(survive.NO, fits_now, label))
+        if demand.survive:
+            # If that is not enough for one new guest, nothing will be.
+            ample = dict.fromkeys(self._rooms, self._ample)
+            probe = self._judge(ample, dataclasses.replace(demand, count=1))
+            if probe.answer.losses:
+                return probe
+
+        # Fewer hosts than this cannot even hold the new guests.
+        too_few = max(0, math.ceil(missing / max(1, best.guests)) - 1)
+        enough = demand.count + self._ample * len(self._rooms)
+        step, fits_before = 1, fits_now
+        while True:
+            if too_few >= MOST_HOSTS:
+                raise errors.Error(
+                    f'This needs more than {MOST_HOSTS:,} new hosts, which is '
+                    'the most that can be tried.'
+                )
+            number = min(too_few + step, MOST_HOSTS)
+            found = self._with(number)
+            if found.answer.is_yes:
+                return self._bisect(too_few, found)
+            fits = found.answer.fits or 0
+            # Something that the hosts share has run out, such as a disk pool.
+            stalled = fits_before >= fits and fits < demand.count
+            if stalled or number >= enough:
+                return found
+            too_few, step, fits_before = number, 2 * step, fits
+
+    def _bisect(self, too_few: int, enough: _Trial) -> _Trial:
+        while (number := sum(enough.racks.values())) - too_few > 1:
+            middle = (too_few + number) // 2
+            found = self._with(middle)
+            if found.answer.is_yes:
+                enough = found
+            else:
+                too_few = middle
+        return enough
+
+    def _with(self, number: int) -> _Trial:
+        """The best choice of racks that was found for so many new hosts."""
+        most = dict.fromkeys(self._rooms, number)
+        trials = [self._judge(self._evened_out(number, most))]
+        while not trials[-1].answer.is_yes and self._lower(most, trials[-1]):
+            if sum(most.values()) < number:
+                break
+            trials.append(self._judge(self._evened_out(number, most)))
+        if trials[-1].answer.is_yes:
+            return trials[-1]
+        held = [trial for trial in trials if trial.answer.is_held_by_caps]
+        if not held:
+            return trials[0]
+        return self._swapped(min(held, key=lambda t: t.answer.stranded))
+
+    def _evened_out(
+        self, number: int, most: Mapping[str, int]
+    ) -> dict[str, int]:
+        """Each host goes where it holds most, and then to the smallest rack.
+
+        That keeps the largest rack, whose loss is the hardest, small.
+        """
+        counts = dict.fromkeys(most, 0)
+        queue = sorted(
+            (-self._rooms[rack].guests, sum(h.memory_mb for h in hosts), rack)
+            for rack, hosts in self._new.racks.items()
+            if most[rack]
+        )
+        for _ in range(number):
+            room, memory_mb, rack = heapq.heappop(queue)
+            counts[rack] += 1
+            if counts[rack] < most[rack]:
+                memory_mb += self._like.memory_mb
+                heapq.heappush(queue, (room, memory_mb, rack))
+        return counts
+
+    def _lower(self, most: dict[str, int], trial: _Trial) -> bool:
+        """Allow one host fewer in each rack whose loss was not survived.
+
+        A new host helps with the loss of every rack but its own. Returns
+        False if no other choice of racks can help.
+        """
+        for loss in trial.answer.losses:
+            inside = [
+                rack
+                for rack, hosts in self._new.racks.items()
+                if trial.racks[rack]
+                and loss.lost
+                in map(str, self._cloud.domains_of(hosts[0].name))
+            ]
+            if not inside:
+                return False
+            most[inside[0]] = trial.racks[inside[0]] - 1
+        return bool(trial.answer.losses)
+
+    def _swapped(self, best: _Trial) -> _Trial:
+        """Move hosts to other racks, one by one, while that strands fewer.
+
+        A member of a group with a cap needs its new host in particular racks.
+        """
+        choices = _one_moved(best.racks)
+        for _ in range(_MOST_SWAPS):
+            if (racks := next(choices, None)) is None:
+                break
+            found = self._judge(racks)
+            if found.answer.is_yes:
+                return found
+            if (
+                found.answer.is_held_by_caps
+                and found.answer.stranded < best.answer.stranded
+            ):
+                best, choices = found, _one_moved(found.racks)
+        return best
+
+    def _judge(
+        self, racks: Mapping[str, int], demand: growth.Demand | None = None
+    ) -> _Trial:
+        self._progress(f'Trying {sum(racks.values())} new hosts', 0, 0)
+        with evaluator.opened(self._new.added(racks)) as asking:
+            answer = growth.judge(asking, demand or self._demand, quick=True)
+        return _Trial(racks, answer)
+
+
+def _one_moved(racks: Mapping[str, int]) -> Iterator[dict[str, int]]:
+    for source, target in itertools.permutations(racks, 2):
+        if racks[source]:
+            yield {
+                **racks,
+                source: racks[source] - 1,
+                target: racks[target] + 1,
+            }
