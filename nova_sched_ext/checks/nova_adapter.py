@@ -1,4 +1,4 @@
-"""The checks' only door to nova, which is imported on first use."""
+"""All that the checks ask of nova, which is imported on first use."""
 
 from collections.abc import Iterator, Mapping
 import contextlib
@@ -9,6 +9,7 @@ from typing import Any
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import model
 from nova_sched_ext.model import CPUDemand
+from nova_sched_ext.policy import numa_fit
 
 
 class InvalidFlavor(Exception):
@@ -29,17 +30,9 @@ def _load_nova() -> None:
 
 def _flavor(flavor: model.Flavor) -> Any:
     _load_nova()
-    from nova import objects
+    from nova_sched_ext.planner.to_nova import convert
 
-    return objects.Flavor(
-        name=flavor.name,
-        vcpus=flavor.vcpus,
-        memory_mb=flavor.memory_mb,
-        root_gb=flavor.root_gb,
-        ephemeral_gb=flavor.ephemeral_gb,
-        swap=flavor.swap_mb,
-        extra_specs=dict(flavor.extra_specs),
-    )
+    return convert.flavor(flavor)
 
 
 @contextlib.contextmanager
@@ -61,11 +54,9 @@ def least_image(flavor: model.Flavor) -> dict[str, str]:
 
 
 def _image(properties: Mapping[str, str]) -> Any:
-    from nova import objects
+    from nova_sched_ext.planner.to_nova import convert
 
-    return objects.ImageMeta(
-        properties=objects.ImageMetaProps.from_dict(dict(properties))
-    )
+    return convert.image(properties)
 
 
 def _numa_topology(
@@ -118,6 +109,21 @@ def cpu_demand(flavor: model.Flavor) -> CPUDemand:
     from nova_sched_ext.scheduler import demand
 
     return demand.of_topology(topology)
+
+
+def guest_cells(flavor: model.Flavor) -> tuple[numa_fit.GuestCell, ...]:
+    topology = _numa_topology(flavor)
+    from nova_sched_ext.scheduler import numa
+
+    return numa.guest_cells(topology) if topology else ()
+
+
+def flavor_filters(path: str) -> list[type]:
+    """Those at a path of ``available_filters`` that judge flavors."""
+    _load_nova()
+    from nova_sched_ext.planner.to_nova import loading
+
+    return loading.flavor_filters(path)
 
 
 def resources(guest: model.Guest) -> dict[str, int]:

@@ -11,6 +11,7 @@ from nova_sched_ext import model
 from nova_sched_ext import prefilters
 from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import current
+from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler.hook import summary
 from nova_sched_ext.scheduler.hook import wrappers
 from nova_sched_ext.scheduler.host import Host
@@ -59,7 +60,7 @@ class RuleFilter(filters.BaseHostFilter):
             for host, refusal in refused.items():
                 LOG.debug('%s refuses %s: %s', name, host.name, refusal)
         if not request.facts.supervised:
-            summary.log_filter(request, name, hosts, refused)
+            fallback.safely(summary.log_filter, request, name, hosts, refused)
         if not request.settings.enforcing:
             return states
         return [host.state for host in hosts if host not in refused]

@@ -20,6 +20,8 @@ from nova_sched_ext.policy import cpu
 SMALL_PAGES = -1
 LARGE_PAGES = -2
 ANY_PAGES = -3
+# Kernels have base pages of 4 to 64 KiB.
+_LARGEST_SMALL_KB = 64
 
 
 class Pages(Protocol):
@@ -169,11 +171,15 @@ def _states(asked: GuestCell, host: Sequence[HostCell]) -> list[GuestCell]:
     """
     if not _is_open(asked):
         return [asked]
-    sizes = {_page_size(asked, cell.mempages) for cell in host}
+    sizes = {page_size(asked, cell.mempages) for cell in host}
     return [asked, *(asked._replace(page_size=s) for s in sizes if s)]
 
 
-def _page_size(asked: GuestCell, pages: Sequence[Pages]) -> int | None:
+def is_huge(size_kb: int | None) -> bool:
+    return (size_kb or 0) > _LARGEST_SMALL_KB
+
+
+def page_size(asked: GuestCell, pages: Sequence[Pages]) -> int | None:
     """The largest allowed page size with room for the guest cell."""
     allowed = sorted(pages, key=_size, reverse=True)
     if asked.page_size == SMALL_PAGES:
@@ -215,7 +221,7 @@ def _cell_fits(asked: GuestCell, cell: HostCell, ratios: Ratios) -> bool:
 def _memory_fits(asked: GuestCell, cell: HostCell, pins: bool) -> bool:
     pages = cell.mempages
     if asked.page_size:
-        return _page_size(asked, pages) is not None
+        return page_size(asked, pages) is not None
     # A floating guest may overcommit memory, though not against itself.
     if pages:
         small = min(pages, key=_size)
@@ -272,7 +278,7 @@ def cell_room(asked: GuestCell, cell: HostCell, ratios: Ratios) -> int | None:
             asked.page_size or 0, len(sizes)
         ):
             return None
-        size = _page_size(asked, cell.mempages)
+        size = page_size(asked, cell.mempages)
         if size is None:
             return 0
         asked = asked._replace(page_size=size)

@@ -111,6 +111,24 @@ class Tally:
         return self.per_host[host], in_domain
 
 
+def host_limit(policy: str, max_server_per_host: int | None) -> int | None:
+    """The most members that a group's policy allows on one host, if any."""
+    return (max_server_per_host or 1) if policy == 'anti-affinity' else None
+
+
+def breaks_policy(
+    policy: str, max_server_per_host: int | None, *, here: int, elsewhere: int
+) -> bool:
+    """Would one more member on a host break nova's hard group policy?
+
+    :param here: the other members on that host.
+    :param elsewhere: the other members on other hosts.
+    """
+    if limit := host_limit(policy, max_server_per_host):
+        return here >= limit
+    return policy == 'affinity' and elsewhere > 0 and not here
+
+
 def judge_cap(
     domains: Domains,
     per_domain: Mapping[model.FailureDomain, int],

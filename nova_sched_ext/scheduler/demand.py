@@ -1,6 +1,6 @@
 """What a request asks for, read from nova's objects."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nova import exception
 from nova import objects
@@ -8,9 +8,7 @@ from nova.virt import hardware
 
 from nova_sched_ext import model
 from nova_sched_ext.scheduler.fields import field
-
-if TYPE_CHECKING:
-    from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.progress import Progress
 
 _DEVICE_PROFILE_PREFIX = 'device_profile_'
 
@@ -32,7 +30,7 @@ def of_flavor(flavor: Any, image: Any) -> model.CPUDemand:
     return of_topology(hardware.numa_get_constraints(flavor, image))
 
 
-def cpus(request: 'Request') -> model.CPUDemand:
+def cpus(request: Progress) -> model.CPUDemand:
     """From the flavor and the image, as nova's query and the compute do."""
     try:
         return of_flavor(request.spec.flavor, image_of(request.spec))
@@ -41,7 +39,7 @@ def cpus(request: 'Request') -> model.CPUDemand:
         return of_topology(field(request.spec, 'numa_topology'))
 
 
-def thread_policy(request: 'Request') -> str | None:
+def thread_policy(request: Progress) -> str | None:
     """From the flavor or the image; a boot volume's is in the image."""
     policy: str | None = hardware.get_cpu_thread_policy_constraint(
         request.spec.flavor, image_of(request.spec)
@@ -60,7 +58,7 @@ def image_of(spec: Any) -> Any:
 class DeviceOwners:
     """Which service will attach the devices of each request group."""
 
-    def __init__(self, request: 'Request') -> None:
+    def __init__(self, request: Progress) -> None:
         pci = field(request.spec, 'pci_requests')
         aliases = {
             field(wanted, 'request_id')

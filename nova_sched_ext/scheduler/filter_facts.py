@@ -9,6 +9,8 @@ from nova.scheduler.filters import utils as filter_utils
 from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.model import Depends
+from nova_sched_ext.policy import numa_fit
+from nova_sched_ext.policy import spread
 
 CONF = nova.conf.CONF
 
@@ -50,7 +52,9 @@ def _anti_affinity(state: Any, spec: Any) -> model.Refusal:
         reasons.ANTI_AFFINITY_FULL,
         {
             'members': len(set(group.members).intersection(state.instances)),
-            'limit': (group.rules or {}).get('max_server_per_host', 1),
+            'limit': spread.host_limit(
+                group.policy, (group.rules or {}).get('max_server_per_host')
+            ),
         },
     )
 
@@ -74,16 +78,15 @@ def _numa(state: Any, spec: Any) -> model.Refusal:
     facts['free_mb'] = [cell.avail_memory for cell in cells]
     if any(cell.pagesize for cell in wanted):
         facts['free_huge_pages_mb'] = [
-            sum(pages.free_kb for pages in _huge(cell.mempages)) // 1024
+            sum(
+                p.free_kb for p in cell.mempages if numa_fit.is_huge(p.size_kb)
+            )
+            // 1024
             for cell in cells
         ]
     if wanted and (policy := wanted[0].cpu_thread_policy):
         facts['thread_policy'] = policy
     return model.Refusal('numa-no-fit', facts, lasting=not cells)
-
-
-def _huge(pages: Any) -> list[Any]:
-    return sorted(pages, key=lambda each: each.size_kb)[1:]
 
 
 def _pci(state: Any, spec: Any) -> model.Refusal:

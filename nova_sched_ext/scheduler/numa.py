@@ -1,12 +1,12 @@
 """One request's NUMA needs, fitted to nova's hosts."""
 
 import dataclasses
-import types
 from typing import Any
 
 from nova import objects
 from nova.virt import hardware
 
+from nova_sched_ext.policy import empty_host
 from nova_sched_ext.policy import numa_fit
 
 _MEMO = '_nova_sched_ext_numa_fit'
@@ -169,45 +169,32 @@ class Request:
 
 
 def may_fit_when_empty(topology: Any, host: Any) -> bool:
-    """False if a guest's NUMA topology could never fit a host.
-
-    It only counts, because nova's own fit can take seconds for one host.
-    """
+    """False if a guest's NUMA topology, if any, could never fit a host."""
     if not topology:
         return True
-    if not host.numa_topology:
-        return False
+    cells = host.numa_topology.cells if host.numa_topology else ()
     ratios = numa_fit.Ratios(
         host.cpu_allocation_ratio, host.ram_allocation_ratio
     )
     try:
-        cells = list(map(_emptied, host.numa_topology.cells))
-        count = numa_fit.count(guest_cells(topology), cells, ratios)
+        emptied = list(map(_emptied, cells))
+        return empty_host.may_hold(emptied, guest_cells(topology), ratios)
     except NotImplementedError:
         # An old compute or request spec left a field unset.
         return True
-    return count.fits is not False
 
 
-def _emptied(cell: Any) -> Any:
-    """Only what ``numa_fit`` reads, which is far quicker than a clone."""
+def _emptied(cell: Any) -> empty_host.Cell:
     pages = [
-        types.SimpleNamespace(
-            size_kb=each.size_kb,
-            total_kb=each.total_kb,
-            free_kb=each.free_kb + each.used * each.size_kb,
+        empty_host.Pages(
+            each.size_kb,
+            each.total_kb,
+            each.free_kb + each.used * each.size_kb,
         )
         for each in cell.mempages
     ]
-    return types.SimpleNamespace(
-        cpuset=cell.cpuset,
-        pcpuset=cell.pcpuset,
-        siblings=cell.siblings,
-        memory=cell.memory,
-        mempages=pages,
-        pinned_cpus=frozenset(),
-        cpu_usage=0,
-        memory_usage=0,
+    return empty_host.Cell(
+        cell.cpuset, cell.pcpuset, cell.siblings, cell.memory, pages
     )
 
 

@@ -15,19 +15,10 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names as uuids
 from nova_sched_ext.policy import overcommit
 
-#: The filters that go by the flavor. The others go by the image, the tenant
-#: or the moment, and so refuse no flavor for ever.
-_BY_FLAVOR = {
-    'AggregateInstanceExtraSpecsFilter',
-    'AggregateTypeAffinityFilter',
-    'ComputeCapabilitiesFilter',
-    'CPUAccountingFilter',
-    'OvercommitFilter',
-    'ProviderOwnerFilter',
-    'SMTPolicyFilter',
-}
-#: Where these are off, the compute refuses in their place.
+_STANDARD_PATHS = classes.NOVA_ALL_FILTERS, classes.OUR_ALL_FILTERS
+#: These always run, because the compute refuses the same guests without them.
 _AS_THE_COMPUTE = ('PciPassthroughFilter', 'FastNUMATopologyFilter')
+#: Nova's request filters that judge the image, the tenant or the networks.
 _NOT_BY_FLAVOR = (
     'enable_isolated_aggregate_filtering',
     'limit_tenants_to_placement_aggregate',
@@ -39,6 +30,8 @@ _NOT_BY_FLAVOR = (
 
 def kinds(cloud: index.Index) -> list[list[model.Host]]:
     """The hosts, grouped with those that would be the same if empty."""
+    if _has_foreign_filter(cloud):
+        return [[host] for host in cloud.hosts if host.uuid in cloud.trees]
     keys = _metadata_keys(cloud)
     sharing = frozenset[str]().union(*(p.aggregates for p in cloud.sharing))
     alike: dict[Hashable, list[model.Host]] = {}
@@ -69,7 +62,7 @@ def kinds(cloud: index.Index) -> list[list[model.Host]]:
 
 
 def of(cloud: index.Index) -> model.Cloud:
-    """Hosts that are down or disabled count, since they may come back."""
+    """The emptied cloud. Its hosts are all up, since any may come back."""
     keys = _metadata_keys(cloud)
     hosts = [alike[0] for alike in kinds(cloud)]
     providers = {pool.uuid: pool for pool in cloud.sharing}
@@ -97,7 +90,7 @@ def of(cloud: index.Index) -> model.Cloud:
 
 
 def guest(flavor: model.Flavor) -> model.Guest:
-    """One that asks for nothing but the flavor."""
+    """A guest that asks for nothing but the flavor."""
     return model.Guest(
         uuids.uuid_of('guest', 'trial'),
         'trial',
@@ -108,6 +101,8 @@ def guest(flavor: model.Flavor) -> model.Guest:
 
 def _metadata_keys(cloud: index.Index) -> set[str]:
     """The keys of aggregates that bear on some flavor."""
+    if _has_foreign_filter(cloud):
+        return {key for a in cloud.cloud.aggregates for key in a.metadata}
     ratios = {
         key
         for aggregate in cloud.cloud.aggregates
@@ -115,6 +110,37 @@ def _metadata_keys(cloud: index.Index) -> set[str]:
         if overcommit.read_ratios({key: value})[0]
     }
     return {*wishes.metadata_asked_for(cloud), *ratios, 'instance_type'}
+
+
+def _flavor_filters(cloud: index.Index) -> dict[type, str]:
+    """The enabled filters that judge flavors, each with the path to load.
+
+    A filter that may read anything else, such as the tenant, refuses no
+    flavor for good. That includes one that does not declare what it reads.
+    """
+    paths = [
+        *_STANDARD_PATHS,
+        *cloud.listed('filter_scheduler', 'available_filters'),
+    ]
+    available = {
+        cls.__name__: (cls, path)
+        for path in dict.fromkeys(paths)
+        for cls in nova_adapter.flavor_filters(path)
+    }
+    names = [
+        name
+        for name in loaded.filters(cloud)
+        if name not in (*_AS_THE_COMPUTE, 'NUMATopologyFilter')
+    ]
+    return dict(available[name] for name in names if name in available)
+
+
+def _has_foreign_filter(cloud: index.Index) -> bool:
+    """Another package's filter may tell any two hosts apart."""
+    return any(
+        cls.__module__.partition('.')[0] not in ('nova', 'nova_sched_ext')
+        for cls in _flavor_filters(cloud)
+    )
 
 
 def _only(metadata: Mapping[str, str], keys: set[str]) -> dict[str, str]:
@@ -169,16 +195,15 @@ def _empty_provider(
 
 def _options(cloud: index.Index) -> dict[str, Mapping[str, object]]:
     given = cloud.cloud.options
-    enabled = [name for name in loaded.filters(cloud) if name in _BY_FLAVOR]
+    filters = _flavor_filters(cloud)
+    enabled = [cls.__name__ for cls in filters]
+    paths = dict.fromkeys([*_STANDARD_PATHS, *filters.values()])
     return {
         **{s: given[s] for s in ('pci', 'workarounds') if s in given},
         conf.GROUP: {**given.get(conf.GROUP, {}), 'placement_hook': True},
         'scheduler': dict.fromkeys(_NOT_BY_FLAVOR, False),
         'filter_scheduler': {
-            'available_filters': [
-                classes.NOVA_ALL_FILTERS,
-                classes.OUR_ALL_FILTERS,
-            ],
+            'available_filters': list(paths),
             'enabled_filters': [*enabled, *_AS_THE_COMPUTE],
             'weight_classes': [classes.NOVA_ALL_WEIGHERS],
             'pci_in_placement': cloud.enabled(

@@ -13,16 +13,18 @@ from nova_sched_ext.cloud.analysis import conversion
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import threads
 from nova_sched_ext.policy import cpu
+from nova_sched_ext.policy import empty_host
 from nova_sched_ext.policy import smt
 
 
 class _Offer(NamedTuple):
-    """Hosts that are alike in this are alike to a flavor."""
+    """All that the check needs of a host, so that equal hosts count once."""
 
     trait: bool
     threads: bool | None
-    pinnable: int
-    pinnable_when_converted: int
+    cells: tuple[empty_host.Cell, ...]
+    #: With the CPU sets that are proposed for a legacy host.
+    converted_cells: tuple[empty_host.Cell, ...]
 
 
 class SMTCheck(base.Check):
@@ -83,9 +85,13 @@ def _broken_policy(
 
 
 def _offer(cloud: index.Index, host: model.Host) -> _Offer:
-    now = later = cpu.pinnable_cpus(host.numa_cells)
+    now = later = tuple(
+        empty_host.Cell(cell.cpuset, cell.pcpuset, cell.siblings)
+        for cell in host.numa_cells
+    )
     if cpu.is_legacy(host.numa_cells):
-        later = len(conversion.propose(cloud, host).dedicated)
+        dedicated = conversion.propose(cloud, host).dedicated
+        later = tuple(c._replace(pcpuset=c.pcpuset & dedicated) for c in now)
     trait = cloud.smt_trait in cloud.traits_of(host)
     return _Offer(trait, threads.has_threads(host), now, later)
 
@@ -98,6 +104,7 @@ def _stranded(
     except nova_adapter.InvalidFlavor:
         # The flavors check reports it.
         return
+    cells = nova_adapter.guest_cells(flavor)
     asked = dict(guests.requested(flavor.extra_specs, 'trait'))
     by_trait = guests.smt_by_trait(asked, cloud.smt_trait)
     wanted = smt.wants_smt(by_trait or demand.thread_policy)
@@ -105,7 +112,7 @@ def _stranded(
     suitable = [
         offer
         for offer in offers
-        if offer.pinnable >= cpus
+        if empty_host.may_pin(offer.cells, cells)
         and not threads.judge(
             demand.thread_policy, by_trait, offer.trait, offer.threads
         )
@@ -126,7 +133,9 @@ def _stranded(
             'is none.',
             when='enforcing',
         )
-    elif suitable and all(o.pinnable_when_converted < cpus for o in suitable):
+    elif suitable and not any(
+        empty_host.may_pin(o.converted_cells, cells) for o in suitable
+    ):
         yield problems.FLAVOR_STRANDED.at(
             flavor.name,
             f'It needs a host {needs}, and none is left once the legacy '

@@ -72,9 +72,9 @@ class Layout(spread.Tally):
                 self.add(hosts)
         #: The lowest that any member asks for.
         self.cap = min(filter(None, caps), default=None)
-        self.host_limit = None
-        if group.policy == 'anti-affinity':
-            self.host_limit = group.max_server_per_host or 1
+        self.host_limit = spread.host_limit(
+            group.policy, group.max_server_per_host
+        )
 
     def without(self, member: model.Guest) -> 'Layout':
         """The others, so as to judge hosts for this member."""

@@ -7,9 +7,7 @@ import os_resource_classes as orc
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-
-#: Kernels have base pages of 4 to 64 KiB.
-_LARGEST_SMALL_KB = 64
+from nova_sched_ext.policy import numa_fit
 
 
 class SmallPages(NamedTuple):
@@ -39,7 +37,7 @@ def small_pages(
 
 
 def huge_pools(cell: model.HostCell) -> list[model.Pages]:
-    return [pool for pool in cell.pages if pool.size_kb > _LARGEST_SMALL_KB]
+    return [pool for pool in cell.pages if numa_fit.is_huge(pool.size_kb)]
 
 
 def _total_mb(pools: list[model.Pages]) -> int:
@@ -74,7 +72,6 @@ def _room_mb(host: model.Host, inventory: model.Inventory) -> int | None:
 
 
 def _on_small_pages(guest: model.Guest) -> bool:
-    return all(
-        (cell.pagesize_kb or 0) <= _LARGEST_SMALL_KB
-        for cell in guest.numa_cells
+    return not any(
+        numa_fit.is_huge(cell.pagesize_kb) for cell in guest.numa_cells
     )

@@ -2,16 +2,17 @@
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nova import exception
 import nova.conf
 import os_resource_classes as orc
 
-from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.planner.evaluator.loaded import Loaded
+from nova_sched_ext.planner.evaluator.summaries import Summaries
 from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import convert
 from nova_sched_ext.scheduler import demand
@@ -21,44 +22,6 @@ from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.sizes import Size
 from nova_sched_ext.scheduler.usage import Usage
-
-if TYPE_CHECKING:
-    from nova_sched_ext.planner.evaluator.loaded import Loaded
-
-
-class Summaries(Mapping[str, Any]):
-    """Placement's provider summaries, each made when it is asked for."""
-
-    def __init__(self, state: State) -> None:
-        self._state = state
-        self._made: dict[str, tuple[int, Any]] = {}
-
-    def __getitem__(self, uuid: str) -> Any:
-        state = self._state
-        provider = state.providers[uuid]
-        version = state.versions[provider.root]
-        made_at, summary = self._made.get(uuid, (None, None))
-        if made_at != version:
-            summary = {
-                'resources': {
-                    name: {
-                        'used': state.usage[uuid, name],
-                        'capacity': index.capacity(inventory),
-                    }
-                    for name, inventory in provider.inventories.items()
-                },
-                'traits': provider.traits,
-                'parent_provider_uuid': provider.parent,
-                'root_provider_uuid': provider.root,
-            }
-            self._made[uuid] = version, summary
-        return summary
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._state.providers)
-
-    def __len__(self) -> int:
-        return len(self._state.providers)
 
 
 class _Usage(Usage):
@@ -78,7 +41,7 @@ class StateFacts(base.Facts):
     parallel = False
 
     def __init__(
-        self, loaded: 'Loaded', guest: model.Guest, queries: list[Query]
+        self, loaded: Loaded, guest: model.Guest, queries: list[Query]
     ) -> None:
         self._loaded = loaded
         self._state = loaded.state

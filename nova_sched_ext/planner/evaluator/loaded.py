@@ -16,8 +16,8 @@ from nova_sched_ext.model import Depends
 from nova_sched_ext.planner.candidates.generator import Generator
 from nova_sched_ext.planner.evaluator import census
 from nova_sched_ext.planner.evaluator import verdicts
-from nova_sched_ext.planner.evaluator.facts import Summaries
 from nova_sched_ext.planner.evaluator.host_states import HostStates
+from nova_sched_ext.planner.evaluator.summaries import Summaries
 from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import loading
 from nova_sched_ext.scheduler import filter_facts

@@ -1,12 +1,16 @@
-"""Mistakes that show when nova loads a cloud's filters and weighers."""
+"""Loads a cloud's filters and weighers, and names the mistakes that show."""
 
 from collections.abc import Iterator
 import contextlib
 
 from nova import exception
+from nova.scheduler import filters as nova_filters
 
+from nova_sched_ext import filters
 from nova_sched_ext import plugins
 from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.model import Depends
+from nova_sched_ext.scheduler import filter_facts
 
 
 @contextlib.contextmanager
@@ -32,3 +36,26 @@ def naming_mistakes() -> Iterator[None]:
             f'the scheduler cannot load its filters and weighers: {error}',
             ('options', section),
         ) from None
+
+
+def flavor_filters(path: str) -> list[type]:
+    """The filters that read the flavor, and nothing else but the image.
+
+    :param path: an entry of ``available_filters``. If it cannot be loaded
+        here, there are none.
+    """
+    classes: list[type] = []
+    with contextlib.suppress(mistakes.Invalid), naming_mistakes():
+        # Calling our all_filters would also install the hook.
+        if path == f'{filters.__name__}.{filters.all_filters.__name__}':
+            classes = plugins.load_classes(
+                filters.NAMESPACE, nova_filters.BaseHostFilter
+            )
+        else:
+            handler = nova_filters.HostFilterHandler()
+            classes = handler.get_matching_classes([path])
+    return [
+        cls
+        for cls in classes
+        if filter_facts.depends_on(cls) & ~Depends.IMAGE == Depends.FLAVOR
+    ]

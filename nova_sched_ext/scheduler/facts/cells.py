@@ -1,18 +1,17 @@
 """One request's reads of the cells' databases."""
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nova import context as nova_context
 
-if TYPE_CHECKING:
-    from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.progress import Progress
 
 
 class Cells:
     """A cell that is down gets one try, which may take a whole time-out."""
 
-    def __init__(self, request: 'Request') -> None:
+    def __init__(self, request: Progress) -> None:
         self._down: set[str] = set()
 
     def ask(

@@ -6,10 +6,8 @@ provider's generation, so one listing shows where to look again.
 """
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.progress import Progress
 
 # In a large cloud the listing costs about as much as this many small calls.
 _FEW = 4
@@ -20,7 +18,7 @@ class _Unreadable(Exception):
 
 
 class Claimed:
-    def __init__(self, request: 'Request') -> None:
+    def __init__(self, request: Progress) -> None:
         self._request = request
         self._providers: dict[str, set[str]] = {}
         self._generations: dict[str, int] = {}

@@ -1,21 +1,19 @@
 """Live facts with the hook, which hands over nova's own queries."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.facts import live
 from nova_sched_ext.scheduler.fields import field
+from nova_sched_ext.scheduler.progress import Progress
 from nova_sched_ext.scheduler.usage import Usage
-
-if TYPE_CHECKING:
-    from nova_sched_ext.scheduler.request import Request
 
 
 class HookedFacts(live.LiveFacts):
     supervised = True
 
-    def __init__(self, request: 'Request') -> None:
+    def __init__(self, request: Progress) -> None:
         super().__init__(request)
         self._usage = Usage()
         self._metadata_keys: set[str] | None = None

@@ -3,7 +3,7 @@
 import abc
 import collections
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nova import exception
 import nova.conf
@@ -18,11 +18,9 @@ from nova_sched_ext.scheduler.facts import members
 from nova_sched_ext.scheduler.facts import occupants
 from nova_sched_ext.scheduler.facts import usable
 from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.progress import Progress
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.sizes import Size
-
-if TYPE_CHECKING:
-    from nova_sched_ext.scheduler.request import Request
 
 LOG = logging.getLogger(__name__)
 
@@ -30,7 +28,7 @@ LOG = logging.getLogger(__name__)
 class LiveFacts(base.Facts):
     parallel = True
 
-    def __init__(self, request: 'Request') -> None:
+    def __init__(self, request: Progress) -> None:
         config = nova.conf.CONF
         self.settings = conf.read(config)
         self.enabled_filters: Collection[str] = (
@@ -99,10 +97,10 @@ class LiveFacts(base.Facts):
             return aggregates
         return once(self._index_aggregates).get(host_name, ())
 
-    def _index_offered(self, request: 'Request') -> dict[str, Any]:
+    def _index_offered(self, request: Progress) -> dict[str, Any]:
         return {host.name: host.state for host in request.seen_hosts()}
 
-    def _index_aggregates(self, request: 'Request') -> dict[str, list[Any]]:
+    def _index_aggregates(self, request: Progress) -> dict[str, list[Any]]:
         by_host = collections.defaultdict(list)
         for aggregate in self._all_aggregates():
             for host in aggregate.hosts:

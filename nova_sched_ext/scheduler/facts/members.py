@@ -6,7 +6,7 @@ still building.
 
 import collections
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nova import context as nova_context
 from nova import exception
@@ -20,9 +20,7 @@ from nova_sched_ext.scheduler.facts.base import Members
 from nova_sched_ext.scheduler.facts.cells import Cells
 from nova_sched_ext.scheduler.facts.claimed import Claimed
 from nova_sched_ext.scheduler.fields import field
-
-if TYPE_CHECKING:
-    from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.progress import Progress
 
 LOG = logging.getLogger(__name__)
 
@@ -49,7 +47,7 @@ _MAY_RETURN = frozenset(
 _REVERTIBLE_MIGRATIONS = ['post-migrating', 'finished', 'reverting']
 
 
-def locate(request: 'Request') -> Members:
+def locate(request: Progress) -> Members:
     """Read the group afresh. Never raises."""
     members = Members()
     try:
@@ -60,7 +58,7 @@ def locate(request: 'Request') -> Members:
     return members
 
 
-def is_move(request: 'Request') -> bool:
+def is_move(request: Progress) -> bool:
     """Whether the guest has run before; a new one is in no cell yet."""
     destination = field(request.spec, 'requested_destination')
     if destination and field(destination, 'cell'):
@@ -72,7 +70,7 @@ def is_move(request: 'Request') -> bool:
 
 
 class _Search:
-    def __init__(self, request: 'Request', members: Members) -> None:
+    def __init__(self, request: Progress, members: Members) -> None:
         self._request = request
         self._members = members
         self._context = nova_context.get_admin_context()

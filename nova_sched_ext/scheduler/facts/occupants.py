@@ -6,7 +6,7 @@ knows that, but only once they have arrived.
 
 from collections.abc import Collection, Iterator, Mapping
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nova import context as nova_context
 from nova import exception
@@ -22,9 +22,7 @@ from nova_sched_ext.scheduler.facts.base import Occupants
 from nova_sched_ext.scheduler.facts.cells import Cells
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
-
-if TYPE_CHECKING:
-    from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.progress import Progress
 
 _BETWEEN_FLAVORS = (
     task_states.RESIZE_PREP,
@@ -34,7 +32,7 @@ _BETWEEN_FLAVORS = (
 )
 
 
-def read(request: 'Request', host: Host) -> Occupants | None:
+def read(request: Progress, host: Host) -> Occupants | None:
     """None if Placement cannot be read. Database errors are raised."""
     body = request.placement.get(
         f'/resource_providers/{host.uuid}/allocations'
@@ -83,7 +81,7 @@ def read(request: 'Request', host: Host) -> Occupants | None:
     )
 
 
-def held_before(request: 'Request', host: Host) -> Mapping[str, int]:
+def held_before(request: Progress, host: Host) -> Mapping[str, int]:
     """The conductor has handed the old allocation to the move's migration."""
     with _cell_of(host) as context:
         moves = _migrations(
@@ -175,7 +173,7 @@ def _was_pinned(context: Any, migration: Any, host: Host) -> bool | None:
 
 
 def _arriving(
-    request: 'Request', uuids: Collection[str]
+    request: Progress, uuids: Collection[str]
 ) -> Iterator[tuple[str, bool | None]]:
     """Whether each guest that the host's cell does not know yet is pinned."""
     if not uuids:

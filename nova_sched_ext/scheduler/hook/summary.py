@@ -109,7 +109,7 @@ def log_filter(
     refused: Mapping[Host, model.Refusal],
 ) -> None:
     """Without the hook no one sees a request end, so each filter speaks."""
-    if request.choosing_alternates:
+    if request.choosing_alternates or not LOG.isEnabledFor(logging.INFO):
         return
     if request.settings.enforcing:
         if len(refused) == len(hosts):

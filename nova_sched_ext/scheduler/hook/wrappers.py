@@ -37,7 +37,7 @@ from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
 from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
-from nova_sched_ext.scheduler.request import Pick
+from nova_sched_ext.scheduler.progress import Pick
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.weighing import inflight
 

@@ -105,7 +105,7 @@ class Wishes:
 
     def aggregate_names(self) -> tuple[list[str], list[str]]:
         """Those that were required, except for the zone, and forbidden."""
-        if not self._request.facts.queries:
+        if not (self._request.hooked and self._request.facts.queries):
             return [], []
         group = self.everything.queries[0].groups.get('', parsing.Group())
         required = set().union(*group.member_of)
