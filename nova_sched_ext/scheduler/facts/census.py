@@ -28,11 +28,15 @@ _GUESTS_PER_REQUEST_BETWEEN_COUNTS = 50
 _TIMEOUT_SECONDS = 2
 
 
+#: How many guests there are, by availability zone and size.
+Counts = Mapping[tuple[str | None, Size], int]
+
+
 class _Census:
     def __init__(self) -> None:
-        self.by_cell: dict[str, Mapping[Size, int]] = {}
+        self.by_cell: dict[str, Counts] = {}
         #: Other threads read it, so it is replaced and never changed.
-        self.total: Mapping[Size, int] = {}
+        self.total: Counts = {}
         self.requests_until_count = 0
         self.counting = threading.Lock()
 
@@ -46,11 +50,12 @@ def forget() -> None:
     _census = _Census()
 
 
-def guests_by_size(flavor: Any) -> Mapping[Size, int]:
+def guests_by_size(flavor: Any, zone: str | None = None) -> Mapping[Size, int]:
     """Call it once for each request that reaches the weighers.
 
     :param flavor: the request's. If no running guest has its size, that size
         counts as one guest until the next count.
+    :param zone: the request's. Without one, the guests of all zones count.
     """
     census = _census
     census.requests_until_count -= 1
@@ -59,13 +64,22 @@ def guests_by_size(flavor: Any) -> Mapping[Size, int]:
             _count_again(census)
         finally:
             census.counting.release()
-    size = sizes.of_flavor(flavor)
-    if size not in census.total:
-        census.total = {**census.total, size: 1}
-    return census.total
+    found, size = in_zone(census.total, zone), sizes.of_flavor(flavor)
+    if size not in found:
+        census.total = {**census.total, (zone, size): 1}
+    return found
 
 
-def count_cells() -> Mapping[str, Mapping[Size, int] | None]:
+def in_zone(counts: Counts, zone: str | None) -> Mapping[Size, int]:
+    """A guest whose zone is unknown counts in every zone."""
+    found = collections.Counter[Size]()
+    for (its_zone, size), count in counts.items():
+        if zone == its_zone or not (zone and its_zone):
+            found[size] += count
+    return found
+
+
+def count_cells() -> Mapping[str, Counts | None]:
     """By the UUID of each enabled cell; None for one that did not answer."""
     context = nova_context.get_admin_context()
     cells = objects.CellMappingList.get_by_disabled(context, False)
@@ -89,7 +103,7 @@ def _count_again(census: _Census) -> None:
         }
     except Exception:
         LOG.exception('Cannot count the guests; keep_room uses its last count')
-    total = collections.Counter[Size]()
+    total = collections.Counter[tuple[str | None, Size]]()
     for counts in census.by_cell.values():
         total.update(counts)
     census.total = total
@@ -99,26 +113,31 @@ def _count_again(census: _Census) -> None:
     )
 
 
-def _count_cell(context: Any) -> Mapping[Size, int]:
+def _count_cell(context: Any) -> Counts:
     """Counts the guests of each flavor, and loads one of them for its size."""
     # Imported here so that a nova which has moved its tables still starts.
     from nova.db.main import api as db
     from nova.db.main import models
 
-    table, function = models.Instance, sqlalchemy.func
-    columns = function.min(table.uuid), function.count()
+    table = models.Instance
+    columns = sqlalchemy.func.min(table.uuid), sqlalchemy.func.count()
+    alike = (
+        table.availability_zone,
+        table.instance_type_id,
+        table.vcpus,
+        table.memory_mb,
+    )
     with db.get_context_manager(context).reader.using(context):
+        query = db.model_query(context, table, columns, read_deleted='no')
         like_it = dict(
-            db.model_query(context, table, columns, read_deleted='no')
-            .filter(table.host.is_not(None))
-            .group_by(table.instance_type_id, table.vcpus, table.memory_mb)
-            .all()
+            query.filter(table.host.is_not(None)).group_by(*alike).all()
         )
-    counts = collections.Counter[Size]()
+    counts = collections.Counter[tuple[str | None, Size]]()
     if like_it:
         for sample in objects.InstanceList.get_by_filters(
             context, {'uuid': list(like_it)}, expected_attrs=['flavor']
         ):
             if sample.flavor:
-                counts[sizes.of_flavor(sample.flavor)] += like_it[sample.uuid]
+                key = sample.availability_zone, sizes.of_flavor(sample.flavor)
+                counts[key] += like_it[sample.uuid]
     return counts

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Callable, Iterable, Iterator, Sequence
 import contextlib
+import dataclasses
 import datetime
 import json
 import pathlib
@@ -48,6 +49,10 @@ class Databases:
         }
         self._engines: dict[str | None, Any] = {}
         self._cell_of_host = {h.name: h.cell for h in cloud.hosts}
+        indexed = index.Index(cloud)
+        self._zone_of_host = {
+            host.name: indexed.zone_of(host.name) for host in cloud.hosts
+        }
         self._cell_of_provider = {h.uuid: h.cell for h in cloud.hosts}
         self._compute_ids = {
             (host.name, host.node): i for i, host in enumerate(cloud.hosts, 1)
@@ -147,8 +152,12 @@ class Databases:
                 yield _API, mapped, row
             if cell:
                 node = guest.host or '', guest.node or ''
+                # An instance's row has the zone of its host, and only its
+                # request spec has the zone that it is bound to.
+                zone = self._zone_of_host.get(guest.host or '', guest.zone)
+                located = dataclasses.replace(guest, zone=zone)
                 for mapped, row in self._rows.in_cell_database(
-                    guest, self._compute_ids.get(node), now
+                    located, self._compute_ids.get(node), now
                 ):
                     yield cell, mapped, row
 
