@@ -14,7 +14,7 @@ LOG = logging.getLogger(__name__)
 
 T = TypeVar('T')
 
-# Junk stays until an operator mends it; say so once, not on every request.
+# A bad value stays until an operator corrects it, so each is logged only once.
 _WARNED: set[tuple[object, ...]] = set()
 
 
@@ -41,11 +41,11 @@ def _warn_of_junk(aggregate: Any, key: str, expected: str) -> None:
 
 
 class PerHost(dict[Any, T]):
-    """What a host's aggregates say, by HostState.
+    """A value read from each host's aggregates, looked up by HostState.
 
     It is worked out once for all hosts that have the same aggregates.
 
-    :param overridden: false if no aggregate has anything to say.
+    :param overridden: false if no aggregate sets the value.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ def checked(
     parse: Callable[[str], object] = overcommit.parse_number,
     expected: str = 'a finite number',
 ) -> list[Mapping[str, str]]:
-    """Each one's metadata, after a warning if this key holds junk."""
+    """Each aggregate's metadata. Logs a warning if the key has a bad value."""
     found = list(map(_metadata, aggregates))
     for aggregate, metadata in zip(aggregates, found, strict=True):
         if key in metadata and parse(metadata[key]) is None:

@@ -28,7 +28,8 @@ def amend(
             if prefilter.acts_on(request):
                 prefilter.amend(query, request)
         except Exception:
-            # Its filter still judges whatever Placement offers.
+            # The request can go on, because the prefilter's filter still
+            # judges every host that Placement offers.
             LOG.exception('%s failed', type(prefilter).__name__)
     request.facts.queries.append(query)
     return query

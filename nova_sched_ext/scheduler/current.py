@@ -19,7 +19,7 @@ _SPEC_ATTRIBUTE = '_nova_sched_ext_passes'
 
 
 def request() -> Request | None:
-    """The one that the hook or the evaluator is serving in this thread."""
+    """The request that the hook or the evaluator serves in this thread."""
     return _SERVED.get()
 
 
@@ -33,12 +33,15 @@ def serving(served: Request | None) -> Iterator[None]:
 
 
 def request_for(spec: Any, states: Sequence[Any], caller: str) -> Request:
-    """:param caller: the name of the filter or weigher that asks."""
+    """The Request for a spec, which is made now if the hook is off.
+
+    :param caller: the name of the filter or weigher that asks.
+    """
     served = request()
     if served is not None and served.spec is spec:
         return served
-    # Without the hook nothing marks a request's start or end, so its state
-    # rides on the request spec and dies with it.
+    # Without the hook, nothing tells us when a request starts or ends. So its
+    # state is stored on nova's request spec, and is freed with it.
     passes: _Passes | None = getattr(spec, _SPEC_ATTRIBUTE, None)
     if passes is None or not passes.continue_with(caller, states):
         passes = _Passes(Request(spec, getattr(spec, '_context', None)))
@@ -66,7 +69,8 @@ class _Passes:
         if states[0] not in self._states:
             return False
         if caller in self._callers:
-            # Nova goes over the hosts again only after a pick.
+            # Nova calls a filter again for the same request only after it has
+            # chosen a host for a guest.
             if not self._notice_pick():
                 return False
             self._callers.clear()
@@ -74,7 +78,7 @@ class _Passes:
         return True
 
     def _notice_pick(self) -> bool:
-        """Find the host that nova has just consumed."""
+        """Record the host that nova has just chosen, if there is one."""
         for host in self.request.seen_hosts():
             if host.state.num_instances > host.instances_at_start + host.picks:
                 claimed = self._claimed_candidate(host)
@@ -83,8 +87,9 @@ class _Passes:
         return False
 
     def _claimed_candidate(self, host: Host) -> candidates.Candidate:
-        # A later filter may have pruned the list, but only by the groups
-        # whose providers nova then notes in the request spec.
+        # A filter after ours may have dropped candidates, so the first that we
+        # saw may not be the one claimed. Nova writes the claimed providers
+        # into the spec's request groups, and those identify it.
         noted = {
             group.requester_id: field(group, 'provider_uuids')
             for group in field(self.request.spec, 'requested_resources') or ()

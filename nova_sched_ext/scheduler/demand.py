@@ -31,7 +31,7 @@ def of_flavor(flavor: Any, image: Any) -> model.CPUDemand:
 
 
 def cpus(request: Progress) -> model.CPUDemand:
-    """From the flavor and the image, as nova's query and the compute do."""
+    """The CPUs that the flavor and the image ask for, as nova reads them."""
     try:
         return of_flavor(request.spec.flavor, image_of(request.spec))
     except exception.NovaException:
@@ -40,7 +40,7 @@ def cpus(request: Progress) -> model.CPUDemand:
 
 
 def thread_policy(request: Progress) -> str | None:
-    """From the flavor or the image; a boot volume's is in the image."""
+    """The flavor's or the image's. Nova treats a boot volume as the image."""
     policy: str | None = hardware.get_cpu_thread_policy_constraint(
         request.spec.flavor, image_of(request.spec)
     )
@@ -77,5 +77,5 @@ class DeviceOwners:
         self.has_profile = model.Owner.CYBORG in self._not_from_flavor.values()
 
     def of(self, suffix: str) -> model.Owner | None:
-        """None for a port's group, which is Neutron's business."""
+        """The owner for a request group, or None if it is a Neutron port's."""
         return self._not_from_flavor.get(suffix, model.Owner.NOVA)

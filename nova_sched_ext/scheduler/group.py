@@ -13,7 +13,7 @@ LOG = logging.getLogger(__name__)
 
 
 class Group:
-    """Shared by the filter and the weigher, so the group is read once."""
+    """The filter and the weigher share it, so the members are read once."""
 
     def __init__(self, request: Request) -> None:
         self._request = request

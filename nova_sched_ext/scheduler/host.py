@@ -36,9 +36,11 @@ class Host:
         self.instances_at_start: int = state.num_instances
         #: The candidates as our filters last left them.
         self.last_candidates: list[Candidate] = state.allocation_candidates
-        #: Whether a parallel request took the room that the filters saw.
+        #: Whether a parallel request took the room after our filters had
+        #: passed the host.
         self.lost_race = False
-        #: Whether only a claim that may yet be given back is in the way.
+        #: Whether the only obstacle is another request's claim, which that
+        #: request may still give back.
         self.contested = False
         #: Failed builds that are hidden from nova's weigher for now.
         self.forgiven_builds = 0
@@ -71,7 +73,7 @@ class Host:
         return guest in self.state.instances and not self.picks
 
     def objection_to(self, candidate: Candidate) -> model.Refusal | None:
-        """In report mode, why enforcing would not have claimed this."""
+        """In report mode, why ``enforce`` would have dropped a candidate."""
         for dropped, refusal in self.would_drop:
             if dropped is candidate:
                 return refusal

@@ -1,7 +1,8 @@
-"""Nova's usual filters and weighers, when a request gives them no work.
+"""Skips nova's filters and weighers when a request gives them no work.
 
-Each finds that out again for every host, from fields that are slow to read.
-Use this only on a release that ``releases`` lists as tested.
+The affinity filter, for example, passes every host if the guest has no group.
+It finds that out again for each host, from fields that are slow to read. Use
+this module only on a release that ``releases`` lists as tested.
 """
 
 from collections.abc import Callable, Iterable
@@ -92,6 +93,6 @@ def shorten(filters: Iterable[Any], spec: Any) -> list[Any]:
 
 @functools.cache
 def _stand_in(cls: type) -> Any:
-    """It has the filter's name, which nova logs when no host is left."""
+    """A filter that passes every host, under the name that nova logs."""
     methods = {'filter_all': lambda self, states, spec: states}
     return object.__new__(type(cls.__name__, (cls,), methods))

@@ -22,7 +22,7 @@ CRASHED = "failed; nova's result stands"
 WOULD_FAIL = 'would-fail'
 MAY_FAIL = 'may-fail'
 WOULD_MOVE = 'would-move'
-#: Only without the hook, which alone sees the host that nova chose.
+#: Logged only without the hook, when the host that nova chose is not known.
 MAY_MOVE = 'may-move'
 WOULD_PREFER = 'would-prefer'
 #: Worst first.
@@ -54,7 +54,8 @@ class Difference:
     """What ``enforce`` would have done otherwise in one request."""
 
     outcome: str
-    #: Nova's host, why enforce would have left it, and for which other.
+    #: The host that nova chose, the reason against it, and the host that
+    #: ``enforce`` would have chosen.
     chosen: str | None
     code: str | None
     instead: str | None

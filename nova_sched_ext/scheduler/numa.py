@@ -14,13 +14,15 @@ _MEMO = '_nova_sched_ext_numa_fit'
 
 @dataclasses.dataclass(slots=True)
 class _Memo:
-    """What is known of one host. It lives and dies with the HostState."""
+    """Earlier results for one host, which are stored on its HostState."""
 
-    #: Nova replaces a host's topology object when it places a guest there.
+    #: The topology that the results are for. Nova replaces this object when it
+    #: places a guest on the host.
     topology: Any
     question: tuple[object, ...]
     count: numa_fit.Count
-    #: Answers of nova's own fit, by what else they depend on.
+    #: The answers of nova's own fit, by the free PCI devices and the
+    #: candidates that it was given.
     fitted: dict[object, list[bool]]
 
 
@@ -97,7 +99,8 @@ class Request:
             if remember:
                 setattr(host, _MEMO, memo)
 
-        # Candidates are read afresh: other filters prune and replace them.
+        # The candidates are not remembered, because other filters drop and
+        # replace them.
         fits = memo.count.fits
         if fits is False:
             return []
@@ -112,7 +115,8 @@ class Request:
                 self._guest, cells, ratios, self._networks(cells)
             )
         except NotImplementedError:
-            # A field that an old compute left unset. Nova may not need it.
+            # An old compute left a field unset. Nova's own fit may not need
+            # it.
             return numa_fit.Count(None, False)
 
     def _networks(self, cells: Any) -> list[set[int]]:
@@ -137,8 +141,9 @@ class Request:
         if memo.count.order_free:
             batches = [[candidate] for candidate in candidates]
         else:
-            # Nova's filter hands each fit the guest as the last fit left it,
-            # so the answers hold only for this sequence and these cell ids.
+            # Nova's fit rewrites the guest's cells, and nova's filter passes
+            # them on to the next candidate's fit. So the answers hold only for
+            # this sequence of candidates and these cell ids.
             batches = [candidates]
             if len(self._guest) > 1:
                 state = (state, *(cell.id for cell in self.topology.cells))

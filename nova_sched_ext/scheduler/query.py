@@ -9,7 +9,10 @@ NOVA_ATTRIBUTES = ('_rg_by_id', '_root_required', '_root_forbidden', '_limit')
 
 
 class Query:
-    """A copy of nova's ResourceRequest, whose parts the spec may share."""
+    """A copy of nova's ResourceRequest, to be amended.
+
+    The original shares sets with the request spec, which must not change.
+    """
 
     def __init__(self, resources: Any) -> None:
         self.resources = copy.deepcopy(resources)

@@ -9,7 +9,8 @@ from nova import version
 #: differential test, have passed on it.
 TESTED = range(31, 35)
 
-# Listed one by one, because vendors drop files of their own beside them.
+# The modules are listed by name, because vendors add files of their own to
+# nova's folders.
 _FILTERS = (
     'affinity_filter',
     'aggregate_image_properties_isolation',
@@ -62,7 +63,7 @@ def is_tested(release: str) -> bool:
 
 
 def is_upstream(defined: object) -> bool:
-    """Whether a class or method is nova's filter's or weigher's, unpatched."""
+    """Whether a filter, a weigher or its method is nova's own, unpatched."""
     if not isinstance(defined, type):
         # A wrapper may copy ``__module__``, but keeps its own globals.
         return getattr(defined, '__globals__', {}).get('__name__') in _MODULES

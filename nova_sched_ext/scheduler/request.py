@@ -41,7 +41,8 @@ class Request(Progress):
         self.request_id: str | None = getattr(context, 'request_id', None)
         #: The first reason against each host, by compute node UUID.
         self.refusals: dict[str, model.Refusal] = {}
-        #: In report mode, what each pick went against, by host name.
+        #: In report mode, why a rule would have refused each host that nova
+        #: chose, by host name.
         self.refused_picks: dict[str, model.Refusal] = {}
         #: The rules that have judged this request, by filter name.
         self.rules: dict[str, Any] = {}
@@ -55,7 +56,7 @@ class Request(Progress):
 
     @property
     def choosing_alternates(self) -> bool:
-        """Whether this is a multi-create's last pass, which claims nothing."""
+        """Whether nova has placed every guest and now seeks alternates."""
         return bool(self.picks) and self.picks[-1].guest == self.guest
 
     @property

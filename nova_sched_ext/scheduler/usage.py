@@ -85,8 +85,8 @@ class Usage:
         return not self.knows(provider) or self.is_host(provider)
 
     def is_sharing(self, provider: str) -> bool:
-        # A read of our own asks for hosts' trees only, so a provider that it
-        # does not list is outside them.
+        # Without the hook, only the hosts' own trees are read. A provider that
+        # is missing must therefore be a shared pool.
         return not self.knows(provider) or (
             os_traits.MISC_SHARES_VIA_AGGREGATE in self.traits(provider)
         )

@@ -18,7 +18,7 @@ from nova_sched_ext.policy.smt import ALIAS as ALIAS_TRAIT
 if TYPE_CHECKING:
     from nova_sched_ext.planner import evaluator
 
-#: A host's record has these of the capabilities that its filter can read.
+#: Of the capabilities that nova's filter can read, a snapshot has only these.
 _KNOWN_CAPABILITIES = ('cpu_info', 'hypervisor_')
 _REFUSALS_SHOWN = 3
 
@@ -42,7 +42,8 @@ class FitCheck(base.Check):
             hosts = _Hosts(asking)
             found = [f for flavor in flavors for f in _judge(hosts, flavor)]
         if found:
-            # That finding names the cause better.
+            # The SMT check reports these flavors too, and names the cause
+            # better.
             for_smt = {
                 finding.subject
                 for finding in smt.stranded(cloud)
@@ -52,7 +53,7 @@ class FitCheck(base.Check):
 
 
 class _Hosts:
-    """Asks as few of them as it can: most flavors fit where the last did."""
+    """Tries first the hosts that took earlier flavors, to save time."""
 
     def __init__(self, asking: 'evaluator.Evaluator') -> None:
         self._asking = asking

@@ -1,4 +1,4 @@
 """Placement's answer to a query, worked out one host at a time.
 
-Real Placement is its oracle in the tests.
+The tests compare the results with those of the real Placement.
 """

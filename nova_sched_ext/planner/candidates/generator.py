@@ -13,13 +13,14 @@ from nova_sched_ext.planner.candidates import causes
 from nova_sched_ext.scheduler import parsing
 from nova_sched_ext.scheduler.candidates import Candidate
 
-#: Eight devices for eight request groups make 40,320 equivalent ones.
+#: Limits the candidates of one host. Eight devices for eight request groups
+#: would make 40,320 equivalent ones.
 MOST_PER_HOST = 1000
 _STANDARD_TRAITS = frozenset(os_traits.get_traits())
 
 
 class _Slot(NamedTuple):
-    """Amounts that one provider must serve, and those that could."""
+    """Amounts that must come from one provider, and the providers to try."""
 
     suffix: str
     amounts: Mapping[str, int]
@@ -98,7 +99,7 @@ class Generator:
         return None
 
     def _find_slots(self, host: model.Host) -> list[_Slot]:
-        """What does not depend on usage. Empty if the host is ruled out."""
+        """The query's slots on a host, ignoring usage. Empty if unsuited."""
         root = self._cloud.providers.get(host.uuid)
         if self.rejected or not root or not _suits(root, self.query.root):
             return []
@@ -109,7 +110,8 @@ class Generator:
                 provider
                 for provider in serving
                 if provider.traits.isdisjoint(group.forbidden)
-                # This is how naming a host hides a shared disk.
+                # Placement's ``in_tree`` excludes a shared disk, so a request
+                # that names a host cannot use one.
                 and not (group.in_tree and provider.root != root.uuid)
                 and _is_located(provider, provider if suffix else root, group)
                 and (not suffix or _suits(provider, group))
@@ -132,7 +134,7 @@ class Generator:
         chosen: tuple[model.Provider, ...],
         taken: Mapping[tuple[str, str], int],
     ) -> Iterator[tuple[model.Provider, ...]]:
-        """A provider with room for each slot."""
+        """Each way to choose a provider with room for every slot."""
         if len(chosen) == len(slots):
             yield chosen
             return

@@ -35,7 +35,7 @@ class _Usage(Usage):
 
 
 class StateFacts(base.Facts):
-    """Exact, since nothing is unreadable and nothing runs in parallel."""
+    """These facts are exact: every read succeeds, and no request races."""
 
     supervised = False
     parallel = False
@@ -57,7 +57,7 @@ class StateFacts(base.Facts):
         return self._usage
 
     def note_claim(self, candidate: Candidate) -> None:
-        """The State has it."""
+        """Does nothing: the State records a guest when it is placed."""
 
     def fresh_usage(self, host: Host) -> Mapping[str, int]:
         names = self._state.providers[host.uuid].inventories
@@ -118,7 +118,7 @@ def members(state: State, guest: model.Guest) -> base.Members:
 
 
 def _holdings(guest: model.Guest, host: Host) -> Iterator[tuple[bool, int]]:
-    """Whether it is pinned, for each amount of VCPU that it holds there."""
+    """Each amount of VCPU that a guest holds on a host, and if it pins it."""
     move = guest.migration
     if move and (vcpu := move.allocations.get(host.uuid, {}).get(orc.VCPU)):
         yield _asks_for_pins(guest, move.old_flavor), vcpu

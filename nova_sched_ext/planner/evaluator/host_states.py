@@ -28,7 +28,7 @@ def _copy(host_state: Any) -> Any:
 
 
 class HostStates:
-    """Sets the fields itself: a detour through nova's JSON costs 2 ms."""
+    """Sets each field directly, as nova's own parsing takes 2 ms a host."""
 
     def __init__(self, state: State, aggregates: Sequence[Any]) -> None:
         self._state = state
@@ -37,12 +37,14 @@ class HostStates:
             for name in aggregate.hosts:
                 self.aggregates[name].append(aggregate)
         self._metrics = objects.MonitorMetricList(objects=[])
-        # By UUID. Trials come back to the first, and build on the last.
+        # The first and the latest HostState of each host, by UUID. An undo
+        # often returns a host to its first state, and a change starts from the
+        # latest.
         self._first: dict[str, _Built] = {}
         self._last: dict[str, _Built] = {}
 
     def of(self, host: model.Host) -> Any:
-        """One for a request to use. Its topology and pools are shared."""
+        """A copy for one request, with shared NUMA topology and PCI pools."""
         uuid, version = host.uuid, self._state.versions[host.uuid]
         old = self._first.get(uuid)
         if old and old.version != version:
@@ -115,9 +117,11 @@ class HostStates:
 
 
 class _Instances(Mapping[str, Any]):
-    """A view, since equal guests can swap places with no change of version.
+    """A host's guests, read from the State at each use.
 
-    Filters look at the UUIDs, so the objects are made only on demand.
+    A copy could go stale, because equal guests can swap hosts without changing
+    a host's version. Filters mostly need only the UUIDs, so an Instance is
+    made only on demand.
     """
 
     def __init__(self, state: State, host: model.Host) -> None:

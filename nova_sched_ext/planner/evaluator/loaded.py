@@ -30,7 +30,7 @@ _TENANT_FILTER = 'AggregateMultiTenancyIsolation'
 
 
 class OfflineHostManager(host_manager.HostManager):
-    """Nova's, without the reads of its start-up."""
+    """Nova's HostManager, without the database reads of its start-up."""
 
     def refresh_cells_caches(self) -> None:
         pass
@@ -95,7 +95,8 @@ class Loaded:
             or CONF.scheduler.limit_tenants_to_placement_aggregate
             or _TENANT_FILTER in CONF.filter_scheduler.enabled_filters
         )
-        #: A measure of how much the evaluator remembers.
+        #: Roughly how many verdicts the evaluator holds, so that it can limit
+        #: its memory.
         self.kept = 0
         self._generators: dict[str, Generator] = {}
 

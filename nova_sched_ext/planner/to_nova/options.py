@@ -19,7 +19,8 @@ from nova_sched_ext.cloud.file import mistakes
 CONF = nova.conf.CONF
 LOG = log.getLogger(__name__)
 
-#: A file sets nothing else, so it cannot point the copy at a real service.
+#: The only sections that a cloud file may set. It therefore cannot point the
+#: simulator at a real database or service.
 SECTIONS = (
     'DEFAULT',
     'compute',
@@ -53,9 +54,10 @@ _OWN: dict[str, dict[str, object]] = {
 
 @contextlib.contextmanager
 def applied(cloud: model.Cloud) -> Iterator[None]:
-    """Raises Invalid for a bad option. No file and no variable is read.
+    """Make the cloud's options nova's own while the block runs.
 
-    A configuration that is loaded already is as it was afterwards.
+    Raises Invalid for a bad option. No file or environment variable is read,
+    and any earlier configuration is restored afterwards.
     """
     conf.register_opts(CONF)
     with contextlib.ExitStack() as stack:
@@ -66,7 +68,8 @@ def applied(cloud: model.Cloud) -> Iterator[None]:
                 default_config_dirs=[],
                 use_env=False,
             )
-            # Nobody could add command line options to a parsed CONF.
+            # Clear it afterwards, because oslo.config accepts no more command
+            # line options once it has parsed.
             stack.callback(CONF.clear)
         # From release 32 nova remembers the aliases that it has parsed.
         aliases = vars(pci_request).get('get_alias_from_config')
@@ -132,7 +135,7 @@ def _chosen(cloud: model.Cloud) -> Iterator[tuple[str, str, object]]:
 
 
 def _as_in_a_file(section: str, name: str, value: object) -> object:
-    """Text, so that oslo.config checks it as it would check nova.conf."""
+    """The value as text, so that oslo.config checks it as in nova.conf."""
     if isinstance(value, list | tuple):
         # Nova wants JSON in [pci] alias.
         return [

@@ -45,7 +45,7 @@ _Lists = Mapping[str, list[str]]
 
 
 def as_configured(given: scenario.Scenario) -> model.Cloud:
-    """A snapshot's options are taken as they are."""
+    """The cloud to run. A snapshot's options are used unchanged."""
     cloud = given.cloud
     return (
         _write(cloud, _read(cloud)) if given.is_snapshot else completed(cloud)
@@ -53,7 +53,7 @@ def as_configured(given: scenario.Scenario) -> model.Cloud:
 
 
 def completed(cloud: model.Cloud) -> model.Cloud:
-    """A file written by hand that chooses nothing gets the whole plugin."""
+    """Turn the plugin on if a hand-written file names no filter or weigher."""
     chosen = cloud.options.get(_SECTION, {})
     if all(chosen.get(name) is None for name in _ACTIVE):
         return _plugged_in(cloud)
@@ -64,7 +64,7 @@ def completed(cloud: model.Cloud) -> model.Cloud:
 
 
 def with_plugin(given: scenario.Scenario) -> model.Cloud:
-    """As configured if that enables any part of the plugin; else all of it."""
+    """The cloud as it is if it uses any of the plugin, or else with all."""
     cloud = as_configured(given)
     return cloud if kind_of(cloud) == PLUGIN else _plugged_in(cloud)
 
@@ -105,7 +105,7 @@ def _plugged_in(cloud: model.Cloud) -> model.Cloud:
 
 
 def stock(given: scenario.Scenario) -> model.Cloud:
-    """The same without the plugin. Nova's NUMA filter stands in for ours."""
+    """The cloud without the plugin, and with nova's NUMA filter for ours."""
     cloud = as_configured(given)
     return _write(
         cloud,

@@ -56,7 +56,7 @@ def build(guest: model.Guest, profiles: DeviceProfiles) -> Any:
 
 
 def stored(guest: model.Guest) -> Any:
-    """What nova keeps of a guest's request, even one it would now reject."""
+    """An existing guest's request spec, even if nova would now reject it."""
     flavor = convert.flavor(guest.flavor)
     image, topology = convert.image({}), None
     try:

@@ -27,9 +27,11 @@ class Occupants(NamedTuple):
 
     has_pinned: bool
     has_floating: bool
-    #: Held by any guest but the one being placed. A leak pins no CPU.
+    #: The VCPU that all guests but the one being placed hold there. Leaked
+    #: allocations are left out, because they pin no CPU.
     vcpu: int
-    #: Whether every guest of that kind is a claim that may be given back.
+    #: Whether every guest of that kind has only just claimed the host, and may
+    #: still give its claim back.
     pinned_unconfirmed: bool = False
     floating_unconfirmed: bool = False
 
@@ -67,10 +69,10 @@ class Facts(Protocol):
         """Traits, capacity and usage, with this request's claims."""
 
     def note_claim(self, candidate: Candidate) -> None:
-        """This request has claimed a candidate."""
+        """Add a candidate that this request has claimed to ``usage``."""
 
     def fresh_usage(self, host: Host) -> Mapping[str, int] | None:
-        """By resource class, at this moment. None if it cannot be read."""
+        """The host's usage by resource class, read now. None if that fails."""
 
     def usable_bounds(
         self,
@@ -80,21 +82,23 @@ class Facts(Protocol):
         *,
         thorough: bool = False,
     ) -> tuple[int, int | None]:
-        """The least and the most that total less reserved may be. No I/O.
+        """Bounds on the inventory's total less its reserve, without any I/O.
 
-        :param thorough: allow for unlikely inventories too.
+        The upper bound is None if it is not known.
+
+        :param thorough: widen the bounds to cover unusual inventories too.
         """
 
     def usable(
         self, host: Host, resource_class: str, capacity: int
     ) -> int | None:
-        """Total less reserved, exactly. None if it cannot be read."""
+        """The inventory's total less its reserve. None if the read fails."""
 
     def occupants(self, host: Host) -> Occupants | model.Refusal:
         """Who holds a legacy host's CPUs, or why that cannot be told."""
 
     def held_before(self, host: Host) -> Mapping[str, int]:
-        """What the guest that is resized in place holds as its old self."""
+        """What a guest that is resized in place holds for its old flavor."""
 
     def members(self) -> Members:
         """Where the request's server group is, at this moment."""

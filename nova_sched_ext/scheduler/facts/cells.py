@@ -9,7 +9,7 @@ from nova_sched_ext.scheduler.progress import Progress
 
 
 class Cells:
-    """A cell that is down gets one try, which may take a whole time-out."""
+    """Asks a cell that is down only once, since each try takes a time-out."""
 
     def __init__(self, request: Progress) -> None:
         self._down: set[str] = set()

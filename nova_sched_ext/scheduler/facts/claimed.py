@@ -1,8 +1,9 @@
-"""The providers that guests on their way have claimed, over one request.
+"""The providers that a group's building or moving members have claimed.
 
-A multi-create must know them after each of its claims. Asking for each guest
-each time would take guests times members calls. But a claim raises its
-provider's generation, so one listing shows where to look again.
+A multi-create must know them after each of its claims. To ask Placement about
+every member each time would take too many calls. But every claim raises its
+provider's generation, so one listing of the providers shows which of them have
+changed.
 """
 
 from collections.abc import Collection
@@ -37,10 +38,12 @@ class Claimed:
         request, before = self._request, self._generations
         self._generations, known = {}, {}
         if len(guests) > _FEW and len(request.guests) > 1:
-            # First, so that a claim during the reads shows up next time.
+            # The generations are read first, so that a claim made during the
+            # other reads shows as a change next time.
             self._generations = self._list_generations()
-            # A guest asks twice only after a lost race. It then needs to see
-            # released claims too, and those raise no generation.
+            # The same guest asks again only after it lost a host to a parallel
+            # request. Everything is then read again, because a claim that was
+            # given back does not raise the generation.
             if before and self._updated_for != request.guest:
                 self._updated_for = request.guest
                 known = self._unchanged(before)

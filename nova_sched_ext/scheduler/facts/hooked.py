@@ -1,4 +1,4 @@
-"""Live facts with the hook, which hands over nova's own queries."""
+"""Live facts with the hook, which passes on Placement's replies to nova."""
 
 from collections.abc import Iterable
 from typing import Any

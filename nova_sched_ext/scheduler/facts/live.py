@@ -71,7 +71,8 @@ class LiveFacts(base.Facts):
                 found = occupants.read(self._request, host)
             except Exception as error:
                 LOG.exception('Cannot read the guests of host %s', host.name)
-                # Nova's own errors are about one guest, and so one host.
+                # An error of nova's own concerns one guest, so the cell's
+                # other hosts can still be read.
                 if not isinstance(error, exception.NovaException):
                     self._failed_cells.add(host.state.cell_uuid)
             else:

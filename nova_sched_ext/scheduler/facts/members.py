@@ -25,8 +25,8 @@ from nova_sched_ext.scheduler.progress import Progress
 LOG = logging.getLogger(__name__)
 
 
-# In these the instance record may not name the host that the guest is
-# heading for. An evacuation is a rebuild.
+# In these task states the instance record may not name the host that the guest
+# is moving to. Nova runs an evacuation as a rebuild.
 _ON_THE_WAY = frozenset(
     {
         task_states.MIGRATING,
@@ -40,7 +40,8 @@ _ON_THE_WAY = frozenset(
         task_states.UNSHELVING,
     }
 )
-# In these the record names the destination, and a revert returns the guest.
+# In these task states the record names the destination, but a revert would
+# return the guest to its source.
 _MAY_RETURN = frozenset(
     {task_states.RESIZE_MIGRATED, task_states.RESIZE_FINISH}
 )
@@ -89,7 +90,8 @@ class _Search:
         members.source = min(source, default=None)
 
     def _member_uuids(self) -> set[str]:
-        # The request's copy lacks those created since it was sent.
+        # The request's copy of the group lacks members that were created after
+        # it was sent.
         group = self._request.spec.instance_group
         uuids = set(field(group, 'members') or ())
         if uuid := field(group, 'uuid'):
@@ -101,7 +103,7 @@ class _Search:
         return uuids
 
     def _read_cells(self, uuids: set[str]) -> set[str]:
-        """Note the hosts on record; return the guests to ask Placement of."""
+        """Note the recorded hosts. Returns the members that may be moving."""
         cells: dict[str, Any] = {}
         in_cell = collections.defaultdict(list)
         unsettled = set(uuids)

@@ -44,12 +44,14 @@ def read(request: Progress, host: Host) -> Occupants | None:
         for consumer, allocation in body['allocations'].items()
         if orc.VCPU in allocation['resources'] and consumer != request.guest
     }
-    # The request's earlier guests are of its own kind.
+    # This request's earlier guests have the same flavor, so they cannot
+    # conflict with this one.
     others = held.keys() - request.guests
     if not others:
         return Occupants(False, False, sum(held.values()))
 
-    # Whether each consumer is pinned; None or absent for a leak.
+    # Whether each consumer is a pinned guest. A leaked allocation has None or
+    # no entry.
     settled: dict[str, bool | None] = {}
     unconfirmed: dict[str, bool | None] = {}
     with _cell_of(host) as context:
@@ -61,7 +63,8 @@ def read(request: Progress, host: Host) -> Occupants | None:
                 )
                 kinds[uuid] = _is_pinned(instance)
         unknown = others - instances.keys()
-        # While a guest moves, its migration holds its place on the source.
+        # While a guest moves, its allocation on the source host belongs to the
+        # migration.
         for migration in _migrations(context, uuid=list(unknown)):
             unknown.remove(migration.uuid)
             guest = migration.instance_uuid
@@ -82,7 +85,7 @@ def read(request: Progress, host: Host) -> Occupants | None:
 
 
 def held_before(request: Progress, host: Host) -> Mapping[str, int]:
-    """The conductor has handed the old allocation to the move's migration."""
+    """The old flavor's allocation, which the migration holds by now."""
     with _cell_of(host) as context:
         moves = _migrations(
             context, instance_uuid=request.guest, status='pre-migrating'
@@ -101,7 +104,7 @@ def _cell_of(host: Host) -> Any:
 
 
 def _instances(context: Any, uuids: Collection[str]) -> dict[str, Any]:
-    """Deleted ones too, so that what they leaked is not taken for a guest."""
+    """Includes deleted guests, so that their leaks can be recognised."""
     found = objects.InstanceList.get_by_filters(
         context,
         {'uuid': list(uuids)},
@@ -128,9 +131,10 @@ def _is_on(instance: Any, host: Host) -> bool:
 
 
 def _may_give_way(instance: Any, host: Host) -> bool:
-    """Whether it is moving here, and the scheduler may not have answered.
+    """Whether a guest is moving here on a claim that may be given back.
 
-    A new guest reaches a cell's database only after the answer.
+    That is possible until the scheduler has answered. A building guest is past
+    that point, since it reaches the cell's database only afterwards.
     """
     return (
         instance.host != host.name
@@ -192,14 +196,14 @@ def _arriving(
         )
         if down:
             raise exception.NovaException(f'Cell {cell.identity} is down')
-        # A guest in ERROR here never got a host.
+        # A guest that is in ERROR in another cell never got a host.
         for instance in answers[0].values():
             if not instance.deleted and instance.vm_state != vm_states.ERROR:
                 yield uuid, _is_pinned(instance)
 
 
 def _is_requested_pinned(context: Any, uuid: str) -> bool | None:
-    """A new guest reaches a cell's database only after it is scheduled."""
+    """Read from the request spec, since a new guest is in no cell yet."""
     try:
         spec = objects.RequestSpec.get_by_instance_uuid(context, uuid)
     except exception.RequestSpecNotFound:

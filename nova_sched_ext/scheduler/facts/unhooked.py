@@ -1,4 +1,4 @@
-"""Live facts without the hook, which take reads of our own."""
+"""Live facts without the hook, which must ask Placement themselves."""
 
 from collections.abc import Iterable
 import time
@@ -24,7 +24,7 @@ class UnhookedFacts(live.LiveFacts):
         return self._usage
 
     def note_claim(self, candidate: candidates.Candidate) -> None:
-        # A read that is still to come will include the claim.
+        # If the usage has not been read yet, the read will include the claim.
         if self._usage is not None:
             self._usage.claim(candidate)
 
@@ -47,7 +47,8 @@ class UnhookedFacts(live.LiveFacts):
         if not hosts:
             return usage
         held = candidates.held_on(hosts[0].last_candidates[0], hosts[0].uuid)
-        # CPUs may be VCPU here and PCPU there, and disk may be shared.
+        # Not every host has these: one has VCPU where another has PCPU, and a
+        # shared pool may supply the disk.
         varies = (orc.VCPU, orc.PCPU, orc.DISK_GB)
         common = min(
             held,

@@ -17,8 +17,8 @@ _HOST_STATE_FIELDS = {
     orc.DISK_GB: ('total_usable_disk_gb', 'disk_allocation_ratio'),
 }
 
-# {(provider, resource class): (capacity, usable)}. An entry holds for as long
-# as the capacity that it explains.
+# {(provider, resource class): (capacity, usable)}. An entry is used only while
+# Placement reports the same capacity.
 _READ: dict[tuple[str, str], tuple[int, int]] = {}
 
 
@@ -43,8 +43,8 @@ def bounds(
         return total, total
     implied = int(capacity / ratio)
     if thorough or implied > total:
-        # With a higher ratio in Placement nothing hints at the reserve. Few
-        # hosts reserve over half of anything.
+        # If Placement has a higher ratio than the host, the reserve cannot be
+        # inferred. Assume that it is at most half of the total.
         return min(implied, total // 2), total
     return implied, total
 

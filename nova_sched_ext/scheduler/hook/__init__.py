@@ -1,1 +1,5 @@
-"""The only code that wraps nova."""
+"""Wraps nova's scheduler, for what a filter alone cannot see or do.
+
+``wrappers.py`` installs the wrappers and follows a request from start to end.
+No other package patches nova's scheduler.
+"""

@@ -11,7 +11,7 @@ from nova_sched_ext.scheduler.rules.base import Option
 
 
 def thin_out(request: Request, selections: list[list[Any]]) -> None:
-    """Drop, in place, the alternates that some rule cannot vouch for."""
+    """Drop, in place, each alternate host that could break a rule."""
     hosts = {host.uuid: host for host in request.seen_hosts()}
     rules = request.rules.values()
     others: list[Option] = []

@@ -1,8 +1,8 @@
-"""``metrics_dir``: the workers' counters, for node_exporter.
+"""The scheduler's counters, as a file in ``metrics_dir`` for node_exporter.
 
-The file is its own state. A worker locks the folder, adds its request to what
-the file says, and replaces the file. So the counters add up across workers
-and restarts, and no worker leaves a file behind.
+The totals are kept only in the file. A worker locks the folder, reads the
+file, adds its request, and replaces the file. So the counters add up across
+workers and restarts, and no worker leaves a file behind.
 """
 
 import collections
@@ -39,7 +39,7 @@ class _Counter(NamedTuple):
     name: str
     help: str
     label: str | None = None
-    #: No other value is ever written.
+    #: Every value that the label can have.
     values: tuple[str, ...] = ()
 
 
@@ -66,7 +66,7 @@ _DIFFERENCES = _Counter(
 )
 
 _lock = threading.Lock()
-#: By folder, what could not be written yet.
+#: For each folder, the counts that could not be written yet.
 _unwritten: dict[str, Amounts] = {}
 _failing: set[str] = set()
 
@@ -98,7 +98,7 @@ def count(folder: str, ending: Ending, seconds: float) -> None:
 
 
 def add(folder: str, series: Mapping[Series, float]) -> None:
-    """What cannot be written goes with the worker's next request."""
+    """Add to the file. If that fails, the next request tries again."""
     with _lock:
         amounts = _unwritten.pop(folder, collections.Counter())
     amounts.update(series)
@@ -132,7 +132,7 @@ def _locked(folder: str) -> Iterator[None]:
     try:
         while True:
             try:
-                # Waiting in the kernel would stall every greenthread.
+                # A blocking lock would stop every greenthread of the worker.
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:

@@ -44,7 +44,8 @@ class Offers:
             LOG.exception("Reading Placement's reply %s", log_lines.CRASHED)
             return reply
         if self._is_failure(reply):
-            # Nova meets a failed fallback query with a TypeError.
+            # Nova raises a TypeError if its fallback query fails, so it gets
+            # an empty answer instead.
             return nothing if request.settings.enforcing else reply
         return reply
 

@@ -39,7 +39,8 @@ def _append_reason(error: Any, code: str) -> None:
     text = error.format_message().rstrip()
     for reason in (f'[{code}] {reasons.FAULT_SENTENCES[code]}', f'[{code}]'):
         if len(text) + 1 + len(reason) <= _FAULT_LENGTH:
-            # RPC rebuilds the exception from args; others read the rest.
+            # RPC rebuilds the exception from ``args``. Other callers read
+            # ``message`` or the ``reason``.
             error.message = f'{text} {reason}'
             error.args = (error.message,)
             error.kwargs['reason'] = (

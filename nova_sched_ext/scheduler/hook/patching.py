@@ -20,7 +20,8 @@ class Target(NamedTuple):
     name: str
     #: The parameters that the handler reads. Nova may add any others.
     uses: str
-    #: Nova's leading parameters, for when a decorator hides them.
+    #: The method's first parameters in known releases. They are assumed if a
+    #: decorator hides the real ones.
     usual: str
     handler: Callable[[Proceed, Given], Any]
 
@@ -35,7 +36,7 @@ class Target(NamedTuple):
         return None
 
     def wrap(self) -> None:
-        """Doing so again is harmless."""
+        """Wrap the method, unless it is wrapped already."""
         method = getattr(self.owner, self.name)
         if getattr(method, _MARK, None) is not True:
             wrapper = _wrapper(method, self._names(method), self.handler)
@@ -55,7 +56,7 @@ def is_original(method: Any, module: types.ModuleType) -> bool:
 def parameters(method: Method, name: str) -> list[str] | None:
     """The names of a method's parameters, seen through its decorators.
 
-    None if all that can be seen takes anything.
+    None if only a wrapper that takes ``*args`` can be found.
     """
     try:
         found = inspect.signature(method).parameters.values()

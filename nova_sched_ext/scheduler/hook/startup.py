@@ -30,10 +30,10 @@ def is_ours(cls: type) -> bool:
 
 
 def is_first_load() -> bool:
-    """Whether a scheduler is starting, and has not been asked about yet.
+    """True for the first of our classes that a starting scheduler loads.
 
-    Nova tells a filter nothing of who loads it, and the tools load ours too.
-    So look for the scheduler among the callers.
+    The tools load our classes too, and nova does not tell a class who loads
+    it. So this looks for a SchedulerManager on the call stack.
     """
     frame = inspect.currentframe()
     while frame is not None:

@@ -108,7 +108,7 @@ def log_filter(
     hosts: Sequence[Host],
     refused: Mapping[Host, model.Refusal],
 ) -> None:
-    """Without the hook no one sees a request end, so each filter speaks."""
+    """Log for one filter. Without the hook, a request's end is not seen."""
     if request.choosing_alternates or not LOG.isEnabledFor(logging.INFO):
         return
     if request.settings.enforcing:

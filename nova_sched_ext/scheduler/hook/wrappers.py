@@ -50,9 +50,10 @@ _warned_of: list[str] = []
 
 
 def install(prefilters: Sequence[Amender]) -> None:
-    """Called whenever one of our classes is loaded; repeats are harmless.
+    """Called whenever nova loads one of our classes. Repeats are harmless.
 
-    A bad option raises, and so stops the start-up. A changed nova does not.
+    A bad option raises, which stops the scheduler's start. If nova's methods
+    have changed, the hook only stays off.
     """
     global _prefilters
     log_routing.follow_nova()
@@ -89,7 +90,8 @@ def _announce(settings: conf.Settings, *, hook: bool) -> None:
         )
         cache = False
     if hook and settings.metrics_dir:
-        # Shows a bad folder now, and lets Prometheus see the first rise.
+        # Writing zeros now reveals a bad folder at start-up, and lets
+        # Prometheus see each counter's first increase.
         metrics.add(settings.metrics_dir, {})
     try:
         startup.announce(settings, hook=hook, cache=cache)
@@ -126,14 +128,16 @@ def _resource_request_attributes() -> set[str]:
     try:
         return set(dir(cls()))
     except Exception:
-        # The hook never makes one, so only what its methods use matters.
+        # Its constructor has changed. The hook never calls that, so it is
+        # enough that its methods use the attributes.
         methods = inspect.getmembers(cls, inspect.isfunction)
         return {name for _, m in methods for name in m.__code__.co_names}
 
 
 def _select_destinations(proceed: Proceed, given: Given) -> Any:
     hosts, spec = given['self'].host_manager, given.get('spec_obj')
-    # A second layer of this wrapper finds the first one's request.
+    # If another package has wrapped the method in between, this wrapper runs
+    # twice. The inner call finds the request that the outer one made.
     if spec is None or current.request() or not _is_on(hosts):
         return proceed()
     request = Request(
@@ -166,7 +170,7 @@ def _select_destinations(proceed: Proceed, given: Given) -> Any:
 
 
 def _is_on(hosts: Any) -> bool:
-    """One process may hold several schedulers, as in tests."""
+    """Whether this scheduler uses the plugin. Tests run several at once."""
     if _prefilters is None or not conf.read(CONF).placement_hook:
         return False
     loaded = (
@@ -192,7 +196,7 @@ def _get_allocation_candidates(proceed: Proceed, given: Given) -> Any:
 
 def _claim_resources(proceed: Proceed, given: Given) -> Any:
     request, candidate = current.request(), given['alloc_request']
-    # With a forced host none of our filters has seen it.
+    # A forced host skips the filters, so the request does not know it.
     host = request.host_of(candidate) if request else None
     if request is None or host is None:
         return proceed()

@@ -16,7 +16,10 @@ Option = tuple[Host, Candidate]
 
 
 class Rule(abc.ABC):
-    """One rule for one request; made afresh, so it may keep state."""
+    """One rule for one request.
+
+    Each request gets a new object, so a rule may keep state.
+    """
 
     #: The name of its filter in ``enabled_filters``.
     filter_name = ''
@@ -25,13 +28,14 @@ class Rule(abc.ABC):
     #: The parts of the request that ``judge`` reads. The tools reuse a verdict
     #: for every guest that is the same in those parts.
     depends_on = model.Depends.ANYTHING
-    #: Whether a pick on one host can change the verdict on another. If not,
-    #: a multi-create judges a host again only after picking it.
+    #: Whether a guest placed on one host can change the verdict on another. If
+    #: not, a host is judged again only after its own guests have changed.
     spans_hosts = False
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        #: {host: its number of picks when it last passed}
+        #: For each host that passed, how many of this request's guests it had
+        #: then.
         self.passed: dict[Host, int] = {}
 
     @property
@@ -51,15 +55,15 @@ class Rule(abc.ABC):
         """Judge a host. May prune or amend its candidates."""
 
     def precheck(self, host: Host) -> model.Refusal | None:
-        """Just before a claim: object from what is known, without I/O."""
+        """Object just before a claim, from what is known already. No I/O."""
         return None
 
     def confirm(
         self, host: Host, candidate: Candidate, *, claimed: bool
     ) -> model.Refusal | None:
-        """Judge by a fresh read, to catch what parallel requests did.
+        """Judge the chosen host by a fresh read, to catch parallel requests.
 
-        What cannot be read is no objection: the filter had its proof.
+        If the read fails, return None: ``judge`` has already passed the host.
 
         :param claimed: whether Placement holds the candidate already.
         """
@@ -68,7 +72,10 @@ class Rule(abc.ABC):
     def has_room_for(
         self, host: Host, candidate: Candidate, guests: int
     ) -> bool:
-        """Would a host that passed take this many guests? It only ranks."""
+        """Whether a host that passed would take this many such guests.
+
+        Only the ranking uses the answer, so it never refuses a host.
+        """
         return True
 
     def admits_alternate(

@@ -33,15 +33,18 @@ class CPURule(base.Rule):
         self._pinned = self._demand.pinned
         self._guest = request.guest
         self._facts = request.facts
-        # Only the hook can wait at the claim for a rival to give way.
+        # Only with the hook can a request wait for another to give its claim
+        # back.
         self._can_wait = self._facts.supervised and request.settings.enforcing
-        # VCPU in the request's usage that has gone since, or may go.
+        # For each host, VCPU that Placement's reply counted as used, but that
+        # has been freed since or may be freed.
         self._passing: dict[Host, int] = {}
 
     def judge(self, host: Host) -> model.Refusal | None:
         if not host.legacy:
             return host.prune(self._judge_pool) if self._pinned else None
-        # Our own picks are all of one kind, so one look is enough.
+        # The guests of one request are all pinned or all floating, so they
+        # cannot change this verdict.
         if host not in self.passed and (refusal := self._judge_sharing(host)):
             return refusal
         if not self._pinned:
@@ -69,7 +72,8 @@ class CPURule(base.Rule):
             return None
         found = self._facts.occupants(host)
         if isinstance(found, model.Refusal):
-            # The filter had no proof for a contested host.
+            # The filter passed a contested host only because it would be
+            # checked here. So for such a host a failed read is a refusal.
             refusal = found if host.contested else None
             host.contested = False
             return refusal
@@ -128,7 +132,8 @@ class CPURule(base.Rule):
         refusal = overcommit.judge_capacity(
             orc.VCPU, used=used, wanted=wanted, capacity=capacity
         )
-        # A guest that is resized in place is in ``used`` as its old self.
+        # For a resize in place, ``used`` includes the guest's old size, whose
+        # CPUs it will free.
         if refusal or host.is_source_of(self._guest):
             return refusal
         return cpu.judge_pinnable(
@@ -180,8 +185,9 @@ class CPURule(base.Rule):
         if _pinned_cpus(host):
             return True
         state = host.state
-        # No pinned guest is sent to join floating ones. The hook checks the
-        # rare exceptions, such as a resize in place, after the claim.
+        # The host has guests and none is pinned, so they are floating, and
+        # this rule sends no pinned guest there. The hook catches the rare
+        # exceptions, such as a resize in place, after the claim.
         if state.num_instances and self._facts.supervised:
             return False
         usage = self.request.usage.of(host.uuid, orc.VCPU)
@@ -209,8 +215,10 @@ class CPURule(base.Rule):
             pins or state.num_instances
         ) and state.vcpus_used - reserved > pins:
             return True
-        # CPU counts cannot tell an ``isolate`` guest from two guests, but
-        # memory can: the cells count that of arrived NUMA guests only.
+        # A floating guest may be on its way here. The CPU counts cannot show
+        # that, since an ``isolate`` guest takes more CPUs than it has. Memory
+        # can: if Placement's usage equals the cells' usage, every guest has
+        # arrived and has a NUMA topology.
         all_arrived = memory[0] == sum(cell.memory_usage for cell in cells)
         return False if all_arrived and cpus[0] <= pins else None
 

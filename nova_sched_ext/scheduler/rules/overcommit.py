@@ -25,7 +25,8 @@ class OvercommitRule(base.Rule):
         self._ratios = aggregates.PerHost(aggregates.ratios)
         self._facts = request.facts
         self._held_before: dict[Host, Mapping[str, int]] = {}
-        # Judge what will be claimed, whichever of the two filters is first.
+        # CPURule raises the VCPU that a pinned guest is charged. This rule
+        # must judge the raised amount, even if its filter runs first.
         self._cpu_rule = (
             request.once(cpu.CPURule)
             if request.is_enabled(cpu.CPURule.filter_name)
@@ -110,7 +111,7 @@ class OvercommitRule(base.Rule):
         return [(c, held[c]) for c in self._ratios[host.state] if c in held]
 
     def _is_tightened(self, host: Host, resource_class: str) -> bool:
-        """False if Placement's own limit is reached first."""
+        """Whether the aggregate's ratio is stricter than Placement's limit."""
         usage = self.request.usage.of(host.uuid, resource_class)
         if usage is None:
             return False
@@ -126,7 +127,10 @@ class OvercommitRule(base.Rule):
         wanted: int,
         used: int | None = None,
     ) -> model.Refusal | None:
-        """:param used: a fresher figure, when a claim is confirmed."""
+        """Judge one resource against the aggregate's ratio.
+
+        :param used: a fresher figure, when a claim is confirmed.
+        """
         usage = self._facts.usage
         reported = usage.of(host.uuid, resource_class)
         if reported is None:
@@ -139,8 +143,9 @@ class OvercommitRule(base.Rule):
         if overcommit.is_within(used + wanted, least, ratio):
             return None
         if host.is_source_of(self.request.guest):
-            # Its old self goes once the resize is confirmed. Not growing is
-            # allowed even on a host that is over its limit.
+            # The guest's old allocation is freed once the resize is confirmed.
+            # A guest that does not grow is allowed even on a host that is over
+            # its limit.
             before = self._old_self(host).get(resource_class, 0)
             if wanted <= before:
                 return None

@@ -36,14 +36,15 @@ class OwnershipRule(base.Rule):
         )
 
     def amend_query(self, query: Query) -> None:
-        """Keep the other service's devices from using up the limit."""
+        """Keep the other service's devices from filling Placement's answer."""
         for suffix, group in query.groups():
             wanted = self._owners.of(suffix)
             if wanted is None or not any(
                 map(ownership.is_device_class, group.resources)
             ):
                 continue
-            # Forbidding the rival still lets untagged providers through.
+            # Forbidding the other owner's traits still allows providers that
+            # have no owner.
             group.forbidden_traits.update(
                 ownership.MARKS[ownership.rival(wanted)]
             )
@@ -52,8 +53,10 @@ class OwnershipRule(base.Rule):
             if wanted is model.Owner.CYBORG:
                 group.required_traits.add(wanted.value)
             else:
-                # Requiring OWNER_NOVA is no help: a root satisfies it for
-                # the unsuffixed group, and older roots do not have it.
+                # Requiring OWNER_NOVA would not exclude unowned devices,
+                # because the compute node's own trait satisfies the unsuffixed
+                # group. And before nova 34, compute nodes lack the trait. So
+                # get every candidate, and let the filter choose.
                 query.lift_limit()
 
     def judge(self, host: Host) -> model.Refusal | None:

@@ -56,7 +56,8 @@ class SpreadRule(base.Rule):
             return
         keys = ', '.join(cap.invalid)
         if self.request.facts.is_move():
-            # Hints cannot be edited, so a refusal would be for ever.
+            # A guest's hints cannot be edited, so a refusal would keep it from
+            # ever moving.
             LOG.warning(
                 'Ignoring the invalid %s stored with instance %s.',
                 keys,
@@ -96,7 +97,8 @@ class SpreadRule(base.Rule):
         return self._verdicts[domains]
 
     def precheck(self, host: Host) -> model.Refusal | None:
-        # A failed confirmation leaves newer counts than the filter had.
+        # If an earlier claim was given back, the members have been counted
+        # again since the filter ran.
         return self.judge(host)
 
     def confirm(

@@ -1,6 +1,6 @@
-"""``cache_hosts``: keep what nova parses from unchanged database rows.
+"""``cache_hosts``: reuse what nova parsed from unchanged database rows.
 
-Every request reads every row that nova would. A parsed object is reused only
-if what it came from is equal. ``updated_at`` proves nothing: MySQL keeps whole
-seconds, so two writes in one second look like one.
+Every request still reads every row that nova would, and reuses a parsed object
+only if its whole row is unchanged. ``updated_at`` cannot show that: MySQL
+keeps whole seconds, so two writes in one second look like one.
 """

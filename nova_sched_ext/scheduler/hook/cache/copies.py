@@ -8,10 +8,10 @@ T = TypeVar('T')
 
 
 def for_known_code(pristine: Any) -> Any:
-    """Shares only what neither nova nor this package edits.
+    """A copy for nova's and our own filters. It shares what they only read.
 
-    Nova replaces the NUMA topology when it places a guest, but it edits the
-    limits, the candidates and the PCI pools in place.
+    Nova replaces the NUMA topology when it places a guest, so that is shared.
+    It edits the limits, the candidates and the PCI pools in place.
     """
     state = _shallow(pristine)
     state.limits = {}
@@ -24,7 +24,7 @@ def for_known_code(pristine: Any) -> Any:
 
 
 def for_any_code(pristine: Any) -> Any:
-    """Also copies the rest, for filters and weighers that may edit it."""
+    """A full copy, for other packages' filters, which may edit anything."""
     state = for_known_code(pristine)
     state.metrics = _deep(state.metrics)
     state.supported_instances = _deep(state.supported_instances)
@@ -42,7 +42,7 @@ def _shallow(original: T) -> T:
 
 
 def _deep(value: Any) -> Any:
-    """Nova's ``obj_clone`` checks every field, and is as slow as parsing."""
+    """A deep copy. Nova's ``obj_clone`` is as slow as parsing anew."""
     if isinstance(value, set):
         return set(value)
     if isinstance(value, list):

@@ -40,7 +40,8 @@ class _Cell:
         found = rows.read(context, uuids, set(self._nodes))
         for uuid in found.gone:
             self._nodes.pop(uuid, None)
-        # Nova may write while it parses, so the reader must have ended.
+        # Nova may write to the database while it parses a row, so parsing
+        # starts only after the read transaction has ended.
         services = {}
         for row in found.services:
             service = self._services.get(row[_SERVICE_ID])
@@ -61,8 +62,8 @@ class _Cell:
 class CachingHostManager:
     """Takes the place of ``self`` in nova's ``get_host_states_by_uuids``.
 
-    So nova still chooses the cells. The two methods that it then calls keep
-    their names and their results.
+    Nova's method still chooses the cells. It then calls the two methods below,
+    which give the same results as nova's own.
     """
 
     def __init__(self, manager: Any) -> None:
@@ -100,7 +101,8 @@ class CachingHostManager:
         nodes: Nodes = {}
         services: Services = {}
         for cell_uuid, result in results.items():
-            # Operators search their logs for nova's words.
+            # These are nova's own messages, for which operators may have
+            # alerts.
             if isinstance(result, _OUR_MISTAKES):
                 # The cell is up, so nova's own code can still read it.
                 raise result
@@ -144,7 +146,9 @@ class CachingHostManager:
                 state.instances = manager._get_instance_info(
                     context, node.compute
                 )
-        # Ties go by the order of nova's set, which it fills one key at a time.
+        # Nova returns the hosts in the order of a set, and that order breaks
+        # ties between weights. Filling a set one key at a time gives the same
+        # order.
         return (states[key] for key in set(iter(states)))
 
 

@@ -1,4 +1,4 @@
-"""One row, and what nova made of it. Requests in all threads share these."""
+"""Database rows with the objects parsed from them, shared by all threads."""
 
 import copy
 import functools
@@ -59,19 +59,21 @@ class Node:
         self.compute = objects.ComputeNode._from_db_object(
             context, objects.ComputeNode(), columns
         )
-        # The context holds a user's token.
+        # The context holds a user's token, which must not stay in the cache.
         self.compute._context = None
         self.host: str = self.compute.host
         self.name: str = self.compute.hypervisor_hostname
         self._pristine: Any = None
         self._topology: Any = None
-        # Most reports change only disk or load, and NUMA is the costly part.
+        # Most of a compute's reports change only its disk or load. The NUMA
+        # topology is the slowest part to parse, so it is kept if it is
+        # unchanged.
         text = self.compute.numa_topology
         if before and before.compute.numa_topology == text:
             self._topology = before._topology
 
     def pristine(self, host_manager: Any, cell_uuid: str) -> Any:
-        """A HostState to copy. It must never reach a filter."""
+        """A HostState for requests to copy. Never give it to a filter."""
         if self._pristine is None:
             self._pristine = self._build(host_manager, cell_uuid)
         return self._pristine
@@ -97,7 +99,7 @@ class Node:
 
 
 def _share_cpu_layout(topology: Any) -> None:
-    """A set for each core is most of a node's size, and hosts are alike."""
+    """Save memory by sharing the sibling sets between equal hosts."""
     for cell in topology.cells:
         if cell.obj_attr_is_set('siblings'):
             shared = _cores(tuple(map(tuple, cell.siblings)))

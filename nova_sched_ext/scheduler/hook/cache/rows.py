@@ -38,7 +38,8 @@ def read(context: Any, uuids: Collection[str] | None, known: set[str]) -> Rows:
         node_rows = list(map(tuple, nodes.all()))
         gone = known.difference(row[NODE_UUID] for row in node_rows)
         if gone:
-            # Placement leaves out a deleted node just as it does a full one.
+            # A node that this request did not ask for may be deleted or merely
+            # full, so check which still exist.
             column = models.ComputeNode.uuid
             existing = db.model_query(context, models.ComputeNode, [column])
             gone.difference_update(uuid for (uuid,) in existing.all())
