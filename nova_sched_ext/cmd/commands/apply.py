@@ -64,6 +64,10 @@ def add_pace_options(parser: argparse.ArgumentParser, timed: str) -> None:
 def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.repair.apply import plan_file
 
+    if args.hardware is not None:
+        raise errors.Error(
+            '--hardware goes with "plan". A saved plan needs none.'
+        )
     plan = plan_file.load(args.plan)
     with progress_bar.Progress() as progress:
         progress('Logging in', 0, 0)
@@ -76,6 +80,7 @@ def run(args: argparse.Namespace) -> int:
             args.parallel, args.timeout, args.allow_cold, args.keep_going
         )
         work = runs.Run(plan, nova_api.NovaAPI(apis), settings, progress)
+    live_cloud.announce(apis.target)
     if work.due or (work.to_disable and not work.stopped):
         stream = sys.stderr if args.format == 'json' else sys.stdout
         apply_report.print_plan(work, stream)

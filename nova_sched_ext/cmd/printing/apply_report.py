@@ -71,6 +71,10 @@ def print_plan(run: runs.Run, stream: TextIO) -> None:
 
 
 def print_event(run: runs.Run, leg: journey.Journey) -> None:
+    _print([event(run, leg)], sys.stderr)
+
+
+def event(run: runs.Run, leg: journey.Journey) -> str:
     move, done = leg.move, len(run.having(journey.DONE))
     line = (
         f'[{done}/{len(run.journeys)}] {move.name}: {move.source} -> '
@@ -80,7 +84,7 @@ def print_event(run: runs.Run, leg: journey.Journey) -> None:
         line += f': {leg.notice}'
     elif leg.reason:
         line += f': {leg.reason}'
-    _print([line], sys.stderr)
+    return line
 
 
 def print_result(run: runs.Run) -> None:

@@ -1,6 +1,7 @@
 """The move of a guest whose host is down."""
 
 from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.repair.apply import journey
 from nova_sched_ext.repair.apply import nova_api
 
@@ -17,8 +18,8 @@ class Evacuation(journey.Journey):
 
     def __init__(self, move: plans.Move) -> None:
         super().__init__(move, may_stop=False)
-        # A refused evacuation puts even a stopped guest in ERROR, and nova
-        # starts every guest that it evacuates from ERROR.
+        # Nova starts every guest that it evacuates from ERROR. That may be a
+        # stopped guest whose evacuation it refused, or a suspended one.
         self._stop_afterwards = False
 
     def usable(self, seen: nova_api.Sighting | None) -> nova_api.Sighting:
@@ -47,8 +48,11 @@ class Evacuation(journey.Journey):
         elif not self.asked:
             if nova.service(self.move.source)['state'] != 'down':
                 raise journey.Surprise(source_is_up(self.move.source))
-            self._stop_afterwards = (
-                seen.vm_state == 'error' and seen.powered_off
+            if seen.vm_state in mobility.RESET_STATES:
+                nova.reset_to_error(self.move)
+            self._stop_afterwards = seen.powered_off and seen.vm_state not in (
+                'active',
+                'stopped',
             )
             self._start(nova)
         elif self._refusal or not (

@@ -78,12 +78,14 @@ class NovaAPI:
         return str(reply['hypervisor']['service']['host'])
 
     def guests_on(self, host: str) -> dict[str, str]:
-        """Names by UUID. A soft-deleted guest can still be restored there."""
-        return {
-            server['id']: server['name']
-            for query in ({}, {'deleted': True, 'status': 'SOFT_DELETED'})
-            for server in self._nova.servers(host=host, **query)
-        }
+        """Names by UUID."""
+        return {s['id']: s['name'] for s in self._nova.servers(host=host)}
+
+    def soft_deleted_on(self, host: str) -> dict[str, str]:
+        found = self._nova.servers(
+            host=host, deleted=True, status='SOFT_DELETED'
+        )
+        return {server['id']: server['name'] for server in found}
 
     def building(self) -> set[str]:
         """The UUIDs of the guests that are being built, on any host."""
@@ -197,6 +199,9 @@ class NovaAPI:
 
     def confirm(self, move: plans.Move) -> None:
         self._act(move, {'confirmResize': None})
+
+    def reset_to_error(self, move: plans.Move) -> None:
+        self._act(move, {'os-resetState': {'state': 'error'}})
 
     def stop(self, move: plans.Move) -> None:
         self._act(move, {'os-stop': None})

@@ -12,6 +12,8 @@ class Occupant:
     host: str
     server: str
     name: str
+    #: Its owner may still restore it on this host.
+    soft_deleted: bool
 
 
 def of(nova: nova_api.NovaAPI, host: str, node: str | None) -> list[Occupant]:
@@ -23,14 +25,18 @@ def of(nova: nova_api.NovaAPI, host: str, node: str | None) -> list[Occupant]:
     # reads is in the second.
     claiming = _claiming(nova, node)
     in_transit = claiming | nova.moving_through(host)
-    names = nova.guests_on(host)
+    discarded = nova.soft_deleted_on(host)
+    names = discarded | nova.guests_on(host)
     for uuid in sorted(in_transit - names.keys()):
         seen = nova.look(uuid)
         if seen and _holds(seen, host, uuid in claiming):
             names[uuid] = seen.name
     # Nova's listings leave a cell that is down out. This raises instead.
     nova.service(host)
-    return [Occupant(host, uuid, name) for uuid, name in names.items()]
+    return [
+        Occupant(host, uuid, name, uuid in discarded)
+        for uuid, name in names.items()
+    ]
 
 
 def _claiming(nova: nova_api.NovaAPI, node: str | None) -> set[str]:

@@ -194,7 +194,11 @@ class Run:
         hosts = survey.hosts_to_empty(self.plan)
         for host in hosts:
             node = self.plan.nodes.get(host)
-            self.remaining += occupants.of(self._nova, host, node)
+            self.remaining += [
+                guest
+                for guest in occupants.of(self._nova, host, node)
+                if not (guest.soft_deleted and self.plan.goal == 'evacuate')
+            ]
         unfinished = {
             leg.move.server
             for leg in self.journeys

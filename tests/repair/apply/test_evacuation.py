@@ -17,11 +17,12 @@ class Evacuating(base.Cloud):
         for host in 'ab':
             self.modern_host(host)
         self.host('c', cpu_shared_set='0-7')
-        running, busy = self.guest('a'), self.guest('a')
+        paused, busy = self.guest('a'), self.guest('a')
+        self.act({'id': paused}, 'pause')
         stopped, refused = self.guest('a'), self.guest('a', PINNED)
         for guest in (stopped, refused):
             self.act({'id': guest}, 'os-stop')
-        self.save_evacuation(running, busy, stopped, refused, to='c')
+        self.save_evacuation(paused, busy, stopped, refused, to='c')
 
         def changes_nothing(cause, *options):
             outcome = self.command('apply', self.path, '--yes', *options)
@@ -44,7 +45,7 @@ class Evacuating(base.Cloud):
         self.assertEqual((['done'], ''), self.apply('--fenced'))
         self.assertEqual(
             [('c', 'ACTIVE')] * 2 + [('c', 'SHUTOFF'), ('b', 'SHUTOFF')],
-            self.states(running, busy, stopped, refused),
+            self.states(paused, busy, stopped, refused),
         )
         self.assertEqual(
             'Evacuated by nova-sched-ext apply',

@@ -1,0 +1,112 @@
+"""What ``maintain`` would do, is doing, and did."""
+
+from collections.abc import Iterator
+import dataclasses
+import sys
+import textwrap
+import time
+
+from nova_sched_ext.cmd.printing import apply_report
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.repair.apply import journey
+from nova_sched_ext.repair.apply import run as runs
+from nova_sched_ext.repair.maintain import skips
+from nova_sched_ext.repair.maintain.outcome import Outcome
+
+_WIDTH = 79
+
+
+class Reporter:
+    """A line on stderr for each event, with the count of hosts done."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+
+    def host(self, name: str | None, event: str) -> None:
+        count = f'{len(self._outcome.done)}/{len(self._outcome.hosts)}'
+        subject = f'{name}: ' if name else ''
+        line = f'{time.strftime("%H:%M:%S")} [{count} hosts] {subject}{event}'
+        print(output.text(line), file=sys.stderr, flush=True)
+
+    def move(self, run: runs.Run, leg: journey.Journey) -> None:
+        self.host(None, apply_report.event(run, leg))
+
+
+def print_outcome(outcome: Outcome, format: str) -> None:
+    if format == 'json':
+        output.print_json(
+            {
+                'complete': outcome.complete,
+                **dataclasses.asdict(outcome),
+                'left': outcome.left,
+            }
+        )
+        return
+    if outcome.dry_run:
+        _print_batches(outcome)
+    for skip in outcome.skipped:
+        _print_skip(skip)
+    for paragraph in _summary(outcome):
+        _print_paragraph(paragraph)
+
+
+def _print_paragraph(text: str) -> None:
+    output.print_lines(
+        textwrap.wrap(
+            output.text(text),
+            _WIDTH,
+            break_on_hyphens=False,
+            break_long_words=False,
+        )
+    )
+
+
+def _print_batches(outcome: Outcome) -> None:
+    for number, batch in enumerate(outcome.batches, 1):
+        _print_paragraph(f'Batch {number}: {", ".join(batch.hosts)}')
+        if batch.moves:
+            output.print_table(
+                ('Step', 'Server', 'From', 'To', 'Kind', 'Stops it'),
+                (
+                    (m.step, m.name, m.source, m.destination, m.kind)
+                    + ('yes' if m.stops else '',)
+                    for m in batch.moves
+                ),
+                right=('Step',),
+            )
+        print()
+
+
+def _print_skip(skip: skips.Skip) -> None:
+    _print_paragraph(f'Skipped: {skip.host}')
+    if skip.unplaced:
+        output.print_table(
+            ('Server', 'UUID', 'Why it stays'),
+            ((left.name, left.server, left.code) for left in skip.unplaced),
+        )
+    for advice in skip.advice:
+        _print_paragraph(advice)
+    print()
+
+
+def _summary(outcome: Outcome) -> Iterator[str]:
+    yield from outcome.notes
+    yield from outcome.problems
+    if outcome.held:
+        yield f'Still disabled: {", ".join(outcome.held)}.'
+    moves = [move for batch in outcome.batches for move in batch.moves]
+    hosts = len(outcome.hosts)
+    if outcome.dry_run:
+        planned = sum(len(batch.hosts) for batch in outcome.batches)
+        verdict = (
+            f'Nothing was changed. Hosts: {planned} of {hosts} in '
+            f'{len(outcome.batches)} batch(es)'
+        )
+    else:
+        word = 'Done' if outcome.complete else 'Not complete'
+        verdict = f'{word}. Hosts: {len(outcome.done)} of {hosts} done'
+    yield (
+        f'{verdict}, {len(outcome.skipped)} skipped. Moves: {len(moves)} for '
+        f'{len({move.server for move in moves})} server(s), of which '
+        f'{sum(bool(move.stops) for move in moves)} stop a server.'
+    )
