@@ -51,7 +51,9 @@ def per_host(servers):
 
 
 class Cloud:
-    def __init__(self):
+    def __init__(self, workstation):
+        #: The command that is run with ``--os-cloud``.
+        self.workstation = workstation
         self.admin = contents.connect('admin')
         #: An ordinary member of a project.
         self.user = contents.connect('demo')
@@ -164,11 +166,15 @@ class Cloud:
         return set(self.placement(path)['traits'])
 
     def assert_no_leak(self):
-        """Each running server holds its own host, and nothing else is held."""
+        """Each built server holds its own host, and nothing else is held."""
         assert {
             consumer: [name for name in held if name in layout.HOSTS]
             for consumer, held in self.consumers().items()
-        } == {s.id: [s.compute_host] for s in active(self.servers())}
+        } == {
+            s.id: [s.compute_host]
+            for s in self.servers()
+            if s.status in ('ACTIVE', 'SHUTOFF')
+        }
 
     # Operating
 
@@ -221,14 +227,18 @@ class Cloud:
         self, *arguments, program='nova-sched-ext', conf=layout.NOVA_CONF
     ):
         """With ``--os-cloud`` the command is given no nova.conf."""
-        options = [] if WORKSTATION in arguments else [f'--config-file={conf}']
+        command = [program, f'--config-file={conf}']
+        env = layout.environment()
+        if WORKSTATION in arguments:
+            command = [self.workstation]
+            # It must find neither this checkout nor the services' files.
+            env = {name: env[name] for name in ('PATH', 'HOME', 'LANG')}
+        elif 'maintain' in arguments:
+            env['OS_CLOUD'] = 'admin'
         return subprocess.Popen(
-            [program, *options, *map(str, arguments)],
+            [*command, *map(str, arguments)],
             cwd=layout.DATA,
-            env={
-                **layout.environment(),
-                'OS_CLIENT_CONFIG_FILE': str(layout.CLOUDS_YAML),
-            },
+            env={**env, 'OS_CLIENT_CONFIG_FILE': str(layout.CLOUDS_YAML)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -31,13 +31,25 @@ def pytest_addoption(parser):
         default=3,
         help='how often each race is run',
     )
+    parser.addoption(
+        '--seed',
+        type=int,
+        default=1,
+        help='chooses the moments at which maintain is killed',
+    )
+    parser.addoption(
+        '--workstation',
+        default='nova-sched-ext',
+        metavar='PATH',
+        help='the nova-sched-ext of another install, to run with --os-cloud',
+    )
 
 
 @pytest.fixture(scope='session')
 def _cloud(pytestconfig):
     if not lifecycle.is_up():
         pytest.exit('No cloud is up. Run: make integration', returncode=1)
-    cloud = Cloud()
+    cloud = Cloud(pytestconfig.getoption('workstation'))
     if cloud.servers():
         pytest.exit(
             'The cloud has servers, and the tests need it empty. Delete '
@@ -55,6 +67,15 @@ def cloud(_cloud):
     """An empty cloud. A test fails if it leaves an allocation behind."""
     yield _cloud
     _cloud.clear()
+
+
+@pytest.fixture
+def plan_path(cloud, tmp_path):
+    """The hosts that the plan disables are enabled afterwards."""
+    yield tmp_path / 'plan.json'
+    for service in cloud.admin.compute.services(binary='nova-compute'):
+        if service.status == 'disabled':
+            cloud.admin.compute.enable_service(service)
 
 
 @pytest.fixture

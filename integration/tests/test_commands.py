@@ -39,7 +39,7 @@ def test_a_device_profile_boots_once_its_provider_is_tagged(cloud, untagged):
     assert request.state == 'Bound'
     assert request.device_rp_uuid == cloud.providers[DEVICE]
     # A plain flavor must not take the device behind Cyborg's back.
-    assert '[no-capacity]' in cloud.refusal('fpga')
+    assert '[devices-unavailable]' in cloud.refusal('fpga')
 
 
 def test_upgrade_check_fails_until_tag_is_applied(cloud, untagged):

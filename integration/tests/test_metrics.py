@@ -42,7 +42,7 @@ def test_counters_add_up_across_a_restart(cloud, report):
     assert counted['requests_total', 'placed'] == 2 * BOOTS
     assert counted['guests_placed_total',] == 2 * BOOTS
     assert counted['requests_total', 'refused'] == 2 * REFUSALS
-    assert counted['refusals_total', 'no-capacity'] == 2 * REFUSALS
+    assert counted['refusals_total', 'zone-unsuitable'] == 2 * REFUSALS
     assert counted['request_duration_seconds_count',] == 2 * (BOOTS + REFUSALS)
     # A refusal's line has its worker's process ID, after the date and time.
     lines = LOG.read_text()[logged:].splitlines()

@@ -126,6 +126,6 @@ def test_report_mode_logs_what_it_lets_through(cloud):
     (line,) = (
         line
         for line in log.read_text().splitlines()
-        if 'Report mode' in line and server.id in line
+        if 'Report mode:' in line and server.id in line
     )
     assert 'legacy1 (pinned-floating-conflict)' in line
