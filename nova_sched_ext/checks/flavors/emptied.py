@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Mapping
 import dataclasses
 
-import os_traits
-
 from nova_sched_ext import conf
 from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.config import classes
@@ -13,6 +11,7 @@ from nova_sched_ext.checks.scheduler import wishes
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names as uuids
+from nova_sched_ext.planner.room import new_hosts
 from nova_sched_ext.policy import overcommit
 
 _STANDARD_PATHS = classes.NOVA_ALL_FILTERS, classes.OUR_ALL_FILTERS
@@ -36,7 +35,7 @@ def kinds(cloud: index.Index) -> list[list[model.Host]]:
     sharing = frozenset[str]().union(*(p.aggregates for p in cloud.sharing))
     alike: dict[Hashable, list[model.Host]] = {}
     for host in cloud.hosts:
-        tree = _empty_tree(cloud, host)
+        tree = new_hosts.emptied_tree(cloud, host)
         kind = (
             dataclasses.replace(
                 _empty_host(host), uuid='', name='', node='', pci_pools=()
@@ -67,7 +66,9 @@ def of(cloud: index.Index) -> model.Cloud:
     hosts = [alike[0] for alike in kinds(cloud)]
     providers = {pool.uuid: pool for pool in cloud.sharing}
     for host in hosts:
-        providers.update((p.uuid, p) for p in _empty_tree(cloud, host))
+        providers.update(
+            (p.uuid, p) for p in new_hosts.emptied_tree(cloud, host)
+        )
     names = {host.name for host in hosts}
     return dataclasses.replace(
         cloud.cloud,
@@ -148,49 +149,8 @@ def _only(metadata: Mapping[str, str], keys: set[str]) -> dict[str, str]:
 
 
 def _empty_host(host: model.Host) -> model.Host:
-    cells = tuple(
-        dataclasses.replace(
-            cell,
-            pinned_cpus=frozenset(),
-            cpu_usage=0,
-            memory_usage_mb=0,
-            pages=tuple(dataclasses.replace(p, used=0) for p in cell.pages),
-        )
-        for cell in host.numa_cells
-    )
-    return dataclasses.replace(
-        host,
-        numa_cells=cells,
-        cell='cell1',
-        vcpus_used=0,
-        memory_mb_used=0,
-        disk_gb_used=0,
-        disk_available_least_gb=None,
-        disabled=False,
-        up=True,
-        failed_builds=0,
-        io_workload=0,
-    )
-
-
-def _empty_tree(cloud: index.Index, host: model.Host) -> list[model.Provider]:
-    return [_empty_provider(p, host) for p in cloud.trees.get(host.uuid, ())]
-
-
-def _empty_provider(
-    provider: model.Provider, host: model.Host
-) -> model.Provider:
-    inventories = provider.inventories
-    # Ironic reserves the whole of a node that is in use or being cleaned.
-    if host.hypervisor_type == 'ironic':
-        inventories = {
-            name: dataclasses.replace(inventory, reserved=0)
-            for name, inventory in inventories.items()
-        }
-    traits = provider.traits - {os_traits.COMPUTE_STATUS_DISABLED}
-    return dataclasses.replace(
-        provider, traits=traits, inventories=inventories
-    )
+    """All hosts go into one cell, so that hosts of two cells can be equal."""
+    return dataclasses.replace(new_hosts.emptied(host), cell='cell1')
 
 
 def _options(cloud: index.Index) -> dict[str, Mapping[str, object]]:

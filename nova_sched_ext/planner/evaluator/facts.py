@@ -18,6 +18,7 @@ from nova_sched_ext.planner.to_nova import convert
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.facts import base
+from nova_sched_ext.scheduler.facts import census
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.sizes import Size
@@ -94,7 +95,7 @@ class StateFacts(base.Facts):
         return members(self._state, self._guest)
 
     def guests_by_size(self) -> Mapping[Size, int]:
-        return self._loaded.guests_by_size
+        return census.in_zone(self._loaded.census, self._guest.zone)
 
     def is_move(self) -> bool:
         return self._guest.uuid in self._state.guests

@@ -1,6 +1,6 @@
 """What a scheduler would hold in memory for a cloud."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 import functools
 import operator
 from typing import Any
@@ -21,8 +21,8 @@ from nova_sched_ext.planner.evaluator.summaries import Summaries
 from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import loading
 from nova_sched_ext.scheduler import filter_facts
+from nova_sched_ext.scheduler.facts.census import Counts
 from nova_sched_ext.scheduler.hook import wrappers
-from nova_sched_ext.scheduler.sizes import Size
 
 CONF = nova.conf.CONF
 
@@ -101,9 +101,9 @@ class Loaded:
         self._generators: dict[str, Generator] = {}
 
     @functools.cached_property
-    def guests_by_size(self) -> Mapping[Size, int]:
+    def census(self) -> Counts:
         """Counted once, since moves do not change the mix of sizes."""
-        return census.guests_by_size(self.state)
+        return census.count(self.state)
 
     def generator(self, query: str) -> Generator:
         if query not in self._generators:

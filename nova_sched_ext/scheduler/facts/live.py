@@ -17,6 +17,7 @@ from nova_sched_ext.scheduler.facts import census
 from nova_sched_ext.scheduler.facts import members
 from nova_sched_ext.scheduler.facts import occupants
 from nova_sched_ext.scheduler.facts import usable
+from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.progress import Progress
 from nova_sched_ext.scheduler.query import Query
@@ -86,7 +87,9 @@ class LiveFacts(base.Facts):
         return members.locate(self._request)
 
     def guests_by_size(self) -> Mapping[Size, int]:
-        return census.guests_by_size(self._request.spec.flavor)
+        spec = self._request.spec
+        zone = field(spec, 'availability_zone')
+        return census.guests_by_size(spec.flavor, zone)
 
     def is_move(self) -> bool:
         return members.is_move(self._request)

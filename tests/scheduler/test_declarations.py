@@ -1,0 +1,73 @@
+"""What refusals and filters declare is true on random clouds."""
+
+import dataclasses
+import random
+
+from hypothesis import given
+from hypothesis import settings
+from hypothesis import strategies
+from nova.scheduler import filters as nova_filters
+
+from nova_sched_ext.model import Depends
+from nova_sched_ext.planner import evaluator
+from nova_sched_ext.planner.evaluator.verdicts import Stop
+from nova_sched_ext.scheduler import filter_facts
+from tests.planner import clouds
+
+SEEDS = strategies.integers(0, 10**6)
+QUICK = settings(max_examples=6, deadline=None, derandomize=True)
+
+
+def stops(asking, guest):
+    verdicts = asking.ask(guest).judge(list(asking.state.nodes))
+    return {host: v for host, v in verdicts.items() if isinstance(v, Stop)}
+
+
+@QUICK
+@given(SEEDS)
+def test_a_lasting_refusal_outlasts_every_guest(seed):
+    rng = random.Random(seed)
+    with evaluator.opened(clouds.filled(rng, 25)) as asking:
+        state = asking.state
+        guests = [clouds.new_guest(rng, state) for _ in range(15)]
+        lasting = [
+            {host for host, stop in stops(asking, g).items() if stop.lasting}
+            for g in guests
+        ]
+        for uuid in list(state.guests):
+            state.remove(uuid)
+        assert any(lasting)
+        for guest, hosts in zip(guests, lasting, strict=True):
+            assert hosts <= stops(asking, guest).keys()
+
+
+@QUICK
+@given(SEEDS)
+def test_a_stop_that_holds_for_a_shape_holds_outside_the_group(seed):
+    rng = random.Random(seed)
+    with evaluator.opened(clouds.filled(rng, 25)) as asking:
+        held = 0
+        for _ in range(15):
+            guest = clouds.new_guest(rng, asking.state)
+            other = clouds.new_guest(rng, asking.state)
+            twin = dataclasses.replace(guest, uuid=other.uuid, group=None)
+            found = stops(asking, guest)
+            hosts = {h for h, stop in found.items() if stop.holds_for_shape}
+            assert hosts <= stops(asking, twin).keys()
+            held += len(hosts)
+        assert held
+
+
+def test_each_of_novas_filters_is_declared():
+    assert [
+        cls.__name__
+        for cls in nova_filters.all_filters()
+        if filter_facts.depends_on(cls) == Depends.ANYTHING
+    ] == []
+
+
+def test_another_package_s_filter_of_the_same_name_is_not():
+    class ComputeFilter(nova_filters.BaseHostFilter):
+        pass
+
+    assert filter_facts.depends_on(ComputeFilter) == Depends.ANYTHING
