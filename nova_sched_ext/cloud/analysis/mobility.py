@@ -168,7 +168,7 @@ def doubt(
         return None
     if cpu_models.judge(cloud, guest, source, destination).unsure:
         return 'cpu-model'
-    if _has_vtpm(guest) and not _versions_known(cloud):
+    if has_vtpm(guest) and not _versions_known(cloud):
         return 'service-version'
     return None
 
@@ -236,7 +236,7 @@ def _obstacles(
     # The conductor looks the source up by the name that the guest has stored.
     if not evacuating and guest.node not in (None, source.node):
         yield Refusal('node-renamed', {'node': guest.node})
-    if evacuating and _has_vtpm(guest):
+    if evacuating and has_vtpm(guest):
         yield Refusal('vtpm', {'action': action})
     if action == 'live-migrate':
         yield from _cold_only(cloud, guest, source)
@@ -257,7 +257,7 @@ def _cold_only(
     specs = guest.flavor.extra_specs
     if guest.power_state not in (None, 'running', 'paused'):
         yield Refusal('power-state', {'power_state': guest.power_state})
-    if _has_vtpm(guest) and (
+    if has_vtpm(guest) and (
         specs.get('hw:tpm_secret_security') != 'host'
         or _any_older(
             (host for host in cloud.hosts if host.cell == source.cell),
@@ -292,7 +292,7 @@ def _versions_known(cloud: index.Index) -> bool:
     )
 
 
-def _has_vtpm(guest: model.Guest) -> bool:
+def has_vtpm(guest: model.Guest) -> bool:
     return any(_asked(guest, 'tpm_version'))
 
 
