@@ -31,8 +31,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         '--simulate',
         action='store_true',
-        help='run the whole scheduler with its databases and Placement, '
-        'instead of its filters and weighers alone; far slower',
+        help='give the scheduler real databases and Placement; far slower',
     )
     args = parser.parse_args(argv)
 
@@ -44,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     gc.freeze()
     if args.seeds > 0:
         report.workloads(args.seeds, args.simulate)
+        report.departures(args.seeds, args.simulate)
     if args.clouds > 0:
         report.random_clouds(args.clouds, args.simulate)
 

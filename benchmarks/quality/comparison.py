@@ -9,13 +9,7 @@ from typing import NamedTuple
 from benchmarks.quality import clouds
 from nova_sched_ext import reasons
 from nova_sched_ext.cloud import file
-from nova_sched_ext.cloud import index
-from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.file import scenario
-from nova_sched_ext.planner import evaluator
-from nova_sched_ext.planner.to_nova import plugin_switch
 from nova_sched_ext.policy import ownership
-from nova_sched_ext.simulator import aftermath
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.play import simulation
 
@@ -48,52 +42,22 @@ class Comparison(NamedTuple):
         return self.counted - self.stock.refusals
 
 
-def compare(cloud: clouds.Entry, simulate: bool = False) -> Comparison:
-    """:param simulate: run the whole scheduler, Placement included."""
+def play(cloud: clouds.Entry, simulate: bool = False) -> list[results.Run]:
+    """Stock nova's run, then the plugin's.
+
+    :param simulate: use real databases and Placement instead of ``--fast``.
+    """
     with tempfile.TemporaryDirectory() as folder:
         path = pathlib.Path(folder, 'cloud.yaml')
         path.write_text(json.dumps(cloud))
         with file.opened(path) as given:
-            if simulate:
-                runs = simulation.simulate(given, True, 0, lambda *stage: None)
-            else:
-                runs = [
-                    _evaluate(switch(given), given)
-                    for switch in (
-                        plugin_switch.stock,
-                        plugin_switch.with_plugin,
-                    )
-                ]
-    return Comparison(*(_score(cloud, run) for run in runs))
+            return simulation.simulate(
+                given, True, 0, lambda *stage: None, fast=not simulate
+            )
 
 
-def _evaluate(cloud: model.Cloud, given: scenario.Scenario) -> results.Run:
-    """The same filters and weighers, with no database and no Placement."""
-    outcomes = []
-    with evaluator.opened(cloud) as scheduler:
-        for position, request in enumerate(given.requests):
-            assert isinstance(request, scenario.Boot)
-            for guest in request.guests:
-                question = scheduler.ask(guest)
-                tries = map(question.place, question.ranked())
-                host = next(
-                    (t.host for t in tries if isinstance(t, model.Guest)), None
-                )
-                error = None if host else 'No valid host was found.'
-                outcomes.append(
-                    results.Outcome(
-                        position, 'boot', guest.name, guest.uuid, host, error
-                    )
-                )
-        after = index.Index(scheduler.state.current())
-    placed = {outcome.uuid for outcome in outcomes if outcome.host}
-    return results.Run(
-        plugin_switch.kind_of(cloud),
-        (),
-        tuple(outcomes),
-        tuple(aftermath.loads(after)),
-        tuple(aftermath.problems(after, placed)),
-    )
+def compare(cloud: clouds.Entry, simulate: bool = False) -> Comparison:
+    return Comparison(*(_score(cloud, run) for run in play(cloud, simulate)))
 
 
 def _score(cloud: clouds.Entry, run: results.Run) -> Score:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 import statistics
 
+from benchmarks.quality import churn
 from benchmarks.quality import clouds
 from benchmarks.quality import comparison
 
@@ -29,6 +30,25 @@ def workloads(seeds: int, simulate: bool) -> None:
             for seed in range(1, seeds + 1)
         ]
         print(f'{workload.__name__}: {_summary(results)}', flush=True)
+
+
+def departures(seeds: int, simulate: bool) -> None:
+    for name, cloud in churn.CLOUDS.items():
+        boots, scores = 0, []
+        for seed in range(1, seeds + 1):
+            played = churn.events(cloud, seed)
+            runs = comparison.play(churn.cloud_file(cloud, played), simulate)
+            boots += sum(event.vcpus > 0 for event in played)
+            scores.append([churn.score(cloud, played, run) for run in runs])
+        sides = list(zip(*scores, strict=True))
+        refused = [sum(s.refused_vcpus for s in side) for side in sides]
+        fullest = [statistics.mean(s.fullest for s in side) for side in sides]
+        print(
+            f'{name}: {boots} boots, vCPUs refused {refused[0]} -> '
+            f'{refused[1]}, fullest host {fullest[0]:.0f}% -> '
+            f'{fullest[1]:.0f}%',
+            flush=True,
+        )
 
 
 def random_clouds(count: int, simulate: bool) -> None:

@@ -1,8 +1,8 @@
 """Runs the simulator in a process of its own. This module loads no nova.
 
 That process reads no nova.conf and gets no ``OS_*`` variable, so it cannot
-reach a live cloud even if its parent has. Its hash seed is fixed, because
-the order of nova's sets decides ties between hosts.
+reach a live cloud even if its parent has. Its hash seed is fixed, so that
+nova's sets have the same order on every run.
 """
 
 from collections.abc import Callable, Iterator
@@ -51,11 +51,20 @@ class Simulator:
     warnings: list[str] = dataclasses.field(default_factory=list)
 
     def simulate(
-        self, given: scenario.Scenario, *, compare: bool = False
+        self,
+        given: scenario.Scenario,
+        *,
+        compare: bool = False,
+        fast: bool = False,
     ) -> list[results.Run]:
         self._check(given.cloud)
         runs: list[results.Run] = self._call(
-            'simulator.play.simulation', 'simulate', given, compare, self.seed
+            'simulator.play.simulation',
+            'simulate',
+            given,
+            compare,
+            self.seed,
+            fast=fast,
         )
         return runs
 
@@ -80,8 +89,10 @@ class Simulator:
             if problem.severity == 'failure'
         ]
 
-    def _call(self, module: str, function: str, *arguments: object) -> Any:
-        job = f'{_PACKAGE}.{module}', function, arguments, self.debug
+    def _call(
+        self, module: str, function: str, *arguments: object, **options: object
+    ) -> Any:
+        job = f'{_PACKAGE}.{module}', function, arguments, options, self.debug
         with (
             tempfile.TemporaryDirectory(prefix='nova-sched-ext-') as folder,
             tempfile.TemporaryFile(dir=folder) as log,

@@ -51,7 +51,7 @@ def main() -> None:
     warnings.simplefilter('ignore')
     # Nova's modules and the cloud live to the end: do not scan them often.
     gc.set_threshold(100_000)
-    module, function, arguments, debug = pickle.load(sys.stdin.buffer)
+    module, function, arguments, options, debug = pickle.load(sys.stdin.buffer)
     if debug:
         logging.basicConfig(format='%(levelname)s %(name)s %(message)s')
         for name in ('nova.scheduler', 'nova.filters', 'nova_sched_ext'):
@@ -60,7 +60,7 @@ def main() -> None:
     channel.progress('Starting nova', 0, 0)
     job = getattr(importlib.import_module(module), function)
     try:
-        channel.send('result', job(*arguments, channel.progress))
+        channel.send('result', job(*arguments, channel.progress, **options))
     except errors.Error as error:
         channel.send('error', error)
 

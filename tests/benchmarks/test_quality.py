@@ -1,5 +1,6 @@
 """The placement quality benchmark, on a few of its clouds."""
 
+from benchmarks.quality import churn
 from benchmarks.quality import clouds
 from benchmarks.quality import comparison
 from benchmarks.quality import report
@@ -26,3 +27,19 @@ def test_only_the_kind_that_came_second_broke_the_rule():
 def test_report_names_the_worst_cloud(capsys):
     report.random_clouds(2, simulate=False)
     assert 'Worst: cloud' in capsys.readouterr().out
+
+
+def test_large_guests_find_room_among_arrivals_and_departures():
+    cloud = churn.Cloud(6, 48, 196608, pinned=True)
+    played = churn.events(cloud, 1)
+    assert any(event.vcpus < 0 for event in played)
+    stock, plugin = (
+        churn.score(cloud, played, run)
+        for run in comparison.play(churn.cloud_file(cloud, played))
+    )
+    assert plugin.refused_vcpus < stock.refused_vcpus / 2
+
+
+def test_wide_guests_keep_the_only_hosts_that_are_wide_enough():
+    """The other hosts have vGPUs, and so would be used last."""
+    assert comparison.compare(clouds.mixed(32)).plugin.refused == {}

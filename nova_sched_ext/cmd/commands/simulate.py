@@ -16,6 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action='store_true',
         help='show stock nova beside the plugin',
     )
+    parser.add_argument(
+        '--fast',
+        action='store_true',
+        help="do without nova's databases and Placement; the output is the "
+        'same',
+    )
     simulator_options.add_arguments(parser)
 
 
@@ -31,7 +37,9 @@ def run(args: argparse.Namespace) -> int:
             )
         simulator.progress('Reading the cloud file', 0, 0)
         with file.opened(args.file) as given:
-            runs = simulator.simulate(given, compare=args.compare)
+            runs = simulator.simulate(
+                given, compare=args.compare, fast=args.fast
+            )
     if args.format == 'json':
         output.print_json(
             {

@@ -8,7 +8,7 @@ import nova.conf
 from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.host import Host
-from nova_sched_ext.scheduler.request import Pick
+from nova_sched_ext.scheduler.progress import Pick
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.weighing import fullness
 

@@ -1,22 +1,30 @@
 """Nova's SchedulerManager, started on an embedded cloud and called."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+import contextlib
+import copy
 import logging
 from typing import Any
 
 from nova import context as nova_context
 from nova import exception
 from nova import objects
+from nova import rpc
+from nova import utils as nova_utils
 import nova.conf
 from nova.scheduler import manager
 from nova.scheduler import utils as scheduler_utils
 import oslo_messaging
+from oslo_utils import importutils
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.planner.to_nova import loading
+from nova_sched_ext.planner.to_nova import patching
 
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
+
+_FIXED = str, int, type(None)
 
 
 class Failed(Exception):
@@ -48,7 +56,7 @@ def select(
     """For each guest, the claimed host and its alternates. Raises Failed."""
     context = nova_context.get_admin_context()
     # RPC would give the scheduler a copy to change.
-    spec = spec.obj_clone()
+    spec = copy_of(spec)
     spec.instance_uuid = guests[0].uuid
     spec.num_instances = len(guests)
     try:
@@ -73,6 +81,18 @@ def select(
     return selections
 
 
+def copy_of(spec: Any) -> Any:
+    """It shares the flavor and the image, which scheduling never changes."""
+    made = copy.copy(spec)
+    made._changed_fields = set(spec._changed_fields)
+    for name in spec.fields.keys() - {'flavor', 'image'}:
+        if name in spec and not isinstance(
+            value := getattr(spec, name), _FIXED
+        ):
+            setattr(made, name, copy.deepcopy(value))
+    return made
+
+
 def _join_group(context: Any, spec: Any, group: str | None) -> None:
     if not group:
         return
@@ -82,3 +102,40 @@ def _join_group(context: Any, spec: Any, group: str | None) -> None:
         return
     spec.scheduler_hints = {**spec.scheduler_hints, 'group': [group]}
     scheduler_utils.setup_instance_group(context, spec)
+
+
+@contextlib.contextmanager
+def own_cells_and_bus() -> Iterator[None]:
+    """Gives nova a fake message bus, and has it forget any other cells."""
+    connections: dict[str, Any] = {}
+    bus = (
+        'TRANSPORT',
+        'NOTIFICATION_TRANSPORT',
+        'LEGACY_NOTIFIER',
+        'NOTIFIER',
+    )
+    with (
+        patching.replaced(nova_context, CELL_CACHE=connections, CELLS=[]),
+        patching.replaced(rpc, **dict.fromkeys(bus)),
+    ):
+        rpc.init(CONF)
+        scheduler_utils.reset_globals()
+        try:
+            yield
+        finally:
+            scheduler_utils.reset_globals()
+            _stop_thread_pools()
+            for database, _ in connections.values():
+                database.dispose_pool()
+
+
+def _stop_thread_pools() -> None:
+    """Nova starts them on demand: from 32 in utils, from 34 in a factory."""
+    if factory := importutils.try_import('nova.thread_pool_factory'):
+        factory.reset_all_executors()
+    for name in (
+        'destroy_scatter_gather_executor',
+        'destroy_default_executor',
+    ):
+        if destroy := getattr(nova_utils, name, None):
+            destroy()

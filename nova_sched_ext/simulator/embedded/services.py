@@ -9,12 +9,9 @@ import tempfile
 from typing import Any
 
 from nova import context as nova_context
-from nova import rpc
-from nova import utils as nova_utils
-from nova.scheduler import utils as scheduler_utils
+from nova import objects
 from nova.scheduler.client import report
 from oslo_db import exception as db_exception
-from oslo_utils import importutils
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import mistakes
@@ -22,6 +19,7 @@ from nova_sched_ext.planner.to_nova import options
 from nova_sched_ext.planner.to_nova import patching
 from nova_sched_ext.simulator.embedded import databases
 from nova_sched_ext.simulator.embedded import placement_service
+from nova_sched_ext.simulator.embedded import scheduler
 
 Progress = Callable[[str, int, int], None]
 
@@ -37,6 +35,11 @@ class Embedded:
     placement: Any
     #: Add to it to hear the report client's calls.
     listeners: list[placement_service.Listener]
+
+    def cell_mapping(self, name: str) -> Any:
+        return objects.CellMapping.get_by_uuid(
+            nova_context.get_admin_context(), self.databases.cell_uuid(name)
+        )
 
 
 @contextlib.contextmanager
@@ -56,7 +59,7 @@ def running(
             directory = stack.enter_context(tempfile.TemporaryDirectory())
         folder = pathlib.Path(directory).resolve()
         stack.enter_context(options.applied(cloud))
-        stack.enter_context(_own_cells_and_bus())
+        stack.enter_context(scheduler.own_cells_and_bus())
         stored = databases.Databases(cloud, folder)
         try:
             stack.enter_context(stored.opened(progress))
@@ -75,39 +78,3 @@ def running(
         )
         stack.enter_context(patching.replaced(report, PLACEMENTCLIENT=client))
         yield Embedded(cloud, stored, application, client, listeners)
-
-
-@contextlib.contextmanager
-def _own_cells_and_bus() -> Iterator[None]:
-    connections: dict[str, Any] = {}
-    bus = (
-        'TRANSPORT',
-        'NOTIFICATION_TRANSPORT',
-        'LEGACY_NOTIFIER',
-        'NOTIFIER',
-    )
-    with (
-        patching.replaced(nova_context, CELL_CACHE=connections, CELLS=[]),
-        patching.replaced(rpc, **dict.fromkeys(bus)),
-    ):
-        rpc.init(options.CONF)
-        scheduler_utils.reset_globals()
-        try:
-            yield
-        finally:
-            scheduler_utils.reset_globals()
-            _stop_thread_pools()
-            for database, _ in connections.values():
-                database.dispose_pool()
-
-
-def _stop_thread_pools() -> None:
-    """Nova starts them on demand: from 32 in utils, from 34 in a factory."""
-    if factory := importutils.try_import('nova.thread_pool_factory'):
-        factory.reset_all_executors()
-    for name in (
-        'destroy_scatter_gather_executor',
-        'destroy_default_executor',
-    ):
-        if destroy := getattr(nova_utils, name, None):
-            destroy()

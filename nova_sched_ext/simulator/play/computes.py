@@ -10,19 +10,22 @@ import nova.conf
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import mobility
-from nova_sched_ext.planner import state
 from nova_sched_ext.planner import tracker
-from nova_sched_ext.simulator.embedded import services
+from nova_sched_ext.planner.state import State
+from nova_sched_ext.policy import spread
+from nova_sched_ext.simulator.play.backend import Backend
 
 CONF = nova.conf.CONF
 
 
 class Computes:
-    def __init__(self, nova: services.Embedded, host_manager: Any) -> None:
+    def __init__(
+        self, nova: Backend, host_manager: Any, state: State | None = None
+    ) -> None:
         self._nova = nova
         self._host_manager = host_manager
         self._groups = {group.uuid: group for group in nova.cloud.groups}
-        self.state = state.State(nova.cloud)
+        self.state = state or State(nova.cloud)
         self._nodes_of = collections.defaultdict[str, list[str]](list)
         for host in nova.cloud.hosts:
             self._nodes_of[host.name].append(host.uuid)
@@ -110,8 +113,12 @@ class Computes:
         if not CONF.filter_scheduler.track_instance_changes:
             return
         for name in host_names:
+            # Nova's objects are slow to make, so the last ones are reused.
+            last = self._host_manager._instance_info.get(name, {})
+            known = last.get('instances', {})
             instances = {
-                guest.uuid: objects.Instance(uuid=guest.uuid, host=name)
+                guest.uuid: known.get(guest.uuid)
+                or objects.Instance(uuid=guest.uuid, host=name)
                 for node in self._nodes_of[name]
                 for guest in self.state.guests_on(self.state.nodes[node])
             }
@@ -133,9 +140,10 @@ class Computes:
             if other.uuid != guest.uuid
         ]
         here = hosts.count(host.name)
-        if group.policy == 'anti-affinity':
-            broken = here >= (group.max_server_per_host or 1)
-        else:
-            broken = group.policy == 'affinity' and any(hosts) and not here
-        if broken:
+        if spread.breaks_policy(
+            group.policy,
+            group.max_server_per_host,
+            here=here,
+            elsewhere=sum(map(bool, hosts)) - here,
+        ):
             raise tracker.Refused(f"it breaks its group's {group.policy}")

@@ -17,10 +17,12 @@ from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner import tracker
+from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import specs
 from nova_sched_ext.simulator.embedded import scheduler
-from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import computes
+from nova_sched_ext.simulator.play import ties
+from nova_sched_ext.simulator.play.backend import Backend
 
 CONF = nova.conf.CONF
 
@@ -47,11 +49,14 @@ class Task:
 
 
 class Conductor:
-    def __init__(self, nova: services.Embedded) -> None:
+    def __init__(self, nova: Backend, state: State | None = None) -> None:
         self._nova = nova
         self._context = nova_context.get_admin_context()
+        self._specs: dict[str, Any] = {}
         self.scheduler = scheduler.start()
-        self.computes = computes.Computes(nova, self.scheduler.host_manager)
+        host_manager = self.scheduler.host_manager
+        ties.fix_order(nova.cloud, nova.placement, host_manager)
+        self.computes = computes.Computes(nova, host_manager, state)
         self.state = self.computes.state
 
     def schedule_boot(
@@ -83,8 +88,8 @@ class Conductor:
     ) -> Task:
         """Choose a destination. The guest is left between two hosts."""
         source = self.state.host_of(guest)
-        if source is None or guest.migration:
-            return Task(guest, error='It is moving already, or has no host.')
+        if source is None:
+            return Task(guest, error='It has no host.')
         flavor = flavor or guest.flavor
         spec = self._spec(dataclasses.replace(guest, flavor=flavor))
         kind, task_state = _MOVES[action]
@@ -108,9 +113,7 @@ class Conductor:
             avoiding = {source.name, *avoiding}
         spec.ignore_hosts = sorted(avoiding)
         spec.requested_destination = objects.Destination(
-            cell=objects.CellMapping.get_by_uuid(
-                self._context, self._nova.databases.cell_uuid(source.cell)
-            )
+            cell=self._nova.cell_mapping(source.cell)
         )
         if to:
             spec.requested_destination.host = to.name
@@ -177,7 +180,19 @@ class Conductor:
             self._schedule([task], task.spec, alternates=False)
 
     def _spec(self, guest: model.Guest) -> Any:
-        return specs.build(guest, self._nova.cloud.device_profiles)
+        """Requests that differ only in their guest are built once."""
+        key = repr(
+            (
+                (guest.flavor, guest.image_properties, guest.volume_backed),
+                (guest.zone, guest.hints, guest.project_id, guest.user_id),
+            )
+        )
+        if key not in self._specs:
+            profiles = self._nova.cloud.device_profiles
+            self._specs[key] = specs.build(guest, profiles)
+        spec = scheduler.copy_of(self._specs[key])
+        spec.instance_uuid = guest.uuid
+        return spec
 
     def _schedule(
         self, tasks: list[Task], spec: Any, alternates: bool

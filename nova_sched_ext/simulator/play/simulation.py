@@ -1,31 +1,37 @@
 """A cloud file's requests, run in order."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+import contextlib
 import dataclasses
 import random
 
+from nova_sched_ext.checks.scheduler import assumed
 from nova_sched_ext.cloud import index as cloud_index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import mistakes
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.planner import short_guests
+from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import options
 from nova_sched_ext.planner.to_nova import plugin_switch
 from nova_sched_ext.planner.to_nova import specs
 from nova_sched_ext.simulator import aftermath
 from nova_sched_ext.simulator import results
-from nova_sched_ext.simulator.embedded import services
+from nova_sched_ext.simulator.fast import services as fast_services
 from nova_sched_ext.simulator.play import conductor
 
 Requests = Sequence[scenario.Boot | scenario.Change]
+Progress = Callable[[str, int, int], None]
 
 
 def simulate(
     given: scenario.Scenario,
     compare: bool,
     seed: int,
-    progress: services.Progress,
+    progress: Progress,
+    fast: bool = False,
 ) -> list[results.Run]:
+    given = dataclasses.replace(given, cloud=assumed.scheduler(given.cloud))
     given = short_guests.settle(given, progress)
     _check_requests(given)
     # Stock comes first: the hook stays in a process that has loaded it.
@@ -34,11 +40,14 @@ def simulate(
         if compare
         else [plugin_switch.as_configured(given)]
     )
-    return [_run(cloud, given.requests, seed, progress) for cloud in clouds]
+    return [
+        _run(cloud, given.requests, seed, progress, fast) for cloud in clouds
+    ]
 
 
 def _check_requests(given: scenario.Scenario) -> None:
     """Find what nova's API would reject before the long part starts."""
+    checked = set()
     with options.applied(given.cloud):
         for request in given.requests:
             if isinstance(request, scenario.Boot):
@@ -47,26 +56,50 @@ def _check_requests(given: scenario.Scenario) -> None:
                 guest = model.Guest(specs.ANY_GUEST, '', request.flavor)
             else:
                 continue
+            if (
+                asked := repr((guest.flavor, guest.image_properties))
+            ) in checked:
+                continue
+            checked.add(asked)
             try:
                 specs.build(guest, given.cloud.device_profiles)
             except mistakes.Invalid as error:
                 raise error.under(*request.place) from None
 
 
+@contextlib.contextmanager
+def _embedded(
+    cloud: model.Cloud, progress: Progress
+) -> Iterator[conductor.Conductor]:
+    # Importing Placement takes a second, which --fast does without.
+    from nova_sched_ext.simulator.embedded import services
+
+    with services.running(cloud, progress=progress) as nova:
+        yield conductor.Conductor(nova)
+
+
+@contextlib.contextmanager
+def _in_memory(cloud: model.Cloud) -> Iterator[conductor.Conductor]:
+    state = State(cloud)
+    with fast_services.running(state) as nova:
+        yield conductor.Conductor(nova, state)
+
+
 def _run(
     cloud: model.Cloud,
     requests: Requests,
     seed: int,
-    progress: services.Progress,
+    progress: Progress,
+    fast: bool,
 ) -> results.Run:
     kind = plugin_switch.kind_of(cloud)
     total = sum(
         len(r.guests) for r in requests if isinstance(r, scenario.Boot)
     )
     provider_names = {p.uuid: p.name for p in cloud.providers}
-    with services.running(cloud, progress=progress) as nova:
+    with _in_memory(cloud) if fast else _embedded(cloud, progress) as nova:
         random.seed(seed)
-        player = _Player(conductor.Conductor(nova))
+        player = _Player(nova)
         for booted in player.play(requests):
             progress(f'Scheduling ({kind})', booted, total)
         filters = tuple(options.CONF.filter_scheduler.enabled_filters)
