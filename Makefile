@@ -19,7 +19,7 @@ $(TOX):
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet tox tox-uv
 
-demo: $(TOX) ## Compare stock nova with the plugin on an example cloud
+demo: $(TOX) ## Compare stock nova with the plugin, and write an overview page
 	@$(RUN) demo -- $(ARGS)
 
 test: $(TOX) ## Run the test suite on nova 34

@@ -1,0 +1,137 @@
+"""``nova-sched-ext overview``"""
+
+import argparse
+import dataclasses
+import os
+from typing import TYPE_CHECKING
+
+from nova_sched_ext import errors
+from nova_sched_ext.cmd import collector
+from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import what_if
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import progress as progress_bar
+
+if TYPE_CHECKING:
+    from nova_sched_ext.cloud import plan as plans
+    from nova_sched_ext.cloud.file import scenario
+    from nova_sched_ext.cmd.page import answers
+    from nova_sched_ext.cmd.page import render
+
+HELP = 'Write the cloud as one web page that needs no server or network.'
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('file', metavar='FILE.html', help='the page to write')
+    what_if.add_source_options(parser)
+    parser.add_argument(
+        '--plan',
+        metavar='FILE',
+        help="a plan's JSON; show its moves, and the cloud before and after",
+    )
+    parser.epilog = (
+        'Exit status: 0 the page was written, whatever it shows; 1 error.'
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from nova_sched_ext.checks import runner
+    from nova_sched_ext.cloud.file import saving
+    from nova_sched_ext.repair.apply import plan_file
+
+    # A mistake in these should not wait for the cloud to be read.
+    _check_target(args.file)
+    plan = None if args.plan is None else plan_file.load(args.plan)
+    with (
+        progress_bar.Progress() as progress,
+        what_if.scenario_of(args, progress) as given,
+    ):
+        from nova_sched_ext.cmd.page import answers
+        from nova_sched_ext.cmd.page import render
+
+        live_cloud.require(given.cloud, *runner.FATAL_GAPS)
+        with collector.sparing_the_cloud():
+            outcome = _play(given, plan, progress) if plan else None
+            now = answers.of(given, progress)
+            progress('Writing', 0, 0)
+            page = render.page(_title(args), now, outcome)
+    with saving.replacing(args.file) as stream:
+        stream.write(page)
+    _print_result(args, now, outcome)
+    return 0
+
+
+def _check_target(path: str) -> None:
+    if os.path.exists(path) and not path.lower().endswith(('.html', '.htm')):
+        raise errors.Error(
+            f'{path} exists and is not named *.html, so it was left alone. '
+            'Name the page to write, and give a cloud file with --snapshot.'
+        )
+    if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+        raise errors.Error(f'Cannot write {path}: its folder does not exist')
+
+
+def _title(args: argparse.Namespace) -> str:
+    if args.snapshot:
+        return str(os.path.basename(args.snapshot))
+    return ', '.join(filter(None, (args.os_cloud, args.os_region_name)))
+
+
+def _play(
+    given: 'scenario.Scenario',
+    plan: 'plans.Plan',
+    progress: live_cloud.Progress,
+) -> 'render.Outcome':
+    from nova_sched_ext.cmd.page import answers
+    from nova_sched_ext.cmd.page import render
+    from nova_sched_ext.planner import after_plan
+
+    live_cloud.require(given.cloud, *what_if.NEEDED)
+    progress('Playing the plan', 0, 0)
+    played = after_plan.play(what_if.configured(given), plan)
+    # The checks judge the options as they were given.
+    cloud = dataclasses.replace(played.cloud, options=given.cloud.options)
+    after = answers.of(dataclasses.replace(given, cloud=cloud), progress)
+    return render.Outcome(plan, played.omissions, after)
+
+
+def _print_result(
+    args: argparse.Namespace,
+    now: 'answers.Answers',
+    outcome: 'render.Outcome | None',
+) -> None:
+    warnings = now.gaps
+    if now.refusal:
+        warnings.append(f'Capacity was not judged: {now.refusal}')
+    if outcome and (omitted := sum(map(bool, outcome.omissions))):
+        warnings.append(
+            f'The cloud has changed since the plan was made. {omitted} of its '
+            f'{len(outcome.omissions)} moves were left out; the page says why.'
+        )
+    live_cloud.warn(warnings)
+    path = os.path.abspath(args.file)
+    if args.format == 'json':
+        output.print_json(
+            {
+                'file': path,
+                'read_at': now.cloud.cloud.read_at,
+                **now.in_brief(),
+                'after': outcome and outcome.after.in_brief(),
+            }
+        )
+        return
+    print(f'Now: {_sentence(now)}')
+    if outcome:
+        print(f'After the plan: {_sentence(outcome.after)}')
+    output.print_lines([f'Wrote {path}'])
+
+
+def _sentence(stage: 'answers.Answers') -> str:
+    unchecked = len(stage.unchecked)
+    return (
+        f'failures {stage.count("failure")}, '
+        f'warnings {stage.count("warning")}'
+        + (f', checks not run in full {unchecked}' if unchecked else '')
+        + f'; survives a host: {stage.verdict("host")}, '
+        f'a rack: {stage.verdict("rack")}'
+    )

@@ -1,0 +1,76 @@
+"""What ``audit`` and ``capacity`` say of one cloud."""
+
+from collections.abc import Mapping, Sequence
+import dataclasses
+
+from nova_sched_ext import errors
+from nova_sched_ext.checks import base
+from nova_sched_ext.checks import runner
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import what_if
+from nova_sched_ext.planner.goals import capacity
+from nova_sched_ext.planner.goals import survive
+
+UNITS = 'host', 'rack'
+
+
+@dataclasses.dataclass(frozen=True)
+class Answers:
+    cloud: index.Index
+    results: Sequence[runner.Result]
+    rooms: Sequence[capacity.FlavorRoom]
+    #: By unit: ``host`` or ``rack``.
+    losses: Mapping[str, Sequence[survive.Loss]]
+    notes: Sequence[str]
+    #: Why ``capacity`` gives no answer for this cloud, if it gives none.
+    refusal: str | None = None
+
+    def count(self, severity: str) -> int:
+        return sum(
+            finding.severity == severity
+            for result in self.results
+            for finding in result.findings
+        )
+
+    def verdict(self, unit: str) -> str:
+        return survive.verdict(self.losses[unit])
+
+    @property
+    def unchecked(self) -> list[runner.Result]:
+        """The checks that did not see the whole cloud."""
+        return [result for result in self.results if not result.saw_all]
+
+    @property
+    def gaps(self) -> list[str]:
+        cloud = self.cloud.cloud
+        unread = map(runner.describe_gap, cloud.gaps)
+        return list(dict.fromkeys([*unread, *runner.caveats(cloud)]))
+
+    def in_brief(self) -> dict[str, object]:
+        return {
+            'failures': self.count(base.FAILURE),
+            'warnings': self.count(base.WARNING),
+            'not_checked': [result.name for result in self.unchecked],
+            'survives': {unit: self.verdict(unit) for unit in UNITS},
+        }
+
+
+def of(given: scenario.Scenario, progress: live_cloud.Progress) -> Answers:
+    """A cloud that ``capacity`` refuses still has its map and its findings."""
+    indexed = index.Index(given.cloud)
+    progress('Checking', 0, 0)
+    results = runner.run(given.cloud)
+    losses: dict[str, Sequence[survive.Loss]] = {}
+    try:
+        live_cloud.require(given.cloud, *what_if.NEEDED)
+        cloud = what_if.configured(given)
+        rooms, notes = capacity.run(cloud, cloud.flavors, None, None, progress)
+        for unit in UNITS:
+            losses[unit], more = survive.run(cloud, unit, None, progress)
+            notes = [*notes, *more]
+    except errors.Error as error:
+        nothing = dict.fromkeys(UNITS, ())
+        return Answers(indexed, results, (), nothing, (), str(error))
+    return Answers(indexed, results, rooms, losses, list(dict.fromkeys(notes)))

@@ -1,0 +1,115 @@
+// Builds elements. A string always becomes a text node, so no name from the
+// cloud is ever read as markup.
+'use strict';
+
+const PAGE_SIZE = 50;
+
+const byId = (id) => document.getElementById(id);
+const inOrder = new Intl.Collator('en', {numeric: true}).compare;
+const number = new Intl.NumberFormat('en', {maximumFractionDigits: 1}).format;
+const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
+const gib = (megabytes) => `${number(megabytes / 1024)} GiB`;
+
+/** el('td.number', ...children). Arrays are flattened, and null is left out. */
+function el(selector, ...children) {
+  const [tag, ...classes] = selector.split('.');
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(' ');
+  return fill(element, ...children);
+}
+
+function fill(element, ...children) {
+  element.replaceChildren();
+  for (const child of children.flat(Infinity)) {
+    if (child !== null && child !== undefined && child !== false) {
+      element.append(child);
+    }
+  }
+  return element;
+}
+
+function button(selector, label, action) {
+  const element = el(`button.${selector}`, label);
+  element.addEventListener('click', action);
+  return element;
+}
+
+function groupBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.has(key)) groups.set(key, []);
+    groups.get(key).push(item);
+  }
+  return groups;
+}
+
+const sortedEntries = (map) => [...map].sort((a, b) => inOrder(a[0], b[0]));
+const spaced = (items) => items.map((item) => [item, ' ']);
+
+function mark(severity) {
+  const sign = {failure: '✕', warning: '!'}[severity] ?? '?';
+  const element = el(`b.mark.${sign === '?' ? 'unknown' : severity}`, sign);
+  element.setAttribute('aria-hidden', 'true');
+  return element;
+}
+
+function level(percent) {
+  if (percent === null) return 'none';
+  if (percent >= 90) return 'full';
+  if (percent >= 75) return 'high';
+  return percent >= 50 ? 'medium' : 'low';
+}
+
+function gauge(percent) {
+  if (percent === null) return '–';
+  const filled = el('i');
+  filled.style.width = `${Math.min(percent, 100)}%`;
+  return el(`span.gauge.${level(percent)}`, el('span.bar', filled),
+    el('span', `${percent}%`));
+}
+
+/** Puts the first items into the parent, and returns a button for the rest. */
+function paged(parent, items, build, pageSize = PAGE_SIZE) {
+  let shown = 0;
+  const status = el('span');
+  const footer = el('p.more', status, ' ', button('link', 'Show more', () => {
+    const first = shown;
+    // Doubling reaches the end of any list in a few clicks.
+    show(Math.max(shown, 4 * pageSize));
+    parent.children[first].tabIndex = -1;
+    parent.children[first].focus();
+  }));
+  function show(count) {
+    for (const item of items.slice(shown, shown + count)) {
+      parent.append(build(item));
+    }
+    shown = Math.min(shown + count, items.length);
+    status.textContent = `The first ${number(shown)} of ${number(items.length)}.`;
+    footer.hidden = shown === items.length;
+  }
+  show(pageSize);
+  return footer;
+}
+
+/** A heading that starts with # is that of a column of numbers. */
+function table(headings, items, cellsOf, pageSize) {
+  const kinds = headings.map((text) => (text[0] === '#' ? '.number' : ''));
+  const head = headings.map((text, i) => el(`th${kinds[i]}`, text.replace('#', '')));
+  const body = el('tbody');
+  const row = (item) => el('tr', cellsOf(item).map((cell, i) => el(`td${kinds[i]}`, cell)));
+  const more = paged(body, items, row, pageSize);
+  return [el('div.scroll', el('table', el('thead', el('tr', head)), body)), more];
+}
+
+/** The first few names, with a button for the others. */
+function few(names) {
+  const most = 8;
+  if (names.length <= most) return names.join(', ');
+  const list = el('span', names.slice(0, most).join(', '), ' ',
+    button('link', `and ${number(names.length - most)} more`, () => {
+      fill(list, names.join(', ')).tabIndex = -1;
+      list.focus();
+    }));
+  return list;
+}

@@ -1,0 +1,139 @@
+"""The findings, groups, losses and room, as the page's scripts read them."""
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+
+from nova_sched_ext.checks import base
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.cloud.analysis import groups as server_groups
+from nova_sched_ext.cmd.page.answers import Answers
+from nova_sched_ext.cmd.page.hosts import Record
+from nova_sched_ext.cmd.printing import audit_report
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """The findings that share a code, a severity and a remedy."""
+
+    check: str
+    code: str
+    severity: str
+    remedy: str
+    findings: Sequence[base.Finding]
+
+    @property
+    def subjects(self) -> str:
+        return base.first_few([f.name or f.subject for f in self.findings])
+
+
+def kinds(answers: Answers) -> list[Kind]:
+    """Failures first."""
+    alike = collections.defaultdict(list)
+    for result in answers.results:
+        for f in result.findings:
+            alike[result.title, f.code, f.severity, f.remedy].append(f)
+    found = [Kind(*key, findings) for key, findings in alike.items()]
+    return sorted(found, key=lambda kind: kind.severity != base.FAILURE)
+
+
+def of(answers: Answers) -> Record:
+    cloud = answers.cloud
+    places = _Places(cloud)
+    return {
+        'findings': [
+            {
+                'check': kind.check,
+                'code': kind.code,
+                'severity': kind.severity,
+                'remedy': kind.remedy,
+                'items': [_finding(f, places) for f in kind.findings],
+            }
+            for kind in kinds(answers)
+        ],
+        'groups': list(_groups(cloud, places)),
+        'hostless': [
+            [guest.uuid, guest.name, guest.project_id, guest.vm_state]
+            for guest in cloud.cloud.guests
+            if not cloud.host_of(guest)
+        ],
+        'losses': {
+            unit: [
+                {
+                    'lost': loss.lost,
+                    'zone': loss.zone,
+                    'guests': loss.guests,
+                    'stranded': _names_by_code(loss.stranded),
+                    'notJudged': [guest.name for guest in loss.not_judged],
+                }
+                for loss in losses
+                if not loss.survives
+            ]
+            for unit, losses in answers.losses.items()
+        },
+        'room': [
+            [room.flavor, [room.hosts.get(h.name, 0) for h in cloud.hosts]]
+            for room in answers.rooms
+            if room.hosts
+        ],
+    }
+
+
+class _Places:
+    """The positions in ``cloud.hosts`` that a finding or a guest is about."""
+
+    def __init__(self, cloud: index.Index) -> None:
+        self._at = collections.defaultdict[tuple[str, str], list[int]](list)
+        for position, host in enumerate(cloud.hosts):
+            for name in {host.name, host.node}:
+                self._at['host', name].append(position)
+            for provider in cloud.trees.get(host.uuid, ()):
+                self._at['provider', provider.name].append(position)
+            for guest in cloud.guests_on(host):
+                self._at['server', guest.uuid].append(position)
+
+    def of_guest(self, guest: model.Guest) -> int:
+        return self._at['server', guest.uuid][0]
+
+    def of_finding(self, finding: base.Finding) -> list[int]:
+        keys = [(finding.kind, finding.subject)]
+        hosts = finding.facts.get('hosts')
+        if finding.kind in ('server', 'consumer') and isinstance(hosts, list):
+            keys += [('host', str(name)) for name in hosts]
+        return sorted({p for key in keys for p in self._at.get(key, ())})
+
+
+def _finding(finding: base.Finding, places: _Places) -> list[object]:
+    return [
+        finding.kind,
+        finding.subject,
+        finding.name,
+        finding.project,
+        finding.message,
+        list(audit_report.commands(finding)),
+        places.of_finding(finding),
+    ]
+
+
+def _groups(cloud: index.Index, places: _Places) -> Iterator[Record]:
+    members = server_groups.members(cloud)
+    for uuid, group in cloud.groups.items():
+        placed = members.get(uuid, [])
+        layout = server_groups.Layout(cloud, group, placed)
+        yield {
+            'uuid': uuid,
+            'name': group.name,
+            'policy': group.policy,
+            'project': group.project_id,
+            'worstLoss': layout.worst_loss() if placed else 0,
+            'members': [[g.name, places.of_guest(g)] for g in placed],
+        }
+
+
+def _names_by_code(guests: Iterable[plans.Unplaced]) -> list[object]:
+    names = collections.defaultdict(list)
+    for guest in guests:
+        names[guest.code].append(guest.name)
+    return list(names.items())

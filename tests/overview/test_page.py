@@ -1,0 +1,265 @@
+"""The page in a real browser."""
+
+import base64
+import dataclasses
+import json
+
+import pytest
+from selenium.webdriver.common.keys import Keys
+
+from nova_sched_ext.cloud import file
+from nova_sched_ext.cloud import model
+from nova_sched_ext.simulator import launch
+from tests import clouds
+from tests import workstation
+from tests.functional.base import PINNED
+from tests.overview.page import TUTORIAL
+
+MARKUP = (
+    '</script><img src=x onerror=document.title=1><!--',
+    '"\'><b>&amp; {{ 7*7 }}',
+    '__proto__',
+    'right\u202eto left \U0001f600',
+)
+
+
+def planned(tmp_path, cloud, *goal):
+    done = clouds.command('plan', *goal, '--snapshot', cloud, '--format=json')
+    path = tmp_path / 'plan.json'
+    path.write_text(done.out)
+    return path, done.json
+
+
+def test_figures_map_and_hosts(page):
+    page.open(TUTORIAL)
+    page.assert_agrees_with_commands(TUTORIAL)
+    assert page.texts('.attention a')[:2] == [
+        'pinned-floating-conflict',
+        'Losing a rack would strand guests',
+    ]
+    assert page.texts('.zone h3 span') == ['data', 'web']
+    assert page.texts('.rack h4 span') == list('deabc')
+    assert page.texts('.host.disabled .name') == ['web-c-3']
+    for view, expected in {
+        'cpu': ('75%', '19%'),
+        'memory': ('25%', '38%'),
+        'disk': ('20%', '12%'),
+        'devices': ('–', '75%'),
+        'fullest': ('75%', '38%'),
+    }.items():
+        page.choose('view', view)
+        shown = page.figures()
+        assert (shown['db-1'], shown['gpu-1']) == expected, view
+
+    page.open_host('db-2')
+    assert len(page.texts('.cell')) == 2
+    assert [
+        len(page.texts(f'.core .{use}'))
+        for use in ('pinned', 'shared', 'free')
+    ] == [6, 8, 10]
+    assert sorted(page.texts('.pages b')) == ['0 of 32', '16 of 32']
+    assert page.texts('#host .guest') == ['postgres-2']
+    rooms = clouds.command('capacity', '--snapshot', TUTORIAL, '--format=json')
+    assert page.texts('#host .chip') == [
+        f'{room["hosts"]["db-2"]} × {room["flavor"]}'
+        for room in rooms.json['flavors']
+        if 'db-2' in room['hosts']
+    ]
+    page.press(Keys.ESCAPE)
+    page.open_host('old-1')
+    assert page.texts('.core .clashing') == list('0123')
+    assert 'pinned-floating-conflict' in page.text('[data-part=Findings]')
+    page.click(page.find('.close'))
+
+    etcd, postgres = page.rows('#groups')
+    assert etcd[1:4] == ['anti-affinity', '3', '3']
+    assert 'group-crowded' in etcd[0]
+    assert 'rack ddb-1: postgres-1' in postgres[4]
+
+    page.search('RESEARCH')
+    assert page.texts('.match .name') == ['gpu-1', 'gpu-2']
+    page.search('db-3')
+    assert page.texts('.match .name') == ['db-3']
+    page.search('notebook')
+    assert page.rows('#results') == [
+        ['notebook', 'research', 'gpu.small', 'active', 'gpu-2']
+    ]
+    page.click(page.find('#results .link'))
+    assert page.text('#host-name') == 'gpu-2'
+    page.press(Keys.ESCAPE)
+    page.search('no such thing')
+    assert page.text('#matches') == 'Nothing matches.'
+
+
+def test_keyboard_narrow_window_and_print(page):
+    page.open(TUTORIAL)
+    assert page.press('/').get_attribute('id') == 'search'
+    assert page.press(Keys.TAB).accessible_name.startswith('db-1, 75% in use')
+    tile = page.press(Keys.ARROW_RIGHT)
+    page.press(Keys.ENTER)
+    assert page.text('#host-name') == 'gpu-1'
+    assert page.press(Keys.ESCAPE) == tile
+    page.find('[name=view]:checked').send_keys(Keys.ARROW_RIGHT)
+    assert page.text('#view-name') == 'CPU'
+
+    page.driver.execute_cdp_cmd(
+        'Emulation.setDeviceMetricsOverride',
+        {'width': 360, 'height': 700, 'deviceScaleFactor': 1, 'mobile': False},
+    )
+    page.open_host('db-1')
+    for element in page.find('html'), page.find('#host'):
+        widths = map(element.get_property, ('scrollWidth', 'clientWidth'))
+        assert len(set(widths)) == 1
+    page.press(Keys.ESCAPE)
+
+    page.driver.execute_cdp_cmd(
+        'Emulation.setEmulatedMedia', {'media': 'print'}
+    )
+    assert page.texts('nav, #search') == []
+    assert len(page.texts('.host')) == 15 and page.texts('.remedy')
+    assert base64.b64decode(page.driver.print_page()).startswith(b'%PDF')
+
+
+def test_a_plan(page, tmp_path):
+    path, plan = planned(tmp_path, TUTORIAL, 'mend')
+    page.open(TUTORIAL, '--plan', path)
+    assert [row[:5] for row in page.rows('#moves')] == [
+        [str(m['step']), m['name'], m['source'], m['destination'], m['kind']]
+        for m in plan['moves']
+    ]
+    # The tutorial points these two out.
+    assert ['Failures', '1', '0'] in page.rows('#comparison')
+    assert ['Room for pinned.large', '0', '1'] in page.rows('#comparison')
+    for stage, key in enumerate(('before', 'after')):
+        page.choose('stage', stage)
+        shown = page.figures()
+        for load in plan['loads']:
+            assert abs(int(shown[load['host']][:-1]) - load[key]) <= 0.55
+    assert 'pinned-floating-conflict' not in page.text('#finding-list')
+    assert page.rows('#groups')[0][3] == '1'
+    page.open_host('old-1')
+    assert page.texts('[data-part=Guests] .guest') == ['router-1', 'router-2']
+    assert page.texts('.core .clashing') == []
+
+
+def test_names_stay_text(page, tmp_path):
+    def entries(**keys):
+        return [
+            {
+                key: name if value is ... else value
+                for key, value in keys.items()
+            }
+            for name in MARKUP
+        ]
+
+    cloud = tmp_path / '<i>cloud.yaml'
+    document = {
+        'version': 1,
+        'hosts': [
+            *entries(name=..., zone=MARKUP[1], rack=...),
+            {'name': 'x' * 250, 'zone': MARKUP[0]},
+        ],
+        'flavors': entries(name=..., vcpus=2),
+        'groups': entries(name=..., policy='anti-affinity'),
+        'guests': entries(
+            name=..., flavor=..., host=..., group=..., project=..., count=2
+        ),
+    }
+    cloud.write_text(json.dumps(document, ensure_ascii=False), 'utf-8')
+    path, _ = planned(tmp_path, cloud, 'drain', MARKUP[0])
+    page.open(cloud, '--plan', path)
+    page.assert_agrees_with_commands(cloud)
+    shown = [name.replace('\u202e', r'\u202e') for name in MARKUP]
+    assert set(page.figures()) == {*shown, 'x' * 250}
+    assert set(page.texts('.rack h4 span')) == set(shown)
+    for name in shown:
+        page.open_host(name)
+        assert page.rows('[data-part=Guests]')[0][1] == name
+        page.press(Keys.ESCAPE)
+    page.search('onerror')
+    assert page.texts('.match .name') == [MARKUP[0]]
+    page.choose('stage', 1)
+    assert page.texts('.host.disabled .name') == [MARKUP[0]]
+    assert page.driver.title == 'Cloud overview: <i>cloud.yaml'
+    assert page.find_all('img, h1 i') == []
+    html = page.find('html')
+    assert html.get_property('scrollWidth') == html.get_property('clientWidth')
+
+
+def test_an_empty_cloud(page, write):
+    cloud = write('')
+    page.open(cloud)
+    page.assert_agrees_with_commands(cloud)
+    assert page.text('#zones') == 'This cloud has no hosts.'
+    assert page.text('[data-card=host] strong') == '? Not judged'
+    page.search('a')
+    assert page.text('#matches') == 'Nothing matches.'
+
+
+def test_down_hosts_devices_and_many_hosts(page, write):
+    cloud = write("""
+        hosts:
+          - {name: a, up: false, rack: r1, cpu_shared_set: 0-7}
+          - name: b
+            rack: r1
+            gpus: [{owner: cyborg, vgpus: 2, tagged: false}, {owner: nova}]
+          - {name: c, count: 130, rack: r2}
+        flavors: [{name: all, vcpus: 1, memory_mb: 60000}]
+        guests: [{flavor: all, host: a}, {flavor: all, host: c}]
+    """)
+    page.open(cloud)
+    assert len(page.texts('#finding-list .finding')) < 131
+    page.assert_agrees_with_commands(cloud)
+    page.click(page.find('#search'))
+    first = page.press(Keys.TAB)
+    assert first.text.startswith('down')
+    assert page.press(Keys.ARROW_RIGHT).accessible_name.startswith('b, ')
+    page.press(Keys.ENTER)
+    assert sorted(row[2:4] for row in page.rows('[data-part=Devices]')) == [
+        ['Cyborg', '0 of 2'],
+        ['Nova', '0 of 1'],
+    ]
+    assert 'owner-missing' in page.text('[data-part=Findings]')
+    page.press(Keys.ESCAPE)
+    assert page.press(Keys.END).accessible_name.startswith('c-130, ')
+    assert 'host' not in page.press(Keys.TAB).get_attribute('class').split()
+
+
+def test_without_placement_nothing_is_a_yes(page, tmp_path):
+    cloud = dataclasses.replace(
+        launch.load_cloud(TUTORIAL),
+        providers=(),
+        gaps=(model.Gap('placement', 'placement', 'timed out'),),
+    )
+    path = tmp_path / 'partial.yaml'
+    file.save(cloud, path)
+    assert 'timed out' in page.open(path).err
+    audit = clouds.command('audit', '--snapshot', path, '--format=json')
+    page.assert_findings(audit.json)
+    assert page.texts('[data-card] strong')[1:] == ['? Not judged'] * 2
+    assert set(page.figures().values()) == {'?'}
+    assert 'Not judged: Placement cannot be read' in page.text('#capacity')
+
+
+class FromAWorkstation(workstation.Cloud):
+    @pytest.fixture(autouse=True)
+    def _use(self, page):
+        self.page = page
+
+    def test_what_the_apis_do_not_show_is_not_judged(self):
+        for name in ('one', 'two'):
+            self.modern_host(name)
+        self.must_boot(self.flavor(PINNED))
+        self.must_boot(self.flavor())
+        snapshot = self.folder / 'cloud.yaml'
+        self.assertEqual(0, self.command('snapshot', snapshot).status)
+        page = self.page
+        live = self.command('overview', page.path, '--format=json').json
+        saved = json.loads(page.open(snapshot, '--format=json').out)
+        self.assertEqual({**live, 'read_at': 0}, {**saved, 'read_at': 0})
+        page.assert_agrees_with_commands(snapshot)
+        self.assertEqual('? Not judged', page.text('[data-card=host] strong'))
+        self.assertIn('not checked', page.texts('.checks li > span'))
+        self.assertIn('not judged', page.texts('.fits'))
+        page.open_host('one')
+        self.assertIn('Not judged', page.text('[data-part="NUMA cells"]'))
