@@ -5,16 +5,24 @@ Glance's API is one over nova's image fixture.
 """
 
 import pathlib
+from unittest import mock
 import uuid
 
 import fixtures
 from keystoneauth1 import fixture as ksa_fixture
+from nova import context
 from nova import exception
+from nova import objects
+from nova.db.main import api as main_db
 import webob
 import webob.dec
 from wsgi_intercept import interceptor
 import yaml
 
+from nova_sched_ext.cloud import live
+from nova_sched_ext.cloud.api import reader
+from nova_sched_ext.cloud.api import session
+from nova_sched_ext.cloud.live import cell_db
 from tests import clouds
 from tests.functional import base
 
@@ -23,6 +31,8 @@ _ROLES = {'admin': 'reader,member,admin', 'demo': 'reader,member'}
 
 
 class Cloud(base.Cloud):
+    REGIONS = (None,)
+
     def setUp(self):
         super().setUp()
         #: Each sees a request to nova, and may answer in its place.
@@ -57,17 +67,25 @@ class Cloud(base.Cloud):
     def _serve(self, request):
         return getattr(self, f'_{request.path_info_pop()}')(request)
 
+    def _nowhere(self, request):
+        return webob.Response(status=404)
+
     def _identity(self, request):
         user = request.json['auth']['identity']['password']['user']
         if user['password'] != PASSWORD:
             return webob.Response(status=401)
+        nowhere = f'{self._url}/nowhere'
         token = ksa_fixture.V3Token(project_id='operators')
         for kind, url in (
             ('compute', f'{self._url}/compute/v2.1'),
             ('image', f'{self._url}/image/v2'),
             ('placement', self.placement.fixture.endpoint),
         ):
-            token.add_service(kind).add_standard_endpoints(public=url)
+            service = token.add_service(kind)
+            for region in self.REGIONS:
+                # Only the last region's services exist.
+                there = url if region == self.REGIONS[-1] else nowhere
+                service.add_standard_endpoints(public=there, region=region)
         response = webob.Response(json=token)
         # Placement's fixture takes the token "admin".
         response.headers['X-Subject-Token'] = user['id']
@@ -90,5 +108,37 @@ class Cloud(base.Cloud):
             return webob.Response(status=404)
         return webob.Response(json=image['properties'])
 
+    def from_databases(self):
+        def engine(cell):
+            # The fixture's databases are not at their mappings' URLs.
+            admin = context.get_admin_context()
+            with context.target_cell(
+                admin, self.cell_mappings[cell.name]
+            ) as c:
+                return main_db.get_engine(context=c)
+
+        with (
+            mock.patch.object(cell_db.Cell, '_engine', property(engine)),
+            mock.patch.object(cell_db, 'await_answer'),
+        ):
+            return live.read()
+
+    def from_apis(self):
+        return reader.Reader(session.Session('admin')).read()
+
     def command(self, *argv, cloud='admin'):
         return clouds.command(*argv, '--os-cloud', cloud)
+
+
+def attach_share(server):
+    """Write the row that nova keeps of an attached Manila share."""
+    objects.ShareMapping(
+        context.get_admin_context(),
+        uuid=str(uuid.uuid4()),
+        instance_uuid=server,
+        share_id=str(uuid.uuid4()),
+        status='active',
+        tag='data',
+        export_location='192.0.2.1:/data',
+        share_proto='NFS',
+    ).create()

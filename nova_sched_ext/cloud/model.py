@@ -235,6 +235,8 @@ class Guest:
     #: For each PCI alias, whether it was live_migratable when the guest got
     #: its devices. If this is empty, today's aliases count.
     pci_aliases: Mapping[str, bool] = field(default_factory=dict)
+    #: Whether one of its ports takes a PCI device, as with SR-IOV.
+    pci_ports: bool = False
     #: None if it is not known.
     cpu: GuestCPU | None = None
 

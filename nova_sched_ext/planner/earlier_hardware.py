@@ -91,7 +91,9 @@ def _remembered(guest: model.Guest, old: model.Guest | None) -> model.Guest:
     """With those facts of the snapshot that the APIs never show."""
     if not old:
         return guest
-    guest = _replace(guest, accelerated_ports=old.accelerated_ports)
+    guest = _replace(
+        guest, accelerated_ports=old.accelerated_ports, pci_ports=old.pci_ports
+    )
     if guest.volume_backed:
         guest = _replace(guest, image_properties=old.image_properties)
     # A cold move gives a guest the CPU model of its new host.
@@ -133,7 +135,7 @@ def _unsettled(cloud: index.Index) -> set[str | None]:
     """
     names: set[str | None] = set()
     for guest in cloud.cloud.guests:
-        if guests.in_flux(guest) or guest.migration:
+        if guests.in_flux(guest) or guest.vm_state == 'resized':
             held = [p for each in guests.holdings(guest) for p in each]
             move = guest.migration
             # A resize may give cells to a guest, or take them away.

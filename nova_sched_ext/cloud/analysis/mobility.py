@@ -4,17 +4,15 @@ These are the checks of nova's API, its conductor and the libvirt driver.
 The actions are ``live-migrate``, ``migrate``, ``resize`` and ``evacuate``.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 import dataclasses
-import json
-from typing import Any
 
 from oslo_utils import strutils
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_models
-from nova_sched_ext.cloud.analysis import devices
+from nova_sched_ext.cloud.analysis import live_devices
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.model import Refusal
 
@@ -52,6 +50,10 @@ DOUBTS = {
         'Nova may refuse the live move of {guests}: the destination has '
         'another CPU, and only libvirt can tell whether that will do.'
     ),
+    'pci-port': (
+        'Nova may refuse the move of {guests}: whether the destination has a '
+        'free PCI device for each port is not judged.'
+    ),
     'service-version': (
         'Nova may refuse the live move of {guests}: a vTPM needs every '
         'compute to be upgraded, and the APIs do not show their versions.'
@@ -73,7 +75,6 @@ RESET_STATES = ('paused', 'suspended', 'rescued')
 _SERVICE_FOR_LIVE_VTPM = 72
 _SERVICE_FOR_COLD_SHARES = 74
 _GUESTS_SHOWN = 5
-_QEMU_FOR_LIVE_MDEV = 8001000
 
 
 def why_not_movable(
@@ -119,6 +120,7 @@ def key(guest: model.Guest) -> Hashable:
         guest.launched,
         guest.has_shares,
         guest.accelerated_ports,
+        guest.pci_ports,
         guest.cpu,
         *guest.pci_aliases.items(),
     )
@@ -149,8 +151,9 @@ def why_not_to(
         )
     ):
         return _barred('older-hypervisor', destination)
-    by_cpu = cpu_models.judge(cloud, guest, source, destination).refusal
-    return by_cpu or _why_no_live_mdev(cloud, guest, destination)
+    if live_devices.too_old_for_mdev(cloud, guest, destination):
+        return _barred('mdev-hypervisor', destination)
+    return cpu_models.judge(cloud, guest, source, destination).refusal
 
 
 def doubt(
@@ -164,13 +167,12 @@ def doubt(
 
     A plan prefers a destination without a doubt.
     """
-    if action != 'live-migrate':
-        return None
-    if cpu_models.judge(cloud, guest, source, destination).unsure:
-        return 'cpu-model'
-    if has_vtpm(guest) and not _versions_known(cloud):
-        return 'service-version'
-    return None
+    if action == 'live-migrate':
+        if cpu_models.judge(cloud, guest, source, destination).unsure:
+            return 'cpu-model'
+        if has_vtpm(guest) and not _versions_known(cloud):
+            return 'service-version'
+    return 'pci-port' if guest.pci_ports else None
 
 
 def notes_on(doubts: Iterable[tuple[model.Guest, str | None]]) -> list[str]:
@@ -267,14 +269,10 @@ def _cold_only(
         yield Refusal('vtpm', {'action': 'live-migrate'})
     if any(map(strutils.bool_from_string, _asked(guest, 'mem_encryption'))):
         yield Refusal('memory-encryption')
-    stored = guest.pci_aliases
-    requests = specs.get('pci_passthrough:alias', '').split(',')
-    asked = (request.partition(':')[0].strip() for request in requests)
-    for name in filter(None, stored or asked):
-        if not (stored[name] if stored else _is_live_migratable(cloud, name)):
-            yield Refusal('pci-alias', {'alias': name})
-    if refusal := _why_no_live_mdev(cloud, guest, source):
-        yield refusal
+    if alias := live_devices.cold_alias(cloud, guest):
+        yield Refusal('pci-alias', {'alias': alias})
+    if live_devices.too_old_for_mdev(cloud, guest, source):
+        yield _barred('mdev-hypervisor', source)
 
 
 def _barred(code: str, host: model.Host, **facts: object) -> Refusal:
@@ -302,38 +300,3 @@ def _asked(guest: model.Guest, name: str) -> tuple[str | None, str | None]:
         guest.flavor.extra_specs.get(f'hw:{name}'),
         guest.image_properties.get(f'hw_{name}'),
     )
-
-
-def _is_live_migratable(cloud: index.Index, alias: str) -> bool:
-    known: list[Mapping[str, Any]] = cloud.option('pci', 'alias', [], _aliases)
-    marks = [
-        strutils.bool_from_string(each.get('live_migratable'))
-        for each in known
-        if str(each.get('name')).strip() == alias
-    ]
-    return bool(marks) and all(marks)
-
-
-def _aliases(value: Any) -> list[Mapping[str, Any]]:
-    return [
-        dict(json.loads(each) if isinstance(each, str) else each)
-        for each in (value if isinstance(value, list | tuple) else [value])
-    ]
-
-
-def _why_no_live_mdev(
-    cloud: index.Index, guest: model.Guest, host: model.Host
-) -> Refusal | None:
-    version = host.hypervisor_version
-    by_hand = not (cloud.cloud.read_at or cloud.cloud.nova_version)
-    # The default of a file written by hand says nothing of its QEMU.
-    unstated = by_hand and version == model.Host.hypervisor_version
-    too_old = host.hypervisor_type == 'QEMU' and version < _QEMU_FOR_LIVE_MDEV
-    if too_old and not unstated and _holds_mdev(cloud, guest):
-        return _barred('mdev-hypervisor', host)
-    return None
-
-
-def _holds_mdev(cloud: index.Index, guest: model.Guest) -> bool:
-    providers = map(cloud.providers.get, guest.allocations)
-    return any(p and devices.has_mdev_name(cloud, p) for p in providers)

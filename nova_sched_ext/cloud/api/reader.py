@@ -91,17 +91,22 @@ class Reader(reading.Reader):
         if with_guests:
             self._read_guests()
 
-    def _hypervisors(self) -> list[Any]:
-        # The other listings leave a cell that is down out in silence.
-        lost = sorted(
+    def _lost_cell(self) -> tuple[str, str] | None:
+        """Records a cell that is down, which other listings just leave out."""
+        lost = [
             service['host']
             for service in self._nova.compute_services()
             if service['status'] == 'UNKNOWN'
-        )
+        ]
         if not lost:
-            return list(self._nova.hypervisors())
-        gap = ('cell', f'of {lost[0]}')
+            return None
+        gap = ('cell', f'of {min(lost)}')
         self._add_gap(*gap, 'the compute API cannot reach its database')
+        return gap
+
+    def _hypervisors(self) -> list[Any]:
+        if not (gap := self._lost_cell()):
+            return list(self._nova.hypervisors())
         with self._or_gap(*gap):
             return list(self._nova.hypervisors())
         return []
@@ -126,6 +131,8 @@ class Reader(reading.Reader):
                 if server['updated'] >= recent:
                     changed.add(server['id'])
                 self._progress(f'Reading guests ({len(guests)})', 0, 0)
+        # A cell may have gone down since the hosts were read.
+        self._lost_cell()
         if unknown_images:
             self._add_gap(
                 'images',

@@ -1,13 +1,11 @@
 """What one cell's database knows."""
 
-import collections
 from collections.abc import Sequence
 import functools
 import json
 import threading
 from typing import Any
 
-from nova import objects
 from nova import servicegroup
 import nova.conf
 from nova.db.main import api as main_db
@@ -16,15 +14,13 @@ import sqlalchemy as sa
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import power
-from nova_sched_ext.cloud import reading
 from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.live import guest_tables
 from nova_sched_ext.cloud.live import stored
-from nova_sched_ext.model import ENDED_MOVES
 
 CONF = nova.conf.CONF
 
 CONNECT_SECONDS = 30.0
-_IMAGE_PREFIX = 'image_'
 
 _INSTANCES = models.Instance.__table__
 # A cross-cell move keeps a hidden copy in the other cell.
@@ -176,11 +172,13 @@ class Cell:
         )
         with self._engine.connect() as connection:
             rows = connection.execute(query).all()
-            properties = _image_properties(connection, uuids)
-            moves = _open_moves(connection, uuids)
-            faults = _faults(connection, uuids)
-            accelerated = _with_accelerated_ports(connection, uuids)
-            sharing = _with_shares(connection, uuids)
+            properties = guest_tables.image_properties(connection, uuids)
+            moves = guest_tables.open_moves(connection, uuids)
+            faults = guest_tables.faults(connection, uuids)
+            accelerated = guest_tables.with_accelerated_ports(
+                connection, uuids
+            )
+            sharing = guest_tables.with_shares(connection, uuids)
         return [
             model.Guest(
                 uuid=row.uuid,
@@ -197,7 +195,7 @@ class Cell:
                 volume_backed=not row.image_ref,
                 accelerated_ports=row.uuid in accelerated,
                 numa_cells=stored.guest_cells(row.numa_topology),
-                migration=_migration(moves[row.uuid], row)
+                migration=guest_tables.migration(moves[row.uuid], row)
                 if row.uuid in moves
                 else None,
                 fault=faults.get(row.uuid),
@@ -205,112 +203,8 @@ class Cell:
                 launched=row.launched_at is not None,
                 has_shares=row.uuid in sharing,
                 pci_aliases=stored.pci_aliases(row.pci_requests),
+                pci_ports=stored.has_pci_ports(row.pci_requests),
                 cpu=self._cpu(row.vcpu_model),
             )
             for row in rows
         ]
-
-
-@functools.cache
-def _bears_on_placement(name: str) -> bool:
-    known = objects.ImageMetaProps
-    return (
-        name.startswith('trait:')
-        or name in known.fields
-        or name in known._legacy_property_map
-    )
-
-
-def _image_properties(
-    connection: sa.Connection, uuids: Sequence[str]
-) -> dict[str, dict[str, str]]:
-    column = models.InstanceSystemMetadata.__table__.c
-    query = sa.select(column.instance_uuid, column.key, column.value).where(
-        column.deleted == 0,
-        column.instance_uuid.in_(uuids),
-        column.key.startswith(_IMAGE_PREFIX),
-    )
-    properties: dict[str, dict[str, str]] = collections.defaultdict(dict)
-    for uuid, key, value in connection.execute(query):
-        name = key.removeprefix(_IMAGE_PREFIX)
-        if value is not None and _bears_on_placement(name):
-            properties[uuid][name] = value
-    return properties
-
-
-def _open_moves(
-    connection: sa.Connection, uuids: Sequence[str]
-) -> dict[str, Any]:
-    """Each guest's latest move, unless that has ended."""
-    table = models.Migration.__table__
-    query = (
-        sa.select(table)
-        .where(table.c.deleted == 0, table.c.instance_uuid.in_(uuids))
-        .order_by(table.c.id)
-    )
-    # A crash can leave a record open for good. A later move proves it dead.
-    latest = {row.instance_uuid: row for row in connection.execute(query)}
-    return {
-        guest: row
-        for guest, row in latest.items()
-        if row.uuid and row.status not in ENDED_MOVES
-    }
-
-
-def _migration(move: Any, guest: Any) -> model.Migration:
-    context = guest.migration_context
-    old_flavor = new_flavor = None
-    if move.migration_type == 'resize':
-        # Nova sets the old flavor aside only when the guest has left.
-        old_flavor = stored.guest_flavor(
-            guest.flavor, 'old'
-        ) or stored.guest_flavor(guest.flavor)
-        new_flavor = stored.guest_flavor(guest.flavor, 'new')
-    return model.Migration(
-        uuid=move.uuid,
-        kind=move.migration_type or 'migration',
-        status=move.status or '',
-        source_host=move.source_compute,
-        dest_host=move.dest_compute,
-        source_cells=stored.moving_cells(context, move.id, 'old'),
-        dest_cells=stored.moving_cells(context, move.id, 'new'),
-        old_flavor=old_flavor,
-        new_flavor=new_flavor,
-    )
-
-
-def _faults(
-    connection: sa.Connection, uuids: Sequence[str]
-) -> dict[str, model.Fault]:
-    """Each guest's latest fault. A guest may have thousands."""
-    column = models.InstanceFault.__table__.c
-    latest = (
-        sa.select(sa.func.max(column.id).label('id'))
-        .where(column.deleted == 0, column.instance_uuid.in_(uuids))
-        .group_by(column.instance_uuid)
-        .subquery()
-    )
-    query = sa.select(
-        column.instance_uuid, column.message, column.created_at
-    ).join(latest, latest.c.id == column.id)
-    return {
-        uuid: model.Fault(redact.message(text or ''), reading.timestamp(time))
-        for uuid, text, time in connection.execute(query)
-        if time
-    }
-
-
-def _with_shares(connection: sa.Connection, uuids: Sequence[str]) -> set[str]:
-    column = models.ShareMapping.__table__.c.instance_uuid
-    return set(connection.scalars(sa.select(column).where(column.in_(uuids))))
-
-
-def _with_accelerated_ports(
-    connection: sa.Connection, uuids: Sequence[str]
-) -> set[str]:
-    column = models.InstanceInfoCache.__table__.c
-    query = sa.select(column.instance_uuid).where(
-        column.instance_uuid.in_(uuids),
-        column.network_info.contains('"accelerator-direct'),
-    )
-    return set(connection.scalars(query))

@@ -135,6 +135,10 @@ def pci_aliases(text: str | None) -> dict[str, bool]:
     return aliases
 
 
+def has_pci_ports(text: str | None) -> bool:
+    return any(not r.get('alias_name') for r in json.loads(text or '[]') or ())
+
+
 def flavor(
     fields: Mapping[Any, Any], specs: Mapping[str, Any]
 ) -> model.Flavor:

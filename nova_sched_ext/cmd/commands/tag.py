@@ -42,15 +42,21 @@ def run(args: argparse.Namespace) -> int:
     unread = []
     if indexed.smt_trait.startswith('CUSTOM_'):
         unread = live_cloud.gaps(cloud, ['api-database', 'cell'])
-    live_cloud.warn(live_cloud.gaps(cloud, ['cyborg']))
+    warnings = live_cloud.gaps(cloud, ['cyborg'])
+    if any(step.trait is None for step in tags):
+        # Cyborg's list might have proved that provider's owner.
+        unread, warnings = unread + warnings, []
     if indexed.lacks('options'):
-        live_cloud.warn([_SMT_TRAIT_UNKNOWN])
+        warnings.append(_SMT_TRAIT_UNKNOWN)
+    live_cloud.warn(warnings)
     if args.format == 'json':
         output.print_json(
             {
                 'applied': args.apply,
                 'changes': [dataclasses.asdict(step) for step in tags],
                 'unread': unread,
+                'warnings': warnings,
+                'target': reader.target,
             }
         )
     else:

@@ -1,6 +1,7 @@
 """The moves that nova refuses around its scheduler."""
 
 import dataclasses
+import json
 
 import pytest
 
@@ -15,6 +16,7 @@ ALIASES = [
     {'name': 'gpu', 'vendor_id': '10de'},
 ]
 TPM = {'hw:tpm_version': '2.0'}
+NIC = {'pci_passthrough:alias': 'nic:1'}
 MOVE = model.Migration('uuid', 'live-migration', 'running')
 
 
@@ -47,6 +49,15 @@ def cloud_with(source=(), destination=(), guest=(), mdev=False, **options):
         ({'vm_state': 'shelved_offloaded'}, *['no-host'] * 3),
         ({'task_state': 'rebooting'}, 'guest-busy', 'guest-busy', None),
         ({'migration': MOVE}, None, None, None),
+        ({'power_state': 'shutdown'}, 'power-state', None, None),
+        ({'launched': False}, *['never-launched'] * 3),
+        ({'has_shares': True}, 'share', None, 'share'),
+        (
+            {'specs': NIC, 'pci_aliases': {'nic': False}},
+            'pci-alias',
+            None,
+            None,
+        ),
         ({'accelerated_ports': True}, *['accelerated-port'] * 3),
         (
             {'specs': {'accel:device_profile': 'p'}},
@@ -137,3 +148,79 @@ def test_destinations(destination, skip, live, cold):
         )
         for action in ACTIONS
     ] == [live, cold, cold]
+
+
+def cpu(name, *features, vendor='Intel', arch='x86_64'):
+    info = {'arch': arch, 'vendor': vendor, 'model': name}
+    return {'cpu_info': json.dumps({**info, 'features': features})}
+
+
+NEW = cpu('Skylake', 'avx2', 'avx512f')
+OLD = cpu('Haswell', 'avx2')
+AMD = cpu('EPYC', 'avx2', 'avx512f', vendor='AMD')
+ARM = cpu('Neoverse', 'asimd', vendor='ARM', arch='aarch64')
+
+
+def live_verdict(cloud):
+    move = cloud, cloud.cloud.guests[0], *cloud.hosts, 'live-migrate'
+    return code(mobility.why_not_to(*move)) or mobility.doubt(*move)
+
+
+@pytest.mark.parametrize(
+    ('source', 'destination', 'named', 'expected'),
+    [
+        (NEW, cpu('Skylake', 'avx512f', 'avx2'), None, None),
+        (NEW, OLD, None, 'cpu-lacks-features'),
+        (OLD, NEW, None, 'cpu-model'),
+        (NEW, AMD, None, 'other-cpu'),
+        (NEW, ARM, 'qemu64', 'other-cpu'),
+        (ARM, cpu('A72', arch='aarch64'), None, 'cpu-model'),
+        (NEW, OLD, 'Haswell', None),
+        (NEW, OLD, 'Nehalem', 'cpu-model'),
+        (NEW, AMD, 'Nehalem', 'cpu-unproven'),
+        (NEW, AMD, 'qemu64', None),
+        (NEW, {'cpu_info': '?'}, None, 'cpu-model'),
+        ({'cpu_info': '[]'}, {'cpu_info': ''}, None, None),
+    ],
+)
+def test_cpus(source, destination, named, expected):
+    guest = {'cpu': named and model.GuestCPU(named)}
+    assert live_verdict(cloud_with(source, destination, guest)) == expected
+
+
+def test_a_running_guest_proves_that_a_cpu_provides_its_model():
+    cloud = cloud_with(NEW, AMD, {'cpu': model.GuestCPU('Nehalem')}).cloud
+    (guest,) = cloud.guests
+    there = dataclasses.replace(guest, uuid='other', host='b', node='b')
+    cloud = dataclasses.replace(cloud, guests=(guest, there))
+    assert live_verdict(index.Index(cloud)) is None
+
+
+def test_traits_show_that_a_host_gives_its_guests_an_older_model():
+    cloud = cloud_with(NEW, OLD).cloud
+    traits = frozenset({'HW_CPU_X86_SSE2', 'HW_CPU_X86_AVX2'})
+    providers = [
+        dataclasses.replace(p, traits=traits) for p in cloud.providers
+    ]
+    cloud = index.Index(dataclasses.replace(cloud, providers=providers))
+    assert live_verdict(cloud) == 'cpu-model'
+    (note,) = mobility.notes_on([(cloud.cloud.guests[0], 'cpu-model')])
+    assert 'may refuse the live move of vm' in note
+
+
+def test_what_depends_on_the_computes_versions_is_open_through_the_apis():
+    specs = {**TPM, 'hw:tpm_secret_security': 'host'}
+    cloud = cloud_with(guest={'has_shares': True, 'specs': specs}).cloud
+    gaps = (model.Gap('host-topology', 'hosts'),)
+    cloud = index.Index(dataclasses.replace(cloud, gaps=gaps))
+    refusal = mobility.why_not_movable(cloud, *cloud.cloud.guests, 'migrate')
+    assert (code(refusal), live_verdict(cloud)) == (
+        'not-judged',
+        'service-version',
+    )
+
+
+def test_a_ports_pci_device_is_a_doubt_on_every_move():
+    cloud = cloud_with(guest={'pci_ports': True})
+    move = cloud, *cloud.cloud.guests, *cloud.hosts
+    assert {mobility.doubt(*move, a) for a in ACTIONS} == {'pci-port'}

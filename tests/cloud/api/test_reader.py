@@ -1,19 +1,13 @@
 """The APIs and the databases of one real nova give the same cloud."""
 
 import dataclasses
-from unittest import mock
 
 from nova import context
 from nova import objects
-from nova.db.main import api as main_db
 import webob
 
 from nova_sched_ext.cloud import anonymize
 from nova_sched_ext.cloud import file
-from nova_sched_ext.cloud import live
-from nova_sched_ext.cloud.api import reader
-from nova_sched_ext.cloud.api import session
-from nova_sched_ext.cloud.live import cell_db
 from tests import workstation
 from tests.functional.base import HOST
 from tests.functional.base import PINNED
@@ -43,24 +37,6 @@ def as_the_apis_show(guest):
 
 
 class Reading(workstation.Cloud):
-    def from_databases(self):
-        def engine(cell):
-            # The fixture's databases are not at their mappings' URLs.
-            admin = context.get_admin_context()
-            with context.target_cell(
-                admin, self.cell_mappings[cell.name]
-            ) as c:
-                return main_db.get_engine(context=c)
-
-        with (
-            mock.patch.object(cell_db.Cell, '_engine', property(engine)),
-            mock.patch.object(cell_db, 'await_answer'),
-        ):
-            return live.read()
-
-    def from_apis(self):
-        return reader.Reader(session.Session('admin')).read()
-
     def group(self, name, **fields):
         return self.api.post_server_groups({'name': name, **fields})['id']
 
@@ -196,6 +172,13 @@ class Reading(workstation.Cloud):
                 return webob.Response(json={'services': [lost]})
 
         self.listeners.append(cell_down)
+        refused('Cell of b cannot be read')
+
+        def goes_down_later(request):
+            if request.path.endswith('/servers/detail'):
+                self.listeners[:] = [cell_down]
+
+        self.listeners[:] = [goes_down_later]
         refused('Cell of b cannot be read')
         self.listeners[:] = [lambda request: webob.Response(status=503)]
         refused('The compute API')

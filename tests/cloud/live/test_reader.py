@@ -278,6 +278,7 @@ def test_cyborg(state):
     else:
         assert [gap.kind for gap in cloud.gaps] == ['cyborg']
         assert (step['status'], 'Cyborg' in tagged.err) == ('skipped', True)
+        assert (tagged.status, len(tagged.json['unread'])) == (1, 1)
 
 
 @pytest.mark.parametrize('own', [False, True])
