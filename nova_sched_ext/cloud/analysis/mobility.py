@@ -226,8 +226,8 @@ def _obstacles(
     if guest.task_state and not evacuating:
         cause = f'its task state is {guest.task_state}'
         yield Refusal('guest-busy', {'cause': cause})
-    if cause := _PASSING_STATES.get(guest.vm_state):
-        yield Refusal('guest-busy', {'cause': cause})
+    if guest.vm_state in _PASSING_STATES:
+        yield Refusal('guest-busy', {'cause': _PASSING_STATES[guest.vm_state]})
     if guest.vm_state not in _VM_STATES[action]:
         facts = {'action': action, 'vm_state': guest.vm_state}
         yield Refusal('guest-state', facts)

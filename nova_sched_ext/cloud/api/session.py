@@ -93,7 +93,7 @@ class Session:
         """The region of the compute API, if there is a name for it."""
         config = self._connection.config
         chosen: str | None = config.get_region_name('compute')
-        auth = self._connection.session.auth
+        auth: Any = self._connection.session.auth
         if chosen or config.get_endpoint('compute'):
             return chosen or None
         if not hasattr(auth, 'get_access'):

@@ -22,7 +22,7 @@ _CERTAIN = (
 )
 
 
-class Hosts(filters.BaseHostFilter):  # type: ignore[misc]
+class Hosts(filters.BaseHostFilter):
     """As the last filter, it leaves the claims to the hosts that are known."""
 
     def __init__(
