@@ -10,6 +10,7 @@ import random
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.planner import host_usage
 
 # Enough that two different sums of tokens are never equal in practice.
@@ -42,7 +43,7 @@ class State(index.Index):
         self._journal: list[Callable[[], None]] = []
         self._tokens: dict[Hashable, int] = {}
         self._random = random.Random(0)
-        self._hinted = {
+        self.hinted = {
             value
             for guest in cloud.guests
             for values in guest.hints.values()
@@ -82,7 +83,7 @@ class State(index.Index):
 
     def is_anonymous(self, guest: model.Guest) -> bool:
         """Whether no group and no hint tells it from its like."""
-        return not (guest.group or guest.hints or guest.uuid in self._hinted)
+        return not (guest.group or guest.hints or guest.uuid in self.hinted)
 
     def identity(self, guest: model.Guest) -> Hashable:
         """Equal for guests that could swap places with nobody noticing."""
@@ -91,8 +92,7 @@ class State(index.Index):
             None if self.is_anonymous(guest) else guest.uuid,
             guest.project_id,
             guest.zone,
-            guest.vm_state,
-            guest.task_state,
+            mobility.key(guest),
             guest.host,
             guest.node,
             repr((guest.numa_cells, guest.allocations, guest.migration)),

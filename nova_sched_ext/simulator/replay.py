@@ -1,9 +1,11 @@
 """Plays a plan through the real scheduler."""
 
 from collections.abc import Iterator, Sequence
+import dataclasses
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.simulator import results
@@ -19,6 +21,11 @@ def scenario_of(
     cloud: model.Cloud, plan: plans.Plan, boots: Sequence[model.Guest] = ()
 ) -> scenario.Scenario:
     """:param boots: the guests that the plan makes room for."""
+    reset = {m.server for m in plan.moves if m.kind == 'evacuate'}
+    guests = (
+        mobility.after_reset(g) if g.uuid in reset else g for g in cloud.guests
+    )
+    cloud = dataclasses.replace(cloud, guests=tuple(guests))
     hosts = {host.uuid: host for host in cloud.hosts}
     requests: list[scenario.Boot | scenario.Change] = [
         scenario.Change(

@@ -1,15 +1,18 @@
 """Plans, and what the real scheduler makes of them."""
 
 import dataclasses
+import math
 
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import file
-from nova_sched_ext.planner import plans
 from nova_sched_ext.planner import short_guests
+from nova_sched_ext.planner.goals import consolidate as consolidate_goal
 from nova_sched_ext.planner.goals import drain as drain_goal
 from nova_sched_ext.planner.goals import make_room as make_room_goal
 from nova_sched_ext.planner.goals import mend as mend_goal
 from nova_sched_ext.planner.goals import rebalance as rebalance_goal
+from nova_sched_ext.planner.moves import plans
+from nova_sched_ext.planner.moves.limits import Limits
 from nova_sched_ext.planner.to_nova import plugin_switch
 from nova_sched_ext.simulator import replay
 from nova_sched_ext.simulator.embedded import services
@@ -26,27 +29,42 @@ def load(path):
         return plugin_switch.as_configured(settled)
 
 
-def drain(cloud, *names, most=None):
-    with plans.drafting(cloud, most) as destinations:
+def drafting(cloud, most=None, **limits):
+    most_moves = math.inf if most is None else most
+    return plans.drafting(cloud, Limits(most_moves, **limits))
+
+
+def drain(cloud, *names, most=None, **limits):
+    with drafting(cloud, most, **limits) as draft:
         hosts = [host for host in cloud.hosts if host.name in names]
-        return drain_goal.run(destinations, hosts)
+        return drain_goal.run(draft, hosts)
 
 
-def rebalance(cloud, most=None, **options):
-    with plans.drafting(cloud, most) as destinations:
-        return rebalance_goal.run(destinations, **options)
+def evacuate(cloud):
+    with drafting(cloud) as draft:
+        return drain_goal.evacuate(draft, [h for h in cloud.hosts if not h.up])
 
 
-def mend(cloud, most=None):
-    with plans.drafting(cloud, most) as destinations:
-        return mend_goal.run(destinations)
+def consolidate(cloud, most=None, **options):
+    with drafting(cloud, most) as draft:
+        return consolidate_goal.run(draft, **options)
+
+
+def rebalance(cloud, most=None, stopping='required', **options):
+    with drafting(cloud, most, stopping=stopping) as draft:
+        return rebalance_goal.run(draft, **options)
+
+
+def mend(cloud, most=None, **limits):
+    with drafting(cloud, most, **limits) as draft:
+        return mend_goal.run(draft)
 
 
 def make_room(cloud, name, count=1, most=None):
     """The plan, and the guests that it lets boot."""
     (flavor,) = (flavor for flavor in cloud.flavors if flavor.name == name)
-    with plans.drafting(cloud, most) as destinations:
-        return make_room_goal.run(destinations, flavor, count)
+    with drafting(cloud, most) as draft:
+        return make_room_goal.run(draft, flavor, count)
 
 
 def moves(plan):
@@ -83,8 +101,7 @@ def played(cloud, plan, boots=()):
 
 def evaluated(cloud, plan):
     """Like ``played``, without the real scheduler."""
-    with plans.drafting(cloud) as destinations:
-        draft = destinations.draft
+    with drafting(cloud, stopping='any') as draft:
         uuids = {host.name: host.uuid for host in cloud.hosts}
         for move in plan.moves:
             guest = draft.state.guests[move.server]

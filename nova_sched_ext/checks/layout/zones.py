@@ -1,14 +1,13 @@
 """Zones whose load is far from even."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.layout import problems
-from nova_sched_ext.checks.scheduler import weighing
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import level
 from nova_sched_ext.cloud.analysis import load
-from nova_sched_ext.policy import multipliers
 
 #: Well above what a rebalance leaves, so that daily churn stays quiet.
 LOPSIDED = 3 * load.WITHIN
@@ -20,17 +19,12 @@ class BalanceCheck(base.Check):
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
         if cloud.lacks('api-database', 'cell', 'placement'):
             return
-        configured = weighing.read(cloud)
-
-        def is_packed(host: model.Host) -> bool:
-            aggregates = cloud.metadata_of(host.name)
-            return multipliers.load_in_force(configured, aggregates) < 0
-
         uneven = {
             pool: hosts
             for pool, hosts in sorted(load.pools(cloud).items())
-            if load.spread(cloud, hosts) > LOPSIDED
-            and not any(map(is_packed, hosts))
+            if not any(load.packs(cloud, host) for host in hosts)
+            and max(load.spread(cloud, hosts), _excess(cloud, hosts))
+            > LOPSIDED
         }
         if not uneven:
             return
@@ -41,12 +35,23 @@ class BalanceCheck(base.Check):
             loads = sorted((load.load(cloud, h), h.name) for h in uneven[pool])
             (low, emptiest), (high, fullest) = loads[0], loads[-1]
             zone, cell = pool
+            even = level.of(cloud, uneven[pool])
             yield problems.ZONE_LOPSIDED.at(
                 zone,
                 f'In cell {cell}, {fullest} is {high:.0f}% full and '
-                f'{emptiest} {low:.0f}%, and moves would even the hosts out.',
+                f'{emptiest} {low:.0f}%, and moves would even the hosts out. '
+                f'Evenly shared, the guests fill {even:.0f}% of each host.',
                 cell=cell,
                 fullest=fullest,
                 emptiest=emptiest,
-                points=round(high - low),
+                points=round(high - min(low, even)),
             )
+
+
+def _excess(cloud: index.Index, hosts: Sequence[model.Host]) -> float:
+    """The points by which the fullest host is above an even share.
+
+    They can be many although all hosts are equally full, if some are short of
+    one resource and some of another.
+    """
+    return max(load.load(cloud, h) for h in hosts) - level.of(cloud, hosts)

@@ -5,6 +5,7 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
+from nova_sched_ext.cmd import exclusions
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import main
 from nova_sched_ext.cmd import what_if
@@ -13,9 +14,14 @@ from nova_sched_ext.cmd.printing import progress as progress_bar
 if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
     from nova_sched_ext.cloud import plan as plans
+    from nova_sched_ext.planner.moves.limits import Limits
 
 HELP = 'Work out the moves that reach a goal. It changes nothing.'
 FORMATS = ('watcher',)
+#: The gaps that a replay fills with the same assumptions as the plan.
+_ASSUMED = 'options', 'host-topology', 'hardware', 'images'
+_LOSSES = 'host', 'rack', 'none'
+_SURVIVE = 'a loss that is survived now still is afterwards (default: host)'
 
 
 def _points(text: str) -> float:
@@ -40,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             epilog='Exit status: 0 complete, 1 error, 3 incomplete.',
             argument_default=argparse.SUPPRESS,
         )
-        _add_common(added)
+        _add_common(added, 'goal_')
         added.add_argument(
             '--format',
             choices=('table', 'json', *FORMATS),
@@ -52,6 +58,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = goal('drain', 'empty some hosts').add_argument
     add('hosts', nargs='*', default=[], metavar='HOST')
     add('--rack', action='append', default=[], help='its hosts; repeatable')
+    add = goal('evacuate', 'restart the guests of dead hosts').add_argument
+    add(
+        'hosts',
+        nargs='*',
+        default=[],
+        metavar='HOST',
+        help='default: all that are down',
+    )
+    add = goal('consolidate', 'empty hosts, to power them off').add_argument
+    add('--zone', default=None, help='only this availability zone')
+    add(
+        '--hosts',
+        dest='count',
+        type=what_if.positive,
+        default=None,
+        metavar='N',
+        help='how many (default: as many as possible)',
+    )
+    add('--survive', choices=_LOSSES, default='host', help=_SURVIVE)
     add = goal('rebalance', 'even out the load of each zone').add_argument
     add('--zone', default=None, help='only this availability zone')
     add(
@@ -61,6 +86,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='POINTS',
         help='how far apart the loads may stay (default: 10)',
     )
+    add('--survive', choices=_LOSSES, default='host', help=_SURVIVE)
     goal('mend', 'clear every finding that moves can clear')
     add = goal('make-room', 'let more guests of a flavor boot').add_argument
     add('--flavor', required=True, help="a flavor's name or ID")
@@ -69,9 +95,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--project', default=None, metavar='ID', help='the one that asks')
 
 
-def _add_common(parser: argparse.ArgumentParser) -> None:
+def _add_common(parser: argparse.ArgumentParser, prefix: str = '') -> None:
     add = parser.add_argument
-    add('--snapshot', metavar='FILE', help='a cloud file, not the live cloud')
+    what_if.add_source_options(parser)
+    exclusions.add_arguments(parser, prefix)
+    add('--live-only', action='store_true', help='never stop a running guest')
+    add(
+        '--allow-cold',
+        action='store_true',
+        help='as a last resort, stop a running guest that is in the way',
+    )
     add(
         '--max-moves',
         type=lambda text: 0 if text == '0' else what_if.positive(text),
@@ -90,6 +123,11 @@ def run(args: argparse.Namespace) -> int:
 
     args.config_file += args.goal_config_file
     args.config_dir += args.goal_config_dir
+    exclusions.merge(args, 'goal_')
+    if args.live_only and args.allow_cold:
+        raise errors.Error('--live-only is not allowed with --allow-cold.')
+    if args.goal == 'evacuate' and args.format == 'watcher':
+        raise errors.Error('Watcher cannot evacuate. Use --format json.')
     if args.goal == 'drain' and not (args.hosts or args.rack):
         raise errors.Error('Name a host or a --rack to drain.')
     if args.verify:
@@ -103,7 +141,8 @@ def run(args: argparse.Namespace) -> int:
         plan, boots = _plan(args, cloud, progress)
         if args.verify:
             plan = _verified(cloud, plan, boots, progress)
-    plan_report.print_plan(plan, args.format)
+    paused = [g.uuid for g in cloud.guests if g.vm_state == 'paused']
+    plan_report.print_plan(plan, args.format, paused)
     return 0 if plan.complete else what_if.EXIT_SHORT
 
 
@@ -113,25 +152,63 @@ def _plan(
     progress: live_cloud.Progress,
 ) -> tuple['plans.Plan', list['model.Guest']]:
     """The plan, and the guests that it lets boot."""
-    from nova_sched_ext.planner import plans
+    from nova_sched_ext.planner.goals import consolidate
     from nova_sched_ext.planner.goals import drain
     from nova_sched_ext.planner.goals import make_room
     from nova_sched_ext.planner.goals import mend
     from nova_sched_ext.planner.goals import rebalance
+    from nova_sched_ext.planner.moves import plans
 
     zone = what_if.zone(cloud, getattr(args, 'zone', None))
-    with plans.drafting(cloud, args.max_moves, progress) as destinations:
+    hosts = _hosts_to_empty(args, cloud) if 'hosts' in args else []
+    with plans.drafting(cloud, _limits(args, cloud), progress) as draft:
         if args.goal == 'drain':
-            hosts = what_if.hosts(cloud, args.hosts, args.rack)
-            return drain.run(destinations, hosts), []
+            return drain.run(draft, hosts), []
+        if args.goal == 'evacuate':
+            return drain.evacuate(draft, hosts), []
+        if args.goal == 'consolidate':
+            return consolidate.run(draft, zone, args.count, args.survive), []
         if args.goal == 'rebalance':
-            return rebalance.run(destinations, zone, args.within), []
+            return rebalance.run(draft, zone, args.within, args.survive), []
         if args.goal == 'mend':
-            return mend.run(destinations), []
+            return mend.run(draft), []
         (flavor,) = what_if.flavors(cloud, [args.flavor])
-        return make_room.run(
-            destinations, flavor, args.count, zone, args.project
+        return make_room.run(draft, flavor, args.count, zone, args.project)
+
+
+def _limits(args: argparse.Namespace, cloud: 'model.Cloud') -> 'Limits':
+    limits = exclusions.limits_of(args, cloud)
+    if args.max_moves is not None:
+        limits = dataclasses.replace(limits, most_moves=args.max_moves)
+    if args.live_only or args.allow_cold:
+        limits = dataclasses.replace(
+            limits, stopping='none' if args.live_only else 'any'
         )
+    if args.format == 'watcher':
+        # Watcher moves only active guests live, and nova no paused guest cold.
+        paused = {g.uuid for g in cloud.guests if g.vm_state == 'paused'}
+        staying = limits.excluded_guests | paused
+        limits = dataclasses.replace(limits, excluded_guests=staying)
+    return limits
+
+
+def _hosts_to_empty(
+    args: argparse.Namespace, cloud: 'model.Cloud'
+) -> list['model.Host']:
+    racks = getattr(args, 'rack', [])
+    excluded = {host.uuid for host in exclusions.excluded_hosts(args, cloud)}
+    for host in what_if.hosts(cloud, args.hosts, []):
+        if host.uuid in excluded:
+            raise errors.Error(
+                f'--exclude-host: {host.name} is a host to {args.goal}.'
+            )
+    hosts = what_if.hosts(cloud, args.hosts, racks)
+    if args.goal == 'evacuate' and not args.hosts:
+        hosts = [host for host in cloud.hosts if not host.up]
+        if args.aggregate is not None:
+            inside = exclusions.aggregate_hosts(args, cloud)
+            hosts = [host for host in inside if not host.up]
+    return [host for host in hosts if host.uuid not in excluded]
 
 
 def _verified(
@@ -149,4 +226,9 @@ def _verified(
         lines = ['The real scheduler does not follow the plan:', *surprises]
         raise errors.Error('\n  '.join(lines))
     note = "Verified: nova's real scheduler took every request of it."
+    if any(gap.kind in _ASSUMED for gap in cloud.gaps):
+        note = (
+            "Replayed: nova's real scheduler took every request, but only on "
+            'what the APIs show of this cloud.'
+        )
     return dataclasses.replace(plan, notes=(*plan.notes, note))

@@ -1,9 +1,10 @@
 """What ``plan`` prints."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 import dataclasses
 import textwrap
 
+from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import bars
@@ -12,17 +13,36 @@ from nova_sched_ext.cmd.printing import output
 _WIDTH = 79
 
 
-def print_plan(plan: plans.Plan, format: str) -> None:
+def print_plan(
+    plan: plans.Plan, format: str, paused: Collection[str] = ()
+) -> None:
+    """:param paused: the UUIDs of the guests that Watcher cannot move."""
     if format == 'json':
         output.print_json(dataclasses.asdict(plan))
     elif format == 'watcher':
-        output.print_json({'actions': list(map(_watcher_action, plan.moves))})
-        live_cloud.warn(list(_lost_on_watcher(plan)))
+        actions = [
+            *map(_disabling, plan.disable),
+            *map(_migration, plan.moves),
+        ]
+        output.print_json({'actions': actions})
+        live_cloud.warn(list(_lost_on_watcher(plan, paused)))
     else:
         _print_tables(plan)
 
 
-def _watcher_action(move: plans.Move) -> dict[str, object]:
+def _disabling(host: str) -> dict[str, object]:
+    return {
+        'action_type': 'change_nova_service_state',
+        'resource_id': host,
+        'input_parameters': {
+            'resource_name': host,
+            'state': 'disabled',
+            'disabled_reason': disabling.DRAINED,
+        },
+    }
+
+
+def _migration(move: plans.Move) -> dict[str, object]:
     return {
         'action_type': 'migrate',
         'resource_id': move.server,
@@ -34,11 +54,14 @@ def _watcher_action(move: plans.Move) -> dict[str, object]:
     }
 
 
-def _lost_on_watcher(plan: plans.Plan) -> Iterator[str]:
+def _lost_on_watcher(
+    plan: plans.Plan, paused: Collection[str]
+) -> Iterator[str]:
     for left in plan.unplaced:
-        yield f'{left.name} ({left.server}) is left: {left.code}'
-    if plan.disable:
-        yield f'Disable nova-compute first on {", ".join(plan.disable)}.'
+        cause = left.code
+        if left.server in paused:
+            cause = 'Watcher cannot move a paused guest'
+        yield f'{left.name} ({left.server}) is left: {cause}'
     if plan.moves and plan.moves[-1].step > 1:
         yield 'The order matters: have Watcher run one migration at a time.'
     yield from plan.notes
@@ -47,12 +70,30 @@ def _lost_on_watcher(plan: plans.Plan) -> Iterator[str]:
 def _print_tables(plan: plans.Plan) -> None:
     if plan.moves:
         output.print_table(
-            ('Step', 'Server', 'From', 'To', 'Kind', 'Memory, MB'),
             (
-                (m.step, m.name, m.source, m.destination, m.kind, m.memory_mb)
+                'Step',
+                'Server',
+                'From',
+                'To',
+                'Kind',
+                'Stops',
+                'Memory, MB',
+                'Disk, GB',
+            ),
+            (
+                (
+                    m.step,
+                    m.name,
+                    m.source,
+                    m.destination,
+                    m.kind,
+                    'yes' if m.stops else 'no',
+                    m.memory_mb,
+                    _disk(m),
+                )
                 for m in plan.moves
             ),
-            right=('Step', 'Memory, MB'),
+            right=('Step', 'Memory, MB', 'Disk, GB'),
         )
         print()
         output.print_lines(_bars(plan))
@@ -72,12 +113,19 @@ def _print_tables(plan: plans.Plan) -> None:
             ),
         )
         print()
-    for paragraph in (*plan.notes, _summary(plan)):
+    hosts = ', '.join(plan.disable)
+    disabled = [f'Hosts to disable: {hosts}.'] if hosts else []
+    for paragraph in (*plan.notes, *disabled, _summary(plan)):
         output.print_lines(
             textwrap.wrap(
                 output.text(paragraph), _WIDTH, break_on_hyphens=False
             )
         )
+
+
+def _disk(move: plans.Move) -> str:
+    is_lost = move.kind == 'evacuate' and move.disk_gb
+    return f'{move.disk_gb} lost' if is_lost else str(move.disk_gb)
 
 
 def _bars(plan: plans.Plan) -> Iterator[str]:
@@ -98,10 +146,14 @@ def _summary(plan: plans.Plan) -> str:
     if not plan.moves:
         need = 'is needed' if plan.complete else 'was found'
         return f'The plan is {verdict}: no move {need}.'
-    cold = sum(move.kind == 'cold' for move in plan.moves)
-    memory_gb = sum(move.memory_mb for move in plan.moves) / 1024
+    stops = sum(bool(move.stops) for move in plan.moves)
+    copied = [move for move in plan.moves if move.kind != 'evacuate']
+    memory_gb = sum(move.memory_mb for move in copied) / 1024
+    disk_gb = sum(move.disk_gb for move in copied)
+    fewest = ', the fewest possible' if plan.fewest_possible else ''
     return (
-        f'The plan is {verdict}. Moves: {len(plan.moves)}, of which {cold} '
-        f'cold. Memory: {memory_gb:,.1f} GiB. Save it with --format json, and '
-        'give the file to "nova-sched-ext apply".'
+        f'The plan is {verdict}. Moves: {len(plan.moves)}{fewest}. Guests '
+        f'stopped: {stops}. Memory: {memory_gb:,.1f} GiB. Disk copied: '
+        f'{disk_gb:,} GB. Save it with --format json, and give the file to '
+        '"nova-sched-ext apply".'
     )

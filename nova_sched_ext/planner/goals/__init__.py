@@ -1,1 +1,1 @@
-"""One module for each question that an operator may ask."""
+"""The goals of ``plan``, and the questions of ``capacity``."""

@@ -1,33 +1,70 @@
-"""Empty some hosts."""
+"""Empty some hosts, by migration or by evacuation."""
 
 from collections.abc import Sequence
 
+from nova_sched_ext import errors
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
-from nova_sched_ext.cloud.analysis import guests
-from nova_sched_ext.planner import plans
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.planner.moves import emptying
-from nova_sched_ext.planner.moves import refusals
-from nova_sched_ext.planner.moves.destinations import Destinations
+from nova_sched_ext.planner.moves import plans
+from nova_sched_ext.planner.moves.draft import EVACUATE
+from nova_sched_ext.planner.moves.draft import Draft
 
-_TRIES = 20_000
+
+def run(draft: Draft, hosts: Sequence[model.Host]) -> plan.Plan:
+    down = sorted(
+        {h.name for h in hosts if not h.up and draft.state.guests_on(h)}
+    )
+    notes = [f'{name} is down, so use "plan evacuate".' for name in down]
+    return _empty(draft, 'drain', hosts, None, notes)
 
 
-def run(destinations: Destinations, hosts: Sequence[model.Host]) -> plan.Plan:
-    draft, state = destinations.draft, destinations.draft.state
-    draft.closed.update(host.uuid for host in hosts)
-    leaving = [guest for host in hosts for guest in state.guests_on(host)]
-    left = emptying.empty(destinations, leaving, destinations.ranked, _TRIES)
-    # One that is on its way here, or may be sent back, is not gone yet.
-    in_transit = {
-        guest.uuid: plan.Unplaced(
-            guest.uuid, guest.name, 'guest-busy', host.name
+def evacuate(draft: Draft, hosts: Sequence[model.Host]) -> plan.Plan:
+    """Restart the guests of hosts that are down."""
+    if alive := sorted({host.name for host in hosts if host.up}):
+        raise errors.Error(
+            f'Nova evacuates only hosts that are down, and reports '
+            f'{", ".join(alive)} as up. Use "plan drain" for a host that runs.'
         )
-        for host in hosts
-        for guest in state.holders_of(host)
-        if guest.migration
-        or (guests.why_busy(guest) and not state.host_of(guest))
-    }
-    unplaced = {g.uuid: refusals.of(destinations, g) for g in left}
-    stay = list((in_transit | unplaced).values())
-    return plans.finish(draft, 'drain', stay, disable=hosts)
+    draft.dead = {host.name for host in hosts}
+    present = [g for host in hosts for g in draft.state.guests_on(host)]
+    leaving = [guest for guest in present if not mobility.is_discarded(guest)]
+    notes = [] if hosts else ['No host is down.']
+    if deleted := len(present) - len(leaving):
+        notes.append(f'Soft-deleted guests, which need no host: {deleted}.')
+    if resets := sorted(g.name for g in leaving if mobility.needs_reset(g)):
+        notes.append(
+            'These guests are paused, suspended or rescued, so apply resets '
+            f'their state to error first: {", ".join(resets)}.'
+        )
+    return _empty(draft, 'evacuate', hosts, leaving, notes)
+
+
+def _empty(
+    draft: Draft,
+    goal: str,
+    hosts: Sequence[model.Host],
+    leaving: Sequence[model.Guest] | None,
+    notes: list[str],
+) -> plan.Plan:
+    emptied = emptying.empty_hosts(
+        draft, hosts, leaving, shortlist=len(draft.state.nodes)
+    )
+    if losing := sorted(
+        made.before.name
+        for made in draft.moves
+        if made.action == EVACUATE and draft.disk_gb(made.before)
+    ):
+        notes.append(
+            'Unless their storage is shared, these guests lose their local '
+            f'disks and start again from their images: {", ".join(losing)}.'
+        )
+    return plans.finish(
+        draft,
+        goal,
+        emptied.unplaced,
+        fewest_possible=emptied.fewest_possible,
+        disable=hosts,
+        notes=[*emptied.notes, *notes],
+    )

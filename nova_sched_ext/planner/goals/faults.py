@@ -10,23 +10,25 @@ from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import pins
 from nova_sched_ext.cloud.analysis import threads
 from nova_sched_ext.planner.goals import spread_groups
-from nova_sched_ext.planner.moves.destinations import Destinations
+from nova_sched_ext.planner.moves import destinations
+from nova_sched_ext.planner.moves.draft import Draft
 from nova_sched_ext.planner.state import State
 from nova_sched_ext.policy import cpu
 
 #: Sets of guests, of which any one clears a fault by leaving. Best first.
 Ways = Sequence[Sequence[model.Guest]]
+Fault = Callable[[Draft, model.Host], Ways]
 
 
-def over_limit(destinations: Destinations, group: str) -> list[model.Guest]:
+def over_limit(draft: Draft, group: str) -> list[model.Guest]:
     """As many members as must leave for a group to keep its limits."""
-    draft, state = destinations.draft, destinations.draft.state
-    if not any(spread_groups.layout_of(destinations, group).breaches()):
+    state = draft.state
+    if not any(spread_groups.layout_of(draft, group).breaches()):
         return []
     over = []
     placed = [g for g in state.members_of(group) if state.host_of(g)]
     with state.trial():
-        for guest in _easiest_first(destinations, placed):
+        for guest in _easiest_first(draft, placed):
             layout = draft.layout(guest)
             if layout and layout.must_go():
                 over.append(state.remove(guest.uuid))
@@ -34,45 +36,47 @@ def over_limit(destinations: Destinations, group: str) -> list[model.Guest]:
 
 
 def _easiest_first(
-    destinations: Destinations, among: Sequence[model.Guest]
+    draft: Draft, among: Sequence[model.Guest]
 ) -> list[model.Guest]:
     return sorted(
         among,
         key=lambda guest: (
-            not any(destinations.emptiest(guest)),
-            not destinations.draft.actions(guest),
-            guest.flavor.memory_mb,
+            not any(destinations.emptiest(draft, guest)),
+            not draft.actions(guest),
+            draft.must_stop(guest),
+            draft.size_mb(guest),
         ),
     )
 
 
-def _beside_floating(destinations: Destinations, host: model.Host) -> Ways:
-    clash = pins.contended(destinations.draft.state, host)
+def _beside_floating(draft: Draft, host: model.Host) -> Ways:
+    clash = pins.contended(draft.state, host)
     if not clash:
         return []
     return sorted(
         (clash.pinned, clash.floating),
         key=lambda kind: (
-            not all(map(destinations.draft.actions, kind)),
+            not all(map(draft.actions, kind)),
+            sum(map(draft.must_stop, kind)),
             len(kind),
-            sum(guest.flavor.memory_mb for guest in kind),
+            sum(map(draft.size_mb, kind)),
         ),
     )
 
 
-def _pinned_twice(destinations: Destinations, host: model.Host) -> Ways:
-    state, leaving = destinations.draft.state, []
+def _pinned_twice(draft: Draft, host: model.Host) -> Ways:
+    state, leaving = draft.state, []
     if not pins.pinned_twice(state, host):
         return []
     with state.trial():
         while clash := pins.pinned_twice(state, host):
-            guest = _easiest_first(destinations, clash.pinned)[0]
+            guest = _easiest_first(draft, clash.pinned)[0]
             leaving.append(state.remove(guest.uuid))
     return [leaving]
 
 
-def _blocks_conversion(destinations: Destinations, host: model.Host) -> Ways:
-    leaving = in_the_way_of_conversion(destinations.draft.state, host)
+def _blocks_conversion(draft: Draft, host: model.Host) -> Ways:
+    leaving = in_the_way_of_conversion(draft.state, host)
     return [leaving] if leaving else []
 
 
@@ -86,8 +90,8 @@ def in_the_way_of_conversion(
     return [g for g in state.guests_on(host) if g.uuid in uuids]
 
 
-def _wrong_threads(destinations: Destinations, host: model.Host) -> Ways:
-    state = destinations.draft.state
+def _wrong_threads(draft: Draft, host: model.Host) -> Ways:
+    state = draft.state
     leaving = [
         guest
         for guest in state.guests_on(host)
@@ -97,14 +101,16 @@ def _wrong_threads(destinations: Destinations, host: model.Host) -> Ways:
     return [leaving] if leaving else []
 
 
-def _overcommitted(destinations: Destinations, host: model.Host) -> Ways:
+def _overcommitted(draft: Draft, host: model.Host) -> Ways:
     """Few guests that cover the excess, and then small ones."""
-    excess = _excess(destinations.draft.state, host)
+    excess = _excess(draft.state, host)
     if not excess:
         return []
-    present = destinations.draft.state.guests_on(host)
-    ordered = _easiest_first(destinations, present)
-    stuck = {g.uuid for g in ordered if not any(destinations.emptiest(g))}
+    present = draft.state.guests_on(host)
+    ordered = _easiest_first(draft, present)
+    stuck = {
+        g.uuid for g in ordered if not any(destinations.emptiest(draft, g))
+    }
 
     def covered(guest: model.Guest) -> float:
         held = guest.allocations.get(host.uuid, {})
@@ -112,7 +118,14 @@ def _overcommitted(destinations: Destinations, host: model.Host) -> Ways:
 
     leaving = []
     while excess and (useful := [g for g in ordered if covered(g)]):
-        guest = max(useful, key=lambda g: (g.uuid not in stuck, covered(g)))
+        guest = max(
+            useful,
+            key=lambda g: (
+                g.uuid not in stuck,
+                not draft.must_stop(g),
+                covered(g),
+            ),
+        )
         ordered.remove(guest)
         leaving.append(guest)
         held = guest.allocations[host.uuid]
@@ -138,10 +151,11 @@ def _excess(state: State, host: model.Host) -> dict[str, int]:
     }
 
 
-OF_HOSTS: Sequence[Callable[[Destinations, model.Host], Ways]] = (
+#: The solver cannot see these in the sums of a host's resources.
+BEYOND_SUMS: Sequence[Fault] = (
     _beside_floating,
     _pinned_twice,
     _blocks_conversion,
     _wrong_threads,
-    _overcommitted,
 )
+OF_HOSTS = (*BEYOND_SUMS, _overcommitted)

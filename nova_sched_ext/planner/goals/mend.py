@@ -1,142 +1,188 @@
 """Clear the findings that moves can clear."""
 
 from collections.abc import Iterator, Sequence
+import math
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import groups
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.model import FailureDomain
-from nova_sched_ext.planner import plans
 from nova_sched_ext.planner.goals import faults
 from nova_sched_ext.planner.goals import spread_groups
 from nova_sched_ext.planner.moves import emptying
+from nova_sched_ext.planner.moves import plans
 from nova_sched_ext.planner.moves import refusals
-from nova_sched_ext.planner.moves import search
-from nova_sched_ext.planner.moves.destinations import Destinations
+from nova_sched_ext.planner.moves import solver
+from nova_sched_ext.planner.moves.draft import Draft
+from nova_sched_ext.planner.moves.program import Program
+from nova_sched_ext.planner.moves.program import Terms
 
-_TRIES = 1500
+
+def run(draft: Draft) -> plan.Plan:
+    state, start = draft.state, solver.Start.here(draft)
+    # Each guest that mend chooses is at fault, so it is no bystander.
+    draft.required = state.guests
+    goal = _Mend(draft)
+    first = {g.uuid: g for g in goal.in_the_wrong(faults.BEYOND_SUMS, [])}
+    goal.greedily()
+    solver.without_second_moves(draft, start, lambda: not goal.shortfall())
+    hosts = [host.uuid for host in goal.hosts() if host.up]
+    if len(hosts) <= solver.MOST_HOSTS and (draft.moves or goal.shortfall()):
+        # One move may clear two faults, which the greedy plan does not seek.
+        with draft.using(required=first):
+            solver.improve(draft, goal, start, hosts)
+    left = {guest.uuid: guest for guest in goal.in_the_wrong()}
+    notes = [
+        f'Group {state.groups[uuid].name} stays in {rack}: no move helps.'
+        for uuid, rack in goal.in_one_rack().items()
+        if uuid in goal.stuck
+    ]
+    for host in (host for host in goal.hosts() if not host.up):
+        present = state.guests_on(host)
+        if waiting := [g for g in present if not mobility.is_discarded(g)]:
+            left.update((guest.uuid, guest) for guest in waiting)
+            notes.append(
+                f'{host.name} is down with guests on it. Bring it back, or '
+                'use "plan evacuate".'
+            )
+    cut_short = draft.is_full or not goal.in_one_rack().keys() <= goal.stuck
+    return plans.finish(
+        draft,
+        'mend',
+        [refusals.of(draft, guest) for guest in left.values()],
+        complete=not (cut_short and goal.shortfall()),
+        fewest_possible=not draft.moves,
+        notes=notes,
+    )
 
 
-def run(destinations: Destinations) -> plan.Plan:
-    draft, state = destinations.draft, destinations.draft.state
+class _Mend(solver.Goal):
+    def __init__(self, draft: Draft) -> None:
+        self._draft, self._state = draft, draft.state
+        self._groups = [
+            uuid
+            for uuid, members in groups.members(self._state).items()
+            if any(draft.host_of(g).uuid not in draft.closed for g in members)
+        ]
+        #: The groups that no move takes out of their only rack.
+        self.stuck: set[str] = set()
+        self._apart = set(self._groups) - self.in_one_rack().keys()
+        draft.faults_of = self._faults_of
 
-    def in_one_rack() -> dict[str, FailureDomain]:
+    def hosts(self) -> list[model.Host]:
+        excluded = self._draft.limits.excluded_hosts
+        return [h for h in self._state.hosts if h.uuid not in excluded]
+
+    def in_one_rack(self) -> dict[str, FailureDomain]:
         return {
             uuid: rack
-            for uuid in groups.members(state)
-            if (rack := spread_groups.only_rack(destinations, uuid))
+            for uuid in self._groups
+            if (rack := spread_groups.only_rack(self._draft, uuid))
         }
 
-    apart = groups.members(state).keys() - in_one_rack().keys()
+    def in_the_wrong(
+        self,
+        of_hosts: Sequence[faults.Fault] = faults.OF_HOSTS,
+        of_groups: Sequence[str] | None = None,
+    ) -> Iterator[model.Guest]:
+        for host in self.hosts():
+            for fault in of_hosts:
+                yield from next(iter(fault(self._draft, host)), ())
+        for uuid in self._groups if of_groups is None else of_groups:
+            yield from faults.over_limit(self._draft, uuid)
 
-    def faults_of(host: model.Host) -> int:
-        """The scheduler would allow both, and audit would report them."""
-        present = apart & {guest.group for guest in state.guests_on(host)}
-        gathered = [
-            uuid
-            for uuid in present
-            if spread_groups.only_rack(destinations, uuid)
-        ]
-        return len(gathered) + len(
-            faults.in_the_way_of_conversion(state, host)
-        )
-
-    draft.faults_of = faults_of
-    # A shorter plan may leave these groups in their rack, and no others.
-    stuck: set[str] = set()
-
-    def is_mended() -> bool:
-        return (
-            not any(_in_the_wrong(destinations))
-            and in_one_rack().keys() <= stuck
-            and not any(
-                spread_groups.can_improve(destinations, uuid)
-                for uuid in groups.members(state)
+    def shortfall(self) -> float:
+        with self._draft.using(required=self._state.guests):
+            return (
+                any(self.in_the_wrong())
+                or not self.in_one_rack().keys() <= self.stuck
+                or any(
+                    spread_groups.can_improve(self._draft, uuid)
+                    for uuid in self._groups
+                )
             )
-        )
 
-    def mend() -> bool:
-        _until_nothing_moves(destinations)
-        for uuid in in_one_rack():
+    def shortfall_in(self, program: Program) -> tuple[Terms, int]:
+        """The required guests leave, and every sum ends within its limit."""
+        for slot in program.around.slots:
+            if slot.kind.required and slot.guests:
+                program.at_least(program.departures([slot]), len(slot.guests))
+                program.at_most(program.arrivals([slot]), 0)
+        for row, free in program.around.free.items():
+            if free < 0 and not isinstance(row.part, int):
+                program.at_most(program.change_in(row), free)
+        return [], 0
+
+    def allows(self, guest: model.Guest, host: str) -> bool:
+        layout = self._draft.layout(guest)
+        name = self._state.nodes[host].name
+        return not layout or layout.is_no_worse(name) or layout.improves(name)
+
+    def greedily(self) -> None:
+        """One fault's moves may make the room that another's lacked."""
+        draft, state = self._draft, self._state
+        # If a state came a second time, the loop would never end.
+        seen = set()
+        while state.version not in seen and not draft.is_full:
+            seen.add(state.version)
+            for done, host in enumerate(self.hosts()):
+                draft.progress('Mending hosts', done, len(state.nodes))
+                for fault in faults.OF_HOSTS:
+                    if ways := fault(draft, state.nodes[host.uuid]):
+                        self._clear(ways)
+            for done, uuid in enumerate(self._groups):
+                draft.progress('Spreading groups', done, len(self._groups))
+                self._spread(uuid)
+        self.stuck = set(self.in_one_rack())
+        for uuid in (
+            sorted(self.stuck) if draft.limits.most_moves < math.inf else ()
+        ):
             with draft.beyond_its_limit():
-                members = state.members_of(uuid)
-                if not spread_groups.leave_rack(destinations, members):
-                    stuck.add(uuid)
-        return not any(_in_the_wrong(destinations))
+                if spread_groups.leave_rack(draft, state.members_of(uuid)):
+                    self.stuck.remove(uuid)
 
-    search.shorten(destinations, list(state.nodes), mend, is_mended, _TRIES)
-    left = {guest.uuid: guest for guest in _in_the_wrong(destinations)}
-    unplaced = [refusals.of(destinations, guest) for guest in left.values()]
-    cut_short = draft.is_full or not in_one_rack().keys() <= stuck
-    complete = not cut_short or is_mended()
-    draft.notes += [
-        f'Group {state.groups[uuid].name} stays in {rack}: no move helps.'
-        for uuid, rack in in_one_rack().items()
-        if uuid in stuck
-    ]
-    return plans.finish(draft, 'mend', unplaced, complete=complete)
+    def _spread(self, group: str) -> None:
+        draft = self._draft
+        spread_groups.spread(draft, group)
+        if over := faults.over_limit(draft, group):
+            self._clear([over[:1]], group)
+        # The guests in the way may find room only in the group's own rack.
+        if spread_groups.only_rack(draft, group):
+            spread_groups.leave_rack(draft, self._state.members_of(group))
+        elif over := faults.over_limit(draft, group):
+            spread_groups.leave_rack(draft, over)
 
+    def _clear(self, ways: faults.Ways, group: str | None = None) -> None:
+        """Take the first way that works whole, or else a part of the best.
 
-def _until_nothing_moves(destinations: Destinations) -> None:
-    """One fault's moves may make the room that another's lacked."""
-    draft, state = destinations.draft, destinations.draft.state
-    # A state that comes again would come for ever.
-    seen = set()
-    while state.version not in seen and not draft.is_full:
-        seen.add(state.version)
-        for done, uuid in enumerate(state.nodes):
-            draft.progress('Mending hosts', done, len(state.nodes))
-            for fault in faults.OF_HOSTS:
-                if ways := fault(destinations, state.nodes[uuid]):
-                    _clear(destinations, ways)
-        untidy = list(groups.members(state))
-        for done, uuid in enumerate(untidy):
-            draft.progress('Spreading groups', done, len(untidy))
-            spread_groups.spread(destinations, uuid)
-            if over := faults.over_limit(destinations, uuid):
-                _clear(destinations, [over[:1]], uuid)
-            # Guests in the way may find room only in the group's own rack.
-            if spread_groups.only_rack(destinations, uuid):
-                spread_groups.leave_rack(destinations, state.members_of(uuid))
-            elif over := faults.over_limit(destinations, uuid):
-                spread_groups.leave_rack(destinations, over)
+        :param group: the server group whose limit the guests are over.
+        """
+        draft, state = self._draft, self._state
+        # A bystander must not take the room that is being cleared.
+        closed = {draft.host_of(ways[0][0]).uuid}
+        if group and (layout := draft.layout(ways[0][0])):
+            closed.update(
+                host.uuid
+                for host in state.hosts
+                if layout.domain_is_full(host.name)
+                and not layout.improves(host.name)
+            )
+        mark = state.mark()
+        with draft.using(closed=draft.closed | closed):
+            for leaving in [*ways, ways[0]] if len(ways) > 1 else ways:
+                state.undo(mark)
+                goal = emptying.Leave(draft, leaving)
+                emptying.move_all(goal)
+                if not goal.left():
+                    return
 
-
-def _clear(
-    destinations: Destinations, ways: faults.Ways, group: str | None = None
-) -> None:
-    """The first way that works whole, or else what can be done of the best.
-
-    :param group: the server group whose limit the guests are over.
-    """
-    draft, state = destinations.draft, destinations.draft.state
-    home = draft.host_of(ways[0][0])
-    # A bystander must not take the room that is being cleared.
-    closed = {home.uuid}
-    if group and (layout := draft.layout(ways[0][0])):
-        closed.update(
-            host.uuid
-            for host in state.hosts
-            if layout.domain_is_full(host.name)
-            and not layout.improves(host.name)
+    def _faults_of(self, host: model.Host) -> int:
+        """Faults that the scheduler would allow and audit would report."""
+        present = {guest.group for guest in self._state.guests_on(host)}
+        gathered = sum(
+            bool(spread_groups.only_rack(self._draft, uuid))
+            for uuid in self._apart & present
         )
-    draft.closed |= closed
-    mark = state.mark()
-
-    def is_cleared_by(leaving: Sequence[model.Guest]) -> bool:
-        state.undo(mark)
-        choose = destinations.emptiest
-        return not emptying.empty(destinations, leaving, choose, _TRIES)
-
-    if not any(map(is_cleared_by, ways)) and len(ways) > 1:
-        is_cleared_by(ways[0])
-    draft.closed -= closed
-
-
-def _in_the_wrong(destinations: Destinations) -> Iterator[model.Guest]:
-    state = destinations.draft.state
-    for host in list(state.hosts):
-        for fault in faults.OF_HOSTS:
-            yield from next(iter(fault(destinations, host)), ())
-    for uuid in groups.members(state):
-        yield from faults.over_limit(destinations, uuid)
+        blocking = faults.in_the_way_of_conversion(self._state, host)
+        return gathered + len(blocking)

@@ -10,9 +10,10 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.model import FailureDomain
-from nova_sched_ext.planner import plans
-from nova_sched_ext.planner.moves import bystanders
-from nova_sched_ext.planner.moves.destinations import Destinations
+from nova_sched_ext.planner.moves import destinations
+from nova_sched_ext.planner.moves import emptying
+from nova_sched_ext.planner.moves import plans
+from nova_sched_ext.planner.moves.draft import Draft
 from nova_sched_ext.planner.moves.draft import Made
 
 
@@ -25,8 +26,9 @@ def propose(
     the moves of any of the groups, in any order of groups.
     """
     proposed = {}
-    with plans.drafting(cloud) as destinations:
-        draft, state = destinations.draft, destinations.draft.state
+    with plans.drafting(cloud) as draft:
+        state = draft.state
+        draft.required = state.guests
 
         def keep_its_room(made: Made) -> None:
             uuid = names.uuid_of('left', f'{len(draft.moves)}')
@@ -36,38 +38,38 @@ def propose(
 
         for uuid in untidy:
             start = len(draft.moves)
-            spread(destinations, uuid, keep_its_room)
-            moves = tuple(map(plans.move_of, draft.moves[start:]))
-            proposed[uuid] = moves, layout_of(destinations, uuid)
+            spread(draft, uuid, keep_its_room)
+            moves = tuple(plans.move_of(draft, m) for m in draft.moves[start:])
+            proposed[uuid] = moves, layout_of(draft, uuid)
             state.forget_undo()
     return dict(proposed)
 
 
-def layout_of(destinations: Destinations, group: str) -> groups.Layout:
-    state = destinations.draft.state
+def layout_of(draft: Draft, group: str) -> groups.Layout:
+    state = draft.state
     return groups.Layout(state, state.groups[group], state.members_of(group))
 
 
 def spread(
-    destinations: Destinations,
+    draft: Draft,
     group: str,
     after_each: Callable[[Made], None] = lambda made: None,
 ) -> None:
     """Move members for as long as that helps."""
-    while move_one(destinations, group):
-        after_each(destinations.draft.moves[-1])
+    while move_one(draft, group):
+        after_each(draft.moves[-1])
 
 
-def move_one(destinations: Destinations, group: str) -> bool:
-    draft, state = destinations.draft, destinations.draft.state
-    whole = layout_of(destinations, group)
+def move_one(draft: Draft, group: str) -> bool:
+    state = draft.state
+    whole = layout_of(draft, group)
     if not whole.is_untidy():
         return False
 
     def most_crowded_first(guest: model.Guest) -> tuple[int, ...]:
         # A member that shares a host may relieve its rack as well.
         on_host, in_rack = whole.crowding(guest.host or '')
-        return -on_host, -in_rack, guest.flavor.memory_mb
+        return draft.must_stop(guest), -on_host, -in_rack, draft.size_mb(guest)
 
     placed = [g for g in state.members_of(group) if state.host_of(g)]
     claimed = draft.claimed_by(state.groups[group])
@@ -75,27 +77,27 @@ def move_one(destinations: Destinations, group: str) -> bool:
         pool = load.pool_of(state, draft.host_of(guest))
         racks = draft.by_load.racks.get(pool, ())
         if claimed.without(guest).could_improve(racks):
-            options = destinations.emptiest(guest, groups.Layout.improves)
-            if destinations.move(options):
+            options = destinations.weighed(
+                draft, guest, groups.Layout.improves
+            )
+            if draft.take_first(options):
                 return True
     return False
 
 
-def can_improve(destinations: Destinations, group: str) -> bool:
-    with destinations.draft.beyond_its_limit():
-        return move_one(destinations, group)
+def can_improve(draft: Draft, group: str) -> bool:
+    with draft.beyond_its_limit():
+        return move_one(draft, group)
 
 
-def only_rack(destinations: Destinations, group: str) -> FailureDomain | None:
-    draft, state = destinations.draft, destinations.draft.state
+def only_rack(draft: Draft, group: str) -> FailureDomain | None:
+    state = draft.state
     (host, *_) = filter(None, map(state.host_of, state.members_of(group)))
     racks = draft.by_load.racks.get(load.pool_of(state, host), ())
-    return layout_of(destinations, group).only_rack(racks)
+    return layout_of(draft, group).only_rack(racks)
 
 
-def leave_rack(
-    destinations: Destinations, members: Iterable[model.Guest]
-) -> bool:
+def leave_rack(draft: Draft, members: Iterable[model.Guest]) -> bool:
     """Move one of them to a better rack, and other guests out of its way."""
 
     def is_wanted(layout: groups.Layout, host: str) -> bool:
@@ -103,11 +105,13 @@ def leave_rack(
 
     # Members of one size and kind fare alike.
     kinds = {
-        guests.needs(guest): guest
-        for guest in members
-        if destinations.draft.actions(guest)
+        guests.needs(guest): guest for guest in members if draft.actions(guest)
     }.values()
-    return any(
-        bystanders.move_past(destinations, guest, is_wanted)
-        for guest in sorted(kinds, key=lambda guest: guest.flavor.memory_mb)
-    )
+    for guest in sorted(
+        kinds, key=lambda g: (draft.must_stop(g), draft.size_mb(g))
+    ):
+        goal = emptying.Leave(draft, [guest], is_wanted)
+        emptying.move_all(goal, all_or_nothing=True)
+        if not goal.left():
+            return True
+    return False

@@ -18,7 +18,7 @@ class ByLoad:
         self._state = state
         self._seen = len(state.changed_hosts)
         #: The UUIDs of the hosts with free devices, as of the last ``of``.
-        self.kept_for_devices: set[str] = set()
+        self.with_devices: set[str] = set()
         self._entries: dict[str, tuple[load.Pool, Entry]] = {}
         self._sorted: dict[load.Pool, list[Entry]] = {}
         for pool, hosts in load.pools(state).items():
@@ -48,7 +48,7 @@ class ByLoad:
     def _entry(self, uuid: str) -> Entry:
         host = self._state.nodes[uuid]
         if load.is_kept_for_devices(self._state, host):
-            self.kept_for_devices.add(uuid)
+            self.with_devices.add(uuid)
         else:
-            self.kept_for_devices.discard(uuid)
+            self.with_devices.discard(uuid)
         return Entry(load.load(self._state, host), host.name, uuid)

@@ -2,22 +2,19 @@
 
 import collections
 
-import os_resource_classes as orc
-
 from nova_sched_ext import reasons
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import groups
-from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import pages
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner.state import State
-from nova_sched_ext.planner.to_nova import specs
-
-NOT_JUDGED = 'not-judged'
 
 
 class Cautions:
-    """The scheduler knows only the wishes of the guest that is moving."""
+    """Keeps the caps and hints of the guests that stay.
+
+    The scheduler looks only at those of the guest that is moving.
+    """
 
     def __init__(self, state: State) -> None:
         self._state = state
@@ -36,11 +33,12 @@ class Cautions:
         guest: model.Guest,
         layout: groups.Layout | None,
         host: model.Host,
+        may_leave_zone: bool,
     ) -> Refusal | None:
         state = self._state
         zone = state.zone_of(host.name)
-        if zone != state.zone_of(guest.host or ''):
-            return Refusal('other-zone', {'zone': zone})
+        if zone != state.zone_of(guest.host or '') and not may_leave_zone:
+            return Refusal('other-zone', {'zone': zone}, lasting=True)
         if layout and layout.host_is_full(host.name):
             return Refusal(reasons.ANTI_AFFINITY_FULL)
         if (
@@ -50,7 +48,7 @@ class Cautions:
         ):
             if state.domains_of(host.name):
                 return Refusal(reasons.FAILURE_DOMAIN_FULL)
-            return Refusal(reasons.FAILURE_DOMAIN_MISSING)
+            return Refusal(reasons.FAILURE_DOMAIN_MISSING, lasting=True)
         for uuid in self._shunned_by.get(guest.uuid, ()):
             if uuid in state.guests and state.guests[uuid].host == host.name:
                 return Refusal('hint-unmet', {'different_host': uuid})
@@ -72,22 +70,3 @@ def against_memory(
     if small and small.used_mb > small.room_mb and guest in small.users:
         return Refusal('small-pages-exhausted')
     return None
-
-
-def cannot_judge(state: State, guest: model.Guest) -> bool:
-    """Whether it asks for what the APIs alone do not show of a host."""
-    if not state.lacks('host-topology'):
-        return False
-    devices = 'pci_passthrough:alias' in guest.flavor.extra_specs
-    if guest.host:
-        return devices or bool(guest.numa_cells)
-    return devices or bool(specs.stored(guest).numa_topology)
-
-
-def may_be_pinned_legacy(state: State, host: model.Host) -> bool:
-    """For a cloud that was read without its hosts' CPU sets."""
-    return (
-        state.lacks('host-topology')
-        and not state.inventory(host.uuid, orc.PCPU)
-        and any(map(guests.is_pinned, state.guests_on(host)))
-    )

@@ -7,7 +7,9 @@ from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import load
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.planner import evaluator
+from nova_sched_ext.planner import unjudged
 from nova_sched_ext.planner.moves import draft as drafts
 from nova_sched_ext.planner.moves import steps
 from nova_sched_ext.planner.moves.draft import Draft
@@ -18,16 +20,6 @@ _KINDS: dict[str, plan.Kind] = {
     drafts.LIVE: 'live',
     drafts.COLD: 'cold',
     drafts.EVACUATE: 'evacuate',
-}
-_NOTES = {
-    'host-topology': (
-        "The APIs show no host's NUMA cells or PCI devices, so guests that "
-        'need them are not judged.'
-    ),
-    'options': (
-        "The APIs show no nova.conf, so nova's default filters and the "
-        "plugin's are assumed."
-    ),
 }
 
 
@@ -45,11 +37,7 @@ def drafting(
         yield Draft(asking, limits, progress)
 
 
-def notes_on(cloud: index.Index) -> list[str]:
-    return [note for kind, note in _NOTES.items() if cloud.lacks(kind)]
-
-
-def move_of(made: drafts.Made, step: int = 1) -> plan.Move:
+def move_of(draft: Draft, made: drafts.Made, step: int = 1) -> plan.Move:
     guest = made.before
     return plan.Move(
         guest.uuid,
@@ -59,7 +47,8 @@ def move_of(made: drafts.Made, step: int = 1) -> plan.Move:
         _KINDS[made.action],
         step,
         guest.flavor.memory_mb,
-        made.action == drafts.COLD and guest.vm_state == 'active',
+        drafts.stops(guest, made.action),
+        draft.disk_gb(guest),
     )
 
 
@@ -82,19 +71,33 @@ def finish(
         for guest in (made.before, made.after)
     }
     hosts = [host for host in state.hosts if host.uuid in touched]
+    doubts = (
+        (
+            before,
+            mobility.doubt(
+                state,
+                before,
+                draft.host_of(before),
+                draft.host_of(after),
+                action,
+            ),
+        )
+        for action, before, after in draft.moves[first:]
+    )
     complete = complete and not unplaced
     return plan.Plan(
         plan.version_of(goal),
         goal,
         complete,
         tuple(
-            move_of(made, step) for step, made in steps.numbered(draft, first)
+            move_of(draft, made, step)
+            for step, made in steps.numbered(draft, first)
         ),
         tuple(sorted(unplaced, key=lambda left: (left.host or '', left.name))),
         disable=tuple(sorted({host.name for host in disable})),
         nodes={host.name: host.uuid for host in hosts},
         loads=() if first else tuple(_loads(state, hosts)),
-        notes=(*notes_on(state), *notes),
+        notes=(*unjudged.notes(state), *mobility.notes_on(doubts), *notes),
         read_at=state.cloud.read_at,
         fewest_possible=complete and fewest_possible,
     )

@@ -5,23 +5,29 @@ from collections.abc import Iterable
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
+from nova_sched_ext.planner import unjudged
 from nova_sched_ext.planner.evaluator.verdicts import Stop
-from nova_sched_ext.planner.moves import bystanders
-from nova_sched_ext.planner.moves.destinations import Destinations
+from nova_sched_ext.planner.moves import destinations
+from nova_sched_ext.planner.moves.draft import PLANNER
+from nova_sched_ext.planner.moves.draft import Draft
 
 MAX_MOVES = 'max-moves'
 NO_OTHER_HOST = 'no-other-host'
-#: Hosts would take it, but none of them would help.
+#: Some hosts would take the guest, but a move there would not help.
 NO_BETTER_HOST = 'no-better-host'
 
 
-def of(destinations: Destinations, guest: model.Guest) -> plan.Unplaced:
-    draft = destinations.draft
-    if refusal := draft.why_immovable(guest):
-        return plan.Unplaced(guest.uuid, guest.name, refusal.code, guest.host)
-    source = draft.host_of(guest).uuid
-    hosts = [u for u in destinations.hosts_for(guest) if u != source]
-    verdicts = draft.judge(guest, hosts).values()
+def of(draft: Draft, guest: model.Guest) -> plan.Unplaced:
+    """For a guest that the goal requires to move."""
+    with draft.using(required=[guest.uuid]):
+        if refusal := draft.why_immovable(guest):
+            code = refusal.code
+            return plan.Unplaced(guest.uuid, guest.name, code, guest.host)
+        source = draft.host_of(guest).uuid
+        hosts = [
+            u for u in destinations.hosts_for(draft, guest) if u != source
+        ]
+        verdicts = draft.judge(guest, hosts).values()
     stops = [verdict for verdict in verdicts if isinstance(verdict, Stop)]
     code, counts = sum_up(stops)
     if len(stops) < len(hosts):
@@ -30,13 +36,18 @@ def of(destinations: Destinations, guest: model.Guest) -> plan.Unplaced:
 
 
 def sum_up(stops: Iterable[Stop]) -> tuple[str, dict[str, int]]:
-    """The code that says most, and how many hosts gave each code.
+    """The most telling code, and how many hosts gave each code.
 
-    Hosts that could never take the guest say least.
+    The codes of hosts that could never take the guest come last.
     """
     counts = collections.Counter(
-        (not bystanders.may_pass(stop), stop.code) for stop in stops
+        (stop.lasting, stop.lasting and stop.stage == PLANNER, stop.code)
+        for stop in stops
     )
-    ordered = sorted(counts, key=lambda key: (key[0], -counts[key], key[1]))
-    code = ordered[0][1] if ordered else NO_OTHER_HOST
-    return code, {key[1]: counts[key] for key in ordered}
+    totals = collections.Counter[str]()
+    for key in sorted(counts, key=lambda key: (key[:2], -counts[key], key)):
+        totals[key[-1]] += counts[key]
+    # A host that could not be judged might have taken the guest.
+    if unjudged.CODE in totals:
+        return unjudged.CODE, dict(totals)
+    return next(iter(totals), NO_OTHER_HOST), dict(totals)

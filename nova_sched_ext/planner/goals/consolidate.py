@@ -1,0 +1,226 @@
+"""Empty as many hosts as possible, so that they can be powered off."""
+
+import collections
+from collections.abc import Iterator, Sequence
+import functools
+import math
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import plan
+from nova_sched_ext.cloud.analysis import load
+from nova_sched_ext.planner.goals.spare_room import SpareRoom
+from nova_sched_ext.planner.moves import destinations
+from nova_sched_ext.planner.moves import emptying
+from nova_sched_ext.planner.moves import plans
+from nova_sched_ext.planner.moves import solver
+from nova_sched_ext.planner.moves import sums
+from nova_sched_ext.planner.moves.draft import Draft
+from nova_sched_ext.planner.moves.draft import Option
+from nova_sched_ext.planner.moves.program import Program
+from nova_sched_ext.planner.moves.program import Terms
+
+#: After this many hosts in a row that it cannot empty, the greedy plan leaves
+#: their pool alone.
+_MOST_FAILURES = 16
+#: On a large cloud: the hosts of one neighbourhood, and how many are solved.
+_HOSTS_AT_ONCE, _MOST_NEIGHBOURHOODS = 24, 4
+
+
+def run(
+    draft: Draft,
+    zone: str | None = None,
+    count: int | None = None,
+    survive: str = 'host',
+) -> plan.Plan:
+    """:param count: how many hosts to empty; None for as many as possible."""
+    state, start = draft.state, solver.Start.here(draft)
+    spare = SpareRoom(draft, survive)
+    goal = _Consolidate(draft, zone, spare)
+    possible, notes = goal.most_by_sums(count)
+    spare.keep(functools.partial(goal.greedily, possible))
+    goal.count = len(spare.off)
+    solver.without_second_moves(draft, start, lambda: not goal.shortfall())
+    is_proven = goal.solve(start, possible)
+    off = [state.nodes[uuid] for uuid in goal.emptied()[: goal.count]]
+    complete = len(off) >= count if count else True
+    if not count and draft.limits.most_moves < math.inf:
+        with draft.beyond_its_limit():
+            goal.switch_off(goal.emptied()[: goal.count])
+            goal.greedily(len(off) + 1)
+            complete = len(spare.off) == len(off)
+    notes += spare.notes(len(off) < (count or possible))
+    asked = f' of the {count}' if count else ''
+    notes.append(f'Hosts to power off afterwards: {len(off)}{asked}.')
+    return plans.finish(
+        draft,
+        'consolidate',
+        complete=complete,
+        fewest_possible=is_proven,
+        disable=off,
+        notes=notes,
+    )
+
+
+class _Consolidate(solver.Goal):
+    """The goal that ``count`` of the hosts are empty."""
+
+    def __init__(
+        self, draft: Draft, zone: str | None, spare: SpareRoom
+    ) -> None:
+        self._draft, self._state, self._spare = draft, draft.state, spare
+        self.count = 0
+        self._pool_of = {
+            entry.uuid: pool
+            for pool in sorted(draft.by_load.racks)
+            for entry in draft.by_load.of(pool)
+            if zone in (None, pool[0]) and entry.uuid not in draft.closed
+        }
+        self._sizes = collections.Counter(self._pool_of.values())
+        #: The hosts that might be emptied, the cheapest first.
+        self._candidates = sorted(
+            filter(self._can_be_emptied, self._pool_of), key=self._price
+        )
+
+    def emptied(self) -> list[str]:
+        """Each pool keeps a host in service, even if it has no guests."""
+        left, found = self._sizes.copy(), []
+        off = self._spare.off
+        for uuid in sorted(self._candidates, key=lambda u: u not in off):
+            if not self._guests(uuid) and left[self._pool_of[uuid]] > 1:
+                left[self._pool_of[uuid]] -= 1
+                found.append(uuid)
+        return found
+
+    def switch_off(self, hosts: Sequence[str]) -> None:
+        """An undo of the State switches them on again."""
+        off, before = self._spare.off, set(self._spare.off)
+
+        def become(wanted: set[str]) -> None:
+            off.clear()
+            off.update(wanted)
+
+        become(set(hosts))
+        self._state.on_undo(functools.partial(become, before))
+
+    def shortfall(self) -> float:
+        emptied = self.emptied()[: self.count]
+        with self._state.trial():
+            self.switch_off(emptied)
+            return not (len(emptied) == self.count and self._spare.holds())
+
+    def shortfall_in(self, program: Program) -> tuple[Terms, int]:
+        inside, chosen = set(program.around.hosts), dict[str, int]()
+        movers = {u for slot in program.around.slots for u in slot.guests}
+        for uuid in self._candidates:
+            if uuid in inside and all(
+                guest.uuid in movers for guest in self._guests(uuid)
+            ):
+                chosen[uuid] = program.emptied(uuid)
+        outside = [uuid for uuid in self.emptied() if uuid not in inside]
+        program.at_least(
+            [(number, 1) for number in chosen.values()],
+            self.count - len(outside),
+        )
+        return [], 0
+
+    def most_by_sums(self, count: int | None) -> tuple[int, list[str]]:
+        """How many hosts to aim for, and why not as many as were asked."""
+        most, notes = min(count or math.inf, len(self._candidates)), []
+        if count and most < count:
+            notes.append(f'Only {most} hosts have guests that may all move.')
+        state, hosts = self._state, list(self._pool_of)
+        for name in sums.sure_classes(state, hosts):
+            free = sum(max(0, state.free(uuid, name)) for uuid in hosts)
+            size = {
+                uuid: state.usage[uuid, name] + max(0, state.free(uuid, name))
+                for uuid in self._candidates
+            }
+            smallest = sorted(size, key=size.__getitem__)[: int(most)]
+            if (short := sum(map(size.__getitem__, smallest)) - free) > 0:
+                used = sum(state.usage[uuid, name] for uuid in smallest)
+                if count and not notes:
+                    notes.append(sums.shortage(name, used, used - short))
+                while short > 0:
+                    short -= size[smallest.pop()]
+                most = len(smallest)
+        return int(most), notes
+
+    def greedily(self, most: int) -> None:
+        """Empty the cheapest hosts, onto the fullest."""
+        draft, state, off = self._draft, self._state, self._spare.off
+        failures = collections.Counter[load.Pool]()
+        left = self._sizes - collections.Counter(
+            map(self._pool_of.__getitem__, off)
+        )
+
+        def fullest(guest: model.Guest) -> Iterator[Option]:
+            hosts = reversed(destinations.hosts_for(draft, guest))
+            return destinations.options(draft, guest, hosts)
+
+        for done, uuid in enumerate(self._candidates):
+            draft.progress('Emptying hosts', done, len(self._candidates))
+            pool, mark = self._pool_of[uuid], state.mark()
+            if len(off) >= most:
+                return
+            if (
+                uuid in off
+                or left[pool] < 2
+                or failures[pool] > _MOST_FAILURES
+            ):
+                continue
+            self.switch_off([*off, uuid])
+            with draft.using(closed=draft.closed | off):
+                stay = emptying.greedily(draft, self._guests(uuid), fullest)
+            if not stay and self._spare.allows():
+                failures[pool] = 0
+                left[pool] -= 1
+            else:
+                failures[pool] += 1
+                state.undo(mark)
+
+    def solve(self, start: solver.Start, most: int) -> bool:
+        """Try for more hosts, or else for fewer moves.
+
+        :returns: whether no plan empties as many hosts in fewer moves.
+        """
+        draft, hosts = self._draft, list(self._pool_of)
+        if len(hosts) > solver.MOST_HOSTS:
+            on = [u for u in self._candidates if u not in self._spare.off]
+            for first in range(_MOST_NEIGHBOURHOODS):
+                few = on[first * _HOSTS_AT_ONCE :][:_HOSTS_AT_ONCE]
+                if (
+                    self.count < most
+                    and self._one_more(solver.Start.here(draft), few) is None
+                ):
+                    break
+            return not draft.moves
+        is_proven = None
+        while self.count < most:
+            if (found := self._one_more(start, hosts)) is None:
+                break
+            is_proven = found
+        if is_proven is None and draft.moves:
+            is_proven = solver.improve(draft, self, start, hosts)
+        return is_proven or not draft.moves
+
+    def _one_more(self, start: solver.Start, hosts: list[str]) -> bool | None:
+        """None if no way is found, or else whether it is the shortest."""
+        self.count += 1
+        is_proven = solver.improve(self._draft, self, start, hosts)
+        if not self.shortfall():
+            return is_proven
+        self.count -= 1
+        return None
+
+    def _guests(self, uuid: str) -> Sequence[model.Guest]:
+        return self._state.guests_on(self._state.nodes[uuid])
+
+    def _price(self, uuid: str) -> tuple[int, int]:
+        sizes = list(map(self._draft.size_mb, self._guests(uuid)))
+        return len(sizes), sum(sizes)
+
+    def _can_be_emptied(self, uuid: str) -> bool:
+        host, present = self._state.nodes[uuid], self._guests(uuid)
+        return all(map(self._draft.actions, present)) and not any(
+            emptying.in_transit(self._state, host)
+        )
