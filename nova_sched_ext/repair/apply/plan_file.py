@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 import contextlib
+import dataclasses
 import json
 from typing import Any
 
@@ -88,7 +89,8 @@ def _decode(tree: dict[str, Any]) -> plans.Plan:
             f'not {mistakes.quote(tree["version"])}'
         )
     plan: plans.Plan = codec.decoder(plans.Plan)(tree)
-    return plan
+    # The goal decides which hosts must be empty at the end.
+    return dataclasses.replace(plan, goal=plan.goal.strip().lower())
 
 
 def _check_uuid(value: str, *place: str | int) -> None:

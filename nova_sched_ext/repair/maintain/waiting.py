@@ -34,10 +34,10 @@ class Tasks:
     def wait_for(
         self, guests: Iterable[str], say: Callable[[str], None]
     ) -> None:
-        busy = set(filter(self._is_busy, set(guests) - self._stuck))
+        busy = {g for g in set(guests) - self._stuck if self._is_busy(g)}
 
         def at_rest() -> bool:
-            busy.intersection_update(list(filter(self._is_busy, busy)))
+            busy.intersection_update([g for g in busy if self._is_busy(g)])
             return not busy
 
         if busy:

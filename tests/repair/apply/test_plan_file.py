@@ -46,6 +46,10 @@ def test_saved_on_windows(load, encoding):
     assert load(TEXT.replace('\n', '\r\n'), encoding) == load(TEXT)
 
 
+def test_a_goal_as_typed(load):
+    assert load(TEXT.replace('"drain"', '" Drain"')).goal == 'drain'
+
+
 def test_cut_anywhere(load):
     for length in range(0, len(TEXT.rstrip()), 7):
         with pytest.raises(errors.Error, match='cut short|is empty'):
