@@ -86,6 +86,16 @@ def test_the_forecast_is_what_the_real_scheduler_leaves(planned):
             )
 
 
+def test_an_evacuation(planned, write):
+    path = write("""
+        hosts: [{name: a, up: false}, {name: b}]
+        flavors: [{name: small, vcpus: 1}]
+        guests: [{flavor: small, host: a}]
+    """)
+    played = after_plan.play(*planned(path, 'evacuate'))
+    assert [guest.host for guest in played.cloud.guests] == ['b']
+
+
 def test_a_cloud_that_has_changed_since_the_plan(planned, tmp_path):
     cloud, plan = planned(DRAIN, 'drain', 'old')
     begun = dataclasses.replace(plan, moves=plan.moves[:1])
