@@ -8,6 +8,7 @@ from nova_sched_ext.planner import tracker
 from nova_sched_ext.planner.evaluator.question import Question
 from nova_sched_ext.planner.evaluator.verdicts import Fit
 from nova_sched_ext.policy import numa_fit
+from nova_sched_ext.policy import overcommit
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import numa
 
@@ -27,6 +28,8 @@ class Copies:
         self._asked: Sequence[numa_fit.GuestCell] = ()
         #: How many guest cells each of the host's cells takes.
         self._cell_room: list[int] = []
+        #: The page size that nova would pick on each of them.
+        self._page_sizes: list[int | None] = []
         self.likely = max(1, self._by_amounts())
         spec = question.shape.spec
         if spec.numa_topology or spec.pci_requests.requests:
@@ -61,8 +64,9 @@ class Copies:
             free = state.free(uuid, name)
             if uuid == host.uuid and name in ratios:
                 inventory = state.providers[uuid].inventories[name]
-                limit = (inventory.total - inventory.reserved) * ratios[name]
-                free = min(free, int(limit) - state.usage[uuid, name])
+                usable = inventory.total - inventory.reserved
+                limit = overcommit.limit(usable, ratios[name])
+                free = min(free, limit - state.usage[uuid, name])
             bounds.append(free // amount)
         return min(bounds)
 
@@ -87,9 +91,12 @@ class Copies:
             if room is None:
                 return None
             self._cell_room.append(room)
-        # With open page sizes, nova's first cell settles the size for all.
-        sizes = {self._page_size(cell) for cell in host.numa_cells}
-        if len(sizes - {None}) > 1:
+            self._page_sizes.append(
+                numa_fit.page_size(asked[0], cell.mempages)
+            )
+        # For "large" or "any" pages, nova gives every cell of a guest the size
+        # that it picked on the first.
+        if len(set(self._page_sizes) - {None}) > 1:
             return None
         return (sum if len(asked) == 1 else min)(self._cell_room)
 
@@ -98,8 +105,11 @@ class Copies:
         if not self._asked:
             return ()
         asked, parts, left = self._asked[0], [], count
-        for cell, room in zip(
-            self._host.numa_cells, self._cell_room, strict=True
+        for cell, room, page_size in zip(
+            self._host.numa_cells,
+            self._cell_room,
+            self._page_sizes,
+            strict=True,
         ):
             here = min(room, left)
             if len(self._asked) == 1:
@@ -112,19 +122,10 @@ class Copies:
                         here * asked.memory_mb,
                         frozenset(range(here * asked.shared_cpus)),
                         dict(enumerate(_free_cpus(cell)[:pins])),
-                        pagesize_kb=self._page_size(cell),
+                        pagesize_kb=page_size,
                     )
                 )
         return tuple(parts)
-
-    def _page_size(self, cell: model.HostCell) -> int | None:
-        size = self._asked[0].page_size
-        if size is None or size > 0:
-            return size
-        sizes = sorted(pages.size_kb for pages in cell.pages if pages.total)
-        if size == numa_fit.LARGE_PAGES:
-            return max(sizes[1:], default=None)
-        return min(sizes, default=None)
 
 
 def _free_cpus(cell: model.HostCell) -> list[int]:
