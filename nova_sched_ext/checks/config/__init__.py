@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 import os
 
+from nova_sched_ext.checks.config import changes
+from nova_sched_ext.checks.config import compute
 from nova_sched_ext.checks.config import cpu_sets
 from nova_sched_ext.checks.config import host
 from nova_sched_ext.checks.config import huge_pages
@@ -16,6 +18,8 @@ from nova_sched_ext.checks.config import values
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.model import ConfigProblem
+
+_TOPICS = compute, cpu_sets, huge_pages, mdev, pci, plugin, scheduler
 
 
 def check_files(
@@ -36,10 +40,11 @@ def check_files(
     if all(file.complete for file in files):
         merged = values.Merged(s for file in files for s in file.settings)
         found += merged.problems
-        for topic in (cpu_sets, huge_pages, mdev, pci, plugin, scheduler):
+        for topic in _TOPICS:
             found += topic.check(merged)
         if target:
             found += host.Restart(merged, files[0].path, *target).check()
+            found += changes.check(merged, files[0].path, *target)
     order = [file.path for file in files]
     return sorted(
         dict.fromkeys(found), key=lambda f: (order.index(f.file), f.line or 0)

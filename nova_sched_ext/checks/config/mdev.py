@@ -5,6 +5,7 @@ import re
 
 import os_resource_classes as orc
 from oslo_config.types import Integer
+from oslo_config.types import List
 
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
@@ -14,12 +15,16 @@ from nova_sched_ext.cloud.model import ConfigProblem
 
 _CLASS = re.compile(r'VGPU|CUSTOM_[A-Z0-9_]{1,248}')
 _COUNT = Integer(min=1)
+_PCI_ADDRESS = re.compile(r'[\da-fA-F]{4}:[\da-fA-F]{2}:[\da-fA-F]{2}.[0-7]')
+#: From nova 34 on, such a name may stand for a path in /sys/devices/virtual.
+_VIRTUAL_DEVICE = re.compile(r'(?!pci_|\d)[\w-]+')
 
 
 def check(merged: values.Merged) -> Iterator[ConfigProblem]:
     if not merged.is_usable(options.MDEV_TYPES):
         return
     types = _types(merged)
+    yield from _addresses(merged, types)
     homes = {f'mdev_{name}' for name in types}
     # Of the three options, only this one is still read under the old header.
     old = {(f'vgpu_{name}', 'device_addresses') for name in types}
@@ -42,6 +47,46 @@ def check(merged: values.Merged) -> Iterator[ConfigProblem]:
                 else 'Set it to VGPU, or to CUSTOM_ and then capitals, digits '
                 'or underscores.',
             )
+
+
+def _addresses(
+    merged: values.Merged, types: list[str]
+) -> Iterator[ConfigProblem]:
+    seen, without = set[str](), 0
+    for name in types:
+        setting = merged.line((f'mdev_{name}', 'device_addresses'))
+        setting = setting or merged.line((f'vgpu_{name}', 'device_addresses'))
+        if not setting or not setting.value.strip(', '):
+            without += 1
+            continue
+        for address in List()(setting.value):
+            if '$' in address:
+                continue
+            if address in seen:
+                yield setting.refusal(
+                    findings.OPTIONS_CONFLICT,
+                    'A device is listed twice in device_addresses',
+                    'List each device once, under one type.',
+                )
+            elif not (
+                _PCI_ADDRESS.fullmatch(address)
+                or _VIRTUAL_DEVICE.fullmatch(address)
+            ):
+                yield setting.refusal(
+                    findings.INVALID_VALUE,
+                    'An entry of device_addresses is no PCI address',
+                    'Write whole addresses, such as 0000:84:00.0, with commas '
+                    'between them and no comment after them.',
+                )
+            seen.add(address)
+    if without > 1:
+        yield merged.all(options.MDEV_TYPES)[-1].setting.finding(
+            findings.MDEV_TYPE_UNUSED,
+            findings.WARNING,
+            f'{without} of the enabled types have no device_addresses. Nova '
+            'uses only the first of them.',
+            'Set device_addresses in [mdev_<type>] for the others.',
+        )
 
 
 def classes(merged: values.Merged) -> set[str]:

@@ -21,7 +21,27 @@ ENABLED_FILTERS = 'filter_scheduler', 'enabled_filters'
 WEIGHT_CLASSES = 'filter_scheduler', 'weight_classes'
 HUGE_PAGES = 'DEFAULT', 'reserved_huge_pages'
 CPU_RATIO = 'DEFAULT', 'cpu_allocation_ratio'
+RAM_RATIO = 'DEFAULT', 'ram_allocation_ratio'
 MDEV_TYPES = 'devices', 'enabled_mdev_types'
+PCI_IN_PLACEMENT = 'filter_scheduler', 'pci_in_placement'
+HOST = 'DEFAULT', 'host'
+COMPUTE_DRIVER = 'DEFAULT', 'compute_driver'
+RAW_IMAGES = 'DEFAULT', 'force_raw_images'
+RESERVED_MEMORY = 'DEFAULT', 'reserved_host_memory_mb'
+MAX_DISKS = 'compute', 'max_disk_devices_to_attach'
+CPU_MODE = 'libvirt', 'cpu_mode'
+CPU_MODELS = 'libvirt', 'cpu_models'
+ENFORCE_MULTIPATH = 'libvirt', 'volume_enforce_multipath'
+FILE_BACKED_MEMORY = 'libvirt', 'file_backed_memory'
+IMAGES_TYPE = 'libvirt', 'images_type'
+MULTIPATH = 'libvirt', 'volume_use_multipath'
+NATIVE_TLS = 'libvirt', 'live_migration_with_native_tls'
+PMEM = 'libvirt', 'pmem_namespaces'
+SWTPM = 'libvirt', 'swtpm_enabled'
+TUNNELLED = 'libvirt', 'live_migration_tunnelled'
+VIRT_TYPE = 'libvirt', 'virt_type'
+PHYSNETS = 'neutron', 'physnets'
+PCI_REPORTED = 'pci', 'report_in_placement'
 #: These two have their older names beside them.
 PCI_ALIAS = ('pci', 'alias'), ('DEFAULT', 'pci_alias')
 PCI_SPEC = (
@@ -104,6 +124,36 @@ TYPES: dict[Key, Callable[[Any], Any]] = {
     for name, parse in section_types.items()
 } | {(conf.GROUP, option.dest): option.type for option in conf.OPTIONS}
 
+
+def _one_of(choices: str) -> types.String:
+    return types.String(choices=choices.split())
+
+
+#: The type and the default of what nova-compute's start-up checks read. Other
+#: sections may use these names too, so they are not in TYPES.
+_COMPUTE: dict[Key, tuple[Callable[[Any], Any], object]] = {
+    COMPUTE_DRIVER: (_TEXT, None),
+    RAW_IMAGES: (_FLAG, True),
+    RESERVED_MEMORY: (types.Integer(min=0), 512),
+    MAX_DISKS: (types.Integer(min=-1), -1),
+    CPU_MODE: (_one_of('host-model host-passthrough custom none'), None),
+    CPU_MODELS: (_LIST, []),
+    ENFORCE_MULTIPATH: (_FLAG, False),
+    FILE_BACKED_MEMORY: (types.Integer(min=0), 0),
+    IMAGES_TYPE: (_one_of('raw flat qcow2 lvm rbd ploop default'), 'default'),
+    MULTIPATH: (_FLAG, False),
+    NATIVE_TLS: (_FLAG, False),
+    PMEM: (_LIST, []),
+    SWTPM: (_FLAG, False),
+    TUNNELLED: (_FLAG, False),
+    VIRT_TYPE: (_one_of('kvm lxc qemu parallels'), 'kvm'),
+    PHYSNETS: (_LIST, []),
+    PCI_REPORTED: (_FLAG, False),
+}
+COMPUTE_DEFAULTS = {key: default for key, (_, default) in _COMPUTE.items()}
+#: The type of every option whose value is read.
+PARSED = TYPES | {key: kind for key, (kind, _) in _COMPUTE.items()}
+
 #: The section of each option. No two share a name.
 HOME = {name: section for section, name in TYPES}
 
@@ -118,7 +168,11 @@ COMMON_NAMES = {
 }
 
 #: Old names that nova still reads, where the new one is not set.
-DEPRECATED = {('devices', 'enabled_vgpu_types'): MDEV_TYPES}
+DEPRECATED = {
+    ('devices', 'enabled_vgpu_types'): MDEV_TYPES,
+    ('libvirt', 'cpu_model'): CPU_MODELS,
+    ('libvirt', 'iscsi_use_multipath'): MULTIPATH,
+}
 
 #: Nova has these in a section ``[mdev_<type>]`` for each enabled type.
 MDEV_OPTIONS = ('device_addresses', 'max_instances', 'mdev_class')

@@ -1,41 +1,159 @@
 """The JSON of the ``[pci]`` section, of which every line counts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 import json
+from typing import Any
+
+from oslo_utils import strutils
 
 from nova_sched_ext.checks import nova_adapter
+from nova_sched_ext.checks.config import compute
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import reader
 from nova_sched_ext.checks.config import values
 from nova_sched_ext.cloud.model import ConfigProblem
 
+_Entry = Mapping[str, Any]
+
 _AS_JSON = (
     'Write one JSON object, with double quotes, no comma at its end and no '
     'comment after it, or remove the line.'
 )
+_FLAGS = 'managed', 'live_migratable', 'one_time_use'
+#: Nova judges these by its own options, or by the devices of the machine.
+_JUDGED_ELSEWHERE = 'one_time_use', 'remote_managed'
+#: Older releases of nova ignore one_time_use.
+_ONE_TIME_SINCE = 32
 
 
 def check(merged: values.Merged) -> Iterator[ConfigProblem]:
+    first_alias: dict[str, _Entry] = {}
     for setting in merged.lines():
-        is_json = setting.key in (*options.PCI_ALIAS, *options.PCI_SPEC)
-        if is_json and '$' not in setting.value and (how := _remedy(setting)):
-            yield setting.finding(
-                findings.INVALID_VALUE,
-                findings.FAILURE,
-                f'The value of [{setting.section}] {setting.name} is not '
-                'valid.',
-                how,
-            )
+        is_alias = setting.key in options.PCI_ALIAS
+        is_json = is_alias or setting.key in options.PCI_SPEC
+        if not is_json or '$' in setting.value:
+            continue
+        entries = _entries(setting, is_alias)
+        if entries is None:
+            yield _invalid(setting, _AS_JSON)
+        for entry in entries or ():
+            if remedy := _flag_remedy(entry) or (
+                nova_adapter.pci_alias_remedy(entry)
+                if is_alias
+                else _spec_remedy(entry)
+            ):
+                yield _invalid(setting, remedy)
+            elif is_alias:
+                yield from _alias(merged, setting, entry, first_alias)
+            else:
+                yield from _spec(merged, setting, entry)
 
 
-def _remedy(setting: reader.Setting) -> str | None:
+def _entries(setting: reader.Setting, is_alias: bool) -> list[_Entry] | None:
     try:
         parsed = json.loads(setting.value)
     except (ValueError, RecursionError):
-        return _AS_JSON
-    is_alias = setting.key in options.PCI_ALIAS
+        return None
     entries = parsed if isinstance(parsed, list) and not is_alias else [parsed]
-    if not all(isinstance(entry, dict) for entry in entries):
-        return _AS_JSON
-    return nova_adapter.pci_alias_remedy(parsed) if is_alias else None
+    return entries if all(isinstance(e, dict) for e in entries) else None
+
+
+def _invalid(setting: reader.Setting, remedy: str) -> ConfigProblem:
+    return setting.finding(
+        findings.INVALID_VALUE,
+        findings.FAILURE,
+        f'The value of [{setting.section}] {setting.name} is not valid.',
+        remedy,
+    )
+
+
+def _flag_remedy(entry: _Entry) -> str | None:
+    for name in _FLAGS:
+        try:
+            if entry.get(name) is not None:
+                strutils.bool_from_string(entry[name], strict=True)
+        except ValueError:
+            return f'Set its {name} to "true" or "false".'
+    return None
+
+
+def _spec_remedy(spec: _Entry) -> str | None:
+    try:
+        from nova import exception
+        from nova.pci import devspec
+    except ImportError:
+        return None
+    try:
+        devspec.PciDeviceSpec(
+            {k: v for k, v in spec.items() if k not in _JUDGED_ELSEWHERE}
+        )
+    except exception.PciDeviceInvalidDeviceName:
+        return 'Give it an address or a devname, and not both.'
+    except Exception:
+        # Nova lets several of Python's own errors through, as for a number.
+        return (
+            'Write vendor_id and product_id as up to four hexadecimal digits '
+            'in quotes, and an address as "0000:84:00.0", where * may stand '
+            'for a part.'
+        )
+    return None
+
+
+def _spec(
+    merged: values.Merged, setting: reader.Setting, spec: _Entry
+) -> Iterator[ConfigProblem]:
+    if not merged.is_usable(options.PCI_REPORTED):
+        return
+    reported = merged[options.PCI_REPORTED]
+    if reported and spec.get('devname'):
+        yield setting.refusal(
+            findings.OPTIONS_CONFLICT,
+            'A device is named by devname and report_in_placement is true',
+            'Name the device by its address.',
+        )
+    one_time = strutils.bool_from_string(spec.get('one_time_use'))
+    if one_time and not (reported or compute.nova_is_before(_ONE_TIME_SINCE)):
+        yield setting.refusal(
+            findings.OPTION_MISSING,
+            'A device is one_time_use without report_in_placement',
+            'Set [pci] report_in_placement = true.',
+        )
+
+
+def _alias(
+    merged: values.Merged,
+    setting: reader.Setting,
+    alias: _Entry,
+    first_alias: dict[str, _Entry],
+) -> Iterator[ConfigProblem]:
+    """:param first_alias: the first line of each name so far. Adds to it."""
+    option = merged.get(options.PCI_IN_PLACEMENT)
+    in_placement = bool(option and option.parsed)
+    has_ids = 'vendor_id' in alias and 'product_id' in alias
+    if not (has_ids or (in_placement and 'resource_class' in alias)):
+        yield _invalid(
+            setting,
+            'Give it both vendor_id and product_id. A resource_class does '
+            'instead only with [filter_scheduler] pci_in_placement = true.',
+        )
+    first = first_alias.setdefault(str(alias.get('name')).strip(), alias)
+    if first is alias:
+        return
+    if in_placement:
+        yield setting.refusal(
+            findings.OPTIONS_CONFLICT,
+            'Two aliases have one name and pci_in_placement is true',
+            'Keep one of them, and give its devices one resource_class.',
+        )
+    elif not alias.get('device_type') or _kind(alias) != _kind(first):
+        yield setting.refusal(
+            findings.OPTIONS_CONFLICT,
+            'Two aliases of one name differ in numa_policy or device_type, '
+            'or lack a device_type',
+            'Give each of them the same device_type and numa_policy.',
+        )
+
+
+def _kind(alias: _Entry) -> tuple[object, object]:
+    return alias.get('device_type'), alias.get('numa_policy') or 'legacy'

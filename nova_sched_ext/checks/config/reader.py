@@ -43,6 +43,11 @@ class Setting:
             code, severity, self.file, message, remedy, self.line + lines_below
         )
 
+    def refusal(self, code: str, cause: str, remedy: str) -> ConfigProblem:
+        """The failure for a cause that keeps nova-compute from starting."""
+        message = f'{cause}, so nova-compute does not start.'
+        return self.finding(code, findings.FAILURE, message, remedy)
+
 
 @dataclasses.dataclass
 class File:

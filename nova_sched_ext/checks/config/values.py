@@ -54,7 +54,7 @@ class Merged:
         self.problems: list[ConfigProblem] = []
         self._values: dict[options.Key, list[Value]] = {}
         for key, lines in self._settings.items():
-            if key in options.TYPES:
+            if key in options.PARSED:
                 self._values[key] = list(filter(None, map(self._parse, lines)))
             elif option := nova_adapter.options().get(key):
                 self.problems += refused(lines[-1], option.type)
@@ -65,6 +65,22 @@ class Merged:
     def get(self, key: options.Key) -> Value | None:
         values = self.all(key)
         return values[-1] if values else None
+
+    def __getitem__(self, key: options.Key) -> Any:
+        """The value of an option of COMPUTE_DEFAULTS, set or not."""
+        value = self.get(key)
+        return value.parsed if value else options.COMPUTE_DEFAULTS[key]
+
+    def line(self, key: options.Key) -> reader.Setting | None:
+        """The line that sets any option, known or not."""
+        lines = self._settings.get(key)
+        return lines[-1] if lines else None
+
+    def refusal(
+        self, key: options.Key, code: str, cause: str, remedy: str
+    ) -> ConfigProblem:
+        """``Setting.refusal``, on the line that sets this option."""
+        return self._settings[key][-1].refusal(code, cause, remedy)
 
     def section(self, name: str) -> list[Value]:
         return [
@@ -84,10 +100,10 @@ class Merged:
 
     def _parse(self, setting: reader.Setting) -> Value | None:
         key = options.DEPRECATED.get(setting.key, setting.key)
-        label = options.label(key[1])
+        label = f'[{key[0]}] {key[1]}'
         try:
             text = self._expand(setting, ())
-            parsed = options.TYPES[key](text)
+            parsed = options.PARSED[key](text)
         except _Unresolved:
             problem = setting.finding(
                 findings.UNRESOLVED_REFERENCE,
@@ -99,12 +115,12 @@ class Merged:
             )
         except ValueError:
             # The error's own text quotes the value.
-            problem = _invalid(setting, label, options.TYPES[key])
+            problem = _invalid(setting, label, options.PARSED[key])
         else:
             if not isinstance(parsed, float) or math.isfinite(parsed):
                 self._check_comment(setting)
                 return Value(setting, parsed)
-            problem = _invalid(setting, label, options.TYPES[key])
+            problem = _invalid(setting, label, options.PARSED[key])
         self.problems.append(problem)
         return None
 
@@ -133,7 +149,7 @@ class Merged:
             section, _, option = name.rpartition('.')
             for key in (section or setting.section, option), ('DEFAULT', name):
                 # oslo.config has no variables: the name must be an option.
-                if key in self._settings and key in options.TYPES:
+                if key in self._settings and key in options.PARSED:
                     target = self._settings[key][-1]
                     return self._expand(target, (*inside, setting))
             raise _Unresolved
@@ -189,6 +205,10 @@ def _expected(kind: object) -> str:
         return f'{choices}, in lower case' if choices.islower() else choices
     if isinstance(kind, types.String) and kind.regex:
         return f'a name that matches {kind.regex.pattern}'
+    if isinstance(kind, types.List) and isinstance(
+        kind.item_type, types.Integer
+    ):
+        return 'whole numbers with commas between them'
     if isinstance(kind, types.Dict):
         return 'name:value pairs with commas between them'
     return "a value of the type in nova's configuration reference"

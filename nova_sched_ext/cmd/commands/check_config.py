@@ -15,9 +15,13 @@ if TYPE_CHECKING:
     from nova_sched_ext.cloud import index
     from nova_sched_ext.cloud import model
 
-HELP = 'Check nova.conf files for scheduling mistakes.'
+HELP = 'Check nova.conf files for scheduling and start-up mistakes.'
 
 _EXIT_STATUS = {'fine': 0, 'warning': 1, 'failure': 2}
+_WITHOUT_NOVA = (
+    'Nova is not installed here, so PCI entries and most options that do not '
+    'concern scheduling were not checked in full.'
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.checks import config
+    from nova_sched_ext.checks import nova_adapter
 
     if args.snapshot is not None and args.host is None:
         raise errors.Error('--snapshot needs --host.')
@@ -54,20 +59,27 @@ def run(args: argparse.Namespace) -> int:
     found = config.check_files(paths, target)
     severities: list[str] = [finding.severity for finding in found]
     result = max(severities, key=_EXIT_STATUS.__getitem__, default='fine')
+    notes = [] if nova_adapter.options() else [_WITHOUT_NOVA]
     if args.format == 'json':
         output.print_json(
             {
                 'result': result,
                 'files': paths,
+                'notes': notes,
                 'findings': [dataclasses.asdict(f) for f in found],
             }
         )
     else:
         # A compiler's layout, so that editors can jump to the line.
         for finding in found:
-            print(f'{finding.location}: {finding.severity}: {finding.code}')
-            print(f'  {output.text(finding.message)}')
-            print(f'  Remedy: {finding.remedy}')
+            output.print_lines(
+                (
+                    f'{finding.location}: {finding.severity}: {finding.code}',
+                    f'  {finding.message}',
+                    f'  Remedy: {finding.remedy}',
+                )
+            )
+        output.print_lines(notes)
         print(
             f'Files: {len(paths)}, failures: {severities.count("failure")}, '
             f'warnings: {severities.count("warning")}.'

@@ -12,6 +12,10 @@ MDEV = '[devices]\nenabled_mdev_types = nvidia-1\n'
 PAGES = '[DEFAULT]\nreserved_huge_pages = '
 WEIGHERS = f'{FS}weight_classes = {NOVA_WEIGHERS},{OUR_WEIGHERS}\n'
 
+SETS = DEDICATED + '0-3\ncpu_shared_set = 4-7\n'
+SWTPM = '[libvirt]\nswtpm_enabled = true\n'
+REPORTED = '[pci]\nreport_in_placement = true\n'
+
 RECOMMENDED = f"""\
 [DEFAULT]
 # Contrôleur
@@ -61,7 +65,6 @@ FINE = [
     FS + 'licence_weight_multiplier = 1',
     '[libvirt]\ncpu_mode = none\n[vnc]\nserver_listen = $my_ip',
     '[pci]\ndevice_spec = [{"vendor_id": "10de"}]',
-    '[pci]\nalias = {"name": "a"}\nalias = {"name": "b"}',
     MDEV + '[mdev_nvidia-1]\nmdev_class = CUSTOM_A\nmax_instances = 2',
     MDEV + '[vgpu_nvidia-1]\ndevice_addresses = 0000:84:00.0',
     '[devices]\nenabled_vgpu_types = A\n[mdev_A]\nmdev_class = VGPU',
@@ -288,6 +291,15 @@ AGAINST_HOST = [
         f'{DEDICATED}0-3\ncpu_shared_set = 4-7\n{MDEV}[mdev_nvidia-1]\n'
         'mdev_class = CUSTOM_A',
         'mdev-class-in-use',
+        'failure',
+    ),
+    ('split', f'{SETS}[DEFAULT]\nhost = other', 'host-renamed', 'failure'),
+    ('secure', f'{SETS}{REPORTED}', 'feature-in-use', 'failure'),
+    ('secure', f'{SETS}{SWTPM}', 'feature-in-use', 'failure'),
+    (
+        'split',
+        f'{SETS}[neutron_tunnel]\nnuma_nodes = 0,7',
+        'numa-node-unknown',
         'failure',
     ),
 ]

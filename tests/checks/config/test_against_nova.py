@@ -211,7 +211,7 @@ def library_options():
 
 def valid_value(key):
     if key in (*options.PCI_ALIAS, *options.PCI_SPEC):
-        return '{"name": "a"}'
+        return '{"name": "a", "vendor_id": "8086", "product_id": "1520"}'
     option = NOVA_OPTIONS.get(key)
     if option is None or option.multi:
         return '1'
@@ -253,7 +253,7 @@ def test_no_real_option_is_taken_for_a_mistake(tmp_path):
     }
     text = ''.join(
         f'[{section}]\n{name} = {valid_value((section, name))}\n'
-        for section, name in keys - set(options.TYPES)
+        for section, name in keys - {*options.PARSED, *options.DEPRECATED}
     )
     assert len(keys) > 500
     assert config.check_files([cases.write(tmp_path, text)]) == []

@@ -14,6 +14,7 @@ from nova_sched_ext.checks.config import findings
 from nova_sched_ext.cmd import main
 from tests import wiring
 from tests.checks.config import cases
+from tests.checks.config import start_up
 
 DOCS = pathlib.Path(__file__).parents[3] / 'doc/source/check-config.rst'
 
@@ -168,6 +169,7 @@ def test_works_without_nova(tmp_path):
     )
     assert (done.returncode, done.stderr) == (2, '')
     assert 'Did you mean ComputeFilter?' in done.stdout
+    assert 'Nova is not installed here' in done.stdout
     assert 'failures: 1, warnings: 0' in done.stdout
 
 
@@ -183,6 +185,9 @@ def test_docs_list_every_code_with_its_severities():
         *((code, severity) for *_, code, severity in cases.AGAINST_HOST),
         *((code, 'warning') for _, code, _ in cases.WARNINGS),
         *((code, 'failure') for _, code, _ in cases.FAILURES),
+        *((code, 'warning') for _, code, _ in start_up.WARNINGS),
+        *((code, 'failure') for _, code, _ in start_up.FAILURES),
+        ('options-conflict', 'warning'),
     }
     assert documented == shown_by_tests
     codes = {v for k, v in vars(findings).items() if k.isupper()}

@@ -11,7 +11,7 @@ from nova_sched_ext.cloud import model
 from tests import clouds
 from tests.checks.config import cases
 
-GOOD = cases.DEDICATED + '0-3\ncpu_shared_set = 4-7\n' + cases.MDEV
+GOOD = cases.SETS + cases.MDEV + cases.SWTPM + cases.REPORTED
 
 
 @pytest.fixture(scope='module')
@@ -26,6 +26,14 @@ def plan():
     gpu = plan.device('split', '_pci_0000_81_00_0', 'OWNER_NOVA')
     plan.guest('pinned', 'split', pins=(0, 1))
     plan.guest('cad', 'split', devices={gpu: {'VGPU': 1}})
+    plan.modern('secure')
+    plan.device(
+        'secure',
+        '_0000:82:00.0',
+        'COMPUTE_MANAGED_PCI_DEVICE',
+        holds='CUSTOM_A',
+    )
+    plan.guest('vault', 'secure', image_properties={'hw_tpm_version': '2.0'})
     return plan
 
 
