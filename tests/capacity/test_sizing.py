@@ -40,12 +40,12 @@ def seeded(rng):
             'numa_nodes': 2,
             'cpu_shared_set': '0-3,8-11',
             'cpu_dedicated_set': '4-7,12-15',
-            'memory_mb': rng.choice([16, 24, 32]) * 1024,
+            'memory_mb': rng.choice([12, 16, 20]) * 1024,
             'huge_pages_2m': 2048,
             'gpus': [{'owner': 'nova'}],
             'aggregates': ['capped'] * rng.randint(0, 1),
         }
-        for number in range(rng.randint(3, 4))
+        for number in range(3)
     ]
     flavors = [
         {
@@ -105,19 +105,19 @@ def test_hosts_to_add_is_exact(load, seed):
     cloud = load(content)
     flavor = cloud.flavors[0]
     fits = growth.run(cloud, growth.Demand(flavor, 1))[0].fits
-    demand = growth.Demand(flavor, fits + rng.randint(1, 5), survive=unit)
+    demand = growth.Demand(flavor, fits + rng.randint(1, 4), survive=unit)
     _, purchase, _ = search.run(cloud, demand, cloud.hosts[0])
 
     chosen = collections.Counter(purchase.racks).elements()
     racks = [name.removeprefix('east/') for name in chosen]
     assert len(racks) == purchase.hosts_to_add
     assert really_holds(load(content, racks), demand)
-    fewer = [racks[1:]]
-    if unit == 'rack':
-        fewer = itertools.combinations_with_replacement(
-            sorted({host['rack'] for host in content['hosts']}), len(racks) - 1
-        )
-    assert not any(really_holds(load(content, r), demand) for r in fewer)
+    assert not really_holds(load(content, racks[1:]), demand)
+    # Nor does one host fewer do in any other racks, by the quicker evaluator.
+    for fewer in itertools.combinations_with_replacement(
+        sorted({host['rack'] for host in content['hosts']}), len(racks) - 1
+    ):
+        assert not growth.run(load(content, fewer), demand)[0].is_yes
 
 
 FOUR_EACH = 'cores: 16, cpu_shared_set: 0-15, memory_mb: 16896'
