@@ -19,6 +19,13 @@ hosts:
   # Plain guests can use up the memory that the vGPU guests will need.
   - {name: ml-cpu, zone: ml, cores: 4}
   - {name: ml-gpu, zone: ml, cores: 4, gpus: [{owner: nova, vgpus: 2}]}
+  # An even spread leaves each host too little room for a large guest.
+  - name: big
+    count: 2
+    zone: big
+    cores: 8
+    cpu_shared_set: 0-7
+    memory_mb: 66048
 
 flavors:
   - {name: small, vcpus: 2}
@@ -29,9 +36,12 @@ flavors:
     vcpus: 4
     memory_mb: 24576
     extra_specs: {"resources:VGPU": 1}
+  - {name: medium, vcpus: 2, memory_mb: 8192}
+  - {name: xlarge, vcpus: 8, memory_mb: 32768}
 
 guests:
   - {name: database, flavor: pinned, host: db-1}
+  - {name: warehouse, flavor: xlarge, host: big-1}
 
 requests:
   - {flavor: small, zone: web, count: 6}
@@ -39,3 +49,5 @@ requests:
   - {flavor: g1.small, zone: gpu, count: 2}
   - {flavor: large, zone: ml, count: 2}
   - {flavor: g1.large, zone: ml, count: 2}
+  - {flavor: medium, zone: big, count: 6}
+  - {flavor: xlarge, zone: big}

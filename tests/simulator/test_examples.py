@@ -16,12 +16,15 @@ def cpu_accounting(stock, plugin):
 
 def demo(stock, plugin):
     assert codes(stock) == {'pinned-floating-conflict', 'wrong-owner'}
-    assert (per_host(stock)['web-3'], per_host(stock)[None]) == (6, 1)
+    assert (per_host(stock)['web-3'], per_host(stock)[None]) == (6, 2)
+    assert stock.outcomes[-1].error and not plugin.outcomes[-1].error
     assert per_host(plugin) == {
         **dict.fromkeys(['web-1', 'web-2', 'web-3', 'gpu-2'], 2),
         'db-2': 4,
         'ml-cpu': 2,
         'ml-gpu': 2,
+        'big-1': 2,
+        'big-2': 5,
     }
 
 

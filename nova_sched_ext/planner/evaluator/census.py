@@ -28,7 +28,3 @@ def count(state: State) -> census.Counts:
                 known[key] = sizes.of_flavor(convert.flavor(flavor))
             counts[zones[guest.host], known[key]] += 1
     return counts
-
-
-def guests_by_size(state: State) -> census.Mapping[sizes.Size, int]:
-    return census.in_zone(count(state), None)
