@@ -61,8 +61,8 @@ def _why(demand: growth.Demand, answer: growth.Answer) -> str:
         return f'{room} The loss of any one {demand.survive} is then survived.'
     if not answer.losses:
         return f'{room} But in the order of the weighers they do not all fit.'
-    outcome = 'is not survived' if answer.stranded else 'cannot be judged'
-    return f'{room} But then the loss of a {demand.survive} above {outcome}.'
+    outcome = 'are not survived' if answer.stranded else 'cannot be judged'
+    return f'{room} But then the losses listed above {outcome}.'
 
 
 def _advice(demand: growth.Demand, purchase: search.Purchase) -> Iterator[str]:

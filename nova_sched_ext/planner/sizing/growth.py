@@ -26,7 +26,8 @@ class Demand:
 
     def guest(self, cloud: index.Index, number: int = 1) -> model.Guest:
         zone = self.zone or boots.default_zone(cloud)
-        return boots.guest(self.flavor, zone, self.project, number)
+        guest = boots.guest(self.flavor, zone, self.project, number)
+        return dataclasses.replace(guest, name=f'new-{guest.name}')
 
 
 @dataclasses.dataclass(frozen=True)
