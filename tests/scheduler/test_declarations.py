@@ -8,10 +8,13 @@ from hypothesis import settings
 from hypothesis import strategies
 from nova.scheduler import filters as nova_filters
 
+from nova_sched_ext.cloud import model
 from nova_sched_ext.model import Depends
 from nova_sched_ext.planner import evaluator
 from nova_sched_ext.planner.evaluator.verdicts import Stop
+from nova_sched_ext.planner.room import boots
 from nova_sched_ext.scheduler import filter_facts
+from tests import clouds as by_hand
 from tests.planner import clouds
 
 SEEDS = strategies.integers(0, 10**6)
@@ -56,6 +59,15 @@ def test_a_stop_that_holds_for_a_shape_holds_outside_the_group(seed):
             assert hosts <= stops(asking, twin).keys()
             held += len(hosts)
         assert held
+
+
+def test_a_host_with_no_cpus_to_pin_refuses_a_pinned_guest_for_good():
+    plan = by_hand.Plan()
+    plan.host('shared-only', shared='0-7')
+    flavor = model.Flavor('pinned', 2, 512, 1, extra_specs=by_hand.PINNED)
+    with evaluator.opened(plan.cloud()) as asking:
+        (stop,) = stops(asking, boots.guest(flavor)).values()
+    assert (stop.code, stop.lasting) == ('pinned-holds-vcpu', True)
 
 
 def test_each_of_novas_filters_is_declared():

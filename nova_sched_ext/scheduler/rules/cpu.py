@@ -1,6 +1,7 @@
 """CPU accounting for one request."""
 
 from collections.abc import Sequence
+import dataclasses
 
 import os_resource_classes as orc
 
@@ -42,7 +43,7 @@ class CPURule(base.Rule):
 
     def judge(self, host: Host) -> model.Refusal | None:
         if not host.legacy:
-            return host.prune(self._judge_pool) if self._pinned else None
+            return self._judge_new_style(host) if self._pinned else None
         # The guests of one request are all pinned or all floating, so they
         # cannot change this verdict.
         if host not in self.passed and (refusal := self._judge_sharing(host)):
@@ -100,6 +101,13 @@ class CPURule(base.Rule):
         others: Sequence[base.Option],
     ) -> bool:
         return not option[0].contested
+
+    def _judge_new_style(self, host: Host) -> model.Refusal | None:
+        """A pinned guest on a host that is not legacy needs PCPU."""
+        refusal = host.prune(self._judge_pool)
+        if refusal and host.cells and not cpu.pinnable_cpus(host.cells):
+            return dataclasses.replace(refusal, lasting=True)
+        return refusal
 
     def _judge_pool(
         self, host: Host, candidate: Candidate
