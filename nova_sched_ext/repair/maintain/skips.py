@@ -15,7 +15,10 @@ _SHELVE = 'shelve the servers, and unshelve them afterwards'
 _DOWN = (
     'The host is down. Bring it back, or power it off and use "plan evacuate".'
 )
-_NO_ROOM = f'Free some room in its zone or add a host to it, or {_SHELVE}.'
+_NO_ROOM = (
+    'No other host of its zone both suits these servers and has room. Free '
+    f'some room or add a host, or {_SHELVE}.'
+)
 _AFFINITY = (
     'Nova moves no member of an affinity group away from the others. Shelve '
     'all of them, and unshelve them afterwards.'

@@ -114,6 +114,7 @@ PAIR = [guest(name, 'a', group='affinity') for name in ('one', 'two')]
 RIVALS = [guest(host, host, group='anti-affinity') for host in 'ab']
 FULL = [guest('vm', 'a'), guest('x', 'b'), guest('y', 'b')]
 PLAIN = [guest('vm', 'a')]
+TPM = 'COMPUTE_SECURITY_TPM_2_0'
 SEALED = [guest('vm', 'a', flavor='tpm')]
 
 
@@ -135,6 +136,11 @@ SEALED = [guest('vm', 'a', flavor='tpm')]
             (hosts(2), []),
         ),
         ('Bring it back', (hosts(2, up=False), []), (hosts(2), [])),
+        (
+            '--allow-cold',
+            (hosts(2, traits=[TPM]), SEALED),
+            (hosts(2, traits=[TPM]), SEALED, '--allow-cold'),
+        ),
         (
             'leave out --exclude-server',
             (hosts(2), PLAIN, '--exclude-server=vm'),
