@@ -1,6 +1,6 @@
 """What ``overview`` costs, and how soon its page can be used.
 
-    python -m benchmarks.overview [--hosts 1000 10000] [--keep FOLDER]
+    python -m benchmarks.overview [--hosts 1000 10000] [--page-only]
 
 The cloud is that of ``benchmarks.planning``. It needs Chromium.
 """
@@ -15,6 +15,13 @@ import time
 from nova_sched_ext.cmd.printing import output
 from tests.overview import browser
 
+#: The page shows the figures of all of these.
+_COMMANDS = (
+    'audit',
+    'capacity',
+    'capacity --survive host',
+    'capacity --survive rack',
+)
 # The second frame starts once the first, with the change in it, is painted.
 _PAINTED = """
 requestAnimationFrame(() => requestAnimationFrame(arguments[0]));
@@ -27,15 +34,20 @@ _ACTIONS = {
 }
 
 
-def _cpu_seconds(*arguments: str) -> tuple[float, int]:
-    """Of one command in a process of its own, with its peak MiB."""
+def _run(*arguments: str) -> tuple[float, float, int]:
+    """Seconds on the clock, CPU seconds, and the largest process's MiB."""
     command = [sys.executable, '-m', 'nova_sched_ext.cmd.main', *arguments]
+    started = time.monotonic()
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, used = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode not in (0, 3):
         sys.exit(f'{arguments[0]} failed')
-    return used.ru_utime + used.ru_stime, used.ru_maxrss // 1024
+    return (
+        round(time.monotonic() - started, 1),
+        round(used.ru_utime + used.ru_stime, 1),
+        used.ru_maxrss // 1024,
+    )
 
 
 def in_browser(page: str) -> dict[str, object]:
@@ -55,22 +67,21 @@ def in_browser(page: str) -> dict[str, object]:
     return found
 
 
-def measure(hosts: int, folder: str) -> dict[str, object]:
+def measure(hosts: int, folder: str, page_only: bool) -> dict[str, object]:
     cloud = os.path.join(folder, f'{hosts}.yaml')
     page = os.path.join(folder, f'{hosts}.html')
     build = ['-Wignore', '-m', 'benchmarks.planning.cloud', str(hosts), cloud]
     subprocess.run([sys.executable, *build], check=True)
-    audit, _ = _cpu_seconds('audit', '--snapshot', cloud)
-    capacity, _ = _cpu_seconds('capacity', '--snapshot', cloud)
-    overview, mib = _cpu_seconds('overview', page, '--snapshot', cloud)
+    costs = {
+        name: _run(*name.split(), '--snapshot', cloud)
+        for name in (() if page_only else _COMMANDS)
+    }
+    costs['overview'] = _run('overview', page, '--snapshot', cloud)
     return {
-        'audit, CPU s': round(audit, 1),
-        'capacity, CPU s': round(capacity, 1),
-        'overview, CPU s': round(overview, 1),
-        'overview / (audit + capacity)': round(
-            overview / (audit + capacity), 2
-        ),
-        'overview, MiB': mib,
+        **{
+            name: f'{clock} s, {cpu} CPU s, {mib} MiB'
+            for name, (clock, cpu, mib) in costs.items()
+        },
         'Page, MB': round(os.path.getsize(page) / 1e6, 1),
         **in_browser(page),
     }
@@ -80,9 +91,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('--hosts', type=int, nargs='+', default=[1000])
     parser.add_argument('--keep', metavar='FOLDER', help='for the files')
+    parser.add_argument(
+        '--page-only', action='store_true', help='run no other command'
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        columns = [measure(n, args.keep or folder) for n in args.hosts]
+        columns = [
+            measure(n, args.keep or folder, args.page_only) for n in args.hosts
+        ]
     headings = [f'{hosts:,} hosts' for hosts in args.hosts]
     output.print_table(
         ['', *headings],
