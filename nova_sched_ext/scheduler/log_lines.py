@@ -16,6 +16,8 @@ DIFFERENCE = 'Report mode: '
 #: Begins the line about a request that report mode judged. It does not
 #: contain DIFFERENCE, which released versions of ``report`` look for.
 JUDGED = 'Report mode judged a request '
+#: Begins the start-up warning that report mode's lines would be dropped.
+UNLOGGED = 'nova_sched_ext is in report mode, but its INFO lines are not'
 #: Ends the line that the hook logs when one of its own steps raises.
 CRASHED = "failed; nova's result stands"
 

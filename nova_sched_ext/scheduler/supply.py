@@ -18,6 +18,7 @@ from nova_sched_ext.policy import smt
 from nova_sched_ext.scheduler import parsing
 
 HOST_DISABLED = 'host-disabled'
+RESOURCE_MISSING = 'resource-missing'
 
 _OWNER_MARKS = {
     mark: owner for owner, marks in ownership.MARKS.items() for mark in marks
@@ -91,7 +92,7 @@ def _judge_group(
     for name, offering in sources.items():
         if not offering:
             facts = {'resource': name, 'wanted': group.resources[name]}
-            return Refusal('resource-missing', facts, lasting=True)
+            return Refusal(RESOURCE_MISSING, facts, lasting=True)
     required = group.required if together else ()
     for name, offering in sources.items():
         against = [

@@ -62,9 +62,9 @@ def test_a_stop_that_holds_for_a_shape_holds_outside_the_group(seed):
 
 
 def test_a_host_with_no_cpus_to_pin_refuses_a_pinned_guest_for_good():
-    plan = by_hand.Plan()
+    plan = by_hand.Plan(workarounds={})
     plan.host('shared-only', shared='0-7')
-    flavor = model.Flavor('pinned', 2, 512, 1, extra_specs=by_hand.PINNED)
+    flavor = model.Flavor('pinned', 2, 512, 0, extra_specs=by_hand.PINNED)
     with evaluator.opened(plan.cloud()) as asking:
         (stop,) = stops(asking, boots.guest(flavor)).values()
     assert (stop.code, stop.lasting) == ('pinned-holds-vcpu', True)

@@ -10,6 +10,8 @@ import logging
 
 import nova.conf
 
+from nova_sched_ext.scheduler import log_lines
+
 _OURS = logging.getLogger('nova_sched_ext')
 _NOVAS = logging.getLogger('nova')
 _REPORT = logging.getLogger('nova_sched_ext.scheduler.hook.summary')
@@ -33,9 +35,9 @@ def follow_nova() -> None:
 def warn_if_report_is_lost() -> None:
     if not _writes_info(_REPORT):
         _NOVAS.warning(
-            'nova_sched_ext is in report mode, but its INFO lines are not '
-            'logged, so "nova-sched-ext report" will find nothing. Give the '
-            'logger nova_sched_ext the level INFO and a handler.'
+            '%s logged, so "nova-sched-ext report" will find nothing. Give '
+            'the logger nova_sched_ext the level INFO and a handler.',
+            log_lines.UNLOGGED,
         )
 
 

@@ -190,12 +190,14 @@ class Survey:
             return Stage.OTHER, _NOT_LOADED
         if self._hosts.is_ignored(state):
             return Stage.OTHER, Refusal('source-host')
-        queries = wishes.everything.queries
         if refusal := by_filter.get(Stage.OTHER):
             return Stage.OTHER, refusal
-        if refusal := self._trees.judge(root, queries, empty=True):
-            owned = refusal.code in OwnershipRule.codes
-            return Stage.DEVICES if owned else Stage.OTHER, refusal
+        if refusal := self._judge_everything(root, empty=True):
+            of_devices = refusal.code in (
+                *OwnershipRule.codes,
+                supply.RESOURCE_MISSING,
+            )
+            return Stage.DEVICES if of_devices else Stage.OTHER, refusal
         if not self._has_devices(state):
             return Stage.DEVICES, Refusal('pci-no-fit')
         if refusal := by_filter.get(Stage.SERVICE):
@@ -220,9 +222,19 @@ class Survey:
         traits = self._request.usage.traits(root)
         if os_traits.COMPUTE_STATUS_DISABLED in traits:
             return Refusal(supply.HOST_DISABLED)
-        queries = self._wishes.everything.queries
-        refusal = self._trees.judge(root, queries, empty=False)
+        refusal = self._judge_everything(root, empty=False)
         return refusal or Refusal('not-offered')
+
+    def _judge_everything(self, root: str, *, empty: bool) -> Refusal | None:
+        request = self._request
+        # No trait can keep a device without an owner out of a query.
+        owned_only = request.settings.refuse_unowned and request.is_enabled(
+            OwnershipRule.filter_name
+        )
+        queries = self._wishes.everything.queries
+        return self._trees.judge(
+            root, queries, empty=empty, owned_only=owned_only
+        )
 
     def _judge_needs(
         self, root: str, state: Any, needs: Needs

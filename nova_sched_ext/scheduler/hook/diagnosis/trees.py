@@ -81,16 +81,22 @@ class Trees:
         *,
         empty: bool,
         state: Any = None,
+        owned_only: bool = False,
     ) -> model.Refusal | None:
         """Why Placement would not offer the host.
 
         :param empty: judge the host as if it had no guests.
         :param state: its HostState, to judge ``max_unit`` too.
+        :param owned_only: leave out the devices that have no owner.
         """
         query = queries[0 if self._usage.of(root, orc.PCPU) else -1]
         units = self._inventories_of(state) if state else {}
         own = self._supply(root, empty, units)
-        children = sorted(self._usage.children(root))
+        children = [
+            child
+            for child in sorted(self._usage.children(root))
+            if not (owned_only and self._is_unowned(child))
+        ]
         providers = [own, *(self._supply(c, empty, {}) for c in children)]
         trait = self._request.settings.smt_trait
         refusal = supply.judge(query, own, providers, trait)
@@ -104,6 +110,12 @@ class Trees:
             if root in sharers
         )
         return supply.judge(query, own, providers, trait)
+
+    def _is_unowned(self, uuid: str) -> bool:
+        facts = self._usage.facts(uuid)
+        return ownership.is_device_provider(facts) and not ownership.owners(
+            facts.traits
+        )
 
     def _hosts_among(self, roots: Sequence[str]) -> list[str]:
         return [root for root in roots if self._usage.is_host(root)]
