@@ -6,6 +6,7 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support import wait
 
+from nova_sched_ext.checks import base
 from nova_sched_ext.cmd.printing import output
 from tests import clouds
 from tests.overview import browser
@@ -132,9 +133,12 @@ class Page:
             ]);
         """)
         keys = 'code', 'severity', 'subject', 'message', 'remedy'
-        assert sorted(shown) == sorted(
-            [output.text(finding[key]) for key in keys]
-            for finding in audit['findings']
+        # A finding that several checks repeat is shown once.
+        assert sorted(map(tuple, shown)) == sorted(
+            {
+                tuple(output.text(finding[key]) for key in keys)
+                for finding in audit['findings']
+            }
         )
         counts = collections.Counter(f['severity'] for f in audit['findings'])
         words = self.text('[data-card=findings] strong').split()
@@ -155,7 +159,11 @@ class Page:
             else:
                 least = 'at least ' if room['hosts_not_judged'] else ''
                 fits = f'{least}{room["fits"]:,}'
-                expected.append([_words(room['flavor']), fits, limit(room)])
+                why = limit(room)
+                if least:
+                    why += ' Not judged on '
+                    why += base.first_few(room['hosts_not_judged'])
+                expected.append([_words(room['flavor']), fits, why])
         shown = [[row[0], row[2], row[3]] for row in self.rows('#capacity')]
         assert shown == expected
         zoned = any(len(room['zones']) > 1 for room in rooms)
@@ -179,8 +187,8 @@ class Page:
         if any(loss['stranded'] for loss in losses):
             verdict = '✕ Not survived'
         assert self.text(f'[data-card={unit}] strong') == verdict
-        if losses:
-            survived = sum(loss['survives'] for loss in losses)
-            assert f'For {survived} of {len(losses)} {unit}' in (
+        stranding = sum(bool(loss['stranded']) for loss in losses)
+        if stranding or answer['survives']:
+            assert f'{stranding or "None"} of {len(losses)} {unit}' in (
                 self.text(f'[data-card={unit}]')
             )

@@ -38,7 +38,7 @@ def test_figures_map_and_hosts(page):
         'Losing a rack would strand guests',
     ]
     assert page.texts('.zone h3 span') == ['data', 'web']
-    assert page.texts('.rack h4 span') == list('deabc')
+    assert page.texts('.rack h4') == [f'rack {name}' for name in 'deabc']
     assert page.texts('.host.disabled .name') == ['web-c-3']
     for view, expected in {
         'cpu': ('75%', '19%'),
@@ -171,7 +171,7 @@ def test_names_stay_text(page, tmp_path):
     page.assert_agrees_with_commands(cloud)
     shown = [name.replace('\u202e', r'\u202e') for name in MARKUP]
     assert set(page.figures()) == {*shown, 'x' * 250}
-    assert set(page.texts('.rack h4 span')) == set(shown)
+    assert set(page.texts('.rack h4')) > {f'rack {name}' for name in shown}
     for name in shown:
         page.open_host(name)
         assert page.rows('[data-part=Guests]')[0][1] == name

@@ -100,7 +100,9 @@ def _print_result(
     now: 'answers.Answers',
     outcome: 'render.Outcome | None',
 ) -> None:
-    warnings = now.gaps
+    from nova_sched_ext.checks import runner
+
+    warnings = runner.caveats(now.cloud.cloud)
     if now.refusal:
         warnings.append(f'Capacity was not judged: {now.refusal}')
     if outcome and (omitted := sum(map(bool, outcome.omissions))):

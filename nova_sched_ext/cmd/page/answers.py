@@ -51,10 +51,17 @@ class Answers:
         return [result for result in self.results if not result.saw_all]
 
     @property
-    def gaps(self) -> list[str]:
+    def caveats(self) -> list[str]:
+        """What was not seen, and what was assumed, each said once."""
         cloud = self.cloud.cloud
-        unread = map(runner.describe_gap, cloud.gaps)
-        return list(dict.fromkeys([*unread, *runner.caveats(cloud)]))
+        # Capacity's notes cover these gaps, and also say what follows.
+        covered = {
+            runner.describe_gap(gap)
+            for gap in cloud.gaps
+            if gap.kind in runner.API_ONLY_GAPS and not self.refusal
+        }
+        unseen = [c for c in runner.caveats(cloud) if c not in covered]
+        return list(dict.fromkeys([*unseen, *self.notes]))
 
     def in_brief(self) -> dict[str, object]:
         return {

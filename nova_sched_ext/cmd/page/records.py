@@ -18,6 +18,7 @@ from nova_sched_ext.cmd.printing import audit_report
 class Kind:
     """The findings that share a code, a severity and a remedy."""
 
+    #: The titles of the checks that report them.
     check: str
     code: str
     severity: str
@@ -30,12 +31,18 @@ class Kind:
 
 
 def kinds(answers: Answers) -> list[Kind]:
-    """Failures first."""
-    alike = collections.defaultdict(list)
+    """Failures first. What many checks repeat, as cell-down, stands once."""
+    alike: dict[tuple[str, str, str], dict[object, base.Finding]] = {}
+    checks = collections.defaultdict[object, set[str]](set)
     for result in answers.results:
         for f in result.findings:
-            alike[result.title, f.code, f.severity, f.remedy].append(f)
-    found = [Kind(*key, findings) for key, findings in alike.items()]
+            key = f.code, f.severity, f.remedy
+            alike.setdefault(key, {})[f.subject, f.message] = f
+            checks[key].add(result.title)
+    found = [
+        Kind(', '.join(sorted(checks[key])), *key, list(findings.values()))
+        for key, findings in alike.items()
+    ]
     return sorted(found, key=lambda kind: kind.severity != base.FAILURE)
 
 

@@ -34,7 +34,7 @@ function part(heading, content) {
 function whereabouts(host) {
   return [
     `Zone ${host.zone}`,
-    host.racks.length ? `rack ${host.racks.join(', ')}` : 'in no rack',
+    racksOf(host),
     (host.cells.length || !data.gaps.includes('host-topology')) && `cell ${host.cell}`,
     host.service !== host.name && `node of ${host.service}`,
     host.aggregates.length && `aggregates ${host.aggregates.join(', ')}`,

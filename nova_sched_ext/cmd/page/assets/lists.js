@@ -53,7 +53,7 @@ function drawLosses() {
 
 function membersByRack(group) {
   const members = group.members.map(([name, place]) => ({name, host: shown.stage.hosts[place]}));
-  const rackOf = ({host}) => `${host.zone}, ${host.racks.length ? `rack ${host.racks[0]}` : 'no rack'}`;
+  const rackOf = ({host}) => `${host.zone}, ${racksOf(host)}`;
   return sortedEntries(groupBy(members, rackOf)).map(([rack, inRack]) => el('div.members',
     el('small', rack),
     sortedEntries(groupBy(inRack, ({host}) => host.name)).map(([host, onHost]) => el('p',

@@ -52,7 +52,7 @@ function drawRack([rack, hosts]) {
   });
   const wide = hosts.length > (dense ? 100 : 12);
   return el(wide ? 'div.rack.wide' : 'div.rack',
-    el('h4', rack ? [/^rack/i.test(rack) ? null : 'Rack ', el('span', rack)] : 'In no rack'), el('div.hosts', own));
+    el('h4', rack ? rackLabel(rack) : 'in no rack'), el('div.hosts', own));
 }
 
 function paintMap() {

@@ -59,6 +59,9 @@ function statesOf(host) {
   return [host.down && 'down', (host.disabled || host.cellDisabled) && 'disabled'].filter(Boolean);
 }
 
+const rackLabel = (name) => (/^rack/i.test(name) ? name : `rack ${name}`);
+const racksOf = (host) => host.racks.map(rackLabel).join(', ') || 'in no rack';
+
 function hostLink(name) {
   if (!shown.stage.hostsByName.has(name)) return name;
   return button('link', name, () => openHost(shown.stage.hostsByName.get(name)));
