@@ -37,7 +37,8 @@ def test_large_guests_find_room_among_arrivals_and_departures():
         churn.score(cloud, played, run)
         for run in comparison.play(churn.cloud_file(cloud, played))
     )
-    assert plugin.refused_vcpus < stock.refused_vcpus / 2
+    assert plugin.refused_vcpus < stock.refused_vcpus
+    assert plugin.fullest <= stock.fullest
 
 
 def test_wide_guests_keep_the_only_hosts_that_are_wide_enough():

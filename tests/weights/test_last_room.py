@@ -73,6 +73,12 @@ def test_a_ratio_does_not_make_a_host_wider():
     assert lost(Size(1, 0, 1), {wide: 5}, rooms) == [[], [wide]]
 
 
+def test_hosts_keep_room_for_two_of_a_size_that_others_cannot_hold():
+    wide, rooms = Size(8, 0, 1), [room(16), room(17), room(widest=4)]
+    assert lost(Size(1, 0, 1), {wide: 5}, rooms) == [[wide], [], []]
+    assert lost(Size(1, 0, 1), {wide: 5}, rooms[:2]) == [[], []]
+
+
 def test_a_pinned_guest_needs_its_room_in_one_cell():
     large = pinned(8)
     rooms = [

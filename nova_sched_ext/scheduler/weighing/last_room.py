@@ -53,6 +53,8 @@ class Fate(enum.IntEnum):
     TOO_SMALL = enum.auto()
     FULL_ALREADY = enum.auto()
     KEPT = enum.auto()
+    #: It has room for two such guests now, and would have room for one.
+    HALVED = enum.auto()
     LOST = enum.auto()
     #: It is lost, and the size takes more than half of this host.
     LOST_OVER_HALF = enum.auto()
@@ -60,7 +62,7 @@ class Fate(enum.IntEnum):
 
 #: A fate for each of ``LargerGuests.sizes``.
 Outlook = tuple[Fate, ...]
-_HAS_ROOM = Fate.KEPT, Fate.LOST, Fate.LOST_OVER_HALF
+_NO_ROOM = Fate.TOO_SMALL, Fate.FULL_ALREADY
 
 
 class LargerGuests:
@@ -110,18 +112,21 @@ class LargerGuests:
         hosts = collections.Counter(outlooks)
         lost: dict[Outlook, list[Size]] = {outlook: [] for outlook in hosts}
         for position, size in enumerate(self.sizes):
-            with_room = sum(
-                count
-                for outlook, count in hosts.items()
-                if outlook[position] in _HAS_ROOM
-            )
-            wanted = {
-                Fate.LOST: _HOSTS_PER_GUEST,
-                Fate.LOST_OVER_HALF: _HOSTS_PER_GUEST_OVER_HALF,
-            }
+            fates = collections.Counter[Fate]()
+            for outlook, count in hosts.items():
+                fates[outlook[position]] += count
+            with_room = sum(n for f, n in fates.items() if f not in _NO_ROOM)
+            matter = set()
+            if with_room <= _HOSTS_PER_GUEST * self._running[size]:
+                matter.add(Fate.LOST)
+                # This guest could go to a host that the larger one cannot,
+                # so the hosts that can hold that size keep room for two.
+                if fates[Fate.TOO_SMALL]:
+                    matter.add(Fate.HALVED)
+            if with_room <= _HOSTS_PER_GUEST_OVER_HALF * self._running[size]:
+                matter.add(Fate.LOST_OVER_HALF)
             for outlook, found in lost.items():
-                per_guest = wanted.get(outlook[position], 0)
-                if per_guest * self._running[size] >= with_room > 0:
+                if outlook[position] in matter:
                     found.append(size)
         return lost
 
@@ -183,20 +188,20 @@ def _fate(
     if size.devices and not room.has_free_device:
         return Fate.FULL_ALREADY
     if _holds(left, size) and _cells_hold(cells_left, size):
-        return Fate.KEPT
+        halved = not _holds(left, size, 2) and _holds(room.free, size, 2)
+        return Fate.HALVED if halved else Fate.KEPT
     if not (_holds(room.free, size) and _cells_hold(room.cells, size)):
         return Fate.FULL_ALREADY
-    half = Amounts(*(amount / 2 for amount in capacity))
-    return Fate.LOST if _holds(half, size) else Fate.LOST_OVER_HALF
+    return Fate.LOST if _holds(capacity, size, 2) else Fate.LOST_OVER_HALF
 
 
-def _holds(amounts: Amounts, size: Size) -> bool:
+def _holds(amounts: Amounts, size: Size, guests: int = 1) -> bool:
     vcpus, pcpus, memory_mb, disk_gb = amounts
     return (
-        size.memory_mb <= memory_mb
-        and size.vcpus <= vcpus
-        and size.pcpus <= pcpus
-        and size.disk_gb <= disk_gb
+        guests * size.memory_mb <= memory_mb
+        and guests * size.vcpus <= vcpus
+        and guests * size.pcpus <= pcpus
+        and guests * size.disk_gb <= disk_gb
     )
 
 
