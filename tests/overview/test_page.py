@@ -9,6 +9,7 @@ from selenium.webdriver.common.keys import Keys
 
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.file import names
 from nova_sched_ext.simulator import launch
 from tests import clouds
 from tests import workstation
@@ -223,6 +224,58 @@ def test_down_hosts_devices_and_many_hosts(page, write):
     page.press(Keys.ESCAPE)
     assert page.press(Keys.END).accessible_name.startswith('c-130, ')
     assert 'host' not in page.press(Keys.TAB).get_attribute('class').split()
+
+
+def test_a_shared_disk_pci_devices_and_bare_metal(page, write, tmp_path):
+    cloud = launch.load_cloud(write('hosts: [{name: a}]'))
+    (host,), (root,) = cloud.hosts, cloud.providers
+    shared = frozenset([names.uuid_of('aggregate', 'ceph')])
+    own = {k: v for k, v in root.inventories.items() if k != 'DISK_GB'}
+
+    def provider(name, resource_class, total, **fields):
+        uuid = names.uuid_of('provider', name)
+        inventories = {resource_class: model.Inventory(total)}
+        return model.Provider(
+            uuid, name, uuid, inventories=inventories, **fields
+        )
+
+    sharing = frozenset(['MISC_SHARES_VIA_AGGREGATE'])
+    pool = provider('ceph', 'DISK_GB', 100, traits=sharing, aggregates=shared)
+    nodes = [provider(name, 'CUSTOM_METAL', 1) for name in ('n1', 'n2')]
+    cloud = dataclasses.replace(
+        cloud,
+        hosts=(
+            dataclasses.replace(
+                host, pci_pools=(model.PCIPool('8086', '1520', 3, 0),)
+            ),
+            *(
+                model.Host(
+                    n.uuid, 'ironic', n.name, 0, 0, 0, hypervisor_type='ironic'
+                )
+                for n in nodes
+            ),
+        ),
+        providers=(
+            dataclasses.replace(root, inventories=own, aggregates=shared),
+            pool,
+            *nodes,
+        ),
+        other_allocations={host.uuid: {pool.uuid: {'DISK_GB': 40}}},
+    )
+    file.save(cloud, tmp_path / 'mixed.yaml')
+    page.open(tmp_path / 'mixed.yaml')
+    page.choose('view', 'disk')
+    assert page.figures() == {'a': '40%', 'n1': '–', 'n2': '–'}
+    page.choose('view', 'devices')
+    assert page.figures() == {'a': '?', 'n1': '0%', 'n2': '0%'}
+    page.open_host('a')
+    assert page.rows('[data-part=Resources]')[-1] == [
+        'Disk shared from ceph',
+        '40 GiB',
+        '100 GiB',
+        '40%',
+    ]
+    assert page.rows('[data-part=Devices]') == [['8086:1520', '0', '3']]
 
 
 def test_without_placement_nothing_is_a_yes(page, tmp_path):

@@ -1,8 +1,8 @@
 """What the page shows of a host."""
 
 import collections
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import os_resource_classes as orc
 
@@ -18,6 +18,18 @@ from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import ownership
 
 Record = dict[str, Any]
+
+
+class _Row(NamedTuple):
+    """One inventory. The scripts read its fields by position."""
+
+    resource_class: str
+    used: int
+    capacity: int
+    percent: int | None
+    #: The name of a device, or of a pool that many hosts share.
+    provider: str | None
+    owner: str | None = None
 
 
 def records(cloud: index.Index) -> list[Record]:
@@ -81,51 +93,52 @@ def _amounts(
 def _usage(cloud: index.Index, host: model.Host) -> Record:
     """A load of None means that the host has none of that resource."""
     shares = load.shares(cloud, host)
-    resources, found = [], []
+    resources, own_devices = list[_Row](), list[_Row]()
     for provider in cloud.serving(host.uuid):
         for name in provider.inventories:
             used, room = _amounts(cloud, provider, name)
-            share = 100 * used / room if room else None
+            row = _Row(name, used, room, _percent(used, room), provider.name)
             if provider.root != host.uuid:
-                resources.append([name, used, room, share, provider.name])
+                resources.append(row)
             elif ownership.is_device_class(name):
                 owner = devices.owner_of(cloud, provider)
-                service = owner and owner.name.capitalize()
-                found.append([name, used, room, share, provider.name, service])
+                service = owner.name.capitalize() if owner else None
+                own_devices.append(row._replace(owner=service))
             elif provider.uuid == host.uuid:
-                share = shares.get(name, share)
-                resources.append([name, used, room, share, None])
-    by_class = collections.defaultdict[str, list[Any]](list)
-    for row in found:
-        by_class[row[0]].append(row)
-    loads = {
-        'fullest': [load.load(cloud, host)] if shares else [],
-        'cpu': [shares.get(orc.VCPU), shares.get(orc.PCPU)],
-        'memory': [shares.get(orc.MEMORY_MB)],
-        'disk': [row[3] for row in resources if row[0] == orc.DISK_GB],
-        'devices': [
-            100 * sum(row[1] for row in rows) / room
-            for rows in by_class.values()
-            if (room := sum(row[2] for row in rows))
-        ],
-    }
-    for row in (*resources, *found):
-        row[3] = _rounded(row[3])
+                share = round(shares[name]) if name in shares else row.percent
+                resources.append(row._replace(percent=share, provider=None))
+    in_use, offered = collections.Counter[str](), collections.Counter[str]()
+    for row in own_devices:
+        in_use[row.resource_class] += row.used
+        offered[row.resource_class] += row.capacity
+
+    def fullest(*classes: str) -> int | None:
+        return _highest(
+            row.percent for row in resources if row.resource_class in classes
+        )
+
     return {
         'inPlacement': host.uuid in cloud.providers,
         'loads': {
-            view: _rounded(
-                max((v for v in values if v is not None), default=None)
-            )
-            for view, values in loads.items()
+            'fullest': round(load.load(cloud, host)) if shares else None,
+            'cpu': fullest(orc.VCPU, orc.PCPU),
+            'memory': fullest(orc.MEMORY_MB),
+            'disk': fullest(orc.DISK_GB),
+            'devices': _highest(
+                _percent(in_use[name], offered[name]) for name in offered
+            ),
         },
         'resources': resources,
-        'devices': found,
+        'devices': own_devices,
     }
 
 
-def _rounded(percent: float | None) -> int | None:
-    return None if percent is None else round(percent)
+def _percent(used: int, capacity: int) -> int | None:
+    return round(100 * used / capacity) if capacity else None
+
+
+def _highest(percents: Iterable[int | None]) -> int | None:
+    return max((p for p in percents if p is not None), default=None)
 
 
 def _cells(cloud: index.Index, host: model.Host) -> Iterator[Record]:

@@ -78,7 +78,7 @@ def page(title: str, now: Answers, outcome: Outcome | None = None) -> str:
 
 def _data(stages: Sequence[Answers], outcome: Outcome | None) -> hosts.Record:
     before = hosts.records(stages[0].cloud)
-    data = {
+    data: hosts.Record = {
         'names': _RESOURCE_NAMES,
         'gaps': [gap.kind for gap in stages[0].cloud.cloud.gaps],
         'hosts': before,
