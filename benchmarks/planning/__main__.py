@@ -6,7 +6,7 @@ import logging
 
 from nova_sched_ext.cmd.printing import output
 
-_PARTS = 'commands', 'repeated'
+_PARTS = 'commands', 'full', 'repeated'
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """The scheduler benchmark's cloud, with flavors, groups and new hosts."""
 
 import dataclasses
+import random
 import sys
 
 from benchmarks.scheduling import cloud as scheduling
@@ -12,6 +13,7 @@ from nova_sched_ext.planner.to_nova import plugin_switch
 
 #: One empty host is added for this many.
 _HOSTS_PER_NEW_ONE = 20
+_HOSTS_DOWN = 3
 _GROUP_SIZE = 5
 _GROUPED_PER_HOST = 2
 _PINNED = {'hw:cpu_policy': 'dedicated'}
@@ -68,5 +70,58 @@ def build(hosts: int) -> model.Cloud:
     )
 
 
+def build_full(hosts: int) -> model.Cloud:
+    """The same guests, on hosts whose memory is from 82% to 98% in use.
+
+    No host is empty, a few are down, and one rack is over its memory ratio.
+    """
+    cloud, rng = build(hosts), random.Random(0)
+    shrunk = {
+        host.uuid: _shrunk(host, rng.uniform(0.82, 0.98))
+        for host in cloud.hosts[:hosts]
+    }
+    for host in list(shrunk.values())[-_HOSTS_DOWN:]:
+        shrunk[host.uuid] = dataclasses.replace(host, up=False)
+    providers = [
+        dataclasses.replace(
+            provider,
+            inventories={
+                **provider.inventories,
+                'MEMORY_MB': model.Inventory(shrunk[provider.uuid].memory_mb),
+            },
+        )
+        for provider in cloud.providers
+        if provider.uuid in shrunk
+    ]
+    kept = {host.name for host in shrunk.values()}
+    racks = [
+        dataclasses.replace(rack, hosts=members)
+        for rack in cloud.aggregates
+        if (members := tuple(name for name in rack.hosts if name in kept))
+    ]
+    metadata = {**racks[1].metadata, 'ram_allocation_ratio': '0.8'}
+    racks[1] = dataclasses.replace(racks[1], metadata=metadata)
+    return dataclasses.replace(
+        cloud,
+        hosts=tuple(shrunk.values()),
+        providers=tuple(providers),
+        aggregates=tuple(racks),
+    )
+
+
+def _shrunk(host: model.Host, share: float) -> model.Host:
+    memory_mb = int(host.memory_mb_used / share)
+    cells = []
+    for cell in host.numa_cells:
+        cell_mb = max(memory_mb // 2, cell.memory_usage_mb)
+        small, *large = cell.pages
+        pages = dataclasses.replace(small, total=cell_mb * 256), *large
+        cells.append(dataclasses.replace(cell, memory_mb=cell_mb, pages=pages))
+    return dataclasses.replace(
+        host, memory_mb=memory_mb, numa_cells=tuple(cells)
+    )
+
+
 if __name__ == '__main__':
-    file.save(build(int(sys.argv[1])), sys.argv[2])
+    hosts, path, *is_full = sys.argv[1:]
+    file.save((build_full if is_full else build)(int(hosts)), path)

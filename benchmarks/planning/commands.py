@@ -15,10 +15,13 @@ COMMANDS = {
     'capacity of 20 flavors': ['capacity'],
     'drain a rack of 20': ['plan', 'drain', '--rack', 'rack-of-host0'],
     'rebalance': ['plan', 'rebalance'],
+    'maintain, 20 at a time': ['maintain', '--all', '--batch=20', '--dry-run'],
 }
 
 
-def measure(hosts: int) -> list[dict[str, object]]:
+def measure(
+    hosts: int, commands: dict[str, list[str]] = COMMANDS, full: bool = False
+) -> list[dict[str, object]]:
     rows: list[dict[str, object]] = []
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, 'cloud.yaml')
@@ -30,12 +33,13 @@ def measure(hosts: int) -> list[dict[str, object]]:
             'benchmarks.planning.cloud',
             str(hosts),
             path,
+            *['full'] * full,
         ]
         subprocess.run(build, check=True)
         # The first run of Python compiles its modules.
         _run(['plan', 'mend', '--snapshot', _SMALL_CLOUD])
         audit_seconds = 0.0
-        for name, arguments in COMMANDS.items():
+        for name, arguments in commands.items():
             result, seconds, mib = _run([*arguments, '--snapshot', path])
             audit_seconds = audit_seconds or seconds
             rows.append(
@@ -70,5 +74,8 @@ def _in_brief(result: Any) -> str:
         return f'{len(result["findings"])} findings'
     if 'flavors' in result:
         return f'{sum(room["fits"] for room in result["flavors"]):,} guests'
+    if 'batches' in result:
+        moves = sum(len(batch['moves']) for batch in result['batches'])
+        return f'{moves:,} moves in {len(result["batches"])} batches'
     state = 'complete' if result['complete'] else 'incomplete'
     return f'{len(result["moves"]):,} moves, {state}'

@@ -186,7 +186,9 @@ class _Consolidate(solver.Goal):
         draft, hosts = self._draft, list(self._pool_of)
         if len(hosts) > solver.MOST_HOSTS:
             on = [u for u in self._candidates if u not in self._spare.off]
-            for first in range(_MOST_NEIGHBOURHOODS):
+            for first in range(
+                0 if self._spare.is_short else _MOST_NEIGHBOURHOODS
+            ):
                 few = on[first * _HOSTS_AT_ONCE :][:_HOSTS_AT_ONCE]
                 if (
                     self.count < most

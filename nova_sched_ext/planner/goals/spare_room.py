@@ -1,6 +1,6 @@
 """Keeps the room that the loss of a host or a rack would need."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 import dataclasses
 import itertools
 
@@ -9,8 +9,9 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.planner.goals import survive
 from nova_sched_ext.planner.moves import destinations
-from nova_sched_ext.planner.moves import solver
 from nova_sched_ext.planner.moves.draft import Draft
+
+_LOSSES_AT_ONCE = 32
 
 
 class SpareRoom:
@@ -29,14 +30,16 @@ class SpareRoom:
         self._failing = Draft(draft.evaluator, evacuating=True)
         self._watched: list[str] = []
         self._marks: list[int] = []
+        #: The states in which all losses were judged, and are survived.
+        self._held: set[Hashable] = set()
         self._counts: dict[Hashable, tuple[int, int]] = {}
         self._counted_at: Hashable = None
-        self._is_plain = False
+        self._waiting: list[int] = []
         #: The UUIDs of the hosts that the plan powers off.
         self.off = self._failing.closed
         units = {} if unit == 'none' else survive.units(self._state, unit)
         self._units = {name: [h.uuid for h in units[name]] for name in units}
-        lost = {n for n in self._each(units) if not self._survives(n)}
+        lost = set(self._broken(list(units)))
         # Where other losses strand guests already, an empty host is better
         # used than kept empty so that its own loss does no harm.
         idle = [
@@ -50,8 +53,8 @@ class SpareRoom:
 
     def keep(self, make_moves: Callable[[], object]) -> None:
         """Run a greedy plan, which must call ``allows`` after each step."""
-        is_small = len(self._state.nodes) <= solver.MOST_HOSTS
-        for _ in range(8 if is_small else 2):
+        # Each further attempt costs a judgement of every loss.
+        for _ in range(max(1, min(8, 512 // max(1, len(self._kept))))):
             self._marks = [self._state.mark()]
             make_moves()
             steps = 1
@@ -71,11 +74,17 @@ class SpareRoom:
 
     def holds(self) -> bool:
         """Whether every loss that was survived still is."""
-        for name in self._each(dict.fromkeys([*self._watched, *self._kept])):
-            if not self._survives(name):
-                self._watched += [name] * (name not in self._watched)
-                return False
-        return True
+        key = self._state.version, frozenset(self.off)
+        if key not in self._held and all(map(self._survives, self._watched)):
+            name = next(self._broken(self._kept), None)
+            self._watched += [name] if name else []
+            self._held.update([] if name else [key])
+        return key in self._held
+
+    @property
+    def is_short(self) -> bool:
+        """Whether some attempt has failed for lack of spare room."""
+        return bool(self._watched)
 
     def notes(self, fell_short: bool) -> list[str]:
         """:param fell_short: whether the plan does less than was hoped."""
@@ -90,37 +99,49 @@ class SpareRoom:
             if not self._survives(name)
         ]
 
-    def _each(self, names: Iterable[str]) -> Iterable[str]:
-        for done, name in enumerate(names):
-            self._draft.progress('Judging losses', done, len(self._units))
-            yield name
+    def _hosts(self, name: str) -> list[model.Host]:
+        return [self._state.nodes[uuid] for uuid in self._units[name]]
 
     def _survives(self, name: str) -> bool:
-        hosts = [self._state.nodes[uuid] for uuid in self._units[name]]
+        hosts = self._hosts(name)
         return self._has_ample_room(hosts) or survive.survives(
             self._failing, hosts
         )
+
+    def _broken(self, names: Sequence[str]) -> Iterator[str]:
+        """Those of the losses that are not survived."""
+        tight = (n for n in names if not self._has_ample_room(self._hosts(n)))
+        # Judging many at once is cheaper, but the first often settles it.
+        size = 1
+        while some := list(itertools.islice(tight, size)):
+            self._draft.progress(
+                'Judging losses', names.index(some[0]), len(names)
+            )
+            size = min(2 * size, _LOSSES_AT_ONCE)
+            found = survive.losses(
+                self._failing, {n: self._hosts(n) for n in some}
+            )
+            yield from [loss.lost for loss in found if not loss.survives]
 
     def _has_ample_room(self, hosts: Sequence[model.Host]) -> bool:
         """A quick yes: each guest could have a different host to itself.
 
         The scheduler is asked only once for all guests of a kind.
         """
-        state, loaded = self._state, self._draft.evaluator.loaded
+        state = self._state
+        if state.sharing or self._draft.evaluator.loaded.foreign_depends_on:
+            return False
         if self._counted_at != (now := (state.version, len(self.off))):
             self._counted_at, self._counts = now, {}
-            self._is_plain = not (
-                loaded.foreign_depends_on
-                or state.sharing
-                or survive.waiting_guests(state)
-            )
+            waiting = survive.waiting_guests(state)
+            self._waiting = [
+                self._hosts_taking(g, len(waiting) + 64) for g in waiting
+            ]
         leaving = survive.needing_a_host(state, hosts)
-        counts = sorted(
-            self._hosts_taking(guest, len(leaving) + len(hosts)) - len(hosts)
-            for guest in leaving
-            if self._is_plain
-        )
-        return self._is_plain and all(n > i for i, n in enumerate(counts))
+        enough = len(leaving) + len(self._waiting) + len(hosts)
+        counts = [self._hosts_taking(guest, enough) for guest in leaving]
+        ordered = enumerate(sorted(counts + self._waiting))
+        return all(count - len(hosts) > before for before, count in ordered)
 
     def _hosts_taking(self, guest: model.Guest, enough: int) -> int:
         """At least this many hosts would take the guest."""

@@ -5,6 +5,8 @@ import dataclasses
 import heapq
 import itertools
 
+import os_resource_classes as orc
+
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
@@ -24,10 +26,16 @@ Wanted = Callable[[groups.Layout, str], bool]
 
 def hosts_for(draft: Draft, guest: model.Guest) -> list[str]:
     """The UUIDs of the open hosts that it may move to, emptiest first."""
-    pools = [draft.by_load.of(pool) for pool in pools_for(draft, guest)]
+    return list(_each_host_for(draft, guest))
+
+
+def _each_host_for(draft: Draft, guest: model.Guest) -> Iterator[str]:
+    """Most guests take one of the first hosts, so the rest are not visited."""
+    # These are copies, since trying an option reorders the originals.
+    pools = [list(draft.by_load.of(pool)) for pool in pools_for(draft, guest)]
     entries = pools[0] if len(pools) == 1 else heapq.merge(*pools)
     closed = draft.closed
-    return [entry.uuid for entry in entries if entry.uuid not in closed]
+    return (entry.uuid for entry in entries if entry.uuid not in closed)
 
 
 def pools_for(draft: Draft, guest: model.Guest) -> list[load.Pool]:
@@ -45,9 +53,11 @@ def emptiest(
     hosts: Iterable[str] | None = None,
 ) -> Iterator[Option]:
     """A guest without devices is offered the hosts with free devices last."""
-    hosts = hosts_for(draft, guest) if hosts is None else hosts
-    if not guests.has_devices(guest) and (kept := draft.by_load.with_devices):
-        hosts = sorted(hosts, key=kept.__contains__)
+    hosts = _each_host_for(draft, guest) if hosts is None else hosts
+    if draft.by_load.with_devices and not guests.has_devices(guest):
+        kept = set(draft.by_load.with_devices)
+        tiers = _tiers(iter(hosts), lambda uuid: (uuid in kept,))
+        hosts = itertools.chain.from_iterable(tiers)
     return options(draft, guest, hosts, wanted)
 
 
@@ -90,7 +100,15 @@ def options(
         refused = {}
         draft.refused[question.shape] = now, refused
     versions = state.versions
-    left = (uuid for uuid in hosts if refused.get(uuid) != versions[uuid])
+    # On a full cloud this spares the evaluator most hosts.
+    own = guest.allocations.get(draft.host_of(guest).uuid, {})
+    memory_mb = own.get(orc.MEMORY_MB, 0)
+    left = (
+        uuid
+        for uuid in hosts
+        if refused.get(uuid) != versions[uuid]
+        and state.free(uuid, orc.MEMORY_MB) >= memory_mb
+    )
     if wanted and layout:
         left = (u for u in left if wanted(layout, state.nodes[u].name))
     cold = []

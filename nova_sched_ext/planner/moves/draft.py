@@ -273,7 +273,9 @@ class Draft:
     ) -> Option | Stop:
         """Judge the pages, which depend on nova's choice of cells."""
         guest, host = question.guest, self.state.nodes[fit.host]
-        has_huge = any(map(pages.huge_pools, host.numa_cells))
+        has_huge = any(
+            p.total for c in host.numa_cells for p in pages.huge_pools(c)
+        )
         if self.evacuating or not (has_huge or guests.asks_for_pages(guest)):
             return Option(action, question, fit)
         with contextlib.suppress(tracker.Refused):

@@ -99,7 +99,9 @@ def empty_hosts(
     uuids = {host.uuid for host in hosts}
     with draft.using(closed=draft.closed | uuids, emptying=uuids):
         is_proven, notes = move_all(goal, all_or_nothing, shortlist)
-        unplaced = {g.uuid: refusals.of(draft, g) for g in goal.left()}
+        # Whoever asks if a loss is survived needs only one guest for a no.
+        most = 1 if all_or_nothing and draft.evacuating else None
+        unplaced = {g.uuid: refusals.of(draft, g) for g in goal.left()[:most]}
     for host in hosts if is_whole else ():
         for guest in in_transit(state, host):
             busy = plan.Unplaced(
