@@ -114,7 +114,10 @@ PAIR = [guest(name, 'a', group='affinity') for name in ('one', 'two')]
 RIVALS = [guest(host, host, group='anti-affinity') for host in 'ab']
 FULL = [guest('vm', 'a'), guest('x', 'b'), guest('y', 'b')]
 PLAIN = [guest('vm', 'a')]
-TPM = 'COMPUTE_SECURITY_TPM_2_0'
+TPM = [
+    f'COMPUTE_SECURITY_TPM_{name}'
+    for name in ('2_0', 'TIS', 'SECRET_SECURITY_USER')
+]
 SEALED = [guest('vm', 'a', flavor='tpm')]
 
 
@@ -138,8 +141,8 @@ SEALED = [guest('vm', 'a', flavor='tpm')]
         ('Bring it back', (hosts(2, up=False), []), (hosts(2), [])),
         (
             '--allow-cold',
-            (hosts(2, traits=[TPM]), SEALED),
-            (hosts(2, traits=[TPM]), SEALED, '--allow-cold'),
+            (hosts(2, traits=TPM), SEALED),
+            (hosts(2, traits=TPM), SEALED, '--allow-cold'),
         ),
         (
             'leave out --exclude-server',
