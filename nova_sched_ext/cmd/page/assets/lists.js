@@ -83,7 +83,7 @@ function drawGroups() {
 }
 
 function moveTable(moves) {
-  return table(['#Step', 'Guest', 'From', 'To', 'Kind', '#Memory'], moves, (move) => [
+  return table(['#Step', 'Guest', 'From', 'To', 'Kind', '#Memory', '#Local disk'], moves, (move) => [
     move.step,
     [el('span.guest', move.name),
       move.omission && el('span.line.omitted', mark('warning'), ` Left out: ${move.omission}`)],
@@ -91,6 +91,7 @@ function moveTable(moves) {
     hostLink(move.destination),
     [move.kind, move.stops && el('b', ', stops the guest')],
     gib(move.memory_mb),
+    move.disk_gb > 0 && `${number(move.disk_gb)} GiB ${move.kind === 'evacuate' ? 'lost' : 'copied'}`,
   ]);
 }
 
