@@ -4,6 +4,9 @@ Provider summaries give only that amount times the allocation ratio. The
 compute node record has the total and a ratio, but an operator may have set
 another ratio in Placement. Bounds settle most verdicts, and the inventory
 itself is read only for a host that is between them.
+
+The bounds are wrong in two cases, both with a higher ratio in Placement: if
+more than half is reserved, or if that ratio exactly makes up for the reserve.
 """
 
 import os_resource_classes as orc

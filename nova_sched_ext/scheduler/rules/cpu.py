@@ -166,6 +166,8 @@ class CPURule(base.Rule):
             return cpu.judge_sharing(
                 self._pinned, has_pinned=other_kind, has_floating=other_kind
             )
+        # This costs a Placement call. It is needed only if Placement shows
+        # more usage than the compute has reported, or for a resize in place.
         found = self._facts.occupants(host)
         if isinstance(found, model.Refusal):
             return found
