@@ -1,6 +1,7 @@
 """Has nova load the plugin from another checkout, to compare with it."""
 
 import configparser
+import importlib
 from importlib import metadata
 import pathlib
 import sys
@@ -11,7 +12,7 @@ from stevedore import extension
 from nova_sched_ext import conf
 
 
-def use(checkout: str) -> None:
+def use(checkout: str, *, cache: bool) -> None:
     """Call it after the cloud is loaded, and before the scheduler starts."""
     # The other checkout registers its own definitions.
     nova.conf.CONF._groups[conf.GROUP]._opts.clear()
@@ -26,3 +27,6 @@ def use(checkout: str) -> None:
         extension.ExtensionManager.ENTRY_POINT_CACHE[group] = [
             metadata.EntryPoint(name, value, group) for name, value in pairs
         ]
+    # The override went with this checkout's definition of the option.
+    importlib.import_module(conf.__name__).register_opts(nova.conf.CONF)
+    nova.conf.CONF.set_override('cache_hosts', cache, conf.GROUP)

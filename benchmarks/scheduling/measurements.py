@@ -42,7 +42,10 @@ QUICK = Size(6, 6, 3, 6, 2, 7, 8, 1)
 
 def requests(size: Size) -> list[Row]:
     """Stock nova, and the plugin with ``cache_hosts``."""
-    return _race(_WITH_CACHE, size)
+    setups = dict(_WITH_CACHE)
+    if size.baseline:
+        setups['baseline'] = scheduler.CACHED._replace(checkout=size.baseline)
+    return _race(setups, size)
 
 
 def without_cache(size: Size) -> list[Row]:

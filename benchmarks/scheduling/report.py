@@ -49,6 +49,10 @@ def _ms(seconds: float) -> str:
 
 def requests(rows: list[Row]) -> None:
     _with_cache(rows)
+    for row in rows:
+        if 'baseline' in row:
+            change = _change(row['baseline']['whole'], row['cached']['whole'])
+            print(f'Against the baseline, {row["request"]}: {change} ms')
     _steps(rows)
 
 

@@ -92,7 +92,7 @@ class Scheduler:
             for name, value in values.items():
                 CONF.set_override(name, value, group)
         if setup.checkout:
-            baseline.use(setup.checkout)
+            baseline.use(setup.checkout, cache=setup.cache)
         self._nova = nova
         self._context = nova_context.get_admin_context()
         self._manager = manager.SchedulerManager()

@@ -20,11 +20,10 @@ from oslo_utils import importutils
 from nova_sched_ext.cloud import model
 from nova_sched_ext.planner.to_nova import loading
 from nova_sched_ext.planner.to_nova import patching
+from nova_sched_ext.scheduler.fields import field
 
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
-
-_FIXED = str, int, type(None)
 
 
 class Failed(Exception):
@@ -86,10 +85,17 @@ def copy_of(spec: Any) -> Any:
     made = copy.copy(spec)
     made._changed_fields = set(spec._changed_fields)
     for name in spec.fields.keys() - {'flavor', 'image'}:
-        if name in spec and not isinstance(
-            value := getattr(spec, name), _FIXED
-        ):
-            setattr(made, name, copy.deepcopy(value))
+        value = field(spec, name)
+        # A list or dict in nova's objects refers to its owner, so a deep
+        # copy of it would copy the whole spec again.
+        if isinstance(value, list):
+            setattr(made, name, list(map(copy.deepcopy, value)))
+        elif isinstance(value, dict):
+            setattr(made, name, {k: list(v) for k, v in value.items()})
+        elif hasattr(value, 'obj_clone'):
+            setattr(made, name, value.obj_clone())
+        elif isinstance(value, set):
+            setattr(made, name, set(value))
     return made
 
 
