@@ -149,7 +149,8 @@ def by_memory(hosts, wanted=1):
     with evaluator.opened(expansion.expand(given).cloud) as asking:
         state = asking.state
         flavors = {f.memory_mb // 1024: f for f in state.cloud.flavors}
-        for host, (_, *guests) in zip(list(state.nodes), hosts, strict=True):
+        uuids = [host.uuid for host in state.cloud.hosts]
+        for host, (_, *guests) in zip(uuids, hosts, strict=True):
             for gib in guests:
                 name = f'vm{len(state.guests)}'
                 question = asking.ask(

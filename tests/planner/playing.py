@@ -124,3 +124,12 @@ def changed(cloud, name, **fields):
         for guest in cloud.guests
     )
     return dataclasses.replace(cloud, guests=guests)
+
+
+def with_hosts(cloud, **fields):
+    """:param fields: for each field, a function that gives a host's value."""
+    hosts = tuple(
+        dataclasses.replace(host, **{k: of(host) for k, of in fields.items()})
+        for host in cloud.hosts
+    )
+    return dataclasses.replace(cloud, hosts=hosts)

@@ -15,6 +15,7 @@ from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import expansion
 from nova_sched_ext.planner import evaluator
 from nova_sched_ext.planner.evaluator.verdicts import Fit
+from nova_sched_ext.planner.moves.draft import Option
 from nova_sched_ext.planner.room import boots
 from tests.planner import clouds
 from tests.planner import playing
@@ -26,8 +27,11 @@ MOST_EXTRA = 3
 
 
 def tight(rng):
-    """Up to 5 hosts and 12 guests, with little room to spare."""
-    pinning = rng.random() < 0.4
+    """Up to 5 hosts and 12 guests, with little room to spare.
+
+    Some flavors need a disk, a vGPU or huge pages, which not all hosts have.
+    """
+    pinning, paging, gpus = (rng.random() < 0.4 for _ in range(3))
     cpus = 'cpu_dedicated_set' if pinning else 'cpu_shared_set'
     hosts = tuple(
         document.Hosts(
@@ -38,6 +42,10 @@ def tight(rng):
             reserved_host_memory_mb=0,
             cpu_allocation_ratio=1,
             rack=rng.choice('abc'),
+            disk_gb=rng.choice([40, 60, 200]),
+            huge_pages_2m=paging * rng.choice([0, 1024, 2048]),
+            gpus=(document.GPUs('nova', 1, 2),)
+            * (gpus and rng.random() < 0.7),
             **{cpus: frozenset(range(cores))},
         )
         for number in range(rng.choice([3, 4, 4, 5]))
@@ -47,7 +55,10 @@ def tight(rng):
             f'f{number}',
             rng.randint(1, 4) + number // 2,
             memory_mb=rng.randint(1 + number, 4 + number) * 1024,
-            extra_specs=clouds.PINNED if pinning else {},
+            root_gb=rng.choice([0, 10, 20]),
+            extra_specs=(clouds.PINNED if pinning else {})
+            | (clouds.SPECS['huge'] if paging and number == 0 else {})
+            | (clouds.SPECS['vgpu'] if gpus and number == 1 else {}),
         )
         for number in range(4)
     )
@@ -69,44 +80,42 @@ def tight(rng):
                 hints = {
                     key: value
                     for key, value in guest.hints.items()
-                    if key == 'group'
+                    if key != 'different_host'
                 }
                 guest = dataclasses.replace(guest, hints=hints)
                 clouds.place_anywhere(rng, asking.ask(guest))
         return state.current()
 
 
-def cheapest(asking, least_left, most, closed=None):
-    """(moves, memory) of the cheapest way in ``most`` moves, or None.
+def cheapest(draft, least_left, most):
+    """(moves, MB copied) of the cheapest way in ``most`` moves, or None.
 
     :param least_left: a count of moves that no way from here can undercut.
     """
-    state, seen, found = asking.state, {}, []
+    state, seen, found = draft.state, {}, []
 
-    def explore(moves, memory):
-        if seen.get(state.version, (most + 1, 0)) <= (moves, memory):
+    def explore(moves, copied):
+        if seen.get(state.version, (most + 1, 0)) <= (moves, copied):
             return
-        seen[state.version] = moves, memory
+        seen[state.version] = moves, copied
         needed = least_left()
         if not needed:
-            found.append((moves, memory))
+            found.append((moves, copied))
         if not needed or moves + needed > most:
             return
         for guest in list(state.guests.values()):
-            question = asking.ask(guest, 'migrate', named=True)
-            for uuid, fit in question.verdicts().items():
-                if isinstance(fit, Fit) and uuid != closed:
-                    with state.trial():
-                        question.place(fit)
-                        explore(moves + 1, memory + guest.flavor.memory_mb)
+            for option in draft.judge(guest, state.nodes).values():
+                with state.trial():
+                    if isinstance(option, Option) and draft.take(option):
+                        explore(moves + 1, copied + draft.size_mb(guest))
 
     explore(0, 0)
     return min(found, default=None)
 
 
 def cost(plan):
-    memory = sum(move.memory_mb for move in plan.moves)
-    return (len(plan.moves), memory) if plan.complete else None
+    copied = sum(move.memory_mb + 1024 * move.disk_gb for move in plan.moves)
+    return (len(plan.moves), copied) if plan.complete else None
 
 
 @pytest.mark.parametrize('seed', range(FIRST, FIRST + CLOUDS))
@@ -115,14 +124,13 @@ def test_drain(seed):
     cloud = tight(rng)
     name = rng.choice(cloud.guests).host
     plan = playing.drain(cloud, name)
-    with evaluator.opened(cloud) as asking:
-        state = asking.state
+    with playing.drafting(cloud) as draft:
+        state = draft.state
         (host,) = (host for host in state.hosts if host.name == name)
+        draft.closed.add(host.uuid)
         leaving = len(state.guests_on(host))
         most = len(plan.moves) if plan.complete else leaving + MOST_EXTRA
-        best = cheapest(
-            asking, lambda: len(state.guests_on(host)), most, host.uuid
-        )
+        best = cheapest(draft, lambda: len(state.guests_on(host)), most)
     print(f'drain: {leaving} guests, {cost(plan)} {plan.notes}')
     assert cost(plan) == best
 
@@ -130,9 +138,9 @@ def test_drain(seed):
 @pytest.mark.parametrize('seed', range(FIRST, FIRST + CLOUDS))
 def test_make_room(seed):
     cloud = tight(random.Random(seed))
-    flavor, rooms = cloud.flavors[-1], {}
-    with evaluator.opened(cloud) as asking:
-        state = asking.state
+    flavor, rooms = cloud.flavors[-1 - seed % 4], {}
+    with playing.drafting(cloud) as draft:
+        asking, state = draft.evaluator, draft.state
 
         def room_on(uuid):
             with state.trial():
@@ -151,9 +159,25 @@ def test_make_room(seed):
         count = room() + 1
         plan, _ = playing.make_room(cloud, flavor.name, count)
         most = len(plan.moves) if plan.complete else MOST_EXTRA
-        best = cheapest(asking, lambda: int(room() < count), most)
+        best = cheapest(draft, lambda: int(room() < count), most)
     print(f'make-room: {count} guests, {cost(plan)} {plan.notes}')
     assert cost(plan) == best
+
+
+@pytest.mark.parametrize('seed', range(FIRST, FIRST + CLOUDS))
+def test_consolidate(seed):
+    cloud = tight(random.Random(seed))
+    count = 1 + len(cloud.hosts) - len({guest.host for guest in cloud.guests})
+    plan = playing.consolidate(cloud, count=count, survive='none')
+    with playing.drafting(cloud) as draft:
+        state = draft.state
+
+        def least_left():
+            sizes = sorted(len(state.guests_on(host)) for host in state.hosts)
+            return sum(sizes[:count])
+
+        most = len(plan.moves) if plan.complete else least_left() + 2
+        assert cost(plan) == cheapest(draft, least_left, most)
 
 
 # Where only memory counts, a search needs no scheduler and can be complete.

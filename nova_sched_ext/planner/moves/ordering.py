@@ -174,8 +174,7 @@ class Ordering:
         # If every guest is in the way, the limit is probably on their number.
         among = here if len(blockers) == len(present) > 1 else blockers
         among = list(dict.fromkeys(among))
-        crowd = len(blockers) + (slot in among)
-        return [Cut(same, 0, among, crowd)]
+        return [Cut(same, len(blockers) - (slot not in among), among)]
 
 
 def _is_as_proposed(option: Option, slot: Slot) -> bool:

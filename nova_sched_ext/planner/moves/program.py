@@ -26,14 +26,14 @@ Stage = tuple[collections.Counter[Slot], collections.Counter[Slot]]
 class Cut(NamedTuple):
     """What a move that the evaluator refused has taught.
 
-    More than ``arrivals`` guests may reach ``slots`` only if fewer than
-    ``crowd`` guests end up in the slots of the ``blockers``.
+    Without ``blockers``, at most ``most`` guests may reach the ``slots``.
+    With them, a guest may do so only if at most ``most`` guests are then in
+    the slots of the blockers.
     """
 
     slots: Sequence[Slot]
-    arrivals: int
+    most: int
     blockers: Sequence[Slot] = ()
-    crowd: int = 0
 
 
 class Answer(NamedTuple):
@@ -56,6 +56,11 @@ class Program:
         self._upper: list[float] = []
         self._whole: list[bool] = []
         self._rows: list[tuple[Terms, float, float]] = []
+        # A member may move within a rack that is over its group's cap.
+        self._free = {
+            row: max(0, free) if row.resource == sums.MEMBERS_IN_RACK else free
+            for row, free in around.free.items()
+        }
         self.on_host = collections.defaultdict[str, list[Slot]](list)
         self.using = collections.defaultdict[sums.Row, list[Slot]](list)
         for slot in around.slots:
@@ -142,15 +147,17 @@ class Program:
         return empty
 
     def add_cut(self, cut: Cut) -> None:
-        lifted = self.variable(bool(cut.blockers))
-        slack = self.most_in(cut.slots)
-        self.at_most(
-            [*self.arrivals(cut.slots), (lifted, -slack)], cut.arrivals
-        )
+        if not cut.blockers:
+            self.at_most(self.arrivals(cut.slots), cut.most)
+            return
+        at_once = len(self._stages) == 1 or cut.slots[0].kind.boots
         slack = self.most_in(cut.blockers)
-        excess = sum(len(s.guests) for s in cut.blockers) - cut.crowd + 1
-        terms = [*self.change(cut.blockers), (lifted, slack + excess)]
-        self.at_most(terms, slack)
+        excess = sum(len(slot.guests) for slot in cut.blockers) - cut.most
+        for t in self._stages:
+            entered = self._any(_terms(self._in, cut.slots, 1, [t]))
+            come = _terms(self._in, cut.blockers, 1, range(t + 1))
+            gone = _terms(self._out, cut.blockers, -1, range(t + at_once))
+            self.at_most([*come, *gone, (entered, slack + excess)], slack)
 
     def minimise(
         self,
@@ -211,6 +218,12 @@ class Program:
             (counts(self._out, t), counts(self._in, t)) for t in self._stages
         ]
 
+    def _any(self, terms: Terms) -> int:
+        """A new variable that must be 1 if any of these is above 0."""
+        flag, most = self.variable(1), sum(self._upper[n] for n, _ in terms)
+        self.at_most([*terms, (flag, -most)], 0)
+        return flag
+
     def _most_arrivals(self, slot: Slot) -> int:
         if not slot.is_open:
             return 0
@@ -218,9 +231,7 @@ class Program:
         for row, amount in slot.takes.items():
             if row in self.around.free:
                 freed = (s.takes[row] * len(s.guests) for s in self.using[row])
-                most = min(
-                    most, (self.around.free[row] + sum(freed)) // amount
-                )
+                most = min(most, (self._free[row] + sum(freed)) // amount)
         return max(0, int(most))
 
     def _keep_guests(self, twice: bool) -> None:
@@ -251,7 +262,7 @@ class Program:
 
     def _keep_sums(self) -> None:
         for row, slots in sorted(self.using.items(), key=lambda p: repr(p[0])):
-            free, amount = self.around.free[row], _taking(row)
+            free, amount = self._free[row], _taking(row)
             staying = [slot for slot in slots if not slot.kind.boots]
             # A member that moves within its rack does not count twice there.
             at_once = (
@@ -270,9 +281,7 @@ class Program:
                 terms += negated(gone)
                 if free < 0:
                     # A host may stay over a limit if no guest arrives.
-                    entered = self.variable(1)
-                    self.at_most([*coming, (entered, -self.most_in(among))], 0)
-                    terms.append((entered, -free))
+                    terms.append((self._any(coming), -free))
                 self.at_most(terms, max(free, 0))
 
     def _keep_followers(self) -> None:

@@ -26,6 +26,7 @@ from nova_sched_ext.planner.moves.draft import Option
 #: Kinds times hosts. Beyond it, the rarest kinds of bystander stay put.
 _MOST_PAIRS = 3000
 _MOST_CELL_CHOICES = 8
+_FEW_GUESTS = 40
 
 
 @dataclasses.dataclass(eq=False)
@@ -113,8 +114,10 @@ class Neighbourhood:
                 guest.uuid in draft.required,
                 draft.host_of(guest),
             )
+            # Another package's rule may tell any two guests apart.
             unique = guest.uuid in state.hinted or (
-                required and Depends.GUEST in loaded.foreign_depends_on
+                Depends.GUEST in loaded.foreign_depends_on
+                and (required or len(movers) <= _FEW_GUESTS)
             )
             key = (
                 guests.needs(guest),
