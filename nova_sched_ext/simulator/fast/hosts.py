@@ -17,6 +17,8 @@ from nova_sched_ext.scheduler.fields import field
 
 
 class HostManager(loaded.OfflineHostManager):
+    enabled_filters: list[Any]
+
     def __init__(self, cloud: loaded.Loaded) -> None:
         super().__init__()
         self._cloud = cloud

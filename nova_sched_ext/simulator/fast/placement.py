@@ -11,7 +11,7 @@ import os_traits
 from nova_sched_ext.cloud import model
 from nova_sched_ext.planner.candidates import causes
 from nova_sched_ext.planner.candidates.generator import Generator
-from nova_sched_ext.planner.evaluator.facts import Summaries
+from nova_sched_ext.planner.evaluator.summaries import Summaries
 from nova_sched_ext.planner.state import State
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import parsing
@@ -66,8 +66,9 @@ class Placement:
         #: Allocations by consumer.
         self._held = dict(cloud.other_allocations)
         for guest in cloud.guests:
-            for holder in filter(None, (guest, guest.migration)):
-                self._held[holder.uuid] = holder.allocations
+            self._held[guest.uuid] = guest.allocations
+            if move := guest.migration:
+                self._held[move.uuid] = move.allocations
 
     def get(self, url: str, **_: object) -> Reply:
         path, _mark, query = url.partition('?')
