@@ -50,9 +50,6 @@ def as_read(
     from nova_sched_ext.cloud import index
     from nova_sched_ext.cloud.file import scenario
 
-    # Until every command has these options.
-    for name in ('os_cloud', 'os_region_name', 'hardware'):
-        vars(args).setdefault(name, None)
     live_cloud.hide_warnings()
     if args.snapshot is None:
         cloud = live_cloud.read(args, progress, apis)

@@ -1,5 +1,7 @@
 """What cannot be judged in a cloud that was read through the APIs."""
 
+from collections.abc import Iterable
+
 import os_resource_classes as orc
 
 from nova_sched_ext.cloud import index
@@ -59,6 +61,20 @@ def hosts(cloud: index.Index, guest: model.Guest) -> set[str]:
     if unknown and _needs_cells(guest):
         return {host.uuid for host in unknown}
     return {h.uuid for h in unknown if _may_be_pinned_legacy(cloud, h)}
+
+
+def guests_on(
+    cloud: index.Index, among: Iterable[model.Host]
+) -> list[model.Guest]:
+    """The guests of these hosts that a plan can neither check nor move."""
+    if not cloud.lacks('host-topology', 'hardware'):
+        return []
+    return [
+        guest
+        for host in among
+        for guest in cloud.guests_on(host)
+        if everywhere(cloud, guest)
+    ]
 
 
 def notes(cloud: index.Index) -> list[str]:

@@ -135,9 +135,7 @@ def test_guests_whose_request_is_unknown():
 
     def unknown(cloud):
         indexed = index.Index(cloud)
-        return [
-            g.name for g in cloud.guests if unjudged.everywhere(indexed, g)
-        ]
+        return sorted(g.name for g in unjudged.guests_on(indexed, cloud.hosts))
 
     assert unknown(merge(plan)) == ['by-image', 'pci']
     properties = {'hw_cpu_policy': 'dedicated'}
