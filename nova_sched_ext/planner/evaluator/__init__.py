@@ -6,6 +6,7 @@ and no Placement.
 
 from collections.abc import Hashable, Iterator
 import contextlib
+import gc
 import logging
 
 from nova_sched_ext.cloud import model
@@ -18,7 +19,7 @@ from nova_sched_ext.planner.state import State
 from nova_sched_ext.planner.to_nova import options
 from nova_sched_ext.planner.to_nova import plugin_switch
 
-# Verdicts take about 2 KiB each, and a shape as much as twenty of them.
+# Verdicts take up to 6 KiB each, and a shape as much as twenty of them.
 _LEAST_VERDICTS_KEPT = 50_000
 _VERDICTS_KEPT_PER_HOST = 5
 _SHAPE_SIZE = 20
@@ -45,6 +46,9 @@ class Evaluator:
         loaded = self.loaded
         if loaded.kept > self._most_kept:
             self._shapes.clear()
+            # Shapes refer to themselves through their requests, and a full
+            # collection is otherwise rare.
+            gc.collect()
             loaded.kept = 0
         source = None if action == 'boot' else self.state.host_of(guest)
         key = (

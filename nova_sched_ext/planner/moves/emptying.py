@@ -167,7 +167,9 @@ def move_all(
         if is_ideal() or notes or draft.evacuating:
             return is_ideal(), notes
         if len(every) <= solver.MOST_HOSTS:
-            return solver.improve(draft, goal, start, every, movable), notes
+            return solver.improve(
+                draft, goal, start, every, movable, again=True
+            ), notes
         _piecemeal(goal)
     return False, notes
 
