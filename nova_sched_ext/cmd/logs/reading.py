@@ -25,7 +25,7 @@ _CLUES = (
 #: A terminal's colour code, as it is or with its first byte spelt out.
 _COLOUR = re.compile(r'(?:\x1b|#033|\^\[|\\u001b)\[[\d;]*[mK]')
 #: The journal's JSON gives a message with colours as a list of bytes.
-_BYTES = re.compile(r'"MESSAGE" ?: ?\[((?: ?\d{1,3},?)+) ?\]')
+_BYTES = re.compile(r'"MESSAGE" ?: ?\[([\d, ]*)\]')
 _BINARY = re.compile(r'[\x01-\x06\x0e-\x1a\x1c-\x1f]')
 _FRAGMENT = re.compile(r'Report mode|nova chose|(?:would|may)-fail:')
 #: With these words the journal says that it does not show some messages.
@@ -90,6 +90,8 @@ def _decoded(match: re.Match[str]) -> str:
 def _why_unreadable(text: str) -> str | None:
     if log_lines.CRASHED in text:
         return 'says that the plugin crashed while it judged a request'
+    if log_lines.UNLOGGED in text:
+        return "says that a scheduler's messages are not logged"
     if _WITHHELD.search(text):
         return 'stands for messages that the journal does not show'
     rest = log_lines.DIFFERENCE_PATTERN.sub('', text)
