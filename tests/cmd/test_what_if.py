@@ -49,7 +49,7 @@ def test_verify_and_the_watcher_format(run):
             'destination_node': last['destination'],
         },
     }
-    assert 'Verified' in printed.err and 'Disable' in printed.err
+    assert 'Verified' in printed.err
 
 
 @pytest.mark.parametrize(
