@@ -107,6 +107,10 @@ def test_hosts_to_add_is_exact(load, seed):
     fits = growth.run(cloud, growth.Demand(flavor, 1))[0].fits
     demand = growth.Demand(flavor, fits + rng.randint(1, 4), survive=unit)
     _, purchase, _ = search.run(cloud, demand, cloud.hosts[0])
+    if purchase.hosts_to_add is None:
+        many = ['r0', 'r1'] * demand.count
+        assert not really_holds(load(content, many), demand)
+        return
 
     chosen = collections.Counter(purchase.racks).elements()
     racks = [name.removeprefix('east/') for name in chosen]

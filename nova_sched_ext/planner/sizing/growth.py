@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 import dataclasses
+import math
 
 from nova_sched_ext import reasons
 from nova_sched_ext.cloud import index
@@ -41,6 +42,8 @@ class Answer:
     limited_by: str
     #: The losses that would not be survived, or that cannot be judged.
     losses: Sequence[survive.Loss] = ()
+    #: The memory of the stranded guests, in the loss that strands most.
+    stranded_mb: int = 0
 
     @property
     def is_yes(self) -> bool:
@@ -74,11 +77,13 @@ def judge(
     demand: Demand,
     progress: Progress = lambda stage, done, total: None,
     *,
-    quick: bool = False,
+    give_up_mb: float = math.inf,
+    give_up_guests: float = math.inf,
 ) -> Answer:
     """With ``demand.survive``, the new guests stay in the evaluator's State.
 
-    :param quick: stop at a loss that fails whichever racks the hosts are in.
+    :param give_up_mb: judge no more losses once one strands this much memory.
+    :param give_up_guests: nor once the failed ones have this many guests.
     """
     state = asking.state
     progress('Counting', 0, 0)
@@ -86,8 +91,8 @@ def judge(
         asking, demand.flavor, demand.zone, demand.project
     )
 
-    def answer(verdict: str, losses: Sequence[survive.Loss] = ()) -> Answer:
-        return Answer(verdict, room.fits, room.limited_by, losses)
+    def answer(verdict: str) -> Answer:
+        return Answer(verdict, room.fits, room.limited_by)
 
     if room.fits is None or room.fits < demand.count:
         unknown = room.fits is None or room.hosts_not_judged
@@ -102,17 +107,22 @@ def judge(
         return answer(survive.NO)
     state.forget_undo()
     lost = survive.units(state, demand.survive, demand.zone)
-    found = list[survive.Loss]()
+    found, most_mb = list[survive.Loss](), 0
     for loss in survive.losses(Draft(asking, evacuating=True), lost):
         progress(f'Failing each {demand.survive}', len(found), len(lost))
         found.append(loss)
-        if quick and not (
-            loss.survives or demand.survive == 'rack' or _is_held_by_caps(loss)
-        ):
+        left = [state.guests[guest.server] for guest in loss.stranded]
+        most_mb = max(most_mb, sum(guest.flavor.memory_mb for guest in left))
+        if left and most_mb >= give_up_mb and not _is_held_by_caps(loss):
+            break
+        give_up_guests -= loss.guests if left else 0
+        if left and give_up_guests <= 0:
             break
     failing = [loss for loss in found if not loss.survives]
-    return answer(
-        survive.verdict(found), sorted(failing, key=lambda loss: loss.lost)
+    return dataclasses.replace(
+        answer(survive.verdict(found)),
+        losses=sorted(failing, key=lambda loss: loss.lost),
+        stranded_mb=most_mb,
     )
 
 

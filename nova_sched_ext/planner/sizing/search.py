@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 import dataclasses
+import functools
 import heapq
 import itertools
 import math
@@ -22,6 +23,9 @@ from nova_sched_ext.planner.sizing import growth
 MOST_HOSTS = 10_000
 #: How many other choices of racks are tried where groups' caps are in the way.
 _MOST_SWAPS = 60
+#: A loss that is not survived takes long to judge, in proportion to its
+#: guests. After this many of those, a number of hosts counts as too few.
+_GUESTS_PER_NUMBER = 1500
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +90,8 @@ class _Search:
     ) -> None:
         self._cloud, self._demand, self._like = cloud, demand, like
         self._progress = progress
+        self._guests_left = _GUESTS_PER_NUMBER
+        self._memory_mb = max(1, like.memory_mb * like.ram_allocation_ratio)
         self._new = new_hosts.NewHosts(cloud, like)
         racks = self._new.racks
         one_each = self._new.added(dict.fromkeys(racks, 1))
@@ -118,50 +124,63 @@ class _Search:
             if self._zone not in (None, zone):
                 label = 'other-zone'
             return _Trial({}, growth.Answer(survive.NO, fits_now, label))
-        if demand.survive:
-            # If that is not enough for one new guest, nothing will be.
-            ample = dict.fromkeys(self._rooms, self._ample)
-            probe = self._judge(ample, dataclasses.replace(demand, count=1))
-            if probe.answer.losses:
-                return probe
-
         # Fewer hosts than this cannot even hold the new guests.
         too_few = max(0, math.ceil(missing / max(1, best.guests)) - 1)
         enough = demand.count + self._ample * len(self._rooms)
-        step, fits_before = 1, fits_now
-        while True:
+        step, before = 1, None
+        for doubling in itertools.count():
             if too_few >= MOST_HOSTS:
-                raise errors.Error(
-                    f'This needs more than {MOST_HOSTS:,} new hosts, which is '
-                    'the most that can be tried.'
-                )
+                break
             number = min(too_few + step, MOST_HOSTS)
             found = self._with(number)
             if found.answer.is_yes:
-                return self._bisect(too_few, found)
-            fits = found.answer.fits or 0
-            # Something that the hosts share has run out, such as a disk pool.
-            stalled = fits_before >= fits and fits < demand.count
-            if stalled or number >= enough:
+                return self._narrowed(too_few, found)
+            if before and (final := self._if_hopeless(before, found)):
+                return final
+            if number >= enough:
                 return found
-            too_few, step, fits_before = number, 2 * step, fits
+            short = math.ceil(found.answer.stranded_mb / self._memory_mb)
+            too_few, step, before = number, max(short, 2**doubling), found
+        raise errors.Error(
+            f'This needs more than {MOST_HOSTS:,} new hosts, which is the '
+            'most that can be tried.'
+        )
 
-    def _bisect(self, too_few: int, enough: _Trial) -> _Trial:
+    def _if_hopeless(self, before: _Trial, after: _Trial) -> _Trial | None:
+        """A trial that shows why, if more hosts will never help."""
+        was, now = before.answer, after.answer
+        if (now.fits or 0) < self._demand.count:
+            # Something that the hosts share has run out, such as a disk pool.
+            return after if now.fits == was.fits else None
+        if now.stranded_mb < was.stranded_mb or not self._probe.answer.losses:
+            return None
+        return self._probe
+
+    @functools.cached_property
+    def _probe(self) -> _Trial:
+        """If one new guest is too many for ample hosts, nothing will help."""
+        ample = dict.fromkeys(self._rooms, self._ample)
+        return self._judge(ample, dataclasses.replace(self._demand, count=1))
+
+    def _narrowed(self, too_few: int, enough: _Trial) -> _Trial:
+        """Bisect, starting near ``enough``, which is usually close."""
+        step = 1
         while (number := sum(enough.racks.values())) - too_few > 1:
-            middle = (too_few + number) // 2
-            found = self._with(middle)
+            fewer = max(number - step, (too_few + number) // 2)
+            found = self._with(fewer)
             if found.answer.is_yes:
-                enough = found
+                enough, step = found, 2 * step
             else:
-                too_few = middle
+                too_few = fewer
         return enough
 
     def _with(self, number: int) -> _Trial:
         """The best choice of racks that was found for so many new hosts."""
         most = dict.fromkeys(self._rooms, number)
+        self._guests_left = _GUESTS_PER_NUMBER
         trials = [self._judge(self._evened_out(number, most))]
         while not trials[-1].answer.is_yes and self._lower(most, trials[-1]):
-            if sum(most.values()) < number:
+            if sum(most.values()) < number or self._guests_left <= 0:
                 break
             trials.append(self._judge(self._evened_out(number, most)))
         if trials[-1].answer.is_yes:
@@ -198,6 +217,8 @@ class _Search:
         A new host helps with the loss of every rack but its own. Returns
         False if no other choice of racks can help.
         """
+        if trial.answer.stranded_mb >= self._beyond_help_mb(trial.racks):
+            return False
         for loss in trial.answer.losses:
             inside = [
                 rack
@@ -211,6 +232,15 @@ class _Search:
             most[inside[0]] = trial.racks[inside[0]] - 1
         return bool(trial.answer.losses)
 
+    def _beyond_help_mb(self, racks: Mapping[str, int]) -> float:
+        """So much stranded memory is too much for any other choice of racks.
+
+        It is more than a rack's new hosts would hold if they stood elsewhere.
+        """
+        if self._demand.survive != 'rack':
+            return 0
+        return (max(racks.values()) + 1) * self._memory_mb
+
     def _swapped(self, best: _Trial) -> _Trial:
         """Move hosts to other racks, one by one, while that strands fewer.
 
@@ -218,7 +248,8 @@ class _Search:
         """
         choices = _one_moved(best.racks)
         for _ in range(_MOST_SWAPS):
-            if (racks := next(choices, None)) is None:
+            racks = next(choices, None)
+            if racks is None or self._guests_left <= 0:
                 break
             found = self._judge(racks)
             if found.answer.is_yes:
@@ -235,7 +266,13 @@ class _Search:
     ) -> _Trial:
         self._progress(f'Trying {sum(racks.values())} new hosts', 0, 0)
         with evaluator.opened(self._new.added(racks)) as asking:
-            answer = growth.judge(asking, demand or self._demand, quick=True)
+            answer = growth.judge(
+                asking,
+                demand or self._demand,
+                give_up_mb=self._beyond_help_mb(racks),
+                give_up_guests=self._guests_left,
+            )
+        self._guests_left -= sum(loss.guests for loss in answer.losses)
         return _Trial(racks, answer)
 
 
