@@ -448,3 +448,20 @@ def test_mend_gathers_no_group_in_one_rack(write):
     after = playing.played(cloud, plan)
     assert playing.findings(after) <= playing.findings(cloud)
     assert playing.mend(after).moves == ()
+
+
+def test_no_goal_is_complete_on_guests_that_it_cannot_judge():
+    cloud = playing.with_hosts(example('drain'), numa_cells=lambda host: ())
+    gaps = (model.Gap('host-topology', 'api'),)
+    cloud = dataclasses.replace(cloud, gaps=gaps)
+    for goal in playing.rebalance, playing.mend, playing.consolidate:
+        plan = goal(cloud)
+        assert left(plan)['db'] == 'not-judged'
+        assert not (plan.complete or plan.fewest_possible)
+
+
+def test_a_guest_that_no_host_could_hold_gets_a_note():
+    cloud = clouds.by_memory([(16, 12), (8,), (8,)], 12)
+    (note,) = playing.drain(cloud, 'h0').notes
+    assert note.startswith('No host would take vm0 even if it were empty')
+    assert 'wanted=12288, capacity=8192' in note

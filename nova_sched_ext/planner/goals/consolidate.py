@@ -12,6 +12,7 @@ from nova_sched_ext.planner.goals.spare_room import SpareRoom
 from nova_sched_ext.planner.moves import destinations
 from nova_sched_ext.planner.moves import emptying
 from nova_sched_ext.planner.moves import plans
+from nova_sched_ext.planner.moves import refusals
 from nova_sched_ext.planner.moves import solver
 from nova_sched_ext.planner.moves import sums
 from nova_sched_ext.planner.moves.draft import Draft
@@ -49,11 +50,13 @@ def run(
             goal.greedily(len(off) + 1)
             complete = len(spare.off) == len(off)
     notes += spare.notes(len(off) < (count or possible))
+    staying = goal.staying() if not count or len(off) < count else []
     asked = f' of the {count}' if count else ''
     notes.append(f'Hosts to power off afterwards: {len(off)}{asked}.')
     return plans.finish(
         draft,
         'consolidate',
+        refusals.not_judged(draft, staying),
         complete=complete,
         fewest_possible=is_proven,
         disable=off,
@@ -90,6 +93,9 @@ class _Consolidate(solver.Goal):
                 left[self._pool_of[uuid]] -= 1
                 found.append(uuid)
         return found
+
+    def staying(self) -> list[model.Host]:
+        return [self._state.nodes[u] for u in self._pool_of if self._guests(u)]
 
     def switch_off(self, hosts: Sequence[str]) -> None:
         """An undo of the State switches them on again."""

@@ -48,6 +48,7 @@ def run(
         fits = count - int(goal.shortfall())
         stops = [room.stop for room in goal.rooms().values()]
         code, counts = refusals.sum_up(stops)
+        notes += refusals.never(flavor.name, stops) if not fits else []
         if goal.unknown:
             code, is_proven = unjudged.CODE, not draft.moves
     if fits < count:
@@ -119,7 +120,9 @@ def _solve(draft: Draft, goal: _Room, is_hopeless: bool) -> bool:
     ]
     hosts = [uuid for pool in pools for uuid in pool]
     if len(hosts) <= solver.MOST_HOSTS:
-        return solver.improve(draft, goal, solver.Start.here(draft), hosts)
+        return solver.improve(
+            draft, goal, solver.Start.here(draft), hosts, quickly=is_hopeless
+        )
     # Each neighbourhood has hosts that might take the new guests, and the
     # emptiest other hosts of their pool for the guests that are in the way.
     rooms, half = goal.rooms(), _HOSTS_AT_ONCE // 2
@@ -135,7 +138,13 @@ def _solve(draft: Draft, goal: _Room, is_hopeless: bool) -> bool:
             hosts = list(dict.fromkeys([*few, *others]))[:_HOSTS_AT_ONCE]
             before = goal.total()
             goal.count = min(count, before + _GAIN_AT_ONCE)
-            solver.improve(draft, goal, solver.Start.here(draft), hosts)
+            solver.improve(
+                draft,
+                goal,
+                solver.Start.here(draft),
+                hosts,
+                quickly=is_hopeless,
+            )
             goal.count = count
             failures = 0 if goal.total() > before else failures + 1
             if is_hopeless:

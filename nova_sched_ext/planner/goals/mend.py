@@ -26,7 +26,7 @@ def run(draft: Draft) -> plan.Plan:
     goal = _Mend(draft)
     first = {g.uuid: g for g in goal.in_the_wrong(faults.BEYOND_SUMS, [])}
     goal.greedily()
-    solver.without_second_moves(draft, start, lambda: not goal.shortfall())
+    solver.without_second_moves(draft, start, lambda: True)
     hosts = [host.uuid for host in goal.hosts() if host.up]
     if len(hosts) <= solver.MOST_HOSTS and (draft.moves or goal.shortfall()):
         # One move may clear two faults, which the greedy plan does not seek.
@@ -46,11 +46,16 @@ def run(draft: Draft) -> plan.Plan:
                 f'{host.name} is down with guests on it. Bring it back, or '
                 'use "plan evacuate".'
             )
+    unknown = [
+        each
+        for each in refusals.not_judged(draft, goal.hosts())
+        if each.server not in left and state.guests[each.server].numa_cells
+    ]
     cut_short = draft.is_full or not goal.in_one_rack().keys() <= goal.stuck
     return plans.finish(
         draft,
         'mend',
-        [refusals.of(draft, guest) for guest in left.values()],
+        [refusals.of(draft, guest) for guest in left.values()] + unknown,
         complete=not (cut_short and goal.shortfall()),
         fewest_possible=not draft.moves,
         notes=notes,

@@ -18,6 +18,7 @@ from nova_sched_ext.planner.goals.evenness import HAIR
 from nova_sched_ext.planner.goals.spare_room import SpareRoom
 from nova_sched_ext.planner.moves import destinations
 from nova_sched_ext.planner.moves import plans
+from nova_sched_ext.planner.moves import refusals
 from nova_sched_ext.planner.moves import solver
 from nova_sched_ext.planner.moves.by_load import Entry
 from nova_sched_ext.planner.moves.draft import Draft
@@ -80,10 +81,15 @@ def run(
     with draft.beyond_its_limit():
         cut_short = cut_short and any(p.move_one(spare, set()) for p in uneven)
     cause = 'the limit on moves is reached' if cut_short else 'no move helps'
-    notes = [f'{pool.extremes()}: {cause}.' for pool in uneven]
+    notes, unknown = [], []
+    for pool in uneven:
+        unknown += (found := refusals.not_judged(draft, pool.too_full()))
+        why = 'some guests there cannot be judged' if found else cause
+        notes.append(f'{pool.extremes()}: {why}.')
     return plans.finish(
         draft,
         'rebalance',
+        unknown,
         complete=not cut_short,
         fewest_possible=len(proven) == len(pools) and all(proven),
         notes=notes + spare.notes(bool(uneven)),
@@ -142,10 +148,15 @@ class _Pool:
         )
 
     def is_even(self) -> bool:
-        entries = self.entries()
-        return not entries or entries[-1].load <= min(
-            entries[0].load + self._within, self._ceiling
-        )
+        return not self.too_full()
+
+    def too_full(self) -> list[model.Host]:
+        entries, nodes = self.entries(), self._state.nodes
+        return [
+            nodes[entry.uuid]
+            for entry in entries
+            if entry.load > min(entries[0].load + self._within, self._ceiling)
+        ]
 
     def extremes(self) -> str:
         low, *_, high = self.entries()

@@ -158,6 +158,12 @@ class Draft:
         paused = guest.vm_state == 'paused'
         return found.get(EVACUATE) or found[LIVE if paused else COLD]
 
+    def followed(self, guest: model.Guest) -> Refusal | None:
+        """A guest must stay with those that follow it, unless all leave."""
+        refusal = self._cautions.against_leaving(guest)
+        is_emptied = refusal and self.host_of(guest).uuid in self.closed
+        return None if is_emptied else refusal
+
     def layout(self, guest: model.Guest) -> groups.Layout | None:
         """Where the other members of the guest's server group are."""
         group = self.state.groups.get(guest.group or '')
@@ -302,16 +308,13 @@ class Draft:
         if unjudged.on_host(self.state, guest, host):
             return _NOT_JUDGED
         # Nova would move the guest cold to such a host, where it cannot boot.
-        source = self.host_of(guest)
-        if cpu_models.other_arch(source, host):
+        if cpu_models.other_arch(self.host_of(guest), host):
             return Stop(PLANNER, Refusal('other-cpu', lasting=True))
         if self.evacuating:
             return None
         dead = guest.host in self.dead
         refusal = self._cautions.against(guest, layout, host, dead)
-        # When a host is emptied, the guests that follow this one leave too.
-        if not refusal and source.uuid not in self.closed:
-            refusal = self._cautions.against_leaving(guest)
+        refusal = refusal or self.followed(guest)
         return Stop(PLANNER, refusal) if refusal else None
 
 

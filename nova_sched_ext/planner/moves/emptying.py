@@ -102,6 +102,18 @@ def empty_hosts(
         # Whoever asks if a loss is survived needs only one guest for a no.
         most = 1 if all_or_nothing and draft.evacuating else None
         unplaced = {g.uuid: refusals.of(draft, g) for g in goal.left()[:most]}
+        for guest in (
+            []
+            if draft.evacuating
+            else state.distinct(goal.left())[:_GUESTS_AT_ONCE]
+        ):
+            found = draft.judge(
+                guest, destinations.hosts_for(draft, guest)
+            ).values()
+            if len(stops := [v for v in found if isinstance(v, Stop)]) == len(
+                found
+            ):
+                notes += refusals.never(guest.name, stops)
     for host in hosts if is_whole else ():
         for guest in in_transit(state, host):
             busy = plan.Unplaced(
@@ -162,7 +174,13 @@ def move_all(
             return False, notes
         if len(direct) <= _MOST_DESTINATIONS:
             solver.improve(
-                draft, goal, start, direct, movable, bystanders=False
+                draft,
+                goal,
+                start,
+                direct,
+                movable,
+                bystanders=False,
+                quickly=bool(notes),
             )
         if is_ideal() or notes or draft.evacuating:
             return is_ideal(), notes

@@ -1,7 +1,7 @@
 """Why a guest stays where it is."""
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
@@ -33,6 +33,27 @@ def of(draft: Draft, guest: model.Guest) -> plan.Unplaced:
     if len(stops) < len(hosts):
         code = MAX_MOVES if draft.is_full else NO_BETTER_HOST
     return plan.Unplaced(guest.uuid, guest.name, code, guest.host, counts)
+
+
+def not_judged(
+    draft: Draft, hosts: Iterable[model.Host]
+) -> list[plan.Unplaced]:
+    """The guests there that might be worth moving, for all that is known."""
+    return [
+        plan.Unplaced(guest.uuid, guest.name, unjudged.CODE, guest.host)
+        for guest in unjudged.guests_on(draft.state, list(hosts))
+        if draft.may_move(guest)
+    ]
+
+
+def never(name: str, stops: Sequence[Stop]) -> list[str]:
+    """A note, if no host would take a guest even with no others on it."""
+    told = [stop for stop in stops if stop.stage != PLANNER]
+    if not told or not all(stop.lasting for stop in stops):
+        return []
+    code, _ = sum_up(told)
+    refusal = next((s.refusal for s in told if s.code == code), code)
+    return [f'No host would take {name} even if it were empty: {refusal}.']
 
 
 def sum_up(stops: Iterable[Stop]) -> tuple[str, dict[str, int]]:

@@ -108,7 +108,7 @@ class Neighbourhood:
         loaded = draft.evaluator.loaded
         found: dict[Hashable, Kind] = {}
         for guest in movers:
-            if not (actions := draft.actions(guest)):
+            if not (actions := draft.actions(guest)) or self._is_tied(guest):
                 continue
             required, source = (
                 guest.uuid in draft.required,
@@ -170,8 +170,7 @@ class Neighbourhood:
         moving = {g.uuid for kind in self.kinds for g in kind.guests}
         with state.trial():
             for guest in (g for kind in self.kinds for g in kind.guests):
-                if self._may_vanish(guest):
-                    state.remove(guest.uuid)
+                state.remove(guest.uuid)
             for kind, dislikes in liked.items():
                 for option in self._options(kind, list(dislikes), moving):
                     for slot in self._slots_of(kind, option):
@@ -206,10 +205,18 @@ class Neighbourhood:
         self.is_exact &= len(liked) == len(self.hosts)
         return liked
 
-    def _may_vanish(self, guest: model.Guest) -> bool:
-        """Guests that keep others beside them stay while hosts are judged."""
-        group = self.draft.state.groups.get(guest.group or '')
-        return not (group and group.policy == 'affinity')
+    def _is_tied(self, guest: model.Guest) -> bool:
+        """Whether it could move only if other guests came along."""
+        state = self.draft.state
+        group = state.groups.get(guest.group or '')
+        if group and group.policy == 'affinity':
+            members = state.members_of(group.uuid)
+            # Members that are apart may join each other, which is left out.
+            self.is_exact &= len({member.host for member in members}) == 1
+            return len(members) > 1
+        is_followed = bool(self.draft.followed(guest))
+        self.is_exact &= not is_followed
+        return is_followed
 
     def _options(
         self, kind: Kind, hosts: list[str], moving: set[str]
@@ -227,8 +234,7 @@ class Neighbourhood:
                 hints = {**guest.hints, 'same_host': ()}
                 guest = dataclasses.replace(guest, hints=hints)
             with state.trial():
-                if guest.uuid not in state.guests:
-                    state.place(guest)
+                state.place(guest)
                 verdicts = draft.judge(guest, asked).values()
             yield from (v for v in verdicts if isinstance(v, Option))
 

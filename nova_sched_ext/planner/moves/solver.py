@@ -18,10 +18,25 @@ from nova_sched_ext.planner.moves.slots import Neighbourhood
 
 #: The most hosts in a neighbourhood whose own guests may move.
 MOST_HOSTS = 64
-#: Up to this many slots, the solver tries long chains and second moves too.
+#: With up to this many slots, a neighbourhood gets the most effort.
 _FEW_SLOTS = 120
-_NODES = 200
-_ROUNDS = 24
+_MOST_MERGED_ALONE = 12
+
+
+class _Effort(NamedTuple):
+    """Counted in steps and not in seconds, so that results repeat."""
+
+    #: The numbers of stages of the programs to try, in this order.
+    stages: Sequence[int]
+    #: How often HiGHS is asked for each of those, and its limit on nodes.
+    rounds: int
+    nodes: int
+
+
+#: The effort for the fewest moves, and then that for the fewest bytes.
+_SMALL = _Effort((1, 3, 6), 24, 200), _Effort((1, 3, 6), 24, 200)
+_LARGE = _Effort((1, 2), 24, 200), _Effort((1,), 4, 1)
+_QUICK = _Effort((1,), 1, 1), _Effort((), 0, 0)
 
 
 class Goal(abc.ABC):
@@ -83,6 +98,7 @@ def improve(
     *,
     bystanders: bool = True,
     again: bool = False,
+    quickly: bool = False,
 ) -> bool:
     """Replace the moves since ``start`` if the solver finds better ones.
 
@@ -90,6 +106,7 @@ def improve(
     :param movers: the guests of other hosts that may move, as at the start.
     :param bystanders: whether the guests of ``hosts`` may move.
     :param again: whether that includes those that moved before the start.
+    :param quickly: spend little on a goal that is known to be out of reach.
     :returns: whether it is proven that these hosts allow no shorter plan.
     """
     state = draft.state
@@ -105,13 +122,19 @@ def improve(
     movers = list({g.uuid: g for g in (*movers, *others)}.values())
     around = Neighbourhood(draft, hosts, movers, goal.boot, goal.allows)
     search = _Search(around, goal, best, moves)
-    search.run()
+    search.run(quickly)
     draft.replay(search.moves)
     if search.was_refused and 0 < goal.shortfall() < best.shortfall:
         # No proposal could be followed to its end. Go on from the best.
         rest = [g for g in movers if state.guests[g.uuid] is g]
         improve(
-            draft, goal, Start.here(draft), hosts, rest, bystanders=bystanders
+            draft,
+            goal,
+            Start.here(draft),
+            hosts,
+            rest,
+            bystanders=bystanders,
+            quickly=quickly,
         )
         return False
     return search.is_proven and around.is_exact
@@ -127,7 +150,10 @@ def without_second_moves(
         return
     draft.state.undo(start.mark)
     homes = {uuid: draft.state.guests[uuid].host for uuid in counts}
-    for merged in [set(twice), *({uuid} for uuid in twice[:_ROUNDS])]:
+    for merged in [
+        set(twice),
+        *({uuid} for uuid in twice[:_MOST_MERGED_ALONE]),
+    ]:
         last = {m.before.uuid: m for m in moves if m.before.uuid in merged}
         waiting = [
             made
@@ -167,45 +193,42 @@ class _Search:
         #: No plan that reaches the goal has a lower ``_price``.
         self._bound = 0.0
         self._is_proposed = False
+        #: Whether some proposal could not be followed.
+        self.was_refused = False
 
     @property
     def is_proven(self) -> bool:
         return not self._best.shortfall and self._price() < self._bound + 0.999
 
-    @property
-    def was_refused(self) -> bool:
-        return bool(self._cuts)
-
-    def run(self) -> None:
-        for stages in (1, 3, 6) if self._is_small else (1, 2):
-            if self._rounds(stages, by_size=False):
-                break
-        moved = [m.before.uuid for m in self.moves]
-        has_choice = any(u not in self._draft.required for u in moved)
-        if self._is_proposed or has_choice:
-            for stages in (1, 3, 6) if self._is_small else (1,):
-                if self._rounds(stages, by_size=True):
-                    break
+    def run(self, quickly: bool) -> None:
+        large = _QUICK if quickly else _LARGE
+        for_moves, for_bytes = _SMALL if self._is_small else large
+        any(self._rounds(for_moves, n, False) for n in for_moves.stages)
+        moved = {made.before.uuid for made in self.moves}
+        # Nothing is to gain if the weighers placed only guests that must move.
+        if self._is_proposed or any(
+            u not in self._draft.required for u in moved
+        ):
+            any(self._rounds(for_bytes, n, True) for n in for_bytes.stages)
 
     def _price(self) -> int:
         return self._best.stops * self._stop + self._best.moves
 
-    def _rounds(self, stages: int, by_size: bool) -> bool:
+    def _rounds(self, effort: _Effort, stages: int, by_size: bool) -> bool:
         """Returns False if a program with more stages might do better."""
         guesses: list[Cut] = []
-        for done in range(
-            _ROUNDS // 6 if by_size and not self._is_small else _ROUNDS
-        ):
+        for done in range(effort.rounds):
             self._draft.progress('Solving', done, 0)
-            program = Program(
-                self._around, stages, self._is_small and stages > 1
-            )
+            twice = self._is_small and stages > 1
+            program = Program(self._around, stages, twice)
             for cut in self._cuts + guesses:
                 program.add_cut(cut)
             is_relaxed = stages == 1 and not (self._cuts or guesses)
             if not is_relaxed:
                 program.at_most(program.detours, 0)
-            answer, shortfall = self._propose(program, by_size, is_relaxed)
+            answer, shortfall = self._propose(
+                program, effort.nodes, by_size, is_relaxed
+            )
             if not answer.values:
                 return stages == 1 and not guesses
             with self._draft.state.trial():
@@ -222,6 +245,7 @@ class _Search:
                     self.moves = self._draft.moves[self._start.moves :]
                 if found.shortfall <= shortfall:
                     return stages == 1 or not self._is_small or by_size
+                self.was_refused = True
                 cuts = ordering.cuts()
                 self._cuts += cuts
                 if not cuts:
@@ -233,7 +257,7 @@ class _Search:
         return False
 
     def _propose(
-        self, program: Program, by_size: bool, is_relaxed: bool
+        self, program: Program, nodes: int, by_size: bool, is_relaxed: bool
     ) -> tuple[Answer, float]:
         """A solution that beats the best plan so far, and its shortfall."""
         draft, best = self._draft, self._best
@@ -255,13 +279,13 @@ class _Search:
                 (short, best.shortfall - constant),
                 (price, self._price()),
             ]
-            return program.minimise(size, _NODES, allowed), best.shortfall
+            return program.minimise(size, nodes, allowed), best.shortfall
 
         def cheapest(shortfall: float) -> Answer:
             given = [*allowed, (short, shortfall - constant)]
             if shortfall >= best.shortfall:
                 given.append((price, self._price() - 1))
-            return program.minimise(price, _NODES, given)
+            return program.minimise(price, nodes, given)
 
         answer = cheapest(0)
         if is_relaxed:
@@ -269,7 +293,7 @@ class _Search:
             self._bound = min(answer.bound, reached)
         if answer.values or not (best.shortfall and short):
             return answer, 0
-        nearest = program.minimise(short, _NODES, allowed)
+        nearest = program.minimise(short, nodes, allowed)
         if not nearest.values:
             return nearest, math.inf
         shortfall = min(best.shortfall, nearest.of(short) + constant)

@@ -26,6 +26,8 @@ _SMALL_PAGES = 'memory outside huge pages'
 _WORDS = {
     orc.MEMORY_MB: ('memory', ' GiB', 1024),
     orc.DISK_GB: ('disk', ' GB', 1),
+    orc.VCPU: ('shared CPUs', ' VCPU', 1),
+    orc.PCPU: ('dedicated CPUs', ' PCPU', 1),
 }
 
 
