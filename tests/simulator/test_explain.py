@@ -392,3 +392,13 @@ def test_another_packages_rule_is_named_by_its_code(explain, write, hook):
         'a': None,
         'b': ('NotOnBFilter', 'named-b', {'why': 1}),
     }
+
+
+def test_hosts_whose_last_room_would_go_are_named(explain, write):
+    path = write("""
+        hosts: [{name: h, count: 2, cores: 16, cpu_allocation_ratio: 1}]
+        flavors: [{name: s, vcpus: 1}, {name: l, vcpus: 8}]
+        guests: [{flavor: l, host: h-1}, {flavor: s, host: h-2, count: 10}]
+    """)
+    _, text = explain(path, '--flavor', 's', as_json=False)
+    assert 'On h-1 it would take the last room for a guest of 8 vCPUs' in text
