@@ -11,6 +11,7 @@ from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.planner.goals.spare_room import SpareRoom
 from nova_sched_ext.planner.moves import destinations
 from nova_sched_ext.planner.moves import emptying
+from nova_sched_ext.planner.moves import parts
 from nova_sched_ext.planner.moves import plans
 from nova_sched_ext.planner.moves import refusals
 from nova_sched_ext.planner.moves import solver
@@ -19,12 +20,13 @@ from nova_sched_ext.planner.moves.draft import Draft
 from nova_sched_ext.planner.moves.draft import Option
 from nova_sched_ext.planner.moves.program import Program
 from nova_sched_ext.planner.moves.program import Terms
+from nova_sched_ext.planner.moves.program import negated
 
 #: After this many hosts in a row that it cannot empty, the greedy plan leaves
 #: their pool alone.
 _MOST_FAILURES = 16
-#: On a large cloud: the hosts of one neighbourhood, and how many are solved.
-_HOSTS_AT_ONCE, _MOST_NEIGHBOURHOODS = 24, 4
+#: How many parts of a large cloud are solved at a time, and their size.
+_MOST_PARTS, _PART_SIZE = 4, 40
 
 
 def run(
@@ -38,15 +40,17 @@ def run(
     spare = SpareRoom(draft, survive)
     goal = _Consolidate(draft, zone, spare)
     possible, notes = goal.most_by_sums(count)
-    spare.keep(functools.partial(goal.greedily, possible))
-    goal.count = len(spare.off)
+    if len(goal.hosts) <= solver.MOST_HOSTS:
+        is_proven = goal.solve_whole(possible)
+    else:
+        spare.keep(functools.partial(goal.solve_in_parts, possible))
+        goal.count, is_proven = len(spare.off), not draft.moves
     solver.without_second_moves(draft, start, lambda: not goal.shortfall())
-    is_proven = goal.solve(start, possible)
     off = [state.nodes[uuid] for uuid in goal.emptied()[: goal.count]]
+    goal.switch_off([host.uuid for host in off])
     complete = len(off) >= count if count else True
     if not count and draft.limits.most_moves < math.inf:
         with draft.beyond_its_limit():
-            goal.switch_off(goal.emptied()[: goal.count])
             goal.greedily(len(off) + 1)
             complete = len(spare.off) == len(off)
     notes += spare.notes(len(off) < (count or possible))
@@ -64,7 +68,7 @@ def run(
     )
 
 
-class _Consolidate(solver.Goal):
+class _Consolidate(parts.Counted):
     """The goal that ``count`` of the hosts are empty."""
 
     def __init__(
@@ -78,6 +82,9 @@ class _Consolidate(solver.Goal):
             for entry in draft.by_load.of(pool)
             if zone in (None, pool[0]) and entry.uuid not in draft.closed
         }
+        self.hosts = list(self._pool_of)
+        #: Whether ``spare`` judges every loss only once all parts are solved.
+        self._in_parts = False
         self._sizes = collections.Counter(self._pool_of.values())
         #: The hosts that might be emptied, the cheapest first.
         self._candidates = sorted(
@@ -108,11 +115,15 @@ class _Consolidate(solver.Goal):
         become(set(hosts))
         self._state.on_undo(functools.partial(become, before))
 
+    def reached(self) -> int:
+        return len(self.emptied())
+
     def shortfall(self) -> float:
-        emptied = self.emptied()[: self.count]
+        """It is infinite if a loss would no longer be survived."""
         with self._state.trial():
-            self.switch_off(emptied)
-            return not (len(emptied) == self.count and self._spare.holds())
+            self.switch_off(emptied := self.emptied()[: self.count])
+            is_safe = self._in_parts or self._spare.holds()
+        return self.count - len(emptied) if is_safe else math.inf
 
     def shortfall_in(self, program: Program) -> tuple[Terms, int]:
         inside, chosen = set(program.around.hosts), dict[str, int]()
@@ -123,11 +134,10 @@ class _Consolidate(solver.Goal):
             ):
                 chosen[uuid] = program.emptied(uuid)
         outside = [uuid for uuid in self.emptied() if uuid not in inside]
-        program.at_least(
-            [(number, 1) for number in chosen.values()],
-            self.count - len(outside),
-        )
-        return [], 0
+        wanted = self.count - len(outside)
+        terms: Terms = [(number, 1) for number in chosen.values()]
+        program.at_most(terms, wanted)
+        return negated(terms), wanted
 
     def most_by_sums(self, count: int | None) -> tuple[int, list[str]]:
         """How many hosts to aim for, and why not as many as were asked."""
@@ -184,41 +194,44 @@ class _Consolidate(solver.Goal):
                 failures[pool] += 1
                 state.undo(mark)
 
-    def solve(self, start: solver.Start, most: int) -> bool:
-        """Try for more hosts, or else for fewer moves.
+    def solve_whole(self, most: int) -> bool:
+        """Returns whether no plan empties as many hosts in fewer moves."""
+        draft, start = self._draft, solver.Start.here(self._draft)
+        self._spare.keep(functools.partial(self.greedily, most))
+        least = len(self._spare.off)
+        # A plan for too many hosts leaves no spare room, and is rejected.
+        for self.count in range(most, least - 1, -1):
+            is_proven = solver.improve(draft, self, start, self.hosts)
+            if not self.shortfall():
+                return is_proven or not draft.moves
+        return False
 
-        :returns: whether no plan empties as many hosts in fewer moves.
-        """
-        draft, hosts = self._draft, list(self._pool_of)
-        if len(hosts) > solver.MOST_HOSTS:
-            on = [u for u in self._candidates if u not in self._spare.off]
-            for first in range(
-                0 if self._spare.is_short else _MOST_NEIGHBOURHOODS
-            ):
-                few = on[first * _HOSTS_AT_ONCE :][:_HOSTS_AT_ONCE]
-                if (
-                    self.count < most
-                    and self._one_more(solver.Start.here(draft), few) is None
-                ):
-                    break
-            return not draft.moves
-        is_proven = None
-        while self.count < most:
-            if (found := self._one_more(start, hosts)) is None:
-                break
-            is_proven = found
-        if is_proven is None and draft.moves:
-            is_proven = solver.improve(draft, self, start, hosts)
-        return is_proven or not draft.moves
+    def solve_in_parts(self, most: int) -> None:
+        def accept() -> bool:
+            self.switch_off(self.emptied()[:most])
+            return self._spare.allows()
 
-    def _one_more(self, start: solver.Start, hosts: list[str]) -> bool | None:
-        """None if no way is found, or else whether it is the shortest."""
-        self.count += 1
-        is_proven = solver.improve(self._draft, self, start, hosts)
-        if not self.shortfall():
-            return is_proven
-        self.count -= 1
-        return None
+        def solve(size: int) -> None:
+            pools = collections.defaultdict[load.Pool, list[str]](list)
+            for uuid in dict.fromkeys([*self._candidates, *self.hosts]):
+                if uuid not in self._spare.off and self._guests(uuid):
+                    pools[self._pool_of[uuid]].append(uuid)
+            parts.improve(
+                self._draft,
+                self,
+                pools.values(),
+                size,
+                most_parts=_MOST_PARTS,
+                accept=accept,
+            )
+
+        self.count, self._in_parts = most, True
+        # With a host that is empty already, the greedy plan has ample room.
+        if not self.reached():
+            solve(_PART_SIZE)
+        self.greedily(most)
+        solve(solver.MOST_HOSTS)
+        self._in_parts = False
 
     def _guests(self, uuid: str) -> Sequence[model.Guest]:
         return self._state.guests_on(self._state.nodes[uuid])

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
 from nova_sched_ext.planner import unjudged
+from nova_sched_ext.planner.moves import parts
 from nova_sched_ext.planner.moves import plans
 from nova_sched_ext.planner.moves import refusals
 from nova_sched_ext.planner.moves import solver
@@ -17,9 +18,7 @@ from nova_sched_ext.planner.room import counting
 
 #: The most guests that a plan lists as able to boot, and as unable to.
 _MOST_LISTED = 1000
-#: On a large cloud: the hosts of one neighbourhood, the room to gain in it,
-#: and how many neighbourhoods in a row may bring nothing.
-_HOSTS_AT_ONCE, _GAIN_AT_ONCE, _MOST_FAILURES = 32, 8, 3
+_PART_SIZE = 40
 
 
 def run(
@@ -64,7 +63,7 @@ def run(
     return finished, wanted(1, fits)
 
 
-class _Room(solver.Goal):
+class _Room(parts.Counted):
     """The goal that ``count`` guests like ``boot`` can boot."""
 
     def __init__(self, draft: Draft, boot: model.Guest, count: int) -> None:
@@ -87,11 +86,8 @@ class _Room(solver.Goal):
             known[keys[uuid]] = room
         return {uuid: known[key] for uuid, key in keys.items()}
 
-    def total(self) -> int:
+    def reached(self) -> int:
         return sum(room.guests for room in self.rooms().values())
-
-    def shortfall(self) -> float:
-        return max(0, self.count - self.total())
 
     def shortfall_in(self, program: Program) -> tuple[Terms, int]:
         rooms, inside = self.rooms(), set(program.around.hosts)
@@ -113,40 +109,21 @@ def _solve(draft: Draft, goal: _Room, is_hopeless: bool) -> bool:
     """Returns whether no plan is shorter."""
     if not goal.shortfall():
         return True
-    usable, count = set(goal.hosts), goal.count
+    rooms = goal.rooms()
     pools = [
-        [e.uuid for e in draft.by_load.of(pool) if e.uuid in usable]
+        sorted(
+            (e.uuid for e in draft.by_load.of(pool) if e.uuid in rooms),
+            key=lambda uuid: rooms[uuid].stop.lasting,
+        )
         for pool in sorted(draft.by_load.racks)
     ]
-    hosts = [uuid for pool in pools for uuid in pool]
-    if len(hosts) <= solver.MOST_HOSTS:
-        return solver.improve(
-            draft, goal, solver.Start.here(draft), hosts, quickly=is_hopeless
-        )
-    # Each neighbourhood has hosts that might take the new guests, and the
-    # emptiest other hosts of their pool for the guests that are in the way.
-    rooms, half = goal.rooms(), _HOSTS_AT_ONCE // 2
-    for pool, members in zip(sorted(draft.by_load.racks), pools, strict=True):
-        hopeful = [u for u in members if not rooms[u].stop.lasting]
-        failures = 0
-        while hopeful and failures < _MOST_FAILURES and goal.total() < count:
-            draft.progress('Making room', goal.total(), count)
-            few, hopeful = hopeful[:half], hopeful[half:]
-            others = (
-                e.uuid for e in draft.by_load.of(pool) if e.uuid in usable
-            )
-            hosts = list(dict.fromkeys([*few, *others]))[:_HOSTS_AT_ONCE]
-            before = goal.total()
-            goal.count = min(count, before + _GAIN_AT_ONCE)
-            solver.improve(
-                draft,
-                goal,
-                solver.Start.here(draft),
-                hosts,
-                quickly=is_hopeless,
-            )
-            goal.count = count
-            failures = 0 if goal.total() > before else failures + 1
-            if is_hopeless:
-                break
+    pools = [p for p in pools if p and not rooms[p[0]].stop.lasting]
+    if len(hosts := [u for pool in pools for u in pool]) <= solver.MOST_HOSTS:
+        start = solver.Start.here(draft)
+        return solver.improve(draft, goal, start, hosts, quickly=is_hopeless)
+    if is_hopeless:
+        parts.improve(draft, goal, pools, most_parts=2, quickly=True)
+    # Parts of another size bring other hosts together.
+    for size in () if is_hopeless else (_PART_SIZE, solver.MOST_HOSTS):
+        parts.improve(draft, goal, pools, size)
     return len(draft.moves) == 1

@@ -81,11 +81,6 @@ class SpareRoom:
             self._held.update([] if name else [key])
         return key in self._held
 
-    @property
-    def is_short(self) -> bool:
-        """Whether some attempt has failed for lack of spare room."""
-        return bool(self._watched)
-
     def notes(self, fell_short: bool) -> list[str]:
         """:param fell_short: whether the plan does less than was hoped."""
         return [

@@ -8,7 +8,8 @@
    ``slots`` asks the evaluator where each kind of guest could go, ``program``
    has HiGHS choose how many go where within the hosts' ``sums``, and
    ``ordering`` makes those moves in the draft. A move that the draft refuses
-   is ruled out, and HiGHS is asked again.
+   is ruled out, and HiGHS is asked again. A large cloud is solved in
+   ``parts``.
 4. ``plans.finish`` numbers the ``steps``, and lists the ``refusals`` of the
    guests that stay.
 """
