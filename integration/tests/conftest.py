@@ -70,9 +70,14 @@ def cloud(_cloud):
 
 
 @pytest.fixture
-def plan_path(cloud, tmp_path):
-    """The hosts that the plan disables are enabled afterwards."""
-    yield tmp_path / 'plan.json'
+def plan_path(enabled_afterwards, tmp_path):
+    return tmp_path / 'plan.json'
+
+
+@pytest.fixture
+def enabled_afterwards(cloud):
+    """A host that a test leaves disabled would mislead the next test."""
+    yield
     for service in cloud.admin.compute.services(binary='nova-compute'):
         if service.status == 'disabled':
             cloud.admin.compute.enable_service(service)

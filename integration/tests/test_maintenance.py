@@ -134,6 +134,7 @@ def kill_after(process, events, seconds):
         process.kill()
 
 
+@pytest.mark.usefixtures('enabled_afterwards')
 def test_maintain_killed_and_resumed(
     cloud, tagged, workstation, program, tmp_path, report, pytestconfig
 ):
@@ -152,19 +153,14 @@ def test_maintain_killed_and_resumed(
         *('--state', tmp_path / 'state.json', *workstation),
     )
     rng = random.Random(pytestconfig.getoption('seed'))
-    try:
-        with others_booting(cloud) as booted:
-            for _ in range(KILLS):
-                with cloud.start(*maintain) as process:
-                    event = kill_after(
-                        process, rng.randint(2, 8), rng.random()
-                    )
-                report(f'maintain was killed after: {event}')
-            assert cloud.command(*maintain)['complete']
-        assert services(cloud) == before
-    finally:
-        cloud.admin.compute.enable_service(service(cloud, 'legacy1'))
+    with others_booting(cloud) as booted:
+        for _ in range(KILLS):
+            with cloud.start(*maintain) as process:
+                event = kill_after(process, rng.randint(2, 8), rng.random())
+            report(f'maintain was killed after: {event}')
+        assert cloud.command(*maintain)['complete']
 
+    assert services(cloud) == before
     # The program ran once for each host, and found no server on it.
     ran = (tmp_path / 'ran').read_text().splitlines()
     assert sorted(ran) == sorted(f'{host} 0' for host in layout.HOSTS)

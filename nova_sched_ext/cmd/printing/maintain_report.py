@@ -94,6 +94,8 @@ def _summary(outcome: Outcome) -> Iterator[str]:
     yield from outcome.problems
     if outcome.held:
         yield f'Still disabled: {", ".join(outcome.held)}.'
+    if outcome.problems and outcome.held:
+        yield 'Remove the cause, and run the same command again to go on.'
     moves = [move for batch in outcome.batches for move in batch.moves]
     hosts = len(outcome.hosts)
     if outcome.dry_run:

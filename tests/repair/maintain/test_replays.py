@@ -96,6 +96,7 @@ def test_every_batch_replays_and_empties_its_hosts():
         assert sorted(turns) == sorted(host.name for host in cloud.hosts)
         made = [move.server for batch in batches for move in batch.moves]
         moves, guests = moves + len(made), guests + len(set(made))
+        print(f'Cloud {seed}: {len(made)} moves, {len(set(made))} guests')
         skipped += len(skips)
         worst = max(worst, len(made) / len(set(made)))
     print(
