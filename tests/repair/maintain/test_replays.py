@@ -36,7 +36,7 @@ FLAVORS = (
 
 
 def seeded(seed):
-    """12 to 24 hosts of two sizes, with 50 to 85% of their memory in use."""
+    """10 to 16 hosts of two sizes, with 50 to 85% of their memory in use."""
     rng = random.Random(seed)
     hosts = tuple(
         document.Hosts(
@@ -45,10 +45,11 @@ def seeded(seed):
             numa_nodes=2,
             cpu_shared_set=frozenset((0, 1, 2, 3, 8, 9, 10, 11)),
             cpu_dedicated_set=frozenset((4, 5, 6, 7, 12, 13, 14, 15)),
-            memory_mb=rng.choice([48, 48, 64]) * 1024,
+            memory_mb=rng.choice([32, 32, 40]) * 1024,
+            reserved_host_memory_mb=0,
             rack=f'r{number % 4}',
         )
-        for number in range(rng.randint(12, 24))
+        for number in range(rng.randint(10, 16))
     )
     groups = tuple(document.Group(name, 'anti-affinity') for name in 'abc')
     cloud = expansion.expand(
