@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 import json
+import re
 from typing import Any
 
 from oslo_utils import strutils
@@ -21,8 +22,8 @@ _AS_JSON = (
     'comment after it, or remove the line.'
 )
 _FLAGS = 'managed', 'live_migratable', 'one_time_use'
-#: Nova judges these by its own options, or by the devices of the machine.
-_JUDGED_ELSEWHERE = 'one_time_use', 'remote_managed'
+_MOST_ID = 0xFFFF
+_MOST_IN_ADDRESS = {'domain': 0xFFFF, 'bus': 0xFF, 'slot': 0x1F, 'function': 7}
 #: Older releases of nova ignore one_time_use.
 _ONE_TIME_SINCE = 32
 
@@ -79,25 +80,48 @@ def _flag_remedy(entry: _Entry) -> str | None:
 
 
 def _spec_remedy(spec: _Entry) -> str | None:
-    try:
-        from nova import exception
-        from nova.pci import devspec
-    except ImportError:
-        return None
-    try:
-        devspec.PciDeviceSpec(
-            {k: v for k, v in spec.items() if k not in _JUDGED_ELSEWHERE}
-        )
-    except exception.PciDeviceInvalidDeviceName:
-        return 'Give it an address or a devname, and not both.'
-    except Exception:
-        # Nova lets several of Python's own errors through, as for a number.
+    ids = spec.get('vendor_id', '*'), spec.get('product_id', '*')
+    if not all(_is_number(each, _MOST_ID) for each in ids):
         return (
             'Write vendor_id and product_id as up to four hexadecimal digits '
-            'in quotes, and an address as "0000:84:00.0", where * may stand '
-            'for a part.'
+            'in quotes.'
+        )
+    address = spec.get('address')
+    if address and spec.get('devname'):
+        return 'Give it an address or a devname, and not both.'
+    if address and not _is_address(address):
+        return (
+            'Write its address as "0000:84:00.0", where * may stand for a '
+            'part, or as an object with a regular expression for each part.'
         )
     return None
+
+
+def _is_number(text: Any, most: int) -> bool:
+    try:
+        return text == '*' or int(text, 16) <= most
+    except (TypeError, ValueError):
+        return False
+
+
+def _is_address(address: object) -> bool:
+    if isinstance(address, dict):
+        try:
+            for part in _MOST_IN_ADDRESS:
+                re.compile(address.get(part, ''))
+        except (re.error, TypeError):
+            return False
+        return True
+    if not isinstance(address, str):
+        return False
+    device, _, function = address.partition('.')
+    parts = [part.strip() or '*' for part in device.split(':')]
+    parts.append(function.strip() if function else '*')
+    # An address may leave its first parts out.
+    limits = reversed(_MOST_IN_ADDRESS.values())
+    return len(parts) <= len(_MOST_IN_ADDRESS) and all(
+        map(_is_number, reversed(parts), limits)
+    )
 
 
 def _spec(

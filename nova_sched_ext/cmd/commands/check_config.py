@@ -19,7 +19,7 @@ HELP = 'Check nova.conf files for scheduling and start-up mistakes.'
 
 _EXIT_STATUS = {'fine': 0, 'warning': 1, 'failure': 2}
 _WITHOUT_NOVA = (
-    'Nova is not installed here, so PCI entries and most options that do not '
+    'Nova is not installed here, so PCI aliases and most options that do not '
     'concern scheduling were not checked in full.'
 )
 

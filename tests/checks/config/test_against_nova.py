@@ -248,6 +248,8 @@ def test_no_real_option_is_taken_for_a_mistake(tmp_path):
             (section, name)
             for section, group in nova.conf.CONF._groups.items()
             for name in group._opts
+            # Other tests leave the sections of their mdev types registered.
+            if not section.startswith('mdev_')
         ),
         *library_options(),
     }

@@ -1,6 +1,8 @@
 """Each verdict, beside the start-up of nova's compute manager and driver."""
 
+import json
 import os
+import pathlib
 import random
 import tempfile
 from unittest import mock
@@ -22,6 +24,7 @@ import pytest
 from nova_sched_ext.checks import config
 from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.config import options
+from tests.checks.config import cases
 from tests.checks.config import start_up
 
 pytestmark = pytest.mark.core
@@ -48,6 +51,11 @@ CHOICES = {
 
 class _Started(Exception):
     """Nova's checks are over, and it has begun to read its database."""
+
+
+def _forget_aliases():
+    if hasattr(request.get_alias_from_config, 'cache_clear'):
+        request.get_alias_from_config.cache_clear()
 
 
 class StartUp(test.NoDBTestCase):
@@ -82,6 +90,7 @@ class StartUp(test.NoDBTestCase):
         self.useFixture(
             fixtures.MockPatch('nova.virt.libvirt.host.Host.initialize')
         )
+        self.addCleanup(_forget_aliases)
         self.folder = self.useFixture(fixtures.TempDir()).path
 
     def _clear_attrs(self):
@@ -91,7 +100,7 @@ class StartUp(test.NoDBTestCase):
         CONF([], default_config_files=[path], default_config_dirs=[])
         CONF.set_default('compute_driver', 'libvirt.LibvirtDriver')
         CONF.clear_override('compute_driver')
-        getattr(request.get_alias_from_config, 'cache_clear', int)()
+        _forget_aliases()
         try:
             compute = manager.ComputeManager()
             with mock.patch.object(
@@ -149,6 +158,37 @@ class StartUp(test.NoDBTestCase):
         starts, found = self.verdicts(start_up.ONE_TIME_USE_UNREPORTED)
         expected = [] if starts else [('option-missing', 'failure', 2)]
         self.assertEqual(expected, found)
+
+    def test_random_device_specs(self):
+        rng, outcomes = random.Random(0), set()
+        numbers = '0', '0a', '1F', '20', '100', '8086', '10000', '*', '', 'g'
+        for _ in range(10 * FILES):
+            parts = rng.choices(numbers, k=rng.randint(1, 4))
+            fields = {
+                'vendor_id': rng.choice([*numbers, 8086]),
+                'product_id': rng.choice([*numbers, None]),
+                'devname': 'eth9',
+                'address': rng.choice(
+                    [
+                        ':'.join(parts),
+                        f'{":".join(parts)}.{rng.choice("078*x ")}',
+                        {'bus': rng.choice(['0[a-f]', '0[', '*', 4])},
+                        [parts[0]],
+                    ]
+                ),
+            }
+            spec = dict(rng.sample(list(fields.items()), rng.randint(1, 2)))
+            try:
+                whitelist.Whitelist([json.dumps(spec)])
+                refused = False
+            except (exception.NovaException, AttributeError, TypeError):
+                refused = True
+            path = cases.write(
+                pathlib.Path(self.folder), start_up.spec(**spec)
+            )
+            self.assertEqual(refused, bool(config.check_files([path])), spec)
+            outcomes.add(refused)
+        self.assertEqual({True, False}, outcomes)
 
     def test_random_files(self):
         rng, outcomes = random.Random(0), set()
