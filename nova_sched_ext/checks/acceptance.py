@@ -79,7 +79,7 @@ def sift(
             (sifted.accepted, accepted),
         ):
             kept.append(dataclasses.replace(result, findings=tuple(part)))
-    # What a check could not see may well be there still.
+    # A finding is gone only if its check could see the whole cloud.
     searched: set[str | None] = {r.name for r in results if r.saw_all}
     if all_ran and len(searched) == len(results):
         searched.update(entry.check for entry in entries)

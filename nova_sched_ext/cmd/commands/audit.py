@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.checks import runner
     from nova_sched_ext.cmd.printing import audit_report
 
-    # A mistake in these should not wait for the cloud to be read.
+    # Reading the cloud is slow, so mistakes in the arguments are found first.
     names = runner.select(args.check)
     entries = [e for path in args.accept for e in acceptance.read(path)]
     with progress_bar.Progress() as progress:

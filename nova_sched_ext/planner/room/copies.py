@@ -16,7 +16,8 @@ from nova_sched_ext.scheduler import numa
 class Copies:
     """Guests that all take one candidate. Raises tracker.Refused.
 
-    ``likely`` is arithmetic, and only the filters can confirm it.
+    ``likely`` is how many fit by arithmetic. The caller has the filters
+    confirm that number.
     """
 
     def __init__(self, question: Question, fit: Fit) -> None:
@@ -73,7 +74,8 @@ class Copies:
     def _by_cells(self) -> int | None:
         """None if nova must fit them one by one."""
         spec, host_state = self._question.shape.spec, self.fit.host_state
-        # The NUMA filter leaves limits, without which the compute sets none.
+        # If no NUMA filter has set limits on the host state, the compute
+        # applies no ratios to the cells, so this arithmetic does not hold.
         if spec.pci_requests.requests or 'numa_topology' not in (
             host_state.limits
         ):
@@ -129,7 +131,7 @@ class Copies:
 
 
 def _free_cpus(cell: model.HostCell) -> list[int]:
-    """Those of whole cores first."""
+    """The cell's free dedicated CPUs, those of wholly free cores first."""
     free = cell.pcpuset - cell.pinned_cpus
     cores = sorted((core & free for core in cell.siblings), key=len)
     return [cpu for core in reversed(cores) for cpu in core]

@@ -12,7 +12,8 @@ from nova_sched_ext.planner.evaluator.verdicts import Fit
 from nova_sched_ext.planner.evaluator.verdicts import Stop
 from nova_sched_ext.planner.room.copies import Copies
 
-# Enough to spread a request's fixed cost, and to keep its objects few.
+# Hosts are judged in batches: each request has a fixed cost, but one for all
+# hosts would hold too many of nova's objects in memory.
 _HOSTS_AT_ONCE = 250
 
 
@@ -36,7 +37,8 @@ def count(question: Question, hosts: Iterable[str]) -> dict[str, Room]:
             rooms.update(
                 _fill(question, apart[start : start + _HOSTS_AT_ONCE])
             )
-    # These take from each other. Those with no disk of their own go first.
+    # A guest on one of these hosts takes room from the others, for example in
+    # a shared disk pool. Hosts with no disk of their own are filled first.
     coupled.sort(key=lambda uuid: bool(state.inventory(uuid, orc.DISK_GB)))
     with state.trial():
         for uuid in coupled:
