@@ -1,0 +1,1 @@
+"""The templates, the style sheet and the scripts of the page."""
