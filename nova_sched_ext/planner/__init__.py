@@ -7,7 +7,7 @@ objects. No other part of this package decides whether a guest fits.
 
 To follow a plan, start at its module in ``goals``. Each one makes a greedy
 plan, describes its goal to the solver, and returns what ``moves`` makes of
-the two. ``moves`` never calls back into ``goals`` by name; its docstring lists
-its steps. ``room`` counts how many more guests fit, and ``sizing`` how many
+the two. ``moves`` imports no goal, and its docstring lists its
+steps. ``room`` counts how many more guests fit, and ``sizing`` how many
 more hosts are needed.
 """

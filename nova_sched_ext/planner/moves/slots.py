@@ -143,9 +143,12 @@ class Neighbourhood:
         kinds = sorted(
             found.values(), key=lambda k: (not k.required, -len(k.guests))
         )
+        # A small part of a large cloud is one of many, and must cost less.
+        is_sample = len(state.nodes) > 4 * len(self.hosts)
+        pairs = _MOST_PAIRS // 6 if is_sample else _MOST_PAIRS
         most = max(
             sum(kind.required for kind in kinds) + 8,
-            _MOST_PAIRS // max(1, len(self.hosts)),
+            pairs // max(1, len(self.hosts)),
         )
         self.is_exact &= len(kinds) <= most
         return kinds[:most]

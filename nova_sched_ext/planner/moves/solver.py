@@ -20,6 +20,8 @@ from nova_sched_ext.planner.moves.slots import Neighbourhood
 MOST_HOSTS = 64
 #: With up to this many slots, a neighbourhood gets the most effort.
 _FEW_SLOTS = 120
+#: Only in a program with this many stages may a guest move twice.
+_TWICE_FROM = 6
 _MOST_MERGED_ALONE = 12
 
 
@@ -34,7 +36,7 @@ class _Effort(NamedTuple):
 
 
 #: The effort for the fewest moves, and then that for the fewest bytes.
-_SMALL = _Effort((1, 3, 6), 24, 200), _Effort((1, 3, 6), 24, 200)
+_SMALL = _Effort((1, 4, 6), 24, 200), _Effort((1, 4, 6), 24, 200)
 _LARGE = _Effort((1, 2), 24, 200), _Effort((1,), 4, 1)
 _QUICK = _Effort((1,), 1, 1), _Effort((), 0, 0)
 
@@ -219,8 +221,7 @@ class _Search:
         guesses: list[Cut] = []
         for done in range(effort.rounds):
             self._draft.progress('Solving', done, 0)
-            twice = self._is_small and stages > 1
-            program = Program(self._around, stages, twice)
+            program = Program(self._around, stages, stages >= _TWICE_FROM)
             for cut in self._cuts + guesses:
                 program.add_cut(cut)
             is_relaxed = stages == 1 and not (self._cuts or guesses)
