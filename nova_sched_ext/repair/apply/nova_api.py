@@ -88,8 +88,13 @@ class NovaAPI:
         return {server['id']: server['name'] for server in found}
 
     def building(self) -> set[str]:
-        """The UUIDs of the guests that are being built, on any host."""
-        return {s['id'] for s in self._nova.servers(status='BUILD')}
+        """The UUIDs of the newest guests that are being built, on any host.
+
+        It reads one page, which holds 1,000 by default. Nova cannot page
+        reliably past a guest that is just being given its cell.
+        """
+        reply = self._nova.get('/servers', all_tenants=1, status='BUILD')
+        return {server['id'] for server in reply['servers']}
 
     def moving_through(self, host: str) -> set[str]:
         """The guests with an open migration from this host or to it."""
