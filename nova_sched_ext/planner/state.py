@@ -29,7 +29,7 @@ class State(index.Index):
         #: By UUID, in the order of ``hosts``.
         self.nodes = {host.uuid: host for host in self.hosts}
         self.guests: dict[str, model.Guest] = {}
-        #: Of the whole cloud, and by the UUID of a host or a server group.
+        #: The version of the whole cloud, and that of each host and group.
         self.version = 0
         self.versions = collections.defaultdict[str, int](int)
         #: The UUID of a host for each change to it, undoing included.
@@ -70,7 +70,7 @@ class State(index.Index):
         return self._listed(self._on, host.uuid)
 
     def holders_of(self, host: model.Host) -> Sequence[model.Guest]:
-        """The guests with allocations there, be they coming or going."""
+        """The guests with allocations on a host, even if they are moving."""
         return self._listed(self._holding, host.uuid)
 
     def members_of(self, group: str) -> Sequence[model.Guest]:
@@ -82,11 +82,11 @@ class State(index.Index):
         return {uuid: copies.get(uuid, 1) for uuid in self._on[host.uuid]}
 
     def is_anonymous(self, guest: model.Guest) -> bool:
-        """Whether no group and no hint tells it from its like."""
+        """Whether the guest has no group or hint, and no hint names it."""
         return not (guest.group or guest.hints or guest.uuid in self.hinted)
 
     def identity(self, guest: model.Guest) -> Hashable:
-        """Equal for guests that could swap places with nobody noticing."""
+        """Equal for guests on one host that the scheduler treats alike."""
         return (
             guests.needs(guest),
             None if self.is_anonymous(guest) else guest.uuid,
@@ -99,7 +99,7 @@ class State(index.Index):
         )
 
     def distinct(self, among: Iterable[model.Guest]) -> list[model.Guest]:
-        """One of each set of guests that could swap places unnoticed."""
+        """One guest of each ``identity``."""
         found: dict[Hashable, model.Guest] = {}
         for guest in among:
             found.setdefault(self.identity(guest), guest)
@@ -196,7 +196,8 @@ class State(index.Index):
 
     def _enter(self, guest: model.Guest, copies: int) -> None:
         """:param copies: below 0 to take them out."""
-        # Nobody asks whether two records of many guests are equal.
+        # A record of many guests gets a token of its own, since such states
+        # are never compared.
         token = (
             self._token(self.identity(guest))
             if abs(copies) == 1
@@ -233,7 +234,7 @@ class State(index.Index):
                 self.changed_hosts.append(uuid)
 
     def _list(self, guest: model.Guest, present: bool) -> list[str]:
-        """Enter or strike a guest. Returns the hosts and the group of it."""
+        """List or unlist a guest. Returns its hosts' and its group's UUIDs."""
         host = super().host_of(guest)
         places = [
             (self._holding, root)

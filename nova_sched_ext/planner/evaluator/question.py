@@ -66,7 +66,7 @@ class Question:
         }
 
     def judge(self, hosts: Sequence[str]) -> dict[str, Verdict]:
-        """Like ``verdicts``, for states that will not come again."""
+        """Like ``verdicts``, but the answers are not remembered."""
         if stop := self._unsupported_policy():
             return dict.fromkeys(hosts, stop)
         nodes = [self._state.nodes[uuid] for uuid in hosts]
@@ -108,7 +108,8 @@ class Question:
         state = self._state
         if self.shape.loaded.spans_hosts:
             return state.version, self.guest.uuid
-        # A new guest's hint may name one that versions take for its like.
+        # A new guest's hint may name a guest that the hosts' versions do not
+        # tell from others of its flavor, so note where that guest is.
         named = tuple(
             state.guests[uuid].host if uuid in state.guests else None
             for values in self.guest.hints.values()
@@ -125,7 +126,7 @@ class Question:
         )
 
     def _setting(self) -> Callable[[str], Hashable]:
-        """For a host's UUID, all else that its verdict depends on."""
+        """Gives what a host's verdict depends on, besides its version."""
         state, group, common = self._state, self._group, self.beyond_hosts()
         if not group:
             return lambda uuid: common

@@ -50,7 +50,7 @@ class Shape:
         self.loaded = loaded
         #: Verdicts, by a host's UUID and all that they depend on.
         self.known: dict[Hashable, Verdict] = {}
-        #: The state of ``ranking``, between requests.
+        #: The weights that ``ranking`` remembers between requests.
         self.weighing: Any = None
         #: Set if nova refuses the request before it looks at any host.
         self.refused: Stop | None = None
@@ -122,7 +122,8 @@ class Shape:
                 for each in filters:
                     states = _filter(each, states, request, found)
             found.update((s.uuid, self._at_claim(s)) for s in states)
-        # A host without free PCPU is full, whatever became of its VCPU.
+        # If a host lacks free PCPU, report that, and not why its VCPU
+        # candidates were refused.
         for host in fallback_only:
             if isinstance(found[host.uuid], Stop):
                 found[host.uuid] = self._by_placement(host)

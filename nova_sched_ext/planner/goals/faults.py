@@ -83,7 +83,8 @@ def _blocks_conversion(draft: Draft, host: model.Host) -> Ways:
 def in_the_way_of_conversion(
     state: State, host: model.Host
 ) -> list[model.Guest]:
-    # While the kinds clash, clearing that decides which guests stay.
+    # If pinned and floating guests share CPUs, that is cleared first, and
+    # decides which guests stay.
     if not cpu.is_legacy(host.numa_cells) or pins.contended(state, host):
         return []
     uuids = conversion.propose(state, host).must_move
@@ -102,7 +103,7 @@ def _wrong_threads(draft: Draft, host: model.Host) -> Ways:
 
 
 def _overcommitted(draft: Draft, host: model.Host) -> Ways:
-    """Few guests that cover the excess, and then small ones."""
+    """As few guests as free the excess, and of those the smallest."""
     excess = _excess(draft.state, host)
     if not excess:
         return []

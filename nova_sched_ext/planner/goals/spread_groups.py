@@ -103,7 +103,7 @@ def leave_rack(draft: Draft, members: Iterable[model.Guest]) -> bool:
     def is_wanted(layout: groups.Layout, host: str) -> bool:
         return layout.improves(host) and not layout.stays_in_domain(host)
 
-    # Members of one size and kind fare alike.
+    # Members that need the same fit the same hosts, so one of each is tried.
     kinds = {
         guests.needs(guest): guest for guest in members if draft.actions(guest)
     }.values()

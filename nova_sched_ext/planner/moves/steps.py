@@ -9,10 +9,11 @@ from nova_sched_ext.planner.moves.draft import Made
 
 
 def numbered(draft: Draft, first: int = 0) -> list[tuple[int, Made]]:
-    """By step. A move waits for each earlier one that its verdict rests on."""
+    """A move comes in a later step than any that its verdict depends on."""
     if draft.evaluator.loaded.spans_hosts:
         return list(enumerate(draft.moves[first:], 1))
-    # For a subject and a way of touching it, the last step that did so.
+    # The last step that moved a guest or a member of a group, or in which a
+    # guest left or entered a host.
     last = collections.Counter[Hashable]()
     found = []
     for made in draft.moves[first:]:
