@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from http import HTTPStatus
+import time
 from typing import Any
 
 from nova_sched_ext import errors
@@ -13,6 +14,8 @@ from nova_sched_ext.cloud.api import session
 VERSION = '2.87'
 #: The last that lists every hypervisor at once, and by its row number.
 _NUMBERED_VERSION = '2.32'
+#: How often, a second apart, a page may end with its own marker.
+_MOST_REPEATS = 5
 
 HOST = 'OS-EXT-SRV-ATTR:host'
 NODE = 'OS-EXT-SRV-ATTR:hypervisor_hostname'
@@ -61,13 +64,19 @@ class Client:
     ) -> Iterator[Any]:
         # Until a page is empty. Nova gives no link to the next page when it
         # has left an item out of this one.
+        repeats = 0
         while page := self.get(path, version, **query)[key]:
-            yield from page
-            if query.get('marker') == page[-1][marker]:
+            if query.get('marker') != page[-1][marker]:
+                yield from page
+                query['marker'], repeats = page[-1][marker], 0
+            elif (repeats := repeats + 1) < _MOST_REPEATS:
+                # A new server is briefly both a build request and an instance.
+                # With it as the marker, nova lists its cells from the start.
+                time.sleep(1)
+            else:
                 raise ComputeError(
                     f'The compute API repeats a page of {path}.'
                 )
-            query['marker'] = page[-1][marker]
 
     def hypervisors(self) -> Iterator[Any]:
         return self._pages('/os-hypervisors/detail', 'hypervisors', 'id')
