@@ -100,15 +100,13 @@ def options(
         refused = {}
         draft.refused[question.shape] = now, refused
     versions = state.versions
-    # On a full cloud this spares the evaluator most hosts.
-    own = guest.allocations.get(draft.host_of(guest).uuid, {})
-    memory_mb = own.get(orc.MEMORY_MB, 0)
-    left = (
-        uuid
-        for uuid in hosts
-        if refused.get(uuid) != versions[uuid]
-        and state.free(uuid, orc.MEMORY_MB) >= memory_mb
-    )
+    left = (uuid for uuid in hosts if refused.get(uuid) != versions[uuid])
+    # On a full cloud this spares the evaluator most hosts. It is not worth it
+    # if the weighers ask about every host anyway.
+    if shortlist < len(state.nodes):
+        own = guest.allocations.get(draft.host_of(guest).uuid, {})
+        memory_mb = own.get(orc.MEMORY_MB, 0)
+        left = (u for u in left if state.free(u, orc.MEMORY_MB) >= memory_mb)
     if wanted and layout:
         left = (u for u in left if wanted(layout, state.nodes[u].name))
     cold = []
