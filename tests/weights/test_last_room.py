@@ -55,6 +55,13 @@ def test_a_request_looks_at_few_sizes_and_only_at_larger_ones(guest, running):
     )
 
 
+@hypothesis.given(FLOATING, RUNNING)
+def test_a_host_with_plenty_keeps_every_size(guest, running):
+    larger = last_room.LargerGuests(guest, running, False)
+    plenty = last_room.Room(larger.plenty, larger.plenty, widest=32)
+    assert larger.outlook(plenty) == larger.all_kept
+
+
 @hypothesis.given(st.integers(1, 5), st.integers(1, 15))
 def test_room_is_kept_on_two_hosts_for_each_running_guest(guests, hosts):
     found = lost(Size(1, 0, 1), {Size(8, 0, 1): guests}, [room(8)] * hosts)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 import math
+import operator
 from typing import Any
 
 import nova.conf
@@ -30,10 +31,12 @@ class KeepRoom:
             self._guest, request.facts.guests_by_size(), self._packs_cells
         )
         kept = self.larger.sizes
-        self._reads_cells = any(size.cells for size in kept)
+        self._most_cells = max((size.cells for size in kept), default=0)
+        self._widest = max((size.vcpus for size in kept), default=0)
         self._reads_pages = any(s.huge_pages for s in (self._guest, *kept))
         self._reads_devices = any(size.devices for size in kept)
         self._devices = request.once(Devices)
+        self._outlooks: dict[last_room.Room, last_room.Outlook] = {}
 
     def outlook(
         self,
@@ -52,20 +55,41 @@ class KeepRoom:
             # A legacy host counts its pinned guests as VCPU.
             pinned = floating[0], cpu.pinnable_cpus(host.cells)
             floating = _NO_INVENTORY
-        amounts = (
-            floating,
-            pinned,
-            pools.get(orc.MEMORY_MB, _UNLIMITED),
-            pools[orc.DISK_GB] if takes_disk else _UNLIMITED,
-        )
+        memory = pools.get(orc.MEMORY_MB, _UNLIMITED)
+        disk = pools[orc.DISK_GB] if takes_disk else _UNLIMITED
+        vcpus, pcpus, memory_mb, disk_gb = self.larger.plenty
+        if (
+            memory[1] - memory[0] >= memory_mb
+            and floating[1] - floating[0] >= vcpus
+            and pinned[1] - pinned[0] >= pcpus
+            and disk[1] - disk[0] >= disk_gb
+            and host.state.vcpus_total >= self._widest
+            and not self._reads_devices
+            and self._cells_have_plenty(host)
+        ):
+            return self.larger.all_kept
+        amounts = floating, pinned, memory, disk
         room = last_room.Room(
             last_room.Amounts(*[total - used for used, total in amounts]),
             last_room.Amounts(*[total for _, total in amounts]),
             host.state.vcpus_total,
-            self._cells(host) if self._reads_cells else (),
+            tuple(map(self._free, host.cells)) if self._most_cells else (),
             self._reads_devices and self._devices.has_free(host),
         )
-        return self.larger.outlook(room)
+        if room not in self._outlooks:
+            self._outlooks[room] = self.larger.outlook(room)
+        return self._outlooks[room]
+
+    def _cells_have_plenty(self, host: Host) -> bool:
+        """Whether the guest cannot take the last room in the host's cells."""
+        # Cells are slow to read, and other guests take nothing from them.
+        missing = self._most_cells if self._guest.cells else 0
+        plenty = self.larger.plenty_in_a_cell
+        for cell in host.cells if missing else ():
+            missing -= all(map(operator.ge, self._free(cell), plenty))
+            if not missing:
+                break
+        return not missing
 
     def misfit(self, host: Host, shares: Iterable[float]) -> float:
         """How much the guest would leave unused, over all resources.
@@ -75,7 +99,7 @@ class KeepRoom:
         :param shares: how full each of the host's resources would be.
         """
         if self._guest.cells and host.cells:
-            before = self._cells(host)
+            before = list(map(self._free, host.cells))
             after = last_room.cells_after(
                 before, self._guest, self._packs_cells
             )
@@ -83,15 +107,12 @@ class KeepRoom:
                 return math.hypot(*unused)
         return math.hypot(*[max(0.0, 1 - share) for share in shares])
 
-    def _cells(self, host: Host) -> list[last_room.Cell]:
-        return [
-            last_room.Cell(
-                len(cell.free_pcpus),
-                cell.avail_memory,
-                _free_huge_mb(cell) if self._reads_pages else 0,
-            )
-            for cell in host.cells
-        ]
+    def _free(self, cell: Any) -> last_room.Cell:
+        return last_room.Cell(
+            len(cell.free_pcpus),
+            cell.avail_memory,
+            _free_huge_mb(cell) if self._reads_pages else 0,
+        )
 
 
 def _unused(

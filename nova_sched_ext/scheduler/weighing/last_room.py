@@ -90,6 +90,26 @@ class LargerGuests:
         self.sizes = sorted(
             self._weights, key=lambda s: (self._weights[s], s), reverse=True
         )[:MOST_SIZES]
+        #: The outlook of a host that has ``plenty`` free.
+        self.all_kept = (Fate.KEPT,) * len(self.sizes)
+        #: Enough for the guest and two of any size. Most hosts have that, and
+        #: need no look at each size.
+        self.plenty = Amounts(
+            *(
+                2 * max((getattr(s, name) for s in self.sizes), default=0)
+                + getattr(guest, name)
+                for name in Amounts._fields
+            )
+        )
+        parts = [_per_cell(size) for size in self.sizes if size.cells]
+        own = _per_cell(guest) if guest.cells else (0, 0, 0)
+        #: Enough in one NUMA cell for the guest's part and that of any size.
+        self.plenty_in_a_cell = Cell(
+            *(
+                max((part[n] for part in parts), default=0) + own[n]
+                for n in range(len(own))
+            )
+        )
 
     def outlook(self, room: Room) -> Outlook:
         guest, free = self._guest, room.free
