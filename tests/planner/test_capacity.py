@@ -80,3 +80,20 @@ def test_a_group_in_one_rack_cannot_lose_it(write):
     }
     hosts, _ = survive.run(cloud, 'host')
     assert [loss.survives for loss in hosts] == [True] * 5
+
+
+def test_a_host_without_dedicated_cpus_is_not_short_of_memory(write):
+    cloud = playing.load(
+        write("""
+        hosts: [{name: a, cpu_shared_set: 0-7, memory_mb: 4608}]
+        flavors:
+          - {name: f, vcpus: 1, memory_mb: 4096}
+          - {name: pin, vcpus: 1, extra_specs: {"hw:cpu_policy": dedicated}}
+        guests: [{flavor: f, host: a}]
+        """)
+    )
+    rooms, _ = capacity.run(cloud, cloud.flavors)
+    assert [room.limited_by for room in rooms] == [
+        'MEMORY_MB',
+        'resource-missing:PCPU',
+    ]

@@ -67,7 +67,7 @@ class Question:
 
     def judge(self, hosts: Sequence[str]) -> dict[str, Verdict]:
         """Like ``verdicts``, but the answers are not remembered."""
-        if stop := self._unsupported_policy():
+        if stop := self.unsupported_policy():
             return dict.fromkeys(hosts, stop)
         nodes = [self._state.nodes[uuid] for uuid in hosts]
         return self.shape.judge(self.guest, self._nova_group(), nodes)
@@ -149,7 +149,7 @@ class Question:
 
         return members_nearby
 
-    def _unsupported_policy(self) -> Stop | None:
+    def unsupported_policy(self) -> Stop | None:
         needed = self._group and _NEEDED_BY_POLICY.get(self._group.policy)
         if not needed or (
             scheduler_utils.validate_weigher(needed)

@@ -25,6 +25,7 @@ from nova_sched_ext.planner.evaluator.verdicts import Fit
 from nova_sched_ext.planner.evaluator.verdicts import Stop
 from nova_sched_ext.planner.evaluator.verdicts import Verdict
 from nova_sched_ext.planner.to_nova import specs
+from nova_sched_ext.policy import cpu
 from nova_sched_ext.scheduler import amending
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import current
@@ -163,7 +164,12 @@ class Shape:
         return self.generators[0 if has_pcpu else -1]
 
     def _by_placement(self, host: model.Host) -> Stop:
-        refusal = self._own_generator(host).refusal(host)
+        generator = self._own_generator(host)
+        # A host with only shared CPUs never takes a pinned guest, whatever
+        # else it is short of.
+        if host.numa_cells and not cpu.is_legacy(host.numa_cells):
+            generator = self.generators[0]
+        refusal = generator.refusal(host)
         return Stop('placement', refusal, self.loaded.query_depends_on)
 
     def _at_claim(self, host_state: Any) -> Verdict:

@@ -1,14 +1,11 @@
 """Keeps the room that the loss of a host or a rack would need."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-import dataclasses
 import itertools
 
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.analysis import guests
-from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.planner.goals import survive
-from nova_sched_ext.planner.moves import destinations
+from nova_sched_ext.planner.goals.ample_room import AmpleRoom
 from nova_sched_ext.planner.moves.draft import Draft
 
 _LOSSES_AT_ONCE = 32
@@ -32,9 +29,8 @@ class SpareRoom:
         self._marks: list[int] = []
         #: The states in which all losses were judged, and are survived.
         self._held: set[Hashable] = set()
-        self._counts: dict[Hashable, tuple[int, int]] = {}
-        self._counted_at: Hashable = None
-        self._waiting: list[int] = []
+        self._ample = AmpleRoom(self._failing)
+        self._down = [host for host in self._state.hosts if not host.up]
         #: The UUIDs of the hosts that the plan powers off.
         self.off = self._failing.closed
         units = {} if unit == 'none' else survive.units(self._state, unit)
@@ -119,48 +115,6 @@ class SpareRoom:
             yield from [loss.lost for loss in found if not loss.survives]
 
     def _has_ample_room(self, hosts: Sequence[model.Host]) -> bool:
-        """A quick yes: each guest could have a different host to itself.
-
-        The scheduler is asked only once for all guests of a kind.
-        """
-        state = self._state
-        if state.sharing or self._draft.evaluator.loaded.foreign_depends_on:
-            return False
-        if self._counted_at != (now := (state.version, len(self.off))):
-            self._counted_at, self._counts = now, {}
-            waiting = survive.waiting_guests(state)
-            self._waiting = [
-                self._hosts_taking(g, len(waiting) + 64) for g in waiting
-            ]
-        leaving = survive.needing_a_host(state, hosts)
-        enough = len(leaving) + len(self._waiting) + len(hosts)
-        counts = [self._hosts_taking(guest, enough) for guest in leaving]
-        ordered = enumerate(sorted(counts + self._waiting))
-        return all(count - len(hosts) > before for before, count in ordered)
-
-    def _hosts_taking(self, guest: model.Guest, enough: int) -> int:
-        """At least this many hosts would take the guest."""
-        draft, taken = self._failing, 0
-        if group := self._state.groups.get(guest.group or ''):
-            layout = draft.claimed_by(group)
-            if layout.cap or group.policy == 'affinity':
-                return 0
-            # Only the hosts of the other members can refuse it for its group.
-            taken = len(layout.per_host)
-        if guest.hints.keys() - {'group'} or guest.migration:
-            return 0
-        key = (
-            guests.needs(guest),
-            mobility.key(guest),
-            guest.zone,
-            draft.evaluator.loaded.minds_projects and guest.project_id,
-            *destinations.pools_for(draft, guest),
-        )
-        count, sought = self._counts.get(key, (0, 0))
-        if count == sought < enough + taken:
-            alone = dataclasses.replace(guest, group=None)
-            sought = 2 * (enough + taken)
-            options = destinations.emptiest(draft, alone)
-            count = sum(1 for _ in itertools.islice(options, sought))
-            self._counts[key] = count, sought
-        return count - taken
+        failing = {host.uuid: host for host in (*hosts, *self._down)}
+        leaving = survive.needing_a_host(self._state, failing.values())
+        return self._ample.holds(leaving, len(hosts))

@@ -9,6 +9,7 @@ from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.planner import evaluator
 from nova_sched_ext.planner import unjudged
+from nova_sched_ext.planner.goals.ample_room import AmpleRoom
 from nova_sched_ext.planner.moves import emptying
 from nova_sched_ext.planner.moves.draft import Draft
 from nova_sched_ext.planner.moves.draft import Progress
@@ -113,8 +114,11 @@ def losses(
     # The guests of hosts that are down are placed once, for all losses. Only
     # if a loss then fails are they placed anew, together with its guests.
     with state.trial():
-        waiting = _evacuate_waiting(draft)
+        waiting, ample = _evacuate_waiting(draft), AmpleRoom(draft)
         for name, hosts in lost.items():
+            if ample.holds(needing_a_host(state, hosts), len(hosts)):
+                yield loss(name, ())
+                continue
             with state.trial():
                 left = _evacuate(
                     draft, hosts, all_or_nothing=bool(waiting.placeable)
