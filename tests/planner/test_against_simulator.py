@@ -31,12 +31,13 @@ CLEARED_BY_MEND = {
     'smt-forbidden',
     'smt-required',
 }
-#: Seeds of the long run that meet a limit which the manual states.
-LEAVE_A_FINDING = {
-    110: 'another fault takes the room that a crowded group needed',
-    134: 'the proposed CPU sets change, and strand a flavor',
-    135: 'the proposed CPU sets change, and strand a flavor',
-}
+#: Seeds of the long run whose goal cannot be reached without a new warning.
+#: The last pinned guest must leave the only legacy host without SMT, whose
+#: proposed CPU sets then dedicate no CPU to an "isolate" flavor.
+STRAND_A_FLAVOR = 134, 135
+#: Seeds that CI always runs. In this one, mend must move a crowded group's
+#: member before the guests of an overfull host.
+HARD_SEEDS = {110}
 
 
 def neglected(rng):
@@ -77,9 +78,12 @@ def check_plan(player, make, may_add=frozenset()):
     return plan, after
 
 
-@pytest.mark.parametrize('seed', range(FIRST, FIRST + CLOUDS))
+@pytest.mark.parametrize(
+    'seed', sorted({*range(FIRST, FIRST + CLOUDS), *HARD_SEEDS})
+)
 def test_answers_hold(seed, request):
-    if reason := LEAVE_A_FINDING.get(seed):
+    if seed in STRAND_A_FLAVOR:
+        reason = 'the proposed CPU sets change, and strand a flavor'
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     rng = random.Random(seed)
     with services.running(neglected(rng)) as nova:

@@ -1,6 +1,6 @@
 """Clear the findings that moves can clear."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 import math
 
 from nova_sched_ext.cloud import model
@@ -125,20 +125,16 @@ class _Mend(solver.Goal):
         return not layout or layout.is_no_worse(name) or layout.improves(name)
 
     def greedily(self) -> None:
-        """One fault's moves may make the room that another's lacked."""
+        """The faults of hosts are graver than groups', so they go first."""
         draft, state = self._draft, self._state
-        # If a state came a second time, the loop would never end.
-        seen = set()
-        while state.version not in seen and not draft.is_full:
-            seen.add(state.version)
-            for done, host in enumerate(self.hosts()):
-                draft.progress('Mending hosts', done, len(state.nodes))
-                for fault in faults.OF_HOSTS:
-                    if ways := fault(draft, state.nodes[host.uuid]):
-                        self._clear(ways)
-            for done, uuid in enumerate(self._groups):
-                draft.progress('Spreading groups', done, len(self._groups))
-                self._spread(uuid)
+        start = solver.Start.here(draft)
+        left = self._in_turns(self._mend_hosts, self._mend_groups)
+        if self.in_one_rack() and (moves := draft.moves[start.moves :]):
+            # The hosts' guests may have taken the room that a group needed.
+            state.undo(start.mark)
+            if self._in_turns(self._mend_groups, self._mend_hosts) >= left:
+                state.undo(start.mark)
+                draft.replay(moves)
         self.stuck = set(self.in_one_rack())
         for uuid in (
             sorted(self.stuck) if draft.limits.most_moves < math.inf else ()
@@ -146,6 +142,32 @@ class _Mend(solver.Goal):
             with draft.beyond_its_limit():
                 if spread_groups.leave_rack(draft, state.members_of(uuid)):
                     self.stuck.remove(uuid)
+
+    def _in_turns(self, *steps: Callable[[], None]) -> tuple[int, int]:
+        """Repeat the steps, since one may make the room that another lacked.
+
+        Returns how many guests and how many groups are still at fault.
+        """
+        # If a state came a second time, the loop would never end.
+        seen = set()
+        while self._state.version not in seen and not self._draft.is_full:
+            seen.add(self._state.version)
+            for step in steps:
+                step()
+        return len(list(self.in_the_wrong())), len(self.in_one_rack())
+
+    def _mend_hosts(self) -> None:
+        draft, state = self._draft, self._state
+        for done, host in enumerate(self.hosts()):
+            draft.progress('Mending hosts', done, len(state.nodes))
+            for fault in faults.OF_HOSTS:
+                if ways := fault(draft, state.nodes[host.uuid]):
+                    self._clear(ways)
+
+    def _mend_groups(self) -> None:
+        for done, uuid in enumerate(self._groups):
+            self._draft.progress('Spreading groups', done, len(self._groups))
+            self._spread(uuid)
 
     def _spread(self, group: str) -> None:
         draft = self._draft
