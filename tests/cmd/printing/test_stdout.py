@@ -11,7 +11,8 @@ from nova_sched_ext.cmd.printing import stdout
 
 @pytest.fixture
 def audit(write):
-    return ['main', 'audit', '--check=owners', '--snapshot', write('')]
+    cloud = write('hosts: [{name: a}]')
+    return ['main', 'audit', '--check=owners', '--snapshot', cloud]
 
 
 def run(program, *argv, redirect='', out=None):
