@@ -2,17 +2,14 @@
 
 import dataclasses
 import json
-import os
 
 import pytest
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import index
-from nova_sched_ext.cmd.page import answers
-from nova_sched_ext.cmd.page import background
+from nova_sched_ext.cloud import model
 from nova_sched_ext.planner import after_plan
-from nova_sched_ext.planner.goals import survive
 from nova_sched_ext.planner.to_nova import plugin_switch
 from nova_sched_ext.repair.apply import plan_file
 from nova_sched_ext.simulator import launch
@@ -74,23 +71,17 @@ def test_an_error_changes_no_file(
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-def test_a_second_process_gives_the_same_page(tmp_path, monkeypatch):
-    def written():
-        page = tmp_path / 'page.html'
-        done = clouds.command('overview', page, '--snapshot', TUTORIAL)
-        assert done.status == 0
-        return page.read_bytes(), done.err
-
-    alone = written()
-    monkeypatch.setattr(answers, 'LEAST_GUESTS_TO_FORK', 0)
-    monkeypatch.setattr(background, 'has_spare_cpu', lambda: True)
-    assert written() == alone
-
-    # As if the kernel had ended it for want of memory.
-    monkeypatch.setattr(survive, 'run', lambda *_: os._exit(9))
-    page, warnings = written()
-    assert 'not judged: The second process ended with status 9' in warnings
-    assert b'Survived' in alone[0] and b'Survived' not in page
+def test_with_a_cell_down_no_loss_is_called_survived(tmp_path):
+    page, partial = tmp_path / 'page.html', tmp_path / 'partial.yaml'
+    gap = model.Gap('cell', 'cell2', 'it timed out')
+    cloud = launch.load_cloud(TUTORIAL)
+    file.save(dataclasses.replace(cloud, gaps=(gap,)), partial)
+    done = clouds.command(
+        'overview', page, '--snapshot', partial, '--format=json'
+    )
+    assert done.status == 0 and 'Capacity was not judged' in done.err
+    assert set(done.json['survives'].values()) == {'not-judged'}
+    assert b'Survived' not in page.read_bytes()
 
 
 def test_the_forecast_is_what_the_real_scheduler_leaves(planned):
