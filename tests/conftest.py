@@ -16,6 +16,7 @@ if hasattr(monkey_patch, 'patch'):
     monkey_patch.patch()
 
 import hypothesis
+import jsonschema
 import pytest
 
 hypothesis.settings.register_profile(
@@ -32,6 +33,22 @@ def pytest_collection_finish():
     # For speed: keep the collector from rescanning nova's modules.
     gc.freeze()
     gc.set_threshold(50000)
+
+
+@pytest.fixture(autouse=True, scope='session')
+def _check_each_schema_once():
+    """For speed: Placement has its own schemas checked on every request."""
+    validator = jsonschema.Draft202012Validator
+    check, checked = validator.check_schema, set()
+
+    def check_once(schema):
+        if (text := repr(schema)) not in checked:
+            check(schema)
+            checked.add(text)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(validator, 'check_schema', check_once)
+        yield
 
 
 @pytest.fixture(autouse=True)
