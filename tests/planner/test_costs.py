@@ -137,3 +137,9 @@ def test_a_live_move_prefers_the_same_cpu_and_names_any_doubt(write):
     assert moves(plan) == [('w-1', 'same'), ('w-2', 'other')]
     (note,) = plan.notes
     assert note.startswith('Nova may refuse the live move of w-2:')
+
+
+def test_many_full_hosts_do_not_keep_the_roomy_ones_apart():
+    cloud = clouds.by_memory([(16, 4, 4)] * 2 + [(12, 12)] * 200, wanted=16)
+    plan, _ = playing.make_room(cloud, 'f16')
+    assert plan.complete and len(plan.moves) == 2
