@@ -1,5 +1,6 @@
 """What a plan costs: guests stopped, then moves, then bytes copied."""
 
+import collections
 import json
 
 import pytest
@@ -143,3 +144,11 @@ def test_many_full_hosts_do_not_keep_the_roomy_ones_apart():
     cloud = clouds.by_memory([(16, 4, 4)] * 2 + [(12, 12)] * 200, wanted=16)
     plan, _ = playing.make_room(cloud, 'f16')
     assert plan.complete and len(plan.moves) == 2
+
+
+def test_a_drain_in_a_large_cloud_follows_the_weighers():
+    """The emptiest hosts are small, and one guest would half fill them."""
+    hosts = [(40, *[2] * 20), (512, 2), (512, 2), *[(4,)] * 150]
+    plan = playing.drain(clouds.by_memory(hosts), 'h0')
+    arrivals = collections.Counter(move.destination for move in plan.moves)
+    assert arrivals == {'h1': 10, 'h2': 10}

@@ -12,6 +12,7 @@ from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import mobility
+from nova_sched_ext.planner.evaluator.question import Question
 from nova_sched_ext.planner.evaluator.verdicts import Stop
 from nova_sched_ext.planner.moves.draft import Draft
 from nova_sched_ext.planner.moves.draft import Option
@@ -19,6 +20,8 @@ from nova_sched_ext.planner.moves.draft import Option
 #: How many hosts the weighers compare at a time, unless the caller says.
 SHORTLIST = 32
 _LARGEST_BATCH = 64
+#: More hosts than this take too long to rank anew for every guest.
+_MOST_RANKED_EACH_TIME = 128
 
 #: For a member of a server group: is the host of this name of any use?
 Wanted = Callable[[groups.Layout, str], bool]
@@ -75,9 +78,27 @@ def weighed(
     state, hosts = draft.state, hosts_for(draft, guest)
     if hosts and load.packs(state, state.nodes[hosts[0]]):
         hosts.reverse()
+    if shortlist >= len(hosts) > _MOST_RANKED_EACH_TIME:
+        hosts, shortlist = _as_lately_ranked(draft, guest, hosts), SHORTLIST
     if draft.preferred:
         hosts.sort(key=draft.preferred.__contains__, reverse=True)
     return options(draft, guest, hosts, wanted, shortlist)
+
+
+def _as_lately_ranked(
+    draft: Draft, guest: model.Guest, hosts: list[str]
+) -> list[str]:
+    """The hosts in an order that is at most half a shortlist of moves old."""
+    if not (actions := draft.actions(guest)):
+        return hosts
+    question = _ask_alone(draft, guest, actions[-1])
+    key = question.shape, pools_for(draft, guest)
+    now = key, 2 * len(draft.moves) // SHORTLIST
+    if draft.ranking[0] != now:
+        fits = enumerate(question.ranked(hosts))
+        draft.ranking = now, {fit.host: place for place, fit in fits}
+    places = draft.ranking[1]
+    return sorted(hosts, key=lambda uuid: places.get(uuid, len(places)))
 
 
 def options(
@@ -182,9 +203,13 @@ def _by_weight(
     hosts: Iterator[str],
     shortlist: int,
 ) -> Iterator[str]:
-    # The tiers have already weighed the group. Without it, guests of one
-    # shape share their verdicts and weights.
-    question = draft.ask(dataclasses.replace(guest, group=None), action)
+    question = _ask_alone(draft, guest, action)
     while batch := list(itertools.islice(hosts, shortlist)):
         ranked = [fit.host for fit in question.ranked(batch)]
         yield from dict.fromkeys(ranked + batch)
+
+
+def _ask_alone(draft: Draft, guest: model.Guest, action: str) -> Question:
+    # The tiers weigh the guest's group. Without it, guests of one shape share
+    # their verdicts and weights.
+    return draft.ask(dataclasses.replace(guest, group=None), action)

@@ -88,6 +88,8 @@ class Draft:
         self.refused = weakref.WeakKeyDictionary[
             Shape, tuple[Hashable, dict[str, int]]
         ]()
+        #: For ``destinations``: what was last ranked, and each host's place.
+        self.ranking: tuple[object, dict[str, int]] = None, {}
         self._cautions = cautions.Cautions(self.state)
 
     @functools.cached_property
