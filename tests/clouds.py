@@ -6,7 +6,7 @@ import io
 import json
 from unittest import mock
 
-from nova_sched_ext.cloud import live
+from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import devices as device_facts
 from nova_sched_ext.cloud.file import document
@@ -177,7 +177,7 @@ class Plan:
     def read(self):
         """Through the databases and Placement, and back."""
         with self.running():
-            return live.read()
+            return db.read()
 
 
 @dataclasses.dataclass
@@ -195,7 +195,7 @@ def command(*argv, program=main):
     """Run a command on the cloud that this process is configured for."""
     out, err = io.StringIO(), io.StringIO()
     with (
-        mock.patch.object(live, 'configure'),
+        mock.patch.object(db, 'configure'),
         mock.patch('logging.captureWarnings'),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),

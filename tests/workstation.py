@@ -19,10 +19,10 @@ import webob.dec
 from wsgi_intercept import interceptor
 import yaml
 
-from nova_sched_ext.cloud import live
+from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud.api import reader
 from nova_sched_ext.cloud.api import session
-from nova_sched_ext.cloud.live import cell_db
+from nova_sched_ext.cloud.db import cell_db
 from tests import clouds
 from tests.functional import base
 
@@ -121,7 +121,7 @@ class Cloud(base.Cloud):
             mock.patch.object(cell_db.Cell, '_engine', property(engine)),
             mock.patch.object(cell_db, 'await_answer'),
         ):
-            return live.read()
+            return db.read()
 
     def from_apis(self):
         return reader.Reader(session.Session('admin')).read()

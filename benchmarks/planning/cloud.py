@@ -8,8 +8,8 @@ from benchmarks.scheduling import cloud as scheduling
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.planner import state
-from nova_sched_ext.planner.to_nova import plugin_switch
+from nova_sched_ext.evaluator import state
+from nova_sched_ext.evaluator.to_nova import plugin_switch
 
 #: One empty host is added for this many.
 _HOSTS_PER_NEW_ONE = 20

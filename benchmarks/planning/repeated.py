@@ -9,8 +9,8 @@ import time
 
 from benchmarks.planning import cloud as clouds
 from nova_sched_ext.cloud import model
-from nova_sched_ext.planner import evaluator
-from nova_sched_ext.planner.room import boots
+from nova_sched_ext.evaluator import evaluator
+from nova_sched_ext.evaluator.room import hypothetical_guest
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
 
@@ -56,7 +56,7 @@ def _median(
     """CPU seconds, without the first request."""
     seconds = []
     for number in range(1 + times):
-        guest = boots.guest(flavor, number=number)
+        guest = hypothetical_guest.guest(flavor, number=number)
         started = time.process_time()
         serve(guest)
         seconds.append(time.process_time() - started)

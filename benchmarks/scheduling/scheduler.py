@@ -27,8 +27,8 @@ from benchmarks.scheduling import stopwatch
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.planner.to_nova import convert
-from nova_sched_ext.planner.to_nova import specs
+from nova_sched_ext.evaluator.to_nova import convert
+from nova_sched_ext.evaluator.to_nova import specs
 from nova_sched_ext.scheduler.hook.cache import hosts
 from nova_sched_ext.scheduler.weighing import inflight
 from nova_sched_ext.simulator.embedded import services

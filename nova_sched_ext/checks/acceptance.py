@@ -13,7 +13,7 @@ from nova_sched_ext.checks import problems
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import encoding
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import syntax
 
 ANY_SUBJECT = '*'
@@ -55,7 +55,7 @@ def read(path: str) -> list[Entry]:
         return _entries(_parse(encoding.read_text(path)))
     except OSError as error:
         raise errors.Error(f'{path}: {error.strerror or error}') from None
-    except mistakes.Invalid as error:
+    except location.Invalid as error:
         where = f'{path}:{error.line}' if error.line else path
         raise errors.Error(f'{where}: {error}') from None
 
@@ -116,14 +116,14 @@ def _entries(tree: Any) -> list[Entry]:
     only_ours = not codes.foreign_checks()
     for key, items in lists.items():
         if not isinstance(items, list | None):
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 'expected the JSON that audit prints, or a list with items '
                 'such as "- {code: legacy-host, subject: compute1}"'
             )
         for position, item in enumerate(items or ()):
             try:
                 entries.append(_entry(item, only_ours))
-            except mistakes.Invalid as error:
+            except location.Invalid as error:
                 raise error.under(key, position) from None
     return entries
 
@@ -139,8 +139,8 @@ def _entry(item: Any, only_our_codes: bool) -> Entry:
             entry.code.lower()[:255], codes.BUILT_IN, 1, _NEAR_MISS
         )
         if close:
-            raise mistakes.Invalid(
-                f'there is no code {mistakes.quote(entry.code)}; did you mean '
+            raise location.Invalid(
+                f'there is no code {location.quote(entry.code)}; did you mean '
                 f'{close[0]!r}?'
             )
     return entry
@@ -149,12 +149,12 @@ def _entry(item: Any, only_our_codes: bool) -> Entry:
 def _without_notes(item: dict[str, Any]) -> dict[str, Any]:
     """Other keys hold the rest of a finding, or the operator's notes."""
     known = codec.fields_of(Entry)
-    kept = {k: v for k, v in item.items() if mistakes.plain_key(k) in known}
-    if 'severity' not in map(mistakes.plain_key, kept):
+    kept = {k: v for k, v in item.items() if location.plain_key(k) in known}
+    if 'severity' not in map(location.plain_key, kept):
         for key in sorted(item.keys() - kept.keys()):
             if _is_meant_as_severity(key, item[key]):
-                raise mistakes.Invalid(
-                    f'the key {mistakes.quote(key)} would be ignored, and a '
+                raise location.Invalid(
+                    f'the key {location.quote(key)} would be ignored, and a '
                     "failure accepted too; did you mean 'severity'? If it is "
                     'a note of yours, add "severity: failure"'
                 )
@@ -164,6 +164,6 @@ def _without_notes(item: dict[str, Any]) -> dict[str, Any]:
 def _is_meant_as_severity(key: str, value: object) -> bool:
     return str(value).strip().lower() in (base.WARNING, 'warn') or bool(
         difflib.get_close_matches(
-            mistakes.plain_key(key)[:255], ['severity'], 1, _NEAR_MISS
+            location.plain_key(key)[:255], ['severity'], 1, _NEAR_MISS
         )
     )

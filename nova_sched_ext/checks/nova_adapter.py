@@ -30,7 +30,7 @@ def _load_nova() -> None:
 
 def _flavor(flavor: model.Flavor) -> Any:
     _load_nova()
-    from nova_sched_ext.planner.to_nova import convert
+    from nova_sched_ext.evaluator.to_nova import convert
 
     return convert.flavor(flavor)
 
@@ -54,7 +54,7 @@ def least_image(flavor: model.Flavor) -> dict[str, str]:
 
 
 def _image(properties: Mapping[str, str]) -> Any:
-    from nova_sched_ext.planner.to_nova import convert
+    from nova_sched_ext.evaluator.to_nova import convert
 
     return convert.image(properties)
 
@@ -121,7 +121,7 @@ def guest_cells(flavor: model.Flavor) -> tuple[numa_fit.GuestCell, ...]:
 def flavor_filters(path: str) -> list[type]:
     """Those at a path of ``available_filters`` that judge flavors."""
     _load_nova()
-    from nova_sched_ext.planner.to_nova import loading
+    from nova_sched_ext.evaluator.to_nova import loading
 
     return loading.flavor_filters(path)
 

@@ -12,7 +12,7 @@ from nova_sched_ext.checks import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 
 NAMESPACE = 'nova_sched_ext.checks'
 
@@ -86,7 +86,7 @@ def select(wanted: Iterable[str] = ()) -> set[str]:
     names = {name.strip() for each in wanted for name in each.split(',')}
     if unknown := names - known:
         raise errors.Error(
-            f'There is no check {mistakes.quote(min(unknown))}. The checks '
+            f'There is no check {location.quote(min(unknown))}. The checks '
             f'are {", ".join(sorted(known))}.'
         )
     return names or known

@@ -8,7 +8,7 @@ from nova_sched_ext import errors
 
 if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
-    from nova_sched_ext.planner.moves.limits import Limits
+    from nova_sched_ext.planner.limits import Limits
 
 T = TypeVar('T')
 
@@ -50,7 +50,7 @@ def limits_of(
     :param strict: False passes over a server or project that matches nothing,
         since it may have been deleted during a long run.
     """
-    from nova_sched_ext.planner.moves.limits import Limits
+    from nova_sched_ext.planner.limits import Limits
 
     hosts = excluded_hosts(args, cloud)
     if args.aggregate is not None:
@@ -101,7 +101,7 @@ def _matching(
     strict: bool = True,
 ) -> list[T]:
     """:param known: each thing, with the names that it goes by."""
-    from nova_sched_ext.cloud.file import mistakes
+    from nova_sched_ext.cloud.file import location
     from nova_sched_ext.cloud.file import names
 
     index = names.Index[T](flag.rpartition('-')[2])
@@ -110,5 +110,5 @@ def _matching(
     wanted = [name for name in wanted if strict or name in index]
     try:
         return [thing for name in wanted for thing in index.all(name)]
-    except mistakes.Invalid as error:
+    except location.Invalid as error:
         raise errors.Error(f'{flag}: {error.cause}') from None

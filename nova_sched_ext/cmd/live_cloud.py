@@ -11,11 +11,11 @@ from nova_sched_ext import errors
 from nova_sched_ext.cmd.printing import output
 
 if TYPE_CHECKING:
-    from nova_sched_ext.cloud import live
+    from nova_sched_ext.cloud import db
     from nova_sched_ext.cloud import model
     from nova_sched_ext.cloud import reading
     from nova_sched_ext.cloud.api import session
-    from nova_sched_ext.repair import steps
+    from nova_sched_ext.operations import steps
 
 Progress = Callable[[str, int, int], None]
 
@@ -121,7 +121,7 @@ def hardware(
     if args.hardware is None:
         return lambda cloud: cloud
     from nova_sched_ext.cloud import file
-    from nova_sched_ext.planner import earlier_hardware
+    from nova_sched_ext.evaluator import snapshot_merge
 
     @contextlib.contextmanager
     def naming_the_file() -> Iterator[None]:
@@ -134,22 +134,22 @@ def hardware(
 
     def complete(cloud: 'model.Cloud') -> 'model.Cloud':
         with naming_the_file():
-            return earlier_hardware.merged(cloud, earlier)
+            return snapshot_merge.merged(cloud, earlier)
 
     progress('Reading the hardware', 0, 0)
     with file.opened(args.hardware) as given:
         earlier = given.cloud
     with naming_the_file():
-        earlier_hardware.check(earlier)
+        snapshot_merge.check(earlier)
     return complete
 
 
-def connect(args: argparse.Namespace, progress: Progress) -> 'live.Reader':
+def connect(args: argparse.Namespace, progress: Progress) -> 'db.Reader':
     """To the databases that nova.conf names."""
     progress('Loading nova', 0, 0)
     hide_warnings()
     try:
-        from nova_sched_ext.cloud import live
+        from nova_sched_ext.cloud import db
     except ModuleNotFoundError as error:
         raise errors.Error(
             f'Reading a live cloud needs nova ({error}). Run this on a '
@@ -157,8 +157,8 @@ def connect(args: argparse.Namespace, progress: Progress) -> 'live.Reader':
         ) from None
     from nova_sched_ext.checks import config
 
-    live.configure(args.config_file, args.config_dir, config.check_files)
-    return live.Reader(progress, config.check_files)
+    db.configure(args.config_file, args.config_dir, config.check_files)
+    return db.Reader(progress, config.check_files)
 
 
 def gaps(cloud: 'model.Cloud', kinds: Collection[str]) -> list[str]:

@@ -7,7 +7,7 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
-from nova_sched_ext.cmd import collector
+from nova_sched_ext.cmd import gc_tuning
 from nova_sched_ext.cmd import live_cloud
 
 if TYPE_CHECKING:
@@ -85,9 +85,9 @@ def scenario_of(
     launch.require_extra('nova')
     with as_read(args, progress, apis) as given:
         progress('Loading nova', 0, 0)
-        from nova_sched_ext.planner import short_guests
+        from nova_sched_ext.evaluator import declared_guests
 
-        yield short_guests.settle(given, progress)
+        yield declared_guests.settle(given, progress)
 
 
 def configured(given: 'scenario.Scenario') -> 'model.Cloud':
@@ -106,17 +106,17 @@ def cloud_of(
     """With its scheduler's options spelt out, and nothing unread."""
     with scenario_of(args, progress, apis) as given:
         live_cloud.require(given.cloud, *NEEDED)
-        with collector.sparing_the_cloud():
+        with gc_tuning.sparing_the_cloud():
             yield configured(given)
 
 
 @contextlib.contextmanager
 def _about(flag: str) -> Iterator[None]:
-    from nova_sched_ext.cloud.file import mistakes
+    from nova_sched_ext.cloud.file import location
 
     try:
         yield
-    except mistakes.Invalid as error:
+    except location.Invalid as error:
         raise errors.Error(f'{flag}: {error.cause}') from None
 
 

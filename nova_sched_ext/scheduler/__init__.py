@@ -22,5 +22,5 @@ One request goes as follows.
 
 With the hook off, only steps 3 and 4 run, and the facts read Placement
 themselves. The tools run steps 2 to 4 on a cloud in memory, with the facts of
-``planner.evaluator``. That is why they reach the scheduler's own verdicts.
+``evaluator``. That is why they reach the scheduler's own verdicts.
 """

@@ -8,8 +8,8 @@ from typing import Any
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
-from nova_sched_ext.scheduler.progress import Pick
 from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.request_state import Pick
 
 # A context variable is private to a thread and to a greenthread alike.
 _SERVED: contextvars.ContextVar[Request | None] = contextvars.ContextVar(

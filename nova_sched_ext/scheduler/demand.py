@@ -8,7 +8,7 @@ from nova.virt import hardware
 
 from nova_sched_ext import model
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.progress import Progress
+from nova_sched_ext.scheduler.request_state import Progress
 
 _DEVICE_PROFILE_PREFIX = 'device_profile_'
 

@@ -15,8 +15,8 @@ from nova_sched_ext.scheduler.facts.base import Facts
 from nova_sched_ext.scheduler.facts.hooked import HookedFacts
 from nova_sched_ext.scheduler.facts.unhooked import UnhookedFacts
 from nova_sched_ext.scheduler.host import Host
-from nova_sched_ext.scheduler.progress import Pick
-from nova_sched_ext.scheduler.progress import Progress
+from nova_sched_ext.scheduler.request_state import Pick
+from nova_sched_ext.scheduler.request_state import Progress
 from nova_sched_ext.scheduler.usage import Usage
 
 

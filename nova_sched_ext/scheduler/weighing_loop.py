@@ -15,7 +15,7 @@ from typing import Any
 from nova import weights as nova_weights
 from nova.scheduler import weights as host_weights
 
-from nova_sched_ext.scheduler import idle
+from nova_sched_ext.scheduler import noop_filters
 from nova_sched_ext.scheduler import releases
 
 _NOVA_LOG = logging.getLogger(nova_weights.__name__)
@@ -49,7 +49,7 @@ def weigh(
         return weighed
     multipliers = _Multipliers([each.obj for each in weighed])
     for weigher in weighers:
-        if idle.is_idle(weigher, spec):
+        if noop_filters.is_idle(weigher, spec):
             raw = [0] * len(weighed)
         else:
             raw = ask(weigher, weighed, spec)

@@ -122,9 +122,9 @@ def load_cloud(path: file.Path) -> model.Cloud:
             return given.cloud
         require_extra('nova')
         # Placing them takes nova's fit, but no scheduler and no database.
-        from nova_sched_ext.planner import short_guests
+        from nova_sched_ext.evaluator import declared_guests
 
-        return short_guests.settle(given, lambda *_: None).cloud
+        return declared_guests.settle(given, lambda *_: None).cloud
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from nova_sched_ext.scheduler.group import Group
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.weighing import inflight
-from nova_sched_ext.scheduler.weighing import room
+from nova_sched_ext.scheduler.weighing import multi_create_fit
 from nova_sched_ext.scheduler.weighing.devices import Devices
 from nova_sched_ext.weights import base
 
@@ -48,7 +48,7 @@ class GroupSpreadWeigher(base.RankWeigher):
                 (
                     h.contested or devices.would_fail(h),
                     -tally.per_host[h.name],
-                    decides and not room.holds(request, h, guests),
+                    decides and not multi_create_fit.holds(request, h, guests),
                 )
                 for h in hosts
             ]

@@ -8,10 +8,10 @@ import random
 
 import pytest
 
-from nova_sched_ext.planner.goals import survive
-from nova_sched_ext.planner.room import boots
-from nova_sched_ext.planner.sizing import growth
-from nova_sched_ext.planner.sizing import search
+from nova_sched_ext.capacity import growth
+from nova_sched_ext.capacity import sizing
+from nova_sched_ext.evaluator.room import hypothetical_guest
+from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
 from tests import clouds as command_line
@@ -89,12 +89,12 @@ def really_holds(cloud, demand):
     with services.running(cloud) as nova:
         player = conductor.Conductor(nova)
         for number in range(demand.count):
-            guest = boots.guest(demand.flavor, number=number)
+            guest = hypothetical_guest.guest(demand.flavor, number=number)
             if playing.boot(player, guest).vm_state != 'active':
                 return False
         filled = player.computes.state.current()
     return not demand.survive or all(
-        loss.survives for loss in survive.run(filled, demand.survive)[0]
+        loss.survives for loss in host_loss.run(filled, demand.survive)[0]
     )
 
 
@@ -106,7 +106,7 @@ def test_hosts_to_add_is_exact(load, seed):
     flavor = cloud.flavors[0]
     fits = growth.run(cloud, growth.Demand(flavor, 1))[0].fits
     demand = growth.Demand(flavor, fits + rng.randint(1, 4), survive=unit)
-    _, purchase, _ = search.run(cloud, demand, cloud.hosts[0])
+    _, purchase, _ = sizing.run(cloud, demand, cloud.hosts[0])
     if purchase.hosts_to_add is None:
         many = ['r0', 'r1'] * demand.count
         assert not really_holds(load(content, many), demand)

@@ -9,9 +9,9 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.checks import config as config_check
 from nova_sched_ext.checks import runner
 from nova_sched_ext.checks.scheduler import weighing
-from nova_sched_ext.cloud import live
+from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.live import config
+from nova_sched_ext.cloud.db import config
 from nova_sched_ext.scheduler.hook import wrappers
 from tests import clouds
 from tests.clouds import uuid_of
@@ -287,7 +287,7 @@ def test_old_placement():
         mock.patch('placement.microversion.max_version_string') as highest,
     ):
         highest.return_value = '1.9'
-        assert codes(live.read()) == ['placement-too-old']
+        assert codes(db.read()) == ['placement-too-old']
 
 
 def test_config_findings_are_included(tmp_path):
@@ -297,7 +297,7 @@ def test_config_findings_are_included(tmp_path):
         mock.patch.object(config, '_loaded_paths', lambda: [str(path)]),
         small().running(),
     ):
-        reader = live.Reader(check_files=config_check.check_files)
+        reader = db.Reader(check_files=config_check.check_files)
         (finding,) = findings(reader.read())
     assert finding.code == 'option-in-wrong-section'
     assert finding.subject == f'{path}:2'

@@ -1,6 +1,6 @@
 """The in-place upgrade, with nova's own computes, conductor and API."""
 
-from nova_sched_ext.cloud import live
+from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cmd import status
 from tests.clouds import command
@@ -26,7 +26,7 @@ class InPlaceUpgrade(base.Cloud):
         )
         servers = plain, emulator
         pinned = self.pinned_cpus('old')
-        before = live.read()
+        before = db.read()
         self.assertEqual((), before.gaps)
         self.assertEqual(
             pinned,
@@ -56,7 +56,7 @@ class InPlaceUpgrade(base.Cloud):
         self.assertEqual(10, len(pinned))
         self.assertEqual(
             [(g.host, g.vm_state, g.numa_cells) for g in before.guests],
-            [(g.host, g.vm_state, g.numa_cells) for g in live.read().guests],
+            [(g.host, g.vm_state, g.numa_cells) for g in db.read().guests],
         )
         self.assertEqual(
             [], self.api.api_get('/os-migrations').body['migrations']
@@ -99,7 +99,7 @@ class RealComputes(base.Cloud):
 
         audit = command('audit')
         self.assertEqual(0, audit.status, audit.out)
-        read = {guest.uuid: guest for guest in live.read().guests}
+        read = {guest.uuid: guest for guest in db.read().guests}
         self.assertEqual(4, len(read))
         self.assertEqual(group, read[member['id']].group)
         self.assertEqual(

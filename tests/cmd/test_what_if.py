@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from nova_sched_ext.cmd import main
-from nova_sched_ext.repair.apply import plan_file
+from nova_sched_ext.operations.apply import plan_file
 from tests.simulator import running
 
 DRAIN = str(running.EXAMPLES / 'plans' / 'drain.yaml')

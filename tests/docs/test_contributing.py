@@ -6,8 +6,8 @@ import textwrap
 import pytest
 from stevedore import extension
 
+from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.cloud import file
-from nova_sched_ext.planner.goals import capacity
 from nova_sched_ext.simulator.explain import explanation
 from tests.planner import playing
 from tests.simulator import running
@@ -66,7 +66,7 @@ def test_explain_names_it(cloud):
 
 def test_the_evaluator_obeys_it(cloud):
     cloud = playing.load(cloud)
-    (room,), _ = capacity.run(cloud, cloud.flavors)
+    (room,), _ = flavor_room.run(cloud, cloud.flavors)
     assert (room.hosts, room.limited_by) == ({'other': 2}, 'too-many-guests')
     plan = playing.drain(cloud, 'other')
     assert playing.left(plan) == {'last': 'too-many-guests'}

@@ -9,9 +9,9 @@ from nova_sched_ext import errors
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.planner import after_plan
-from nova_sched_ext.planner.to_nova import plugin_switch
-from nova_sched_ext.repair.apply import plan_file
+from nova_sched_ext.evaluator import after_plan
+from nova_sched_ext.evaluator.to_nova import plugin_switch
+from nova_sched_ext.operations.apply import plan_file
 from nova_sched_ext.simulator import launch
 from nova_sched_ext.simulator import replay
 from nova_sched_ext.simulator.play import simulation

@@ -6,7 +6,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import expansion
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.planner import evaluator
+from nova_sched_ext.evaluator import evaluator
 
 PINNED = {'hw:cpu_policy': 'dedicated'}
 SPECS = {

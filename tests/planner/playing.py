@@ -5,15 +5,15 @@ import math
 
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import file
-from nova_sched_ext.planner import short_guests
+from nova_sched_ext.evaluator import declared_guests
+from nova_sched_ext.evaluator.to_nova import plugin_switch
+from nova_sched_ext.planner import plans
 from nova_sched_ext.planner.goals import consolidate as consolidate_goal
 from nova_sched_ext.planner.goals import drain as drain_goal
 from nova_sched_ext.planner.goals import make_room as make_room_goal
 from nova_sched_ext.planner.goals import mend as mend_goal
 from nova_sched_ext.planner.goals import rebalance as rebalance_goal
-from nova_sched_ext.planner.moves import plans
-from nova_sched_ext.planner.moves.limits import Limits
-from nova_sched_ext.planner.to_nova import plugin_switch
+from nova_sched_ext.planner.limits import Limits
 from nova_sched_ext.simulator import replay
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
@@ -25,7 +25,7 @@ LAYOUT = {'zone-lopsided', 'group-crowded', 'group-in-one-rack'}
 
 def load(path):
     with file.opened(path) as given:
-        settled = short_guests.settle(given, running.quietly)
+        settled = declared_guests.settle(given, running.quietly)
         return plugin_switch.as_configured(settled)
 
 

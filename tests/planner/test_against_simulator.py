@@ -9,10 +9,10 @@ import random
 
 import pytest
 
+from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.checks import runner
-from nova_sched_ext.planner.goals import capacity
-from nova_sched_ext.planner.room import boots
-from nova_sched_ext.planner.to_nova import plugin_switch
+from nova_sched_ext.evaluator.room import hypothetical_guest
+from nova_sched_ext.evaluator.to_nova import plugin_switch
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
 from tests.planner import clouds
@@ -50,12 +50,14 @@ def neglected(rng):
 
 def check_capacity(rng, player):
     cloud = player.computes.state.current()
-    rooms, _ = capacity.run(cloud, rng.sample(cloud.flavors, 8))
+    rooms, _ = flavor_room.run(cloud, rng.sample(cloud.flavors, 8))
     small = [room for room in rooms if room.fits <= MOST_BOOTS]
     for room in sorted(small, key=lambda room: room.fits)[-1:]:
         (flavor,) = (f for f in cloud.flavors if f.name == room.flavor)
         booted = [
-            playing.boot(player, boots.guest(flavor, number=number))
+            playing.boot(
+                player, hypothetical_guest.guest(flavor, number=number)
+            )
             for number in range(room.fits + 1)
         ]
         states = [guest.vm_state for guest in booted]

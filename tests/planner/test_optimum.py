@@ -13,10 +13,10 @@ import pytest
 
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import expansion
-from nova_sched_ext.planner import evaluator
-from nova_sched_ext.planner.evaluator.verdicts import Fit
-from nova_sched_ext.planner.moves.draft import Option
-from nova_sched_ext.planner.room import boots
+from nova_sched_ext.evaluator import evaluator
+from nova_sched_ext.evaluator.room import hypothetical_guest
+from nova_sched_ext.evaluator.verdicts import Fit
+from nova_sched_ext.planner.draft import Option
 from tests.planner import clouds
 from tests.planner import playing
 
@@ -145,7 +145,9 @@ def test_make_room(seed):
         def room_on(uuid):
             with state.trial():
                 for number in range(100):
-                    question = asking.ask(boots.guest(flavor, number=number))
+                    question = asking.ask(
+                        hypothetical_guest.guest(flavor, number=number)
+                    )
                     fit = question.verdicts([uuid])[uuid]
                     if not isinstance(fit, Fit):
                         return number

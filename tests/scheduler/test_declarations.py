@@ -9,10 +9,10 @@ from hypothesis import strategies
 from nova.scheduler import filters as nova_filters
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.evaluator import evaluator
+from nova_sched_ext.evaluator.room import hypothetical_guest
+from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.model import Depends
-from nova_sched_ext.planner import evaluator
-from nova_sched_ext.planner.evaluator.verdicts import Stop
-from nova_sched_ext.planner.room import boots
 from nova_sched_ext.scheduler import filter_facts
 from tests import clouds as by_hand
 from tests.planner import clouds
@@ -66,7 +66,7 @@ def test_a_host_with_no_cpus_to_pin_refuses_a_pinned_guest_for_good():
     plan.host('shared-only', shared='0-7')
     flavor = model.Flavor('pinned', 2, 512, 0, extra_specs=by_hand.PINNED)
     with evaluator.opened(plan.cloud()) as asking:
-        (stop,) = stops(asking, boots.guest(flavor)).values()
+        (stop,) = stops(asking, hypothetical_guest.guest(flavor)).values()
     assert (stop.code, stop.lasting) == ('pinned-holds-vcpu', True)
 
 

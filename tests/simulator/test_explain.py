@@ -8,9 +8,9 @@ import pytest
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cmd import main
+from nova_sched_ext.evaluator import declared_guests
 from nova_sched_ext.filters import base as filter_base
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner import short_guests
 from nova_sched_ext.scheduler.rules import base as rule_base
 from nova_sched_ext.simulator import launch
 from nova_sched_ext.simulator.explain import explanation
@@ -224,7 +224,7 @@ def test_result_limit_and_report_mode(explain, write):
 
 def test_server_that_failed_or_is_moving(explain, write):
     with file.opened(write(CLOUD)) as given:
-        cloud = short_guests.settle(given, running.quietly).cloud
+        cloud = declared_guests.settle(given, running.quietly).cloud
     pinned, member = cloud.guests
     source, destination = (host.uuid for host in cloud.hosts[:2])
     failed = model.Guest(
@@ -309,7 +309,7 @@ def test_unknown_is_not_a_verdict(explain, write):
 
 def test_server_shows_its_fault_and_group_and_only_its_zone(explain, write):
     with file.opened(write(CLOUD)) as given:
-        cloud = short_guests.settle(given, running.quietly).cloud
+        cloud = declared_guests.settle(given, running.quietly).cloud
     name = 'a"b\\c | [red]\x1b[0m\n'
     (group,) = cloud.groups
     failed = model.Guest(

@@ -14,8 +14,8 @@ from benchmarks.quality import comparison
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud.file import scenario
-from nova_sched_ext.planner import evaluator
-from nova_sched_ext.planner.state import State
+from nova_sched_ext.evaluator import evaluator
+from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
 from nova_sched_ext.simulator.play import simulation

@@ -3,7 +3,7 @@
 import dataclasses
 
 from nova_sched_ext.cloud import file
-from nova_sched_ext.planner import short_guests
+from nova_sched_ext.evaluator import declared_guests
 from nova_sched_ext.simulator.play import simulation
 from tests.simulator import running
 
@@ -86,7 +86,7 @@ requests:
 """
     )
     with file.opened(path) as given:
-        given = short_guests.settle(given, running.quietly)
+        given = declared_guests.settle(given, running.quietly)
     stopped = dataclasses.replace(given.cloud.guests[0], vm_state='stopped')
     cloud = dataclasses.replace(given.cloud, guests=(stopped,))
     given = dataclasses.replace(given, cloud=cloud)

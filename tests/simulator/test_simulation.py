@@ -6,7 +6,7 @@ from nova_sched_ext import errors
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cmd.printing import simulate_report
-from nova_sched_ext.planner import short_guests
+from nova_sched_ext.evaluator import declared_guests
 from tests.simulator import running
 from tests.simulator.running import per_host
 from tests.simulator.running import used
@@ -133,7 +133,7 @@ guests:
 """
     )
     with file.opened(path) as given:
-        cloud = short_guests.settle(given, running.quietly).cloud
+        cloud = declared_guests.settle(given, running.quietly).cloud
     names = {provider.uuid: provider.name for provider in cloud.providers}
     held = [
         {names[p]: set(amounts) - {'MEMORY_MB'} for p, amounts in pairs}
@@ -160,7 +160,7 @@ guests:
 """
     )
     with file.opened(path) as given:
-        file.save(short_guests.settle(given, running.quietly).cloud, path)
+        file.save(declared_guests.settle(given, running.quietly).cloud, path)
     path.write_text(
         path.read_text()
         + 'hosts: [{name: b}]\nrequests: [{flavor: small}, {flavor: small}]\n'

@@ -13,8 +13,8 @@ from nova_sched_ext.checks.config import values
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import conversion
+from nova_sched_ext.cloud.analysis import cpu_consumers
 from nova_sched_ext.cloud.analysis import devices
-from nova_sched_ext.cloud.analysis import stays
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.cloud.model import ConfigProblem
 
@@ -37,7 +37,7 @@ class Restart:
         self._merged, self._first_file = merged, first_file
         self._cloud, self._host = cloud, host
         self._names = base.Names(cloud)
-        self._stays = stays.on(cloud, host)
+        self._stays = cpu_consumers.on(cloud, host)
         self._reported = frozenset[int]().union(
             *(cell.cpuset | cell.pcpuset for cell in host.numa_cells)
         )
@@ -74,7 +74,7 @@ class Restart:
             return value.setting.finding(code, severity, message, remedy)
         return ConfigProblem(code, severity, self._first_file, message, remedy)
 
-    def _who(self, some: Sequence[stays.Stay]) -> str:
+    def _who(self, some: Sequence[cpu_consumers.Stay]) -> str:
         return self._names.servers([stay.uuid for stay in some])
 
     def _every_cpu(self) -> frozenset[int]:
@@ -131,7 +131,7 @@ class Restart:
         shared: frozenset[int],
         shared_key: options.Key,
     ) -> _Findings:
-        reshaped = bool(dedicated) and stays.reshapes(
+        reshaped = bool(dedicated) and cpu_consumers.reshapes(
             self._cloud, self._host, self._stays
         )
         on_vcpu = [

@@ -4,14 +4,14 @@ from collections.abc import Hashable, Mapping
 import dataclasses
 
 from nova_sched_ext import conf
+from nova_sched_ext.capacity import new_hosts
 from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.scheduler import loaded
-from nova_sched_ext.checks.scheduler import wishes
+from nova_sched_ext.checks.scheduler import required_filters
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names as uuids
-from nova_sched_ext.planner.room import new_hosts
 from nova_sched_ext.policy import overcommit
 
 _STANDARD_PATHS = classes.NOVA_ALL_FILTERS, classes.OUR_ALL_FILTERS
@@ -110,7 +110,11 @@ def _metadata_keys(cloud: index.Index) -> set[str]:
         for key, value in aggregate.metadata.items()
         if overcommit.read_ratios({key: value})[0]
     }
-    return {*wishes.metadata_asked_for(cloud), *ratios, 'instance_type'}
+    return {
+        *required_filters.metadata_asked_for(cloud),
+        *ratios,
+        'instance_type',
+    }
 
 
 def _flavor_filters(cloud: index.Index) -> dict[type, str]:

@@ -16,7 +16,7 @@ from nova_sched_ext.model import Refusal
 from nova_sched_ext.policy.smt import ALIAS as ALIAS_TRAIT
 
 if TYPE_CHECKING:
-    from nova_sched_ext.planner import evaluator
+    from nova_sched_ext.evaluator import evaluator
 
 #: Of the capabilities that nova's filter can read, a snapshot has only these.
 _KNOWN_CAPABILITIES = ('cpu_info', 'hypervisor_')
@@ -36,7 +36,7 @@ class FitCheck(base.Check):
         flavors = list(_judgeable(cloud))
         if not (flavors and cloud.hosts):
             return
-        from nova_sched_ext.planner import evaluator
+        from nova_sched_ext.evaluator import evaluator
 
         with evaluator.opened(emptied.of(cloud)) as asking:
             hosts = _Hosts(asking)
@@ -61,7 +61,7 @@ class _Hosts:
 
     def refusals(self, guest: model.Guest) -> _Refusals:
         """Empty if some host takes the guest."""
-        from nova_sched_ext.planner.evaluator.verdicts import Stop
+        from nova_sched_ext.evaluator.verdicts import Stop
 
         question, nodes = self._asking.ask(guest), self._asking.state.nodes
         found: _Refusals = {}

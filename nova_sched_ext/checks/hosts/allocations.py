@@ -13,7 +13,7 @@ from nova_sched_ext.checks.hosts import lost
 from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.analysis import charges
+from nova_sched_ext.cloud.analysis import cpu_allocations
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import overcommit
 
@@ -169,7 +169,7 @@ def _oversized(
     yield _SERVER_LEAK.at(
         guest.uuid,
         f'It holds {_describe(cloud, {home.uuid: held})}, and needs only '
-        f'{charges.describe(dict(sorted(right.items())))}.',
+        f'{cpu_allocations.describe(dict(sorted(right.items())))}.',
         hosts=[home.name],
         commands=[lost.command(guest, {**kept, home.uuid: right})],
     )
@@ -177,7 +177,7 @@ def _oversized(
 
 def _describe(cloud: index.Index, held: model.Allocations) -> str:
     return ' and '.join(
-        f'{charges.describe(dict(sorted(amounts.items())))} on '
+        f'{cpu_allocations.describe(dict(sorted(amounts.items())))} on '
         f'{cloud.providers[provider].name}'
         for provider, amounts in sorted(held.items())
     )

@@ -9,7 +9,7 @@ from nova_sched_ext.checks.hosts import lost
 from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.analysis import charges
+from nova_sched_ext.cloud.analysis import cpu_allocations
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import pins
 from nova_sched_ext.cloud.file import scalars
@@ -75,15 +75,15 @@ def _shared_cpus(
 def _wrong_charges(
     cloud: index.Index, guest: model.Guest, host: model.Host
 ) -> Iterator[base.Finding]:
-    charge = charges.judge(cloud, guest, host)
+    charge = cpu_allocations.judge(cloud, guest, host)
     for fault in charge.faults:
         problem = problems.CPUS_UNDERCOUNTED
         if fault.code == reasons.PINNED_HOLDS_VCPU:
             problem = problems.PINNED_HOLDS_VCPU
         found = problem.at(
             guest.uuid,
-            f'It holds {charges.describe(charge.held)} on {host.name}, and '
-            f'takes {charges.describe(charge.due)}.',
+            f'It holds {cpu_allocations.describe(charge.held)} on '
+            f'{host.name}, and takes {cpu_allocations.describe(charge.due)}.',
             host=host.name,
             held=charge.held,
             due=charge.due,

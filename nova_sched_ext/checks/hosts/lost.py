@@ -11,7 +11,7 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.analysis import charges
+from nova_sched_ext.cloud.analysis import cpu_allocations
 from nova_sched_ext.cloud.analysis import guests
 
 _HEAL_ALLOCATIONS = (
@@ -50,7 +50,9 @@ def with_remedy(
     ):
         return dataclasses.replace(finding, remedy=_HEAL_ALLOCATIONS)
 
-    others = {n: a for n, a in asked.items() if n not in charges.CPU_CLASSES}
+    others = {
+        n: a for n, a in asked.items() if n not in cpu_allocations.CPU_CLASSES
+    }
     allocations = {
         uuid: dict(amounts)
         for uuid, amounts in guest.allocations.items()

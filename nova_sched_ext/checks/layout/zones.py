@@ -6,7 +6,7 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.checks.layout import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.analysis import level
+from nova_sched_ext.cloud.analysis import ideal_load
 from nova_sched_ext.cloud.analysis import load
 
 #: Well above what a rebalance leaves, so that daily churn stays quiet.
@@ -35,7 +35,7 @@ class BalanceCheck(base.Check):
             loads = sorted((load.load(cloud, h), h.name) for h in uneven[pool])
             (low, emptiest), (high, fullest) = loads[0], loads[-1]
             zone, cell = pool
-            even = level.of(cloud, uneven[pool])
+            even = ideal_load.of(cloud, uneven[pool])
             yield problems.ZONE_LOPSIDED.at(
                 zone,
                 f'In cell {cell}, {fullest} is {high:.0f}% full and '
@@ -54,4 +54,6 @@ def _excess(cloud: index.Index, hosts: Sequence[model.Host]) -> float:
     They can be many although all hosts are equally full, if some are short of
     one resource and some of another.
     """
-    return max(load.load(cloud, h) for h in hosts) - level.of(cloud, hosts)
+    return max(load.load(cloud, h) for h in hosts) - ideal_load.of(
+        cloud, hosts
+    )

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 import dataclasses
 
-from nova_sched_ext.checks.scheduler import wishes
+from nova_sched_ext.checks.scheduler import required_filters
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.file import scenario
-from nova_sched_ext.planner.to_nova import plugin_switch
+from nova_sched_ext.evaluator.to_nova import plugin_switch
 
 _SECTION = 'filter_scheduler'
 #: It needs the hosts' addresses, which a cloud does not keep.
@@ -57,15 +57,18 @@ def _relied_on(
     cloud: index.Index, asking: Iterable[model.Guest]
 ) -> Iterator[str]:
     keys = {key for each in cloud.cloud.aggregates for key in each.metadata}
-    asked = wishes.metadata_asked_for(cloud)
+    asked = required_filters.metadata_asked_for(cloud)
     servers = (*cloud.cloud.guests, *asking)
     kinds = {guests.needs(guest): guest for guest in servers}.values()
     for found in (
-        *(wishes.of_flavor(flavor, keys) for flavor in cloud.cloud.flavors),
-        *(wishes.of_flavor(guest.flavor, keys) for guest in kinds),
-        *map(wishes.of_hints, servers),
         *(
-            wishes.of_aggregate(cloud, a, asked)
+            required_filters.of_flavor(flavor, keys)
+            for flavor in cloud.cloud.flavors
+        ),
+        *(required_filters.of_flavor(guest.flavor, keys) for guest in kinds),
+        *map(required_filters.of_hints, servers),
+        *(
+            required_filters.of_aggregate(cloud, a, asked)
             for a in cloud.cloud.aggregates
         ),
     ):

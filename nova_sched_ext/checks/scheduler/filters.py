@@ -10,7 +10,7 @@ from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.scheduler import limit
 from nova_sched_ext.checks.scheduler import loaded
 from nova_sched_ext.checks.scheduler import problems
-from nova_sched_ext.checks.scheduler import wishes
+from nova_sched_ext.checks.scheduler import required_filters
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
@@ -74,7 +74,9 @@ def _flavors_and_servers(
     keys = {k for a in cloud.cloud.aggregates for k in a.metadata}
     told = set()
     for flavor in cloud.cloud.flavors:
-        for name, what in dict(wishes.of_flavor(flavor, keys)).items():
+        for name, what in dict(
+            required_filters.of_flavor(flavor, keys)
+        ).items():
             if is_off(name):
                 told.add((flavor.name, name))
                 yield _enable(problems.FLAVOR_FILTER_OFF, name).at(
@@ -91,8 +93,13 @@ def _flavors_and_servers(
         if guest.vm_state == 'error' and not guest.host:
             continue
         if (needs := guests.needs(guest)) not in by_needs:
-            by_needs[needs] = dict(wishes.of_hardware(guest, keys, is_off))
-        for name, what in (*by_needs[needs].items(), *wishes.of_hints(guest)):
+            by_needs[needs] = dict(
+                required_filters.of_hardware(guest, keys, is_off)
+            )
+        for name, what in (
+            *by_needs[needs].items(),
+            *required_filters.of_hints(guest),
+        ):
             if is_off(name) and (guest.flavor.name, name) not in told:
                 relying[name][guest.uuid] = what
     # One finding for a filter, since any tenant can add a server.
@@ -108,9 +115,9 @@ def _flavors_and_servers(
 
 
 def _aggregates(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
-    asked = wishes.metadata_asked_for(cloud)
+    asked = required_filters.metadata_asked_for(cloud)
     for aggregate in cloud.cloud.aggregates:
-        needs = wishes.of_aggregate(cloud, aggregate, asked)
+        needs = required_filters.of_aggregate(cloud, aggregate, asked)
         for name, key in dict(needs).items():
             if aggregate.hosts and is_off(name):
                 yield _enable(problems.AGGREGATE_FILTER_OFF, name).at(
@@ -122,7 +129,7 @@ def _aggregates(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
 
 
 def _options(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
-    for name, key in wishes.of_options(cloud):
+    for name, key in required_filters.of_options(cloud):
         if is_off(name):
             yield _enable(problems.OPTION_FILTER_OFF, name).at(
                 key,

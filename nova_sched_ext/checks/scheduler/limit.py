@@ -78,7 +78,7 @@ def _by_choices(cloud: index.Index, limit: int) -> base.Finding | None:
     flavors = [f for f in cloud.cloud.flavors if _asks_for_devices(cloud, f)]
     if not flavors or all(len(tree) < 3 for tree in cloud.trees.values()):
         return None
-    from nova_sched_ext.planner import evaluator
+    from nova_sched_ext.evaluator import evaluator
 
     alike = {
         hosts[0].uuid: sum(_is_enabled(cloud, host.uuid) for host in hosts)

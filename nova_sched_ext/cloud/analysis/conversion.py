@@ -7,9 +7,9 @@ import os_resource_classes as orc
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import cpu_consumers
 from nova_sched_ext.cloud.analysis import guests
-from nova_sched_ext.cloud.analysis import stays
-from nova_sched_ext.cloud.analysis.stays import Stay
+from nova_sched_ext.cloud.analysis.cpu_consumers import Stay
 
 _CPUs = frozenset[int]
 
@@ -32,13 +32,13 @@ class Proposal:
 
 def propose(cloud: index.Index, host: model.Host) -> Proposal:
     """Pinned guests keep their CPUs, since new pins would need a move."""
-    everyone = stays.on(cloud, host)
+    everyone = cpu_consumers.on(cloud, host)
     usable = _union(cell.cpuset for cell in host.numa_cells)
     inventory = vcpu_inventory(cloud, host)
     kept = _without_clashes(everyone, usable)
     # Who is left out changes what the rest need, so go on until all fit.
     while True:
-        reshaped = stays.reshapes(cloud, host, kept)
+        reshaped = cpu_consumers.reshapes(cloud, host, kept)
         taken = _union(stay.taken for stay in kept)
         for_host = _for_host(host, usable, taken, inventory.reserved)
         options = []

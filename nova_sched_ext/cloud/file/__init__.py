@@ -12,12 +12,12 @@ from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import encoding
 from nova_sched_ext.cloud.file import expansion
-from nova_sched_ext.cloud.file import framing
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import saving
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cloud.file import syntax
+from nova_sched_ext.cloud.file import truncation
 
 Path = str | os.PathLike[str]
 
@@ -30,12 +30,12 @@ def opened(path: Path) -> Iterator[scenario.Scenario]:
         try:
             text = encoding.read_text(os.fspath(path))
         except OSError as error:
-            raise mistakes.Invalid(error.strerror or str(error)) from None
-        framing.check(text)
+            raise location.Invalid(error.strerror or str(error)) from None
+        truncation.check(text)
         with _collector_paused():
             found = expansion.expand(_decode(syntax.parse(text)))
         yield found
-    except mistakes.Invalid as error:
+    except location.Invalid as error:
         line = error.line or error.place and syntax.line_of(text, error.place)
         where = f'{path}:{line}' if line else path
         raise errors.Error(f'{where}: {error}') from None
@@ -48,7 +48,7 @@ def load(path: Path) -> model.Cloud:
     """
     with opened(path) as found:
         if found.residents:
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 'only the simulator can place guests in short form',
                 ('guests',),
             )
@@ -70,14 +70,14 @@ def save(cloud: model.Cloud, path: Path) -> None:
         },
     }
     with saving.replacing(path) as stream:
-        print(framing.FIRST_LINE, file=stream)
+        print(truncation.FIRST_LINE, file=stream)
         syntax.write(tree, stream)
-        print(framing.LAST_LINE, file=stream)
+        print(truncation.LAST_LINE, file=stream)
 
 
 def _decode(tree: Any) -> document.Document:
     if not isinstance(tree, dict):
-        raise mistakes.Invalid(
+        raise location.Invalid(
             f'this is not a cloud file, which starts with '
             f'"version: {document.VERSION}"'
             if tree
@@ -85,13 +85,13 @@ def _decode(tree: Any) -> document.Document:
         )
     # A later format has keys that would be reported as mistakes.
     for key, value in tree.items():
-        if mistakes.plain_key(key) == 'version':
+        if location.plain_key(key) == 'version':
             try:
                 version = scalars.whole_number(value)
-            except mistakes.Invalid as error:
+            except location.Invalid as error:
                 raise error.under('version') from None
             if version != document.VERSION:
-                raise mistakes.Invalid(
+                raise location.Invalid(
                     f'this release reads format version {document.VERSION}, '
                     f'not {version}',
                     ('version',),

@@ -12,7 +12,7 @@ import types
 import typing
 from typing import Annotated, Any, Literal
 
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import scalars
 
 Convert = Callable[[Any], Any]
@@ -101,9 +101,9 @@ def _bounded(decode: Convert, bounds: Between, node: Any) -> Any:
 
 
 def _choice(choices: tuple[str, ...], node: Any) -> str:
-    wanted = mistakes.plain_key(scalars.text(node))
+    wanted = location.plain_key(scalars.text(node))
     for choice in choices:
-        if mistakes.plain_key(choice) == wanted:
+        if location.plain_key(choice) == wanted:
             return choice
     raise scalars.unexpected(f'one of {", ".join(choices)}', node)
 
@@ -116,9 +116,9 @@ def _mapping(decode_key: Convert, decode: Convert, node: Any) -> Any:
         try:
             plain = decode_key(key)
             if plain in decoded:
-                raise mistakes.Invalid('the key is given twice')
+                raise location.Invalid('the key is given twice')
             decoded[plain] = decode(value)
-        except mistakes.Invalid as error:
+        except location.Invalid as error:
             raise error.under(str(key)) from None
     return decoded
 
@@ -132,7 +132,7 @@ def _items(collect: Convert, decode: Convert, node: Any) -> Any:
     try:
         for item in node:
             decoded.append(decode(item))
-    except mistakes.Invalid as error:
+    except location.Invalid as error:
         raise error.under(len(decoded)) from None
     return collect(decoded)
 
@@ -159,34 +159,34 @@ def _record_decoder(record: Any) -> Convert:
             raise scalars.unexpected('"key: value" pairs', node)
         values = {}
         for key, value in node.items():
-            name = key if key in decoders else mistakes.plain_key(key)
+            name = key if key in decoders else location.plain_key(key)
             try:
                 if name not in decoders:
                     raise _unknown_key(key, fields)
                 if name in values:
-                    raise mistakes.Invalid('the key is given twice')
+                    raise location.Invalid('the key is given twice')
                 if value is None and name in emptiable:
                     values[name] = type(fields[name].default)()
                 else:
                     values[name] = decoders[name](value)
-            except mistakes.Invalid as error:
+            except location.Invalid as error:
                 raise error.under(str(key)[:80]) from None
         for name in required:
             if name not in values:
-                raise mistakes.Invalid(f'the key {name!r} is missing')
+                raise location.Invalid(f'the key {name!r} is missing')
         return record(**values)
 
     return decode
 
 
-def _unknown_key(key: str, known: Iterable[str]) -> mistakes.Invalid:
+def _unknown_key(key: str, known: Iterable[str]) -> location.Invalid:
     if ':' in key:
-        return mistakes.Invalid('unknown key; a colon needs a space after it')
+        return location.Invalid('unknown key; a colon needs a space after it')
     if key[:1] in '^0123456789':
-        return mistakes.Invalid(
+        return location.Invalid(
             'unknown key; between { and } a value with a comma needs quotes'
         )
-    return mistakes.Invalid(f'unknown key{mistakes.suggest(key, known)}')
+    return location.Invalid(f'unknown key{location.suggest(key, known)}')
 
 
 def encode(value: Any) -> Any:

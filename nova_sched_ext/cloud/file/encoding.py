@@ -4,7 +4,7 @@ import json
 import re
 
 from nova_sched_ext.cloud.file import limits
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 
 # In the indentation, or after a line's first key.
 _FALSE_SPACE = re.compile(
@@ -18,15 +18,15 @@ def read_text(path: str) -> str:
     with open(path, 'rb') as stream:
         if stream.seekable():
             if stream.seek(0, 2) > limits.FILE_BYTES:
-                raise mistakes.Invalid(_TOO_LARGE)
+                raise location.Invalid(_TOO_LARGE)
             stream.seek(0)
         data = stream.read(limits.FILE_BYTES + 1)
     if len(data) > limits.FILE_BYTES:
-        raise mistakes.Invalid(_TOO_LARGE)
+        raise location.Invalid(_TOO_LARGE)
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise mistakes.Invalid(
+        raise location.Invalid(
             f'this is not {error.encoding.upper()} text; save the file as '
             f'UTF-8',
             line=data.count(b'\n', 0, error.start) + 1,
@@ -35,7 +35,7 @@ def read_text(path: str) -> str:
     text = text.replace('\r\n', '\n').replace('\r', '\n')
     text = text.lstrip('\ufeff').replace('\n\ufeff', '\n')
     if found := _FALSE_SPACE.search(text):
-        raise mistakes.Invalid(
+        raise location.Invalid(
             f'the line has U+{ord(found[0][-1]):04X}, which '
             f'only looks like a space; use ordinary spaces',
             line=text.count('\n', 0, found.end()) + 1,

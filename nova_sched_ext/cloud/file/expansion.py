@@ -9,7 +9,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import hardware
 from nova_sched_ext.cloud.file import limits
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cloud.file import servers
@@ -21,7 +21,7 @@ _ZONE = 'availability_zone'
 def _at(*steps: str | int) -> Iterator[None]:
     try:
         yield
-    except mistakes.Invalid as error:
+    except location.Invalid as error:
         raise error.under(*steps) from None
 
 
@@ -29,7 +29,7 @@ def expand(given: document.Document) -> scenario.Scenario:
     """Raises Invalid."""
     base = given.snapshot or model.Cloud()
     if base.options:
-        raise mistakes.Invalid(
+        raise location.Invalid(
             'options belong at the top level', ('snapshot', 'options')
         )
     _check_size(given, base)
@@ -74,7 +74,7 @@ def _check_size(given: document.Document, base: model.Cloud) -> None:
         ('guests', len(base.guests) + guests, limits.GUESTS, 'guests'),
     ):
         if count > limit:
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 f'the cloud would have {count:,} {what}; the limit is '
                 f'{limit:,}',
                 (key,),
@@ -137,8 +137,8 @@ class _Builder:
 
     def _declare_aggregate(self, entry: document.Aggregate) -> None:
         if entry.name in self._aggregates:
-            raise mistakes.Invalid(
-                f'there is an aggregate named {mistakes.quote(entry.name)} '
+            raise location.Invalid(
+                f'there is an aggregate named {location.quote(entry.name)} '
                 f'already',
                 ('name',),
             )
@@ -174,9 +174,9 @@ class _Builder:
             self._join(f'rack:{entry.rack}', hosts, {key: entry.rack})
         for name in entry.aggregates:
             if name not in self._aggregates:
-                raise mistakes.Invalid(
-                    f'there is no aggregate {mistakes.quote(name)}'
-                    f'{mistakes.suggest(name, self._aggregates)}',
+                raise location.Invalid(
+                    f'there is no aggregate {location.quote(name)}'
+                    f'{location.suggest(name, self._aggregates)}',
                     ('aggregates',),
                 )
             self._join(name, hosts, {})
@@ -198,7 +198,7 @@ class _Builder:
             for host in hosts:
                 mirrored[host.uuid].add(aggregate.uuid)
                 if zone and zones.setdefault(host.name, zone) != zone:
-                    raise mistakes.Invalid(
+                    raise location.Invalid(
                         f'the host {host.name} would be in the zones '
                         f'{zones[host.name]} and {zone}',
                         ('aggregates',),
@@ -246,7 +246,7 @@ def _groups(
     _check_unique('groups', [e.name for e in entries], [g.name for g in known])
     for index, entry in enumerate(entries):
         if entry.max_server_per_host and entry.policy != 'anti-affinity':
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 'only the policy anti-affinity takes this key',
                 ('groups', index, 'max_server_per_host'),
             )

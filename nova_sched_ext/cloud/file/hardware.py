@@ -10,7 +10,7 @@ import os_traits
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import limits
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.model import Owner
@@ -100,13 +100,13 @@ class Machine:
     def _check_shape(self) -> None:
         entry = self._entry
         if entry.cell == 'cell0':
-            raise mistakes.Invalid('cell0 holds no hosts', ('cell',))
+            raise location.Invalid('cell0 holds no hosts', ('cell',))
         if self._cpus > limits.CPUS:
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 f'a host has at most {limits.CPUS} CPUs', ('cores',)
             )
         if entry.cores % (entry.numa_nodes or 1):
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 f'{entry.cores} cores do not divide among '
                 f'{entry.numa_nodes} NUMA nodes',
                 ('numa_nodes',),
@@ -114,13 +114,13 @@ class Machine:
         huge_mb = entry.huge_pages_2m * 2 + entry.huge_pages_1g * 1024
         taken = entry.reserved_host_memory_mb + huge_mb * entry.numa_nodes
         if taken > entry.memory_mb:
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 f'{entry.memory_mb} MB is less than the {taken} MB of '
                 f'reserved_host_memory_mb and huge pages',
                 ('memory_mb',),
             )
         if sum(gpus.count for gpus in entry.gpus) > _MOST_GPUS:
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 f'a host has at most {_MOST_GPUS} GPUs', ('gpus',)
             )
 
@@ -130,9 +130,9 @@ class Machine:
         for key in ('cpu_shared_set', 'cpu_dedicated_set', 'vcpu_pin_set'):
             cpus = getattr(entry, key)
             if cpus is not None and not cpus:
-                raise mistakes.Invalid('the set is empty', (key,))
+                raise location.Invalid('the set is empty', (key,))
             if cpus and max(cpus) >= self._cpus:
-                raise mistakes.Invalid(
+                raise location.Invalid(
                     f'the host has no CPU {max(cpus)}: cores x '
                     f'threads_per_core gives 0-{self._cpus - 1}',
                     (key,),
@@ -140,7 +140,7 @@ class Machine:
         shared = entry.cpu_shared_set or frozenset()
         dedicated = entry.cpu_dedicated_set or frozenset()
         if shared & dedicated:
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 f'CPUs {scalars.format_cpu_set(shared & dedicated)} are in '
                 f'cpu_shared_set too',
                 ('cpu_dedicated_set',),
@@ -208,7 +208,7 @@ class Machine:
                 resource_class = _placement_name(
                     gpus.resource_class, 'resource_class', orc.STANDARDS
                 )
-            except mistakes.Invalid as error:
+            except location.Invalid as error:
                 raise error.under('gpus', index) from None
             if gpus.tagged:
                 traits |= {owner.value}
@@ -228,9 +228,9 @@ def _placement_name(
 ) -> str:
     name = name.upper()
     if name not in standard and not _CUSTOM.fullmatch(name):
-        raise mistakes.Invalid(
-            f'{mistakes.quote(name)} is neither standard nor CUSTOM_*'
-            f'{mistakes.suggest(name, standard)}',
+        raise location.Invalid(
+            f'{location.quote(name)} is neither standard nor CUSTOM_*'
+            f'{location.suggest(name, standard)}',
             (key,),
         )
     return name

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Generic, TypeVar
 import uuid
 
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import scalars
 
 T = TypeVar('T')
@@ -41,8 +41,8 @@ class Index(Generic[T]):
     def define(self, name: str, things: Iterable[T]) -> None:
         """Add a name that must be new."""
         if name in self._things:
-            raise mistakes.Invalid(
-                f'there is a {self._kind} named {mistakes.quote(name)} '
+            raise location.Invalid(
+                f'there is a {self._kind} named {location.quote(name)} '
                 f'already',
                 ('name',),
             )
@@ -51,9 +51,9 @@ class Index(Generic[T]):
     def all(self, name: str, *where: str | int) -> list[T]:
         found = self._things.get(scalars.tidy(name))
         if found is None:
-            raise mistakes.Invalid(
-                f'there is no {self._kind} {mistakes.quote(name)}'
-                f'{mistakes.suggest(name, self._things)}',
+            raise location.Invalid(
+                f'there is no {self._kind} {location.quote(name)}'
+                f'{location.suggest(name, self._things)}',
                 where,
             )
         return found
@@ -61,9 +61,9 @@ class Index(Generic[T]):
     def one(self, name: str, *where: str | int) -> T:
         first, *others = self.all(name, *where)
         if others:
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 f'{len(others) + 1} {self._kind}s are named '
-                f'{mistakes.quote(name)}; give the ID',
+                f'{location.quote(name)}; give the ID',
                 where,
             )
         return first

@@ -9,7 +9,7 @@ import unicodedata
 
 from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud.file import limits
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import syntax
 
 _WHOLE = re.compile(r'[-+]?[0-9]{1,18}(\.0*)?')
@@ -22,14 +22,14 @@ _BOOLEANS = {
 }
 
 
-def unexpected(wanted: str, node: Any) -> mistakes.Invalid:
+def unexpected(wanted: str, node: Any) -> location.Invalid:
     if isinstance(node, str):
-        found = mistakes.quote(node)
+        found = location.quote(node)
     elif node is None:
         found = 'nothing'
     else:
         found = 'a mapping' if isinstance(node, dict) else 'a list'
-    return mistakes.Invalid(f'expected {wanted}, found {found}')
+    return location.Invalid(f'expected {wanted}, found {found}')
 
 
 def text(node: Any) -> str:
@@ -102,7 +102,7 @@ def cpu_set(node: Any) -> frozenset[int]:
     try:
         return cpu_sets.parse(text(node), limits.CPUS - 1)
     except ValueError as error:
-        raise mistakes.Invalid(
+        raise location.Invalid(
             f'expected a CPU set such as "4-12,^8,15"; this one {error}'
         ) from None
 

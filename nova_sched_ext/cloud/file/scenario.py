@@ -4,7 +4,7 @@ import dataclasses
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 
 #: The extra spec that asks for Cyborg's devices.
 DEVICE_PROFILE = 'accel:device_profile'
@@ -14,7 +14,7 @@ DEVICE_PROFILE = 'accel:device_profile'
 class Boot:
     """New guests, which have no host yet."""
 
-    place: mistakes.Place
+    place: location.Place
     guests: tuple[model.Guest, ...]
     mode: document.Mode
 
@@ -23,7 +23,7 @@ class Boot:
 class Change:
     """A move or a deletion of some guests, or of all on some hosts."""
 
-    place: mistakes.Place
+    place: location.Place
     action: document.Action
     guest_uuids: tuple[str, ...] = ()
     host_names: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class Residents:
     Only nova can tell what they pin and what they are charged.
     """
 
-    place: mistakes.Place
+    place: location.Place
     guests: tuple[model.Guest, ...]
 
 

@@ -10,7 +10,7 @@ from oslo_utils import uuidutils
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import document
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import scenario
 
@@ -54,7 +54,7 @@ class Catalog:
         return index
 
     def residents(
-        self, entry: document.Guests, where: mistakes.Place
+        self, entry: document.Guests, where: location.Place
     ) -> scenario.Residents:
         hosts = [
             host
@@ -73,7 +73,7 @@ class Catalog:
         )
 
     def request(
-        self, entry: document.Request, where: mistakes.Place
+        self, entry: document.Request, where: location.Place
     ) -> scenario.Boot | scenario.Change:
         _check_keys(entry)
         if entry.action == 'boot':
@@ -92,15 +92,15 @@ class Catalog:
     def _destination(self, name: str) -> model.Host:
         first, *others = self._hosts.all(name, 'to')
         if others:
-            raise mistakes.Invalid(
-                f'{mistakes.quote(name)} stands for {len(others) + 1} hosts; '
-                f'name one, such as {mistakes.quote(first.node)}',
+            raise location.Invalid(
+                f'{location.quote(name)} stands for {len(others) + 1} hosts; '
+                f'name one, such as {location.quote(first.node)}',
                 ('to',),
             )
         return first
 
     def boot(
-        self, entry: document.Request, where: mistakes.Place
+        self, entry: document.Request, where: location.Place
     ) -> scenario.Boot:
         guests = self._new_guests(
             entry, entry.flavor or '', entry.count or 1, where
@@ -112,7 +112,7 @@ class Catalog:
         entry: document.Servers,
         flavor_name: str,
         count: int,
-        where: mistakes.Place,
+        where: location.Place,
     ) -> list[model.Guest]:
         flavor = self.flavors.one(flavor_name, 'flavor')
         hints = dict(entry.hints)
@@ -164,7 +164,7 @@ class Catalog:
         if entry.group:
             found.add(self._groups.one(entry.group, 'group').uuid)
         if len(found) > 1:
-            raise mistakes.Invalid('a guest has one server group', ('hints',))
+            raise location.Invalid('a guest has one server group', ('hints',))
         return next(iter(found), None)
 
 
@@ -179,10 +179,10 @@ def _check_keys(entry: document.Request) -> None:
         elif entry.action != 'delete':
             stray.discard('to')
         if bool(entry.guest) == bool(entry.host):
-            raise mistakes.Invalid(f"{entry.action} needs 'guest' or 'host'")
+            raise location.Invalid(f"{entry.action} needs 'guest' or 'host'")
     if stray:
-        raise mistakes.Invalid(
+        raise location.Invalid(
             f'the action {entry.action} does not take this key', (min(stray),)
         )
     if entry.action in ('boot', 'resize') and not entry.flavor:
-        raise mistakes.Invalid("the key 'flavor' is missing")
+        raise location.Invalid("the key 'flavor' is missing")

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 import yaml
 
 from nova_sched_ext.cloud.file import limits
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 
 _Loader = getattr(yaml, 'CBaseLoader', yaml.BaseLoader)
 _Dumper = getattr(yaml, 'CDumper', yaml.Dumper)
@@ -47,14 +47,14 @@ def parse(text: str) -> Any:
     """Raises Invalid, with the line."""
     # Counting takes a moment, where parsing would take minutes.
     if text.count(',') + text.count('\n') > limits.VALUES // 2:
-        raise mistakes.Invalid(_TOO_MANY)
+        raise location.Invalid(_TOO_MANY)
     try:
         return _build(_events(text))
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text) from None
     except yaml.reader.ReaderError as error:
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
-        raise mistakes.Invalid(
+        raise location.Invalid(
             f'this is not YAML text: {error.reason}',
             line=text.count('\n', 0, found.start() if found else 0) + 1,
         ) from None
@@ -129,7 +129,7 @@ def _build(events: Iterator[Any]) -> Any:
         elif not isinstance(node, str):
             raise _at(event, 'a key must be text')
         elif node in top.node:
-            raise _at(event, f'the key {mistakes.quote(node)} is given twice')
+            raise _at(event, f'the key {location.quote(node)} is given twice')
         else:
             top.key = node
     return next(filter(None, documents), None)
@@ -147,11 +147,11 @@ def _merged(mapping: dict[str, Any], event: Any) -> dict[str, Any]:
     return mapping
 
 
-def _at(event: Any, cause: str) -> mistakes.Invalid:
-    return mistakes.Invalid(cause, line=event.start_mark.line + 1)
+def _at(event: Any, cause: str) -> location.Invalid:
+    return location.Invalid(cause, line=event.start_mark.line + 1)
 
 
-def _explain(error: yaml.MarkedYAMLError, text: str) -> mistakes.Invalid:
+def _explain(error: yaml.MarkedYAMLError, text: str) -> location.Invalid:
     line = error.problem_mark.line if error.problem_mark else 0
     content = ''.join(text.split('\n', line + 1)[line : line + 1])
     if re.match(r'[ -]*\t', content):
@@ -160,10 +160,10 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> mistakes.Invalid:
         cause = f'bad YAML: {error.problem}'
         if error.context and error.context_mark:
             cause += f', {error.context} of line {error.context_mark.line + 1}'
-    return mistakes.Invalid(cause, line=line + 1)
+    return location.Invalid(cause, line=line + 1)
 
 
-def line_of(text: str, where: mistakes.Place) -> int | None:
+def line_of(text: str, where: location.Place) -> int | None:
     """The line of a place, or of the nearest one above it that exists.
 
     Parsing again on an error spares a good file a line number per value.
@@ -192,7 +192,7 @@ def line_of(text: str, where: mistakes.Place) -> int | None:
 
 def _is_key(event: Any, step: str | int) -> bool:
     key = getattr(event, 'value', '')
-    return mistakes.plain_key(key) == mistakes.plain_key(str(step))
+    return location.plain_key(key) == location.plain_key(str(step))
 
 
 def _skip(event: Any, events: Iterator[Any]) -> None:

@@ -12,7 +12,7 @@ from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
-    from nova_sched_ext.repair.apply import run as runs
+    from nova_sched_ext.operations.apply import run as runs
 
 HELP = 'Carry a saved plan out through the compute API.'
 READS_CONFIG = False
@@ -62,7 +62,7 @@ def add_pace_options(parser: argparse.ArgumentParser, timed: str) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.repair.apply import plan_file
+    from nova_sched_ext.operations.apply import plan_file
 
     if args.hardware is not None:
         raise errors.Error(
@@ -73,8 +73,8 @@ def run(args: argparse.Namespace) -> int:
         progress('Logging in', 0, 0)
         apis = live_cloud.log_in(args)
         from nova_sched_ext.cmd.printing import apply_report
-        from nova_sched_ext.repair.apply import nova_api
-        from nova_sched_ext.repair.apply import run as runs
+        from nova_sched_ext.operations.apply import nova_api
+        from nova_sched_ext.operations.apply import run as runs
 
         settings = runs.Settings(
             args.parallel, args.timeout, args.allow_cold, args.keep_going
@@ -99,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_evacuations(work: 'runs.Run', args: argparse.Namespace) -> None:
-    from nova_sched_ext.repair.apply import evacuation
+    from nova_sched_ext.operations.apply import evacuation
 
     sources = sorted(
         {j.move.source for j in work.to_begin if j.move.kind == 'evacuate'}

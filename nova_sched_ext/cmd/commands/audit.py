@@ -2,7 +2,7 @@
 
 import argparse
 
-from nova_sched_ext.cmd import collector
+from nova_sched_ext.cmd import gc_tuning
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import progress as progress_bar
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
         with what_if.scenario_of(args, progress) as given:
             cloud = given.cloud
         progress('Checking', 0, 0)
-        with collector.sparing_the_cloud():
+        with gc_tuning.sparing_the_cloud():
             results = runner.run(cloud, names)
     audit = acceptance.sift(results, entries, names == runner.select())
     live_cloud.warn([*runner.caveats(cloud), *audit_report.unknown(audit)])

@@ -89,11 +89,13 @@ def _count(
     zone: str | None,
     progress: progress_bar.Progress,
 ) -> _Result:
+    from nova_sched_ext.capacity import flavor_room
     from nova_sched_ext.cmd.printing import capacity_report
-    from nova_sched_ext.planner.goals import capacity
 
     flavors = what_if.flavors(cloud, args.flavor) or cloud.flavors
-    rooms, notes = capacity.run(cloud, flavors, zone, args.project, progress)
+    rooms, notes = flavor_room.run(
+        cloud, flavors, zone, args.project, progress
+    )
     report = capacity_report.Report(args.format, notes, cloud.read_at)
     return _Result(lambda: report.print_rooms(rooms), True)
 
@@ -105,13 +107,13 @@ def _survive(
     progress: progress_bar.Progress,
 ) -> _Result:
     from nova_sched_ext.cmd.printing import capacity_report
-    from nova_sched_ext.planner.goals import survive
+    from nova_sched_ext.planner.failover import host_loss
 
-    losses, notes = survive.run(cloud, args.survive, zone, progress)
+    losses, notes = host_loss.run(cloud, args.survive, zone, progress)
     report = capacity_report.Report(args.format, notes, cloud.read_at)
     return _Result(
         lambda: report.print_losses(args.survive, losses),
-        survive.verdict(losses) == survive.YES,
+        host_loss.verdict(losses) == host_loss.YES,
     )
 
 
@@ -121,10 +123,10 @@ def _size(
     zone: str | None,
     progress: progress_bar.Progress,
 ) -> _Result:
+    from nova_sched_ext.capacity import growth
+    from nova_sched_ext.capacity import sizing
     from nova_sched_ext.cmd.printing import capacity_report
     from nova_sched_ext.cmd.printing import sizing_report
-    from nova_sched_ext.planner.sizing import growth
-    from nova_sched_ext.planner.sizing import search
 
     (flavor,) = what_if.flavors(cloud, args.flavor)
     demand = growth.Demand(
@@ -135,7 +137,7 @@ def _size(
         answer, notes = growth.run(cloud, demand, progress)
     else:
         like = _one_host(cloud, args.like)
-        answer, purchase, notes = search.run(cloud, demand, like, progress)
+        answer, purchase, notes = sizing.run(cloud, demand, like, progress)
     report = capacity_report.Report(args.format, notes, cloud.read_at)
     return _Result(
         lambda: sizing_report.show(report, demand, answer, purchase),

@@ -102,7 +102,7 @@ def _paths(args: argparse.Namespace) -> list[str]:
 
 def _target(args: argparse.Namespace) -> tuple['index.Index', 'model.Host']:
     from nova_sched_ext.cloud import index
-    from nova_sched_ext.cloud.file import mistakes
+    from nova_sched_ext.cloud.file import location
 
     with progress_bar.Progress() as progress:
         if args.snapshot is None:
@@ -117,7 +117,7 @@ def _target(args: argparse.Namespace) -> tuple['index.Index', 'model.Host']:
     hosts = [h for h in cloud.hosts if args.host in (h.name, h.node)]
     if len(hosts) > 1:
         raise errors.Error(
-            f'{mistakes.quote(args.host)} has {len(hosts)} compute nodes. '
+            f'{location.quote(args.host)} has {len(hosts)} compute nodes. '
             'Name one node.'
         )
     # Guests may be lost with a cell whose hosts were read before it failed.
@@ -126,7 +126,7 @@ def _target(args: argparse.Namespace) -> tuple['index.Index', 'model.Host']:
     if not hosts:
         names = [host.name for host in cloud.hosts]
         raise errors.Error(
-            f'There is no compute host {mistakes.quote(args.host)}'
-            f'{mistakes.suggest(args.host, names)}'
+            f'There is no compute host {location.quote(args.host)}'
+            f'{location.suggest(args.host, names)}'
         )
     return index.Index(cloud), hosts[0]

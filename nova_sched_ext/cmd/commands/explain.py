@@ -70,7 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.cloud.file import mistakes
+    from nova_sched_ext.cloud.file import location
     from nova_sched_ext.cmd.printing import explain_report
     from nova_sched_ext.cmd.printing import output
 
@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
             explanation = simulator.explain(
                 given, _question(given, request, args.server)
             )
-        except mistakes.Invalid as error:
+        except location.Invalid as error:
             if error.place and error.place[0] in _FLAGS:
                 raise _about_flag(error) from None
             raise
@@ -110,7 +110,7 @@ def _request(args: argparse.Namespace) -> Any:
     """The flags, checked as a cloud file's request would be."""
     from nova_sched_ext.cloud.file import codec
     from nova_sched_ext.cloud.file import document
-    from nova_sched_ext.cloud.file import mistakes
+    from nova_sched_ext.cloud.file import location
 
     hints: dict[str, list[str]] = {}
     for key, value in args.hints or ():
@@ -130,7 +130,7 @@ def _request(args: argparse.Namespace) -> Any:
         )
     try:
         return codec.decoder(document.Request)(given)
-    except mistakes.Invalid as error:
+    except location.Invalid as error:
         raise _about_flag(error) from None
 
 

@@ -11,7 +11,7 @@ from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
-    from nova_sched_ext.repair import heal
+    from nova_sched_ext.operations import heal
 
 HELP = "Correct guests' CPU allocations in place."
 
@@ -22,8 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.cloud import index
-    from nova_sched_ext.repair import heal
-    from nova_sched_ext.repair import steps
+    from nova_sched_ext.operations import heal
+    from nova_sched_ext.operations import steps
 
     with progress_bar.Progress() as progress:
         reader = live_cloud.connect(args, progress)
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
 def _print(
     changes: Sequence['heal.Change'], projects: Mapping[str, Mapping[str, int]]
 ) -> None:
-    from nova_sched_ext.cloud.analysis import charges
+    from nova_sched_ext.cloud.analysis import cpu_allocations
 
     if changes:
         output.print_table(
@@ -83,8 +83,8 @@ def _print(
                     change.server,
                     change.name,
                     change.host,
-                    charges.describe(change.before),
-                    charges.describe(change.after),
+                    cpu_allocations.describe(change.before),
+                    cpu_allocations.describe(change.after),
                     live_cloud.outcome(change),
                 )
                 for change in changes
@@ -93,10 +93,10 @@ def _print(
         )
     if projects:
         output.print_table(
-            ('Project', *charges.CPU_CLASSES, 'Cores'),
+            ('Project', *cpu_allocations.CPU_CLASSES, 'Cores'),
             (
                 (name, *(f'{n:+}' for n in (*by.values(), sum(by.values()))))
                 for name, by in projects.items()
             ),
-            right=(*charges.CPU_CLASSES, 'Cores'),
+            right=(*cpu_allocations.CPU_CLASSES, 'Cores'),
         )

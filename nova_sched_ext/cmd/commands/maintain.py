@@ -19,10 +19,10 @@ from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
-    from nova_sched_ext.planner.moves.draft import Draft
-    from nova_sched_ext.repair.maintain.outcome import Outcome
-    from nova_sched_ext.repair.maintain.rota import Rota
-    from nova_sched_ext.repair.maintain.state_file import StateFile
+    from nova_sched_ext.operations.maintain.batches import Rota
+    from nova_sched_ext.operations.maintain.outcome import Outcome
+    from nova_sched_ext.operations.maintain.state_file import StateFile
+    from nova_sched_ext.planner.draft import Draft
 
 HELP = 'Empty hosts in batches, run a program for each, and enable them again.'
 
@@ -101,9 +101,9 @@ def _begin(
     state: 'StateFile | None',
 ) -> tuple['Outcome', 'Rota']:
     from nova_sched_ext.cloud import index
-    from nova_sched_ext.planner import unjudged
-    from nova_sched_ext.repair.maintain.outcome import Outcome
-    from nova_sched_ext.repair.maintain.rota import Rota
+    from nova_sched_ext.evaluator import unjudged
+    from nova_sched_ext.operations.maintain.batches import Rota
+    from nova_sched_ext.operations.maintain.outcome import Outcome
 
     outcome = Outcome(args.dry_run, list(hosts), done=[])
     outcome.notes += unjudged.notes(index.Index(cloud))
@@ -124,7 +124,7 @@ def _drafting(
     cloud: 'model.Cloud',
     progress: live_cloud.Progress,
 ) -> contextlib.AbstractContextManager['Draft']:
-    from nova_sched_ext.planner.moves import plans
+    from nova_sched_ext.planner import plans
 
     # The names were checked at the start. A server may be deleted since.
     limits = dataclasses.replace(
@@ -135,7 +135,7 @@ def _drafting(
 
 
 def _rehearse(args: argparse.Namespace) -> 'Outcome':
-    from nova_sched_ext.repair.maintain import state_file
+    from nova_sched_ext.operations.maintain import state_file
 
     state = None
     if args.state:
@@ -156,8 +156,8 @@ def _rehearse(args: argparse.Namespace) -> 'Outcome':
 
 
 def _maintain(args: argparse.Namespace) -> 'Outcome':
-    from nova_sched_ext.repair.maintain import program as programs
-    from nova_sched_ext.repair.maintain import state_file
+    from nova_sched_ext.operations.maintain import operator_program as programs
+    from nova_sched_ext.operations.maintain import state_file
 
     program = programs.find(args.program)
     with tempfile.TemporaryDirectory() as scratch:
@@ -181,9 +181,9 @@ def _maintain_with(
             outcome, rota = _begin(args, cloud, hosts, state)
     del cloud
     from nova_sched_ext.cmd.printing import maintain_report
-    from nova_sched_ext.repair.apply import nova_api
-    from nova_sched_ext.repair.apply import run as runs
-    from nova_sched_ext.repair.maintain import run as maintenances
+    from nova_sched_ext.operations.apply import nova_api
+    from nova_sched_ext.operations.apply import run as runs
+    from nova_sched_ext.operations.maintain import run as maintenances
 
     @contextlib.contextmanager
     def drafting() -> Iterator['Draft']:

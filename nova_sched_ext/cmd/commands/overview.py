@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
-from nova_sched_ext.cmd import collector
+from nova_sched_ext.cmd import gc_tuning
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import output
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.checks import runner
     from nova_sched_ext.cloud.file import saving
-    from nova_sched_ext.repair.apply import plan_file
+    from nova_sched_ext.operations.apply import plan_file
 
     # A mistake in these should not wait for the cloud to be read.
     _check_target(args.file)
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
         from nova_sched_ext.cmd.page import render
 
         live_cloud.require(given.cloud, *runner.FATAL_GAPS)
-        with collector.sparing_the_cloud():
+        with gc_tuning.sparing_the_cloud():
             outcome = _play(given, plan, progress) if plan else None
             now = answers.of(given, progress)
             progress('Writing', 0, 0)
@@ -84,7 +84,7 @@ def _play(
 ) -> 'render.Outcome':
     from nova_sched_ext.cmd.page import answers
     from nova_sched_ext.cmd.page import render
-    from nova_sched_ext.planner import after_plan
+    from nova_sched_ext.evaluator import after_plan
 
     live_cloud.require(given.cloud, *what_if.NEEDED)
     progress('Playing the plan', 0, 0)

@@ -14,7 +14,7 @@ from nova_sched_ext.cmd.printing import progress as progress_bar
 if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
     from nova_sched_ext.cloud import plan as plans
-    from nova_sched_ext.planner.moves.limits import Limits
+    from nova_sched_ext.planner.limits import Limits
 
 HELP = 'Work out the moves that reach a goal. It changes nothing.'
 FORMATS = ('watcher',)
@@ -152,12 +152,12 @@ def _plan(
     progress: live_cloud.Progress,
 ) -> tuple['plans.Plan', list['model.Guest']]:
     """The plan, and the guests that it lets boot."""
+    from nova_sched_ext.planner import plans
     from nova_sched_ext.planner.goals import consolidate
     from nova_sched_ext.planner.goals import drain
     from nova_sched_ext.planner.goals import make_room
     from nova_sched_ext.planner.goals import mend
     from nova_sched_ext.planner.goals import rebalance
-    from nova_sched_ext.planner.moves import plans
 
     zone = what_if.zone(cloud, getattr(args, 'zone', None))
     hosts = _hosts_to_empty(args, cloud) if 'hosts' in args else []

@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.cloud import index
-    from nova_sched_ext.repair import steps
-    from nova_sched_ext.repair import tag
+    from nova_sched_ext.operations import steps
+    from nova_sched_ext.operations import tag
 
     with progress_bar.Progress() as progress:
         complete = live_cloud.hardware(args, progress)

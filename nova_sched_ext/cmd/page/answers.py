@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 import dataclasses
 
 from nova_sched_ext import errors
+from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import what_if
-from nova_sched_ext.planner.goals import capacity
-from nova_sched_ext.planner.goals import survive
+from nova_sched_ext.planner.failover import host_loss
 
 UNITS = 'host', 'rack'
 
@@ -20,9 +20,9 @@ UNITS = 'host', 'rack'
 class Answers:
     cloud: index.Index
     results: Sequence[runner.Result]
-    rooms: Sequence[capacity.FlavorRoom]
+    rooms: Sequence[flavor_room.FlavorRoom]
     #: By unit: ``host`` or ``rack``.
-    losses: Mapping[str, Sequence[survive.Loss]]
+    losses: Mapping[str, Sequence[host_loss.Loss]]
     notes: Sequence[str]
     #: Why ``capacity`` gives no answer for this cloud, if it gives none.
     refusal: str | None = None
@@ -35,7 +35,7 @@ class Answers:
         )
 
     def verdict(self, unit: str) -> str:
-        return survive.verdict(self.losses[unit])
+        return host_loss.verdict(self.losses[unit])
 
     @property
     def unchecked(self) -> list[runner.Result]:
@@ -72,9 +72,11 @@ def of(given: scenario.Scenario, progress: live_cloud.Progress) -> Answers:
     try:
         live_cloud.require(given.cloud, *what_if.NEEDED)
         cloud, losses = what_if.configured(given), {}
-        rooms, notes = capacity.run(cloud, cloud.flavors, None, None, progress)
+        rooms, notes = flavor_room.run(
+            cloud, cloud.flavors, None, None, progress
+        )
         for unit in UNITS:
-            losses[unit], more = survive.run(cloud, unit, None, progress)
+            losses[unit], more = host_loss.run(cloud, unit, None, progress)
             notes += more
     except errors.Error as error:
         nothing = dict.fromkeys(UNITS, ())

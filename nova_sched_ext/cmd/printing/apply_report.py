@@ -5,11 +5,11 @@ import sys
 from typing import TextIO
 
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.repair.apply import journey
-from nova_sched_ext.repair.apply import run as runs
-from nova_sched_ext.repair.apply import survey
+from nova_sched_ext.operations.apply import migration
+from nova_sched_ext.operations.apply import plan_progress
+from nova_sched_ext.operations.apply import run as runs
 
-_ORDER = (journey.DONE, journey.MOVING, journey.FAILED, journey.LEFT)
+_ORDER = (migration.DONE, migration.MOVING, migration.FAILED, migration.LEFT)
 
 
 def _table(run: runs.Run) -> list[str]:
@@ -70,17 +70,17 @@ def print_plan(run: runs.Run, stream: TextIO) -> None:
     _print(lines, stream)
 
 
-def print_event(run: runs.Run, leg: journey.Journey) -> None:
+def print_event(run: runs.Run, leg: migration.Journey) -> None:
     _print([event(run, leg)], sys.stderr)
 
 
-def event(run: runs.Run, leg: journey.Journey) -> str:
-    move, done = leg.move, len(run.having(journey.DONE))
+def event(run: runs.Run, leg: migration.Journey) -> str:
+    move, done = leg.move, len(run.having(migration.DONE))
     line = (
         f'[{done}/{len(run.journeys)}] {move.name}: {move.source} -> '
         f'{move.destination}, {move.kind}: {leg.status}'
     )
-    if leg.status == journey.MOVING and leg.notice:
+    if leg.status == migration.MOVING and leg.notice:
         line += f': {leg.notice}'
     elif leg.reason:
         line += f': {leg.reason}'
@@ -100,7 +100,7 @@ def print_result(run: runs.Run) -> None:
     lines.append(
         f'{"Done" if done else "Stopped"}. Moves: {counts or "none"}.'
     )
-    if done and (hosts := survey.hosts_to_empty(run.plan)):
+    if done and (hosts := plan_progress.hosts_to_empty(run.plan)):
         lines.append(f'Empty now: {", ".join(hosts)}.')
     if done and not run.reached_goal:
         lines += _incomplete(run)

@@ -4,12 +4,12 @@ import collections
 from collections.abc import Sequence
 import dataclasses
 
+from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import gauges
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.planner.goals import capacity
-from nova_sched_ext.planner.goals import survive
+from nova_sched_ext.planner.failover import host_loss
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Report:
     notes: Sequence[str]
     read_at: str | None
 
-    def print_rooms(self, rooms: Sequence[capacity.FlavorRoom]) -> None:
+    def print_rooms(self, rooms: Sequence[flavor_room.FlavorRoom]) -> None:
         if self.format == 'json':
             self.print_json(flavors=list(map(dataclasses.asdict, rooms)))
             return
@@ -47,12 +47,14 @@ class Report:
             names = base.first_few(unjudged)
             output.print_lines([f'More may fit on hosts not judged: {names}.'])
 
-    def print_losses(self, unit: str, losses: Sequence[survive.Loss]) -> None:
-        verdict = survive.verdict(losses)
+    def print_losses(
+        self, unit: str, losses: Sequence[host_loss.Loss]
+    ) -> None:
+        verdict = host_loss.verdict(losses)
         if self.format == 'json':
             self.print_json(
                 survive=unit,
-                survives=verdict == survive.YES,
+                survives=verdict == host_loss.YES,
                 verdict=verdict,
                 losses=list(map(dataclasses.asdict, losses)),
             )
@@ -79,7 +81,7 @@ class Report:
         )
 
 
-def print_failing(unit: str, failing: Sequence[survive.Loss]) -> None:
+def print_failing(unit: str, failing: Sequence[host_loss.Loss]) -> None:
     """A table of the losses that are not survived, if there are any."""
     if failing:
         output.print_table(
@@ -90,7 +92,7 @@ def print_failing(unit: str, failing: Sequence[survive.Loss]) -> None:
 
 
 def _loss_gauges(
-    unit: str, losses: Sequence[survive.Loss]
+    unit: str, losses: Sequence[host_loss.Loss]
 ) -> list[gauges.Gauge]:
     return [
         gauges.Gauge(
@@ -113,10 +115,10 @@ def _loss_gauges(
     ]
 
 
-def _why(loss: survive.Loss) -> list[str]:
+def _why(loss: host_loss.Loss) -> list[str]:
     names = collections.defaultdict(list)
     for guest in loss.stranded:
         names[guest.code].append(guest.name)
     for guest in loss.not_judged:
-        names[survive.NOT_JUDGED].append(guest.name)
+        names[host_loss.NOT_JUDGED].append(guest.name)
     return [f'{base.first_few(n)}: {code}' for code, n in names.items()]

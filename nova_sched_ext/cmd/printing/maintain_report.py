@@ -8,10 +8,10 @@ import time
 
 from nova_sched_ext.cmd.printing import apply_report
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.repair.apply import journey
-from nova_sched_ext.repair.apply import run as runs
-from nova_sched_ext.repair.maintain import skips
-from nova_sched_ext.repair.maintain.outcome import Outcome
+from nova_sched_ext.operations.apply import migration
+from nova_sched_ext.operations.apply import run as runs
+from nova_sched_ext.operations.maintain import skips
+from nova_sched_ext.operations.maintain.outcome import Outcome
 
 _WIDTH = 79
 
@@ -28,7 +28,7 @@ class Reporter:
         line = f'{time.strftime("%H:%M:%S")} [{count} hosts] {subject}{event}'
         print(output.text(line), file=sys.stderr, flush=True)
 
-    def move(self, run: runs.Run, leg: journey.Journey) -> None:
+    def move(self, run: runs.Run, leg: migration.Journey) -> None:
         self.host(None, apply_report.event(run, leg))
 
 

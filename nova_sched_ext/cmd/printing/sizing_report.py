@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 import dataclasses
 
+from nova_sched_ext.capacity import growth
+from nova_sched_ext.capacity import sizing
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import capacity_report
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.planner.goals import survive
-from nova_sched_ext.planner.sizing import growth
-from nova_sched_ext.planner.sizing import search
+from nova_sched_ext.planner.failover import host_loss
 
 _WORDS = {
-    survive.YES: 'Yes',
-    survive.NO: 'No',
-    survive.NOT_JUDGED: 'Not judged',
+    host_loss.YES: 'Yes',
+    host_loss.NO: 'No',
+    host_loss.NOT_JUDGED: 'Not judged',
 }
 
 
@@ -21,7 +21,7 @@ def show(
     report: capacity_report.Report,
     demand: growth.Demand,
     answer: growth.Answer,
-    purchase: search.Purchase | None,
+    purchase: sizing.Purchase | None,
 ) -> None:
     if report.format == 'json':
         report.print_json(
@@ -53,7 +53,7 @@ def _why(demand: growth.Demand, answer: growth.Answer) -> str:
         f'there is room for {answer.fits} more of {demand.flavor.name} '
         f'(limited by {answer.limited_by}), and you asked for {demand.count}.'
     )
-    if answer.fits < demand.count and answer.verdict == survive.NOT_JUDGED:
+    if answer.fits < demand.count and answer.verdict == host_loss.NOT_JUDGED:
         return f'{room} More may fit on hosts that could not be judged.'
     if answer.fits < demand.count or not demand.survive:
         return room
@@ -65,13 +65,13 @@ def _why(demand: growth.Demand, answer: growth.Answer) -> str:
     return f'{room} But then the losses listed above {outcome}.'
 
 
-def _advice(demand: growth.Demand, purchase: search.Purchase) -> Iterator[str]:
+def _advice(demand: growth.Demand, purchase: sizing.Purchase) -> Iterator[str]:
     obstacle = purchase.obstacle
     if obstacle is None:
         yield f'Hosts to add: {purchase.hosts_to_add}.'
         for rack, count in purchase.racks.items():
             yield f'  {count} in rack {rack}'
-    elif obstacle.verdict == survive.NOT_JUDGED:
+    elif obstacle.verdict == host_loss.NOT_JUDGED:
         yield (
             'The number of hosts to add cannot be judged, because the APIs '
             'do not show all that it depends on.'

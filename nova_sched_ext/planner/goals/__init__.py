@@ -1,1 +1,1 @@
-"""The goals of ``plan``, and the questions of ``capacity``."""
+"""One module for each goal of ``plan``."""

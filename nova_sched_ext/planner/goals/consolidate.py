@@ -8,19 +8,19 @@ import math
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import load
-from nova_sched_ext.planner.goals.spare_room import SpareRoom
-from nova_sched_ext.planner.moves import destinations
-from nova_sched_ext.planner.moves import emptying
-from nova_sched_ext.planner.moves import parts
-from nova_sched_ext.planner.moves import plans
-from nova_sched_ext.planner.moves import refusals
-from nova_sched_ext.planner.moves import solver
-from nova_sched_ext.planner.moves import sums
-from nova_sched_ext.planner.moves.draft import Draft
-from nova_sched_ext.planner.moves.draft import Option
-from nova_sched_ext.planner.moves.program import Program
-from nova_sched_ext.planner.moves.program import Terms
-from nova_sched_ext.planner.moves.program import negated
+from nova_sched_ext.planner import capacity_constraints
+from nova_sched_ext.planner import destinations
+from nova_sched_ext.planner import emptying
+from nova_sched_ext.planner import parts
+from nova_sched_ext.planner import plans
+from nova_sched_ext.planner import refusals
+from nova_sched_ext.planner import solver
+from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.draft import Option
+from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
+from nova_sched_ext.planner.milp import Program
+from nova_sched_ext.planner.milp import Terms
+from nova_sched_ext.planner.milp import negated
 
 #: After this many hosts in a row that it cannot empty, the greedy plan leaves
 #: their pool alone.
@@ -145,7 +145,7 @@ class _Consolidate(parts.Counted):
         if count and most < count:
             notes.append(f'Only {most} hosts have guests that may all move.')
         state, hosts = self._state, list(self._pool_of)
-        for name in sums.sure_classes(state, hosts):
+        for name in capacity_constraints.sure_classes(state, hosts):
             free = sum(max(0, state.free(uuid, name)) for uuid in hosts)
             size = {
                 uuid: state.usage[uuid, name] + max(0, state.free(uuid, name))
@@ -155,7 +155,9 @@ class _Consolidate(parts.Counted):
             if (short := sum(map(size.__getitem__, smallest)) - free) > 0:
                 used = sum(state.usage[uuid, name] for uuid in smallest)
                 if count and not notes:
-                    notes.append(sums.shortage(name, used, used - short))
+                    notes.append(
+                        capacity_constraints.shortage(name, used, used - short)
+                    )
                 while short > 0:
                     short -= size[smallest.pop()]
                 most = len(smallest)

@@ -6,10 +6,10 @@ from nova_sched_ext import errors
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import mobility
-from nova_sched_ext.planner.moves import emptying
-from nova_sched_ext.planner.moves import plans
-from nova_sched_ext.planner.moves.draft import EVACUATE
-from nova_sched_ext.planner.moves.draft import Draft
+from nova_sched_ext.planner import emptying
+from nova_sched_ext.planner import plans
+from nova_sched_ext.planner.draft import EVACUATE
+from nova_sched_ext.planner.draft import Draft
 
 
 def run(draft: Draft, hosts: Sequence[model.Host]) -> plan.Plan:

@@ -5,14 +5,14 @@ import math
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
-from nova_sched_ext.cloud.analysis import level
+from nova_sched_ext.cloud.analysis import ideal_load
 from nova_sched_ext.cloud.analysis import load
-from nova_sched_ext.planner.goals.spare_room import SpareRoom
-from nova_sched_ext.planner.moves import solver
-from nova_sched_ext.planner.moves import sums
-from nova_sched_ext.planner.moves.draft import Draft
-from nova_sched_ext.planner.moves.program import Program
-from nova_sched_ext.planner.moves.program import Terms
+from nova_sched_ext.planner import capacity_constraints
+from nova_sched_ext.planner import solver
+from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
+from nova_sched_ext.planner.milp import Program
+from nova_sched_ext.planner.milp import Terms
 from nova_sched_ext.policy import load as policy
 
 #: Keeps rounding from counting as a gap or a gain.
@@ -55,9 +55,9 @@ class Even(solver.Goal):
         top = program.variable(self._ceiling, whole=False)
         for uuid in self._hosts:
             host, reaching = self._state.nodes[uuid], Terms()
-            for name, step in level.steps(self._state, host).items():
+            for name, step in ideal_load.steps(self._state, host).items():
                 row, share = (
-                    sums.Row(uuid, name),
+                    capacity_constraints.Row(uuid, name),
                     step * self._state.usage[uuid, name],
                 )
                 amounts = program.change_in(row)

@@ -9,10 +9,10 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import pins
 from nova_sched_ext.cloud.analysis import threads
+from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.planner import destinations
+from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.goals import spread_groups
-from nova_sched_ext.planner.moves import destinations
-from nova_sched_ext.planner.moves.draft import Draft
-from nova_sched_ext.planner.state import State
 from nova_sched_ext.policy import cpu
 
 #: Sets of guests, of which any one clears a fault by leaving. Best first.

@@ -4,17 +4,17 @@ from collections.abc import Hashable
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
-from nova_sched_ext.planner import unjudged
-from nova_sched_ext.planner.moves import parts
-from nova_sched_ext.planner.moves import plans
-from nova_sched_ext.planner.moves import refusals
-from nova_sched_ext.planner.moves import solver
-from nova_sched_ext.planner.moves import sums
-from nova_sched_ext.planner.moves.draft import Draft
-from nova_sched_ext.planner.moves.program import Program
-from nova_sched_ext.planner.moves.program import Terms
-from nova_sched_ext.planner.room import boots
-from nova_sched_ext.planner.room import counting
+from nova_sched_ext.evaluator import unjudged
+from nova_sched_ext.evaluator.room import counting
+from nova_sched_ext.evaluator.room import hypothetical_guest
+from nova_sched_ext.planner import capacity_constraints
+from nova_sched_ext.planner import parts
+from nova_sched_ext.planner import plans
+from nova_sched_ext.planner import refusals
+from nova_sched_ext.planner import solver
+from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.milp import Program
+from nova_sched_ext.planner.milp import Terms
 
 #: The most guests that a plan lists as able to boot, and as unable to.
 _MOST_LISTED = 1000
@@ -29,11 +29,13 @@ def run(
     project: str | None = None,
 ) -> tuple[plan.Plan, list[model.Guest]]:
     """The plan, and the guests that can boot after it."""
-    zone = zone or boots.default_zone(draft.state)
+    zone = zone or hypothetical_guest.default_zone(draft.state)
 
     def wanted(first: int, last: int) -> list[model.Guest]:
         numbers = range(first, last + 1)[:_MOST_LISTED]
-        return [boots.guest(flavor, zone, project, n) for n in numbers]
+        return [
+            hypothetical_guest.guest(flavor, zone, project, n) for n in numbers
+        ]
 
     (guest,) = wanted(1, 1)
     fits, code, counts = 0, unjudged.CODE, dict[str, int]()
@@ -70,7 +72,11 @@ class _Room(parts.Counted):
         self.boot, self.count = boot, count
         self._state = state = draft.state
         self._question = draft.evaluator.ask(boot)
-        hosts = [u for u in boots.hosts(state, boot) if u not in draft.closed]
+        hosts = [
+            u
+            for u in hypothetical_guest.hosts(state, boot)
+            if u not in draft.closed
+        ]
         self.unknown = unjudged.hosts(state, boot).intersection(hosts)
         self.hosts = [uuid for uuid in hosts if uuid not in self.unknown]
         self._known: dict[Hashable, counting.Room] = {}
@@ -102,7 +108,7 @@ class _Room(parts.Counted):
             for each in self._question.shape.generators[:1]
         ]
         hosts = [u for u in self.hosts if self._state.nodes[u].up]
-        return sums.shortages(self._state, needs, hosts)
+        return capacity_constraints.shortages(self._state, needs, hosts)
 
 
 def _solve(draft: Draft, goal: _Room, is_hopeless: bool) -> bool:

@@ -8,15 +8,15 @@ from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.model import FailureDomain
+from nova_sched_ext.planner import emptying
+from nova_sched_ext.planner import plans
+from nova_sched_ext.planner import refusals
+from nova_sched_ext.planner import solver
+from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.goals import faults
 from nova_sched_ext.planner.goals import spread_groups
-from nova_sched_ext.planner.moves import emptying
-from nova_sched_ext.planner.moves import plans
-from nova_sched_ext.planner.moves import refusals
-from nova_sched_ext.planner.moves import solver
-from nova_sched_ext.planner.moves.draft import Draft
-from nova_sched_ext.planner.moves.program import Program
-from nova_sched_ext.planner.moves.program import Terms
+from nova_sched_ext.planner.milp import Program
+from nova_sched_ext.planner.milp import Terms
 
 
 def run(draft: Draft) -> plan.Plan:

@@ -10,19 +10,19 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
-from nova_sched_ext.cloud.analysis import level
+from nova_sched_ext.cloud.analysis import ideal_load
 from nova_sched_ext.cloud.analysis import load
+from nova_sched_ext.planner import destinations
+from nova_sched_ext.planner import plans
+from nova_sched_ext.planner import refusals
+from nova_sched_ext.planner import solver
+from nova_sched_ext.planner.by_load import Entry
+from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.draft import Option
+from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
 from nova_sched_ext.planner.goals import evenness
 from nova_sched_ext.planner.goals import spread_groups
 from nova_sched_ext.planner.goals.evenness import HAIR
-from nova_sched_ext.planner.goals.spare_room import SpareRoom
-from nova_sched_ext.planner.moves import destinations
-from nova_sched_ext.planner.moves import plans
-from nova_sched_ext.planner.moves import refusals
-from nova_sched_ext.planner.moves import solver
-from nova_sched_ext.planner.moves.by_load import Entry
-from nova_sched_ext.planner.moves.draft import Draft
-from nova_sched_ext.planner.moves.draft import Option
 from nova_sched_ext.scheduler import candidates
 
 #: After this many exchanges in a row that fail, a pool is left as it is.
@@ -127,7 +127,7 @@ class _Pool:
         self._pool, self._within = pool, within + HAIR
         entries = self.entries()
         hosts = [self._state.nodes[entry.uuid] for entry in entries]
-        self._ceiling = level.of(self._state, hosts) + self._within
+        self._ceiling = ideal_load.of(self._state, hosts) + self._within
         mean = statistics.fmean([entry.load for entry in entries] or [0])
         self._band = mean - within / 2, mean + within / 2
         self._moved: set[str] = set()
@@ -275,7 +275,7 @@ class _Pool:
         self._failures += 1
         for partner in partners[:2]:
             pair = [host.uuid, partner.uuid]
-            best = level.of(state, [host, partner])
+            best = ideal_load.of(state, [host, partner])
             highest = source.load - max(self._within / 2, 1)
             for ceiling in sorted(
                 {max(best + self._within, self._ceiling), highest}

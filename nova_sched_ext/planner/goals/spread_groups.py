@@ -10,11 +10,11 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.model import FailureDomain
-from nova_sched_ext.planner.moves import destinations
-from nova_sched_ext.planner.moves import emptying
-from nova_sched_ext.planner.moves import plans
-from nova_sched_ext.planner.moves.draft import Draft
-from nova_sched_ext.planner.moves.draft import Made
+from nova_sched_ext.planner import destinations
+from nova_sched_ext.planner import emptying
+from nova_sched_ext.planner import plans
+from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.draft import Made
 
 
 def propose(

@@ -5,7 +5,7 @@ from typing import Any
 
 from nova import context as nova_context
 
-from nova_sched_ext.scheduler.progress import Progress
+from nova_sched_ext.scheduler.request_state import Progress
 
 
 class Cells:

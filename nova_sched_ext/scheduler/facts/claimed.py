@@ -8,7 +8,7 @@ changed.
 
 from collections.abc import Collection
 
-from nova_sched_ext.scheduler.progress import Progress
+from nova_sched_ext.scheduler.request_state import Progress
 
 # In a large cloud the listing costs about as much as this many small calls.
 _FEW = 4

@@ -6,7 +6,7 @@ from typing import Any
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.facts import live
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.progress import Progress
+from nova_sched_ext.scheduler.request_state import Progress
 from nova_sched_ext.scheduler.usage import Usage
 
 

@@ -19,8 +19,8 @@ from nova_sched_ext.scheduler.facts import occupants
 from nova_sched_ext.scheduler.facts import usable
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
-from nova_sched_ext.scheduler.progress import Progress
 from nova_sched_ext.scheduler.query import Query
+from nova_sched_ext.scheduler.request_state import Progress
 from nova_sched_ext.scheduler.sizes import Size
 
 LOG = logging.getLogger(__name__)

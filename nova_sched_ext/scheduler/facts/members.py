@@ -20,7 +20,7 @@ from nova_sched_ext.scheduler.facts.base import Members
 from nova_sched_ext.scheduler.facts.cells import Cells
 from nova_sched_ext.scheduler.facts.claimed import Claimed
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.progress import Progress
+from nova_sched_ext.scheduler.request_state import Progress
 
 LOG = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from nova_sched_ext.scheduler.facts.base import Occupants
 from nova_sched_ext.scheduler.facts.cells import Cells
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
-from nova_sched_ext.scheduler.progress import Progress
+from nova_sched_ext.scheduler.request_state import Progress
 
 _BETWEEN_FLAVORS = (
     task_states.RESIZE_PREP,

@@ -17,8 +17,8 @@ from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import placement
 from nova_sched_ext.scheduler.candidates import Candidate
-from nova_sched_ext.scheduler.progress import Pick
 from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.request_state import Pick
 from nova_sched_ext.scheduler.weighing import inflight
 
 LOG = logging.getLogger(__name__)

@@ -13,15 +13,15 @@ from nova.scheduler import host_manager
 
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import fallback
-from nova_sched_ext.scheduler import idle
+from nova_sched_ext.scheduler import noop_filters
 from nova_sched_ext.scheduler import releases
 from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.hook import patching
+from nova_sched_ext.scheduler.hook.filter_trace import Trail
 from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
-from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
-from nova_sched_ext.scheduler.hook.trail import Trail
+from nova_sched_ext.scheduler.hook.report_mode import Rehearsal
 
 _SCALARS = str, int
 # The host cache replaces these methods of nova, or depends on what they do.
@@ -103,7 +103,7 @@ def _get_filtered_objects(proceed: Proceed, given: Given) -> Any:
     def stand_ins() -> list[Any]:
         found = novas
         if weighing_loop.can_replace_novas():
-            found = idle.shorten(found, given['spec_obj'])
+            found = noop_filters.shorten(found, given['spec_obj'])
         if request.settings.enforcing:
             found = list(map(request.once(Trail).watch, found))
         return found

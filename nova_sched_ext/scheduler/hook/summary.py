@@ -10,10 +10,10 @@ from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.hook.diagnosis.wishes import Wishes
-from nova_sched_ext.scheduler.hook.offers import Offers
-from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
-from nova_sched_ext.scheduler.hook.rehearsal import Verdict
+from nova_sched_ext.scheduler.hook.allocation_candidates import Offers
+from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import Wishes
+from nova_sched_ext.scheduler.hook.report_mode import Rehearsal
+from nova_sched_ext.scheduler.hook.report_mode import Verdict
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 

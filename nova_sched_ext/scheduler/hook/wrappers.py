@@ -31,14 +31,14 @@ from nova_sched_ext.scheduler.hook import log_routing
 from nova_sched_ext.scheduler.hook import metrics
 from nova_sched_ext.scheduler.hook import outcome
 from nova_sched_ext.scheduler.hook import startup
+from nova_sched_ext.scheduler.hook.allocation_candidates import Offers
 from nova_sched_ext.scheduler.hook.claims import Claim
-from nova_sched_ext.scheduler.hook.offers import Offers
 from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
-from nova_sched_ext.scheduler.hook.rehearsal import Rehearsal
-from nova_sched_ext.scheduler.progress import Pick
+from nova_sched_ext.scheduler.hook.report_mode import Rehearsal
 from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.request_state import Pick
 from nova_sched_ext.scheduler.weighing import inflight
 
 CONF = nova.conf.CONF

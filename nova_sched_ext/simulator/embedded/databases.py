@@ -21,7 +21,7 @@ from oslo_utils import timeutils
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.planner.to_nova import convert
+from nova_sched_ext.evaluator.to_nova import convert
 from nova_sched_ext.simulator.embedded import guest_rows
 from nova_sched_ext.simulator.embedded import sqlite
 

@@ -12,8 +12,8 @@ from nova.db.main import models as cell_models
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import power
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.planner.to_nova import convert
-from nova_sched_ext.planner.to_nova import specs
+from nova_sched_ext.evaluator.to_nova import convert
+from nova_sched_ext.evaluator.to_nova import specs
 from nova_sched_ext.simulator.embedded import sqlite
 
 #: The tables that hold a guest, with the column that has its UUID.

@@ -18,8 +18,8 @@ import oslo_messaging
 from oslo_utils import importutils
 
 from nova_sched_ext.cloud import model
-from nova_sched_ext.planner.to_nova import loading
-from nova_sched_ext.planner.to_nova import patching
+from nova_sched_ext.evaluator.to_nova import loading
+from nova_sched_ext.evaluator.to_nova import patching
 from nova_sched_ext.scheduler.fields import field
 
 CONF = nova.conf.CONF

@@ -14,9 +14,9 @@ from nova.scheduler.client import report
 from oslo_db import exception as db_exception
 
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.file import mistakes
-from nova_sched_ext.planner.to_nova import options
-from nova_sched_ext.planner.to_nova import patching
+from nova_sched_ext.cloud.file import location
+from nova_sched_ext.evaluator.to_nova import options
+from nova_sched_ext.evaluator.to_nova import patching
 from nova_sched_ext.simulator.embedded import databases
 from nova_sched_ext.simulator.embedded import placement_service
 from nova_sched_ext.simulator.embedded import scheduler
@@ -68,7 +68,7 @@ def running(
                 placement_service.running(cloud, folder / 'placement.sqlite')
             )
         except db_exception.DBDuplicateEntry as error:
-            raise mistakes.Invalid(
+            raise location.Invalid(
                 f'two records have the same {" and ".join(error.columns)}',
                 ('snapshot',),
             ) from None

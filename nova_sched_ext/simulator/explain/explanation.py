@@ -10,13 +10,13 @@ from nova_sched_ext.checks.scheduler import assumed
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.evaluator import declared_guests
+from nova_sched_ext.evaluator import resource_claim
+from nova_sched_ext.evaluator import state
+from nova_sched_ext.evaluator import unjudged
+from nova_sched_ext.evaluator.to_nova import plugin_switch
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner import short_guests
-from nova_sched_ext.planner import state
-from nova_sched_ext.planner import tracker
-from nova_sched_ext.planner import unjudged
-from nova_sched_ext.planner.to_nova import plugin_switch
-from nova_sched_ext.simulator import aftermath
+from nova_sched_ext.simulator import final_state
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.explain import host_verdicts
@@ -36,7 +36,7 @@ def explain(
     seed: int,
     progress: services.Progress,
 ) -> results.Explanation:
-    given = short_guests.settle(given, progress)
+    given = declared_guests.settle(given, progress)
     action, flavor, stored = 'boot', None, None
     if isinstance(asked, scenario.Boot):
         guests = asked.guests
@@ -96,7 +96,7 @@ def explain(
             )
         failing = {
             **_failing_claims(before, task),
-            **aftermath.failing_spawns(cloud, task.guest),
+            **final_state.failing_spawns(cloud, task.guest),
         }
     judged = host_verdicts.Verdicts(
         before, seen, task.error, barred, guest.host
@@ -159,8 +159,8 @@ def _failing_claims(
     if task.spec and not any('NUMATopology' in name for name in enabled):
         for host in cloud.hosts:
             try:
-                tracker.fit(host, task.spec)
-            except tracker.Refused as cause:
+                resource_claim.fit(host, task.spec)
+            except resource_claim.Refused as cause:
                 facts = {'cause': str(cause)}
                 failing[host.name] = results.Stop('spawn', 'no-claim', facts)
     return failing

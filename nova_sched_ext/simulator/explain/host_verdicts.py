@@ -7,10 +7,10 @@ import os_resource_classes as orc
 
 from nova_sched_ext import reasons
 from nova_sched_ext.cloud import model
+from nova_sched_ext.evaluator import state
+from nova_sched_ext.evaluator.candidates import causes
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner import state
-from nova_sched_ext.planner.candidates import causes
-from nova_sched_ext.scheduler import parsing
+from nova_sched_ext.scheduler import query_string
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.explain import recorder
 
@@ -30,7 +30,7 @@ class Verdicts:
         self._barred = barred
         #: The host that the guest moves from.
         self._left = left
-        self._queries = [parsing.Query(a.query) for a in seen.answers]
+        self._queries = [query_string.Query(a.query) for a in seen.answers]
         self._causes = [causes.Causes(q, cloud) for q in self._queries]
 
     def of_all(

@@ -7,7 +7,7 @@ from nova.scheduler import filters
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.planner import unjudged
+from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.simulator import results
 
 STOP = results.Stop('unknown', unjudged.CODE)

@@ -8,18 +8,18 @@ from nova import objects
 from nova.scheduler.filters import numa_topology_filter
 
 from nova_sched_ext.cloud.file import names
+from nova_sched_ext.evaluator import offline_scheduler
 from nova_sched_ext.filters.fast_numa import FastNUMATopologyFilter
-from nova_sched_ext.planner.evaluator import loaded
 from nova_sched_ext.scheduler import current
-from nova_sched_ext.scheduler import idle
+from nova_sched_ext.scheduler import noop_filters
 from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.fields import field
 
 
-class HostManager(loaded.OfflineHostManager):
+class HostManager(offline_scheduler.OfflineHostManager):
     enabled_filters: list[Any]
 
-    def __init__(self, cloud: loaded.Loaded) -> None:
+    def __init__(self, cloud: offline_scheduler.Loaded) -> None:
         super().__init__()
         self._cloud = cloud
         self.update_aggregates(cloud.aggregates)
@@ -88,7 +88,7 @@ class HostManager(loaded.OfflineHostManager):
                 FastNUMATopologyFilter()
                 if type(each) is numa_topology_filter.NUMATopologyFilter
                 else each
-                for each in idle.shorten(filters, spec)
+                for each in noop_filters.shorten(filters, spec)
             ]
         try:
             return super().get_filtered_hosts(hosts, spec, index)

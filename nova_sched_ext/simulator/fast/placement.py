@@ -9,12 +9,12 @@ from urllib import parse
 import os_traits
 
 from nova_sched_ext.cloud import model
-from nova_sched_ext.planner.candidates import causes
-from nova_sched_ext.planner.candidates.generator import Generator
-from nova_sched_ext.planner.evaluator.summaries import Summaries
-from nova_sched_ext.planner.state import State
+from nova_sched_ext.evaluator.candidates import causes
+from nova_sched_ext.evaluator.candidates.generator import Generator
+from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.evaluator.summaries import Summaries
 from nova_sched_ext.scheduler import candidates
-from nova_sched_ext.scheduler import parsing
+from nova_sched_ext.scheduler import query_string
 
 _PROVIDER_PART = re.compile(r'/resource_providers/([^/]+)/(\w+)(?:/(\w+))?')
 _CONSUMER = '/allocations/'
@@ -180,7 +180,7 @@ class Placement:
         return {known[u].root if u in known else u for u in uuids if u}
 
     def _providers(self, query: str) -> Reply:
-        wanted = parsing.Query(query).groups['']
+        wanted = query_string.Query(query).groups['']
         if wanted.resources:
             return self._unknown('/resource_providers?resources')
         if unknown := set(wanted.required) - self._known_traits():

@@ -18,14 +18,14 @@ from oslo_db.sqlalchemy import enginefacade
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.planner.evaluator import census as counted
-from nova_sched_ext.planner.evaluator import nova_queries
-from nova_sched_ext.planner.evaluator.facts import StateFacts
-from nova_sched_ext.planner.evaluator.loaded import Loaded
-from nova_sched_ext.planner.state import State
-from nova_sched_ext.planner.to_nova import options
-from nova_sched_ext.planner.to_nova import patching
-from nova_sched_ext.planner.to_nova import plugin_switch
+from nova_sched_ext.evaluator import census as counted
+from nova_sched_ext.evaluator import nova_queries
+from nova_sched_ext.evaluator.facts import StateFacts
+from nova_sched_ext.evaluator.offline_scheduler import Loaded
+from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.evaluator.to_nova import options
+from nova_sched_ext.evaluator.to_nova import patching
+from nova_sched_ext.evaluator.to_nova import plugin_switch
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler.facts import base
 from nova_sched_ext.scheduler.facts import census

@@ -10,8 +10,8 @@ import nova.conf
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import mobility
-from nova_sched_ext.planner import tracker
-from nova_sched_ext.planner.state import State
+from nova_sched_ext.evaluator import resource_claim
+from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.policy import spread
 from nova_sched_ext.simulator.play.backend import Backend
 
@@ -62,20 +62,20 @@ class Computes:
         # Nova does not hold a broken group policy against the host.
         self._check_group_policy(guest, host)
         try:
-            cells, pci_pools = tracker.fit(
+            cells, pci_pools = resource_claim.fit(
                 host,
                 spec,
                 spec.get_request_group_mapping(),
                 limits.numa_topology if limits else None,
             )
-        except tracker.Refused:
+        except resource_claim.Refused:
             if building:
                 failures = host.failed_builds + 1
                 self.change_host(host.uuid, failed_builds=failures)
             raise
         live = guest.migration and guest.migration.kind == 'live-migration'
         if live and mobility.changes_page_size(guest, cells):
-            raise tracker.Refused('it would get pages of another size')
+            raise resource_claim.Refused('it would get pages of another size')
         if building and host.failed_builds:
             self.change_host(host.uuid, failed_builds=0)
         at_rest = guest.vm_state in ('stopped', 'paused')
@@ -146,4 +146,6 @@ class Computes:
             here=here,
             elsewhere=sum(map(bool, hosts)) - here,
         ):
-            raise tracker.Refused(f"it breaks its group's {group.policy}")
+            raise resource_claim.Refused(
+                f"it breaks its group's {group.policy}"
+            )

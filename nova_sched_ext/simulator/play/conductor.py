@@ -15,10 +15,10 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.evaluator import resource_claim
+from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.evaluator.to_nova import specs
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner import tracker
-from nova_sched_ext.planner.state import State
-from nova_sched_ext.planner.to_nova import specs
 from nova_sched_ext.simulator.embedded import scheduler
 from nova_sched_ext.simulator.play import computes
 from nova_sched_ext.simulator.play import ties
@@ -215,7 +215,7 @@ class Conductor:
             scheduler_utils.fill_provider_mapping(task.spec, selection)
             try:
                 guest = self.computes.claim(task.guest, task.spec, selection)
-            except tracker.Refused as refused:
+            except resource_claim.Refused as refused:
                 task.failed_claims[selection.service_host] = str(refused)
                 self._give_back(task.guest, selection)
             else:

@@ -8,14 +8,14 @@ import random
 from nova_sched_ext.checks.scheduler import assumed
 from nova_sched_ext.cloud import index as cloud_index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.file import mistakes
+from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import scenario
-from nova_sched_ext.planner import short_guests
-from nova_sched_ext.planner.state import State
-from nova_sched_ext.planner.to_nova import options
-from nova_sched_ext.planner.to_nova import plugin_switch
-from nova_sched_ext.planner.to_nova import specs
-from nova_sched_ext.simulator import aftermath
+from nova_sched_ext.evaluator import declared_guests
+from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.evaluator.to_nova import options
+from nova_sched_ext.evaluator.to_nova import plugin_switch
+from nova_sched_ext.evaluator.to_nova import specs
+from nova_sched_ext.simulator import final_state
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.fast import services as fast_services
 from nova_sched_ext.simulator.play import conductor
@@ -32,7 +32,7 @@ def simulate(
     fast: bool = False,
 ) -> list[results.Run]:
     given = dataclasses.replace(given, cloud=assumed.scheduler(given.cloud))
-    given = short_guests.settle(given, progress)
+    given = declared_guests.settle(given, progress)
     _check_requests(given)
     # Stock comes first: the hook stays in a process that has loaded it.
     clouds = (
@@ -63,7 +63,7 @@ def _check_requests(given: scenario.Scenario) -> None:
             checked.add(asked)
             try:
                 specs.build(guest, given.cloud.device_profiles)
-            except mistakes.Invalid as error:
+            except location.Invalid as error:
                 raise error.under(*request.place) from None
 
 
@@ -125,8 +125,8 @@ def _run(
         kind,
         filters,
         outcomes,
-        tuple(aftermath.loads(after)),
-        tuple(aftermath.problems(after, placed)),
+        tuple(final_state.loads(after)),
+        tuple(final_state.problems(after, placed)),
         tuple(sorted(cloud.disabled_cells)),
     )
 
@@ -196,7 +196,7 @@ class _Player:
                         guest, request.action, request.flavor, request.to
                     )
                 )
-            except mistakes.Invalid as error:
+            except location.Invalid as error:
                 task = conductor.Task(guest, error=error.cause)
             self.tasks.append((index, request.action, task))
             yield self._booted

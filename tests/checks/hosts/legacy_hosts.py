@@ -20,7 +20,7 @@ from nova.virt.libvirt import driver as libvirt_driver
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import expansion
-from nova_sched_ext.planner.to_nova import convert
+from nova_sched_ext.evaluator.to_nova import convert
 from tests import clouds
 from tests.clouds import uuid_of
 

@@ -14,7 +14,7 @@ from nova.compute import resource_tracker
 import pytest
 
 from nova_sched_ext.checks import runner
-from nova_sched_ext.cloud import live
+from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 from tests import clouds
@@ -102,7 +102,7 @@ def test_lost_allocations_come_back():
         plan.guest('accel', 'split', {}, specs={'accel:device_profile': 'p'}),
     }
     with plan.running() as site:
-        lost = {f.subject: f for f in found(live.read(), 'cpus-undercounted')}
+        lost = {f.subject: f for f in found(db.read(), 'cpus-undercounted')}
         assert set(lost) == nova_can | by_hand | with_devices
         for uuid, finding in lost.items():
             assert ('heal_allocations' in finding.remedy) == (uuid in nova_can)
@@ -113,7 +113,7 @@ def test_lost_allocations_come_back():
                 with pytest.raises(exception.NovaException):
                     heal_allocations(site, uuid)
                 follow(site, *finding.facts['commands'])
-        after = live.read()
+        after = db.read()
         assert not found(after, 'cpus-undercounted')
         record = site.placement.get(f'/allocations/{uuid_of("old")}', '1.28')
         assert record.json()['project_id'] == "a 'b'; c"
@@ -141,7 +141,7 @@ def leaky():
 
 def test_releasing_leaks_ends_the_overdraft():
     with clouds.services.running(leaky()) as site:
-        before = live.read()
+        before = db.read()
         (over,) = found(before, 'over-capacity')
         assert (over.subject, over.facts['used']) == ('former', 18)
         leaks = found(before, 'leaked-allocation')
@@ -151,7 +151,7 @@ def test_releasing_leaks_ends_the_overdraft():
         }
         for finding in leaks:
             follow(site, *finding.facts['commands'])
-        after = live.read()
+        after = db.read()
     assert not found(
         after, 'over-capacity', 'leaked-allocation', 'cpus-undercounted'
     )
@@ -190,13 +190,13 @@ def test_leaks_beside_the_hosts_and_a_doubled_share_are_released():
     }
     cloud = dataclasses.replace(plan.cloud(), other_allocations=others)
     with clouds.services.running(cloud) as site:
-        leaks = found(live.read(), 'leaked-allocation')
+        leaks = found(db.read(), 'leaked-allocation')
         assert {f.subject for f in leaks} == set(
             map(uuid_of, ('strayed', 'doubled', 'disk', 'orphan'))
         )
         for finding in leaks:
             follow(site, *finding.facts['commands'])
-        after = live.read()
+        after = db.read()
     assert not found(after, 'leaked-allocation', 'cpus-undercounted')
     held = {guest.name: guest.allocations for guest in after.guests}
     assert held['doubled'] == held['sound']

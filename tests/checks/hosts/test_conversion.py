@@ -11,8 +11,8 @@ import pytest
 
 from nova_sched_ext.checks import config
 from nova_sched_ext.checks.hosts import cpus
+from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud import index
-from nova_sched_ext.cloud import live
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.simulator.embedded import services
 from tests.checks.config import cases
@@ -37,7 +37,7 @@ def conf_file(folder, dedicated, shared):
 
 
 def test_nova_starts_with_every_proposal(site, tmp_path):
-    cloud = index.Index(live.read())
+    cloud = index.Index(db.read())
     hosts = {host.name: host for host in cloud.hosts}
     proposals = {
         finding.subject: finding.facts
@@ -55,7 +55,7 @@ def test_nova_starts_with_every_proposal(site, tmp_path):
         for uuid in first:
             legacy_hosts.remove(site, uuid)
         legacy_hosts.restart(site, hosts[name], *sets)
-    converted = index.Index(live.read())
+    converted = index.Index(db.read())
     for provider in converted.providers.values():
         for name, inventory in provider.inventories.items():
             used = converted.usage[provider.uuid, name]
@@ -68,7 +68,7 @@ def test_nova_starts_with_every_proposal(site, tmp_path):
 
 
 def test_check_config_foresees_what_nova_does(site, tmp_path):
-    cloud, rng = index.Index(live.read()), random.Random(0)
+    cloud, rng = index.Index(db.read()), random.Random(0)
     outcomes = set()
     for host in cloud.hosts[:-1]:  # The last is the peer.
         everything = set(range(legacy_hosts.CPUS))

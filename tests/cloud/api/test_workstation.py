@@ -7,7 +7,7 @@ import yaml
 
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud.api import session
-from nova_sched_ext.planner import earlier_hardware
+from nova_sched_ext.evaluator import snapshot_merge
 from tests import workstation
 from tests.functional.base import EMULATOR
 from tests.functional.base import ISOLATE
@@ -92,7 +92,7 @@ class Hardware(workstation.Cloud):
         boot(PINNED, 'new', 2)
 
         stored = self.from_databases()
-        merged = earlier_hardware.merged(self.from_apis(), earlier)
+        merged = snapshot_merge.merged(self.from_apis(), earlier)
         self.assertEqual(['hardware'], [gap.kind for gap in merged.gaps])
         self.assertEqual(
             [host.numa_cells for host in stored.hosts],

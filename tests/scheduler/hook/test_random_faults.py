@@ -12,8 +12,8 @@ import re
 import pytest
 
 from nova_sched_ext import reasons
-from nova_sched_ext.planner import evaluator
-from nova_sched_ext.planner.to_nova import specs
+from nova_sched_ext.evaluator import evaluator
+from nova_sched_ext.evaluator.to_nova import specs
 from nova_sched_ext.simulator.embedded import scheduler
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor

@@ -22,10 +22,10 @@ from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler.fields import field
+from nova_sched_ext.scheduler.hook.allocation_candidates import Offers
+from nova_sched_ext.scheduler.hook.diagnosis.closest_host import Survey
 from nova_sched_ext.scheduler.hook.diagnosis.hosts import Hosts
-from nova_sched_ext.scheduler.hook.diagnosis.survey import Survey
-from nova_sched_ext.scheduler.hook.diagnosis.wishes import Wishes
-from nova_sched_ext.scheduler.hook.offers import Offers
+from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import Wishes
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import spread

@@ -12,7 +12,7 @@ from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.hook.trail import Trail
+from nova_sched_ext.scheduler.hook.filter_trace import Trail
 from nova_sched_ext.scheduler.request import Request
 
 # A failing request must not cost much more than one that succeeds.

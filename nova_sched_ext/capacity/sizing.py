@@ -1,0 +1,288 @@
+"""The fewest hosts like a given one that make room for a demand."""
+
+from collections.abc import Iterator, Mapping
+import dataclasses
+import functools
+import heapq
+import itertools
+import math
+from typing import NamedTuple
+
+from nova_sched_ext import errors
+from nova_sched_ext.capacity import flavor_room
+from nova_sched_ext.capacity import growth
+from nova_sched_ext.capacity import new_hosts
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.evaluator import evaluator
+from nova_sched_ext.evaluator import unjudged
+from nova_sched_ext.evaluator.room import counting
+from nova_sched_ext.planner.draft import Progress
+from nova_sched_ext.planner.failover import host_loss
+
+MOST_HOSTS = 10_000
+#: How many other choices of racks are tried where groups' caps are in the way.
+_MOST_SWAPS = 60
+#: A loss that is not survived takes long to judge, in proportion to its
+#: guests. After this many of those, a number of hosts counts as too few.
+_GUESTS_PER_NUMBER = 1500
+
+
+@dataclasses.dataclass(frozen=True)
+class Purchase:
+    """Field names are those of the JSON output."""
+
+    #: None if no number of such hosts gives a yes.
+    hosts_to_add: int | None
+    #: How many go into each rack. Empty in a zone that has no racks.
+    racks: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    #: If none would help, the answer even with such hosts.
+    obstacle: growth.Answer | None = None
+
+
+class _Trial(NamedTuple):
+    #: The number of new hosts, by rack.
+    racks: Mapping[str, int]
+    answer: growth.Answer
+
+
+def run(
+    cloud: model.Cloud,
+    demand: growth.Demand,
+    like: model.Host,
+    progress: Progress = lambda stage, done, total: None,
+) -> tuple[growth.Answer, Purchase, list[str]]:
+    """The answer as the cloud is now, what to add for a yes, and notes."""
+    now, notes = growth.run(cloud, demand, progress)
+    if now.is_yes:
+        return now, Purchase(0), notes
+    if now.fits is None:
+        return now, Purchase(None, obstacle=now), notes
+    indexed = index.Index(cloud)
+    if like.uuid in unjudged.hosts(indexed, demand.guest(indexed)):
+        unknown = growth.Answer(host_loss.NOT_JUDGED, now.fits, unjudged.CODE)
+        return now, Purchase(None, obstacle=unknown), notes
+    if any(
+        'pci_passthrough:alias' in guest.flavor.extra_specs
+        for guest in indexed.guests_on(like)
+    ):
+        notes.append(
+            f'Nova does not list the PCI devices that guests hold on '
+            f'{like.name}, so the new hosts lack them, and fewer hosts may '
+            'do. Name a host whose devices are all free.'
+        )
+    found = _Search(indexed, demand, like, progress).fewest(now.fits)
+    if not found.answer.is_yes:
+        return now, Purchase(None, obstacle=found.answer), notes
+    racks = {rack: n for rack, n in found.racks.items() if rack and n}
+    return now, Purchase(sum(found.racks.values()), racks), notes
+
+
+class _Search:
+    """Tries numbers of new hosts, and for each number choices of racks."""
+
+    def __init__(
+        self,
+        cloud: index.Index,
+        demand: growth.Demand,
+        like: model.Host,
+        progress: Progress,
+    ) -> None:
+        self._cloud, self._demand, self._like = cloud, demand, like
+        self._progress = progress
+        self._guests_left = _GUESTS_PER_NUMBER
+        self._memory_mb = max(1, like.memory_mb * like.ram_allocation_ratio)
+        self._new = new_hosts.NewHosts(cloud, like)
+        racks = self._new.racks
+        one_each = self._new.added(dict.fromkeys(racks, 1))
+        added = one_each.hosts[len(cloud.hosts) :]
+        with evaluator.opened(one_each) as asking:
+            state = asking.state
+            question = asking.ask(demand.guest(state))
+            self._zone = question.guest.zone
+            #: What one new host takes. A rack's aggregate may limit that.
+            self._rooms = {
+                rack: counting.count(question, [host.uuid])[host.uuid]
+                for rack, host in zip(racks, added, strict=True)
+            }
+            lost = host_loss.units(
+                state, demand.survive or 'host', demand.zone
+            )
+            largest_loss = len(host_loss.waiting_guests(state)) + max(
+                len(host_loss.needing_a_host(state, hosts))
+                for hosts in lost.values()
+            )
+        #: With so many in each rack, each guest of a loss has an empty host.
+        self._ample = 2 + largest_loss // max(1, len(racks) - 1)
+
+    def fewest(self, fits_now: int) -> _Trial:
+        """The smallest trial that gives a yes, or one that shows why none."""
+        demand = self._demand
+        best = max(self._rooms.values(), key=lambda room: room.guests)
+        missing = max(0, demand.count - fits_now)
+        if missing and not best.guests:
+            label = flavor_room.label(best.stop)
+            zone = self._cloud.zone_of(self._like.name)
+            if self._zone not in (None, zone):
+                label = 'other-zone'
+            return _Trial({}, growth.Answer(host_loss.NO, fits_now, label))
+        # Fewer hosts than this cannot even hold the new guests.
+        too_few = max(0, math.ceil(missing / max(1, best.guests)) - 1)
+        enough = demand.count + self._ample * len(self._rooms)
+        step, before = 1, None
+        for doubling in itertools.count():
+            if too_few >= MOST_HOSTS:
+                break
+            number = min(too_few + step, MOST_HOSTS)
+            found = self._with(number)
+            if found.answer.is_yes:
+                return self._narrowed(too_few, found)
+            if before and (final := self._if_hopeless(before, found)):
+                return final
+            if number >= enough:
+                return found
+            short = math.ceil(found.answer.stranded_mb / self._memory_mb)
+            too_few, step, before = number, max(short, 2**doubling), found
+        raise errors.Error(
+            f'This needs more than {MOST_HOSTS:,} new hosts, which is the '
+            'most that can be tried.'
+        )
+
+    def _if_hopeless(self, before: _Trial, after: _Trial) -> _Trial | None:
+        """A trial that shows why, if more hosts will never help."""
+        was, now = before.answer, after.answer
+        if (now.fits or 0) < self._demand.count:
+            # Something that the hosts share has run out, such as a disk pool.
+            return after if now.fits == was.fits else None
+        if now.stranded_mb < was.stranded_mb or not self._probe.answer.losses:
+            return None
+        return self._probe
+
+    @functools.cached_property
+    def _probe(self) -> _Trial:
+        """If one new guest is too many for ample hosts, nothing will help."""
+        ample = dict.fromkeys(self._rooms, self._ample)
+        return self._judge(ample, dataclasses.replace(self._demand, count=1))
+
+    def _narrowed(self, too_few: int, enough: _Trial) -> _Trial:
+        """Bisect, starting near ``enough``, which is usually close."""
+        step = 1
+        while (number := sum(enough.racks.values())) - too_few > 1:
+            fewer = max(number - step, (too_few + number) // 2)
+            found = self._with(fewer)
+            if found.answer.is_yes:
+                enough, step = found, 2 * step
+            else:
+                too_few = fewer
+        return enough
+
+    def _with(self, number: int) -> _Trial:
+        """The best choice of racks that was found for so many new hosts."""
+        most = dict.fromkeys(self._rooms, number)
+        self._guests_left = _GUESTS_PER_NUMBER
+        trials = [self._judge(self._evened_out(number, most))]
+        while not trials[-1].answer.is_yes and self._lower(most, trials[-1]):
+            if sum(most.values()) < number or self._guests_left <= 0:
+                break
+            trials.append(self._judge(self._evened_out(number, most)))
+        if trials[-1].answer.is_yes:
+            return trials[-1]
+        held = [trial for trial in trials if trial.answer.is_held_by_caps]
+        if not held:
+            return trials[0]
+        return self._swapped(min(held, key=lambda t: t.answer.stranded))
+
+    def _evened_out(
+        self, number: int, most: Mapping[str, int]
+    ) -> dict[str, int]:
+        """Each host goes where it holds most, and then to the smallest rack.
+
+        That keeps the largest rack, whose loss is the hardest, small.
+        """
+        counts = dict.fromkeys(most, 0)
+        queue = sorted(
+            (-self._rooms[rack].guests, sum(h.memory_mb for h in hosts), rack)
+            for rack, hosts in self._new.racks.items()
+            if most[rack]
+        )
+        for _ in range(number):
+            room, memory_mb, rack = heapq.heappop(queue)
+            counts[rack] += 1
+            if counts[rack] < most[rack]:
+                memory_mb += self._like.memory_mb
+                heapq.heappush(queue, (room, memory_mb, rack))
+        return counts
+
+    def _lower(self, most: dict[str, int], trial: _Trial) -> bool:
+        """Allow one host fewer in each rack whose loss was not survived.
+
+        A new host helps with the loss of every rack but its own. Returns
+        False if no other choice of racks can help.
+        """
+        if trial.answer.stranded_mb >= self._beyond_help_mb(trial.racks):
+            return False
+        for loss in trial.answer.losses:
+            inside = [
+                rack
+                for rack, hosts in self._new.racks.items()
+                if trial.racks[rack]
+                and loss.lost
+                in map(str, self._cloud.domains_of(hosts[0].name))
+            ]
+            if not inside:
+                return False
+            most[inside[0]] = trial.racks[inside[0]] - 1
+        return bool(trial.answer.losses)
+
+    def _beyond_help_mb(self, racks: Mapping[str, int]) -> float:
+        """So much stranded memory is too much for any other choice of racks.
+
+        It is more than a rack's new hosts would hold if they stood elsewhere.
+        """
+        if self._demand.survive != 'rack':
+            return 0
+        return (max(racks.values()) + 1) * self._memory_mb
+
+    def _swapped(self, best: _Trial) -> _Trial:
+        """Move hosts to other racks, one by one, while that strands fewer.
+
+        A member of a group with a cap needs its new host in particular racks.
+        """
+        choices = _one_moved(best.racks)
+        for _ in range(_MOST_SWAPS):
+            racks = next(choices, None)
+            if racks is None or self._guests_left <= 0:
+                break
+            found = self._judge(racks)
+            if found.answer.is_yes:
+                return found
+            if (
+                found.answer.is_held_by_caps
+                and found.answer.stranded < best.answer.stranded
+            ):
+                best, choices = found, _one_moved(found.racks)
+        return best
+
+    def _judge(
+        self, racks: Mapping[str, int], demand: growth.Demand | None = None
+    ) -> _Trial:
+        self._progress(f'Trying {sum(racks.values())} new hosts', 0, 0)
+        with evaluator.opened(self._new.added(racks)) as asking:
+            answer = growth.judge(
+                asking,
+                demand or self._demand,
+                give_up_mb=self._beyond_help_mb(racks),
+                give_up_guests=self._guests_left,
+            )
+        self._guests_left -= sum(loss.guests for loss in answer.losses)
+        return _Trial(racks, answer)
+
+
+def _one_moved(racks: Mapping[str, int]) -> Iterator[dict[str, int]]:
+    for source, target in itertools.permutations(racks, 2):
+        if racks[source]:
+            yield {
+                **racks,
+                source: racks[source] - 1,
+                target: racks[target] + 1,
+            }

@@ -1,0 +1,123 @@
+"""What a cell's other tables say of a batch of guests."""
+
+import collections
+from collections.abc import Sequence
+import functools
+from typing import Any
+
+from nova import objects
+from nova.db.main import models
+import sqlalchemy as sa
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import reading
+from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.db import stored
+from nova_sched_ext.model import ENDED_MOVES
+
+_IMAGE_PREFIX = 'image_'
+
+
+@functools.cache
+def _bears_on_placement(name: str) -> bool:
+    known = objects.ImageMetaProps
+    return (
+        name.startswith('trait:')
+        or name in known.fields
+        or name in known._legacy_property_map
+    )
+
+
+def image_properties(
+    connection: sa.Connection, uuids: Sequence[str]
+) -> dict[str, dict[str, str]]:
+    column = models.InstanceSystemMetadata.__table__.c
+    query = sa.select(column.instance_uuid, column.key, column.value).where(
+        column.deleted == 0,
+        column.instance_uuid.in_(uuids),
+        column.key.startswith(_IMAGE_PREFIX),
+    )
+    properties: dict[str, dict[str, str]] = collections.defaultdict(dict)
+    for uuid, key, value in connection.execute(query):
+        name = key.removeprefix(_IMAGE_PREFIX)
+        if value is not None and _bears_on_placement(name):
+            properties[uuid][name] = value
+    return properties
+
+
+def open_moves(
+    connection: sa.Connection, uuids: Sequence[str]
+) -> dict[str, Any]:
+    """Each guest's latest move, unless that has ended."""
+    table = models.Migration.__table__
+    query = (
+        sa.select(table)
+        .where(table.c.deleted == 0, table.c.instance_uuid.in_(uuids))
+        .order_by(table.c.id)
+    )
+    # A crash can leave a record open for good. A later move proves it dead.
+    latest = {row.instance_uuid: row for row in connection.execute(query)}
+    return {
+        guest: row
+        for guest, row in latest.items()
+        if row.uuid and row.status not in ENDED_MOVES
+    }
+
+
+def migration(move: Any, guest: Any) -> model.Migration:
+    context = guest.migration_context
+    old_flavor = new_flavor = None
+    if move.migration_type == 'resize':
+        # Nova sets the old flavor aside only when the guest has left.
+        old_flavor = stored.guest_flavor(
+            guest.flavor, 'old'
+        ) or stored.guest_flavor(guest.flavor)
+        new_flavor = stored.guest_flavor(guest.flavor, 'new')
+    return model.Migration(
+        uuid=move.uuid,
+        kind=move.migration_type or 'migration',
+        status=move.status or '',
+        source_host=move.source_compute,
+        dest_host=move.dest_compute,
+        source_cells=stored.moving_cells(context, move.id, 'old'),
+        dest_cells=stored.moving_cells(context, move.id, 'new'),
+        old_flavor=old_flavor,
+        new_flavor=new_flavor,
+    )
+
+
+def faults(
+    connection: sa.Connection, uuids: Sequence[str]
+) -> dict[str, model.Fault]:
+    """Each guest's latest fault. A guest may have thousands."""
+    column = models.InstanceFault.__table__.c
+    latest = (
+        sa.select(sa.func.max(column.id).label('id'))
+        .where(column.deleted == 0, column.instance_uuid.in_(uuids))
+        .group_by(column.instance_uuid)
+        .subquery()
+    )
+    query = sa.select(
+        column.instance_uuid, column.message, column.created_at
+    ).join(latest, latest.c.id == column.id)
+    return {
+        uuid: model.Fault(redact.message(text or ''), reading.timestamp(time))
+        for uuid, text, time in connection.execute(query)
+        if time
+    }
+
+
+def with_shares(connection: sa.Connection, uuids: Sequence[str]) -> set[str]:
+    column = models.ShareMapping.__table__.c.instance_uuid
+    return set(connection.scalars(sa.select(column).where(column.in_(uuids))))
+
+
+def with_accelerated_ports(
+    connection: sa.Connection, uuids: Sequence[str]
+) -> set[str]:
+    column = models.InstanceInfoCache.__table__.c
+    query = sa.select(column.instance_uuid).where(
+        column.instance_uuid.in_(uuids),
+        column.network_info.contains('"accelerator-direct'),
+    )
+    return set(connection.scalars(query))

@@ -1,0 +1,185 @@
+"""Joins nova's databases, Placement and Cyborg into one cloud."""
+
+import collections
+from collections.abc import Sequence
+import dataclasses
+from typing import Any
+
+from nova import context as nova_context
+from nova import objects
+from nova import version as nova_version
+from nova.db.api import api as nova_api_db
+from nova.scheduler.client import report
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import providers
+from nova_sched_ext.cloud import reading
+from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.db import api_db
+from nova_sched_ext.cloud.db import cell_db
+from nova_sched_ext.cloud.db import config
+from nova_sched_ext.cloud.db import cyborg
+from nova_sched_ext.scheduler.hook import wrappers
+
+_API_DATABASE = ('api-database', 'nova_api')
+
+#: By cell and guest: a value that changes when the guest's allocations may.
+_States = dict[str, dict[str, tuple[object, ...]]]
+
+
+def read(progress: providers.Progress | None = None) -> model.Cloud:
+    """Read the configured cloud. What is down becomes one of its gaps."""
+    return Reader(progress).read()
+
+
+class Reader(reading.Reader):
+    """One reading of a cloud, and fresh looks at single guests after it."""
+
+    def __init__(
+        self,
+        progress: providers.Progress | None = None,
+        check_files: config.CheckFiles = lambda paths: (),
+    ) -> None:
+        super().__init__(progress)
+        objects.register_all()
+        self._check_files = check_files
+        self._cells: dict[str, cell_db.Cell] = {}
+        self._group_of: dict[str, str] = {}
+
+    @property
+    def target(self) -> str:
+        return config.target()
+
+    def guest_now(self, cell: str, uuid: str) -> model.Guest | None:
+        """A guest as its cell has it at this moment; None if deleted."""
+        try:
+            return next(iter(self._cells[cell].guests([uuid])), None)
+        except Exception as error:
+            raise errors.Error(
+                f'Cell {cell} cannot be read: {redact.cause(error)}'
+            ) from error
+
+    def _placement_transport(self) -> Any:
+        return report.report_client_singleton()
+
+    def _cyborg_adapter(self) -> Any:
+        return cyborg.adapter()
+
+    def _read(self, *, with_guests: bool) -> None:
+        self._update(
+            options=config.options(),
+            config_problems=config.problems(self._check_files),
+            hook_mismatches=tuple(wrappers.mismatches()),
+            nova_version=nova_version.version_string(),
+        )
+        self._progress('Reading hosts', 0, 0)
+        with self._or_gap(*_API_DATABASE):
+            self._read_api_database()
+        self._read_hosts()
+        before = self._guest_states() if with_guests else {}
+        self._read_providers(with_allocations=with_guests)
+        if with_guests:
+            self._read_guests(before)
+
+    def _cells_up(self) -> list[cell_db.Cell]:
+        return [
+            cell
+            for name, cell in self._cells.items()
+            if (cell.kind, name) not in self._gaps
+        ]
+
+    def _read_api_database(self) -> None:
+        engine = nova_api_db.get_engine()
+        cell_db.await_answer(engine)
+        mappings = objects.CellMappingList.get_all(
+            nova_context.get_admin_context()
+        )
+        if not mappings:
+            raise errors.Error('it maps no cells')
+        uses = collections.Counter(mapping.name for mapping in mappings)
+        disabled = set()
+        for mapping in mappings:
+            # A cell's name is optional, and need not be unique.
+            named = mapping.name and uses[mapping.name] == 1
+            name = mapping.name if named else mapping.uuid
+            self._cells[name] = cell_db.Cell(name, mapping)
+            if mapping.disabled:
+                disabled.add(name)
+        with engine.connect() as connection:
+            groups, self._group_of = api_db.groups(connection)
+            self._update(
+                groups=groups,
+                aggregates=api_db.aggregates(connection),
+                flavors=api_db.flavors(connection),
+                disabled_cells=frozenset(disabled),
+            )
+
+    def _read_hosts(self) -> None:
+        hosts = []
+        for cell in self._cells_up():
+            with self._or_gap(cell.kind, cell.name):
+                hosts.extend(cell.hosts())
+        hosts.sort(key=lambda host: (host.name, host.node))
+        self._update(hosts=tuple(hosts))
+
+    def _guest_states(self) -> _States:
+        states = {}
+        for cell in self._cells_up():
+            with self._or_gap(cell.kind, cell.name):
+                states[cell.name] = cell.guest_states()
+        return states
+
+    def _read_guests(self, before: _States) -> None:
+        # In this order: a new guest gets its row before its request goes.
+        unscheduled = self._unscheduled()
+        now = self._guest_states()
+        total = sum(map(len, now.values()))
+        guests: list[model.Guest] = []
+        for name, states in now.items():
+            with self._or_gap(self._cells[name].kind, name):
+                for uuids in api_db.batches(states):
+                    for guest in self._completed(self._cells[name], uuids):
+                        was = before[name].get(guest.uuid)
+                        changed = states[guest.uuid] != was
+                        guests.append(
+                            self._with_allocations(guest, changed=changed)
+                        )
+                    self._progress('Reading guests', len(guests), total)
+        for uuid in unscheduled:
+            # Its claim is no leak, though no cell knows the guest yet.
+            self._held.pop(uuid, None)
+        self._keep_guests(guests)
+
+    def _unscheduled(self) -> Sequence[str]:
+        if _API_DATABASE not in self._gaps:
+            with (
+                self._or_gap(*_API_DATABASE),
+                nova_api_db.get_engine().connect() as connection,
+            ):
+                return api_db.unscheduled(connection)
+        return ()
+
+    def _completed(
+        self, cell: cell_db.Cell, uuids: Sequence[str]
+    ) -> list[model.Guest]:
+        guests, requests = cell.guests(uuids), {}
+        if _API_DATABASE not in self._gaps:
+            with (
+                self._or_gap(*_API_DATABASE),
+                nova_api_db.get_engine().connect() as connection,
+            ):
+                requests = dict(api_db.requests(connection, uuids))
+        return [self._complete(g, requests.get(g.uuid)) for g in guests]
+
+    def _complete(
+        self, guest: model.Guest, request: api_db.Request | None
+    ) -> model.Guest:
+        request = request or api_db.Request(None, {}, None)
+        return dataclasses.replace(
+            guest,
+            group=self._group_of.get(guest.uuid),
+            zone=request.zone,
+            hints=request.hints,
+            volume_backed=guest.volume_backed or bool(request.volume_backed),
+        )

@@ -1,0 +1,106 @@
+"""Guests in short form, put on their hosts as stock nova would have."""
+
+from collections.abc import Callable, Iterator
+import dataclasses
+from typing import Any
+
+from nova.scheduler import utils as scheduler_utils
+import os_resource_classes as orc
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import devices
+from nova_sched_ext.cloud.file import location
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.evaluator import resource_claim
+from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.evaluator.to_nova import options
+from nova_sched_ext.evaluator.to_nova import specs
+from nova_sched_ext.model import Owner
+from nova_sched_ext.policy import ownership
+
+#: Who is to serve it, the resource class and the amount.
+_Need = tuple[Owner, str, int]
+
+
+def settle(
+    given: scenario.Scenario, progress: Callable[[str, int, int], None]
+) -> scenario.Scenario:
+    """The scenario with its residents in its cloud. Raises Invalid."""
+    if not given.residents:
+        return given
+    cloud = given.cloud
+    state = State(cloud)
+    total = sum(len(entry.guests) for entry in given.residents)
+    with options.applied(cloud):
+        for entry in given.residents:
+            try:
+                for _ in _settle(entry, state):
+                    done = len(state.guests) - len(cloud.guests)
+                    progress('Placing existing guests', done, total)
+            except location.Invalid as error:
+                raise error.under(*entry.place) from None
+    return dataclasses.replace(given, cloud=state.current(), residents=())
+
+
+def _settle(entry: scenario.Residents, state: State) -> Iterator[None]:
+    """Yields after each guest."""
+    spec = specs.build(entry.guests[0], state.cloud.device_profiles)
+    needs = {pcpu: list(_needs(spec, pcpu)) for pcpu in (True, False)}
+    # Equal hosts fill up equally, and a fit takes milliseconds.
+    claims: dict[Any, resource_claim.Claim] = {}
+    for guest in entry.guests:
+        host = state.host_of(guest)
+        assert host
+        has_pcpu = state.inventory(host.uuid, orc.PCPU) is not None
+        hardware = host.numa_cells, repr(host.pci_pools)
+        try:
+            allocations = _allocate(needs[has_pcpu], host, state)
+            if hardware not in claims:
+                claims[hardware] = resource_claim.fit(host, spec)
+        except resource_claim.Refused as refused:
+            raise location.Invalid(
+                f'{guest.name} cannot be on {host.name}: {refused}'
+            ) from None
+        cells, pools = claims[hardware]
+        state.place(
+            dataclasses.replace(
+                guest, numa_cells=cells, allocations=allocations
+            ),
+            pools,
+        )
+        yield
+
+
+def _needs(spec: Any, has_pcpu: bool) -> Iterator[_Need]:
+    """On a host without PCPU, a pinned guest holds what nova falls back to."""
+    request = scheduler_utils.ResourceRequest.from_request_spec(spec, has_pcpu)
+    amounts = request.merged_resources()
+    for group in spec.requested_resources:
+        if group.requester_id.startswith(specs.PROFILE_PREFIX):
+            for name, amount in group.resources.items():
+                amounts[name] -= amount
+                yield Owner.CYBORG, name, amount
+    for name, amount in amounts.items():
+        if amount:
+            yield Owner.NOVA, name, amount
+
+
+def _allocate(
+    needs: list[_Need], host: model.Host, state: State
+) -> model.Allocations:
+    allocations: dict[str, dict[str, int]] = {}
+    for owner, name, amount in needs:
+        for provider in state.serving(host.uuid):
+            held = allocations.get(provider.uuid, {})
+            total = held.get(name, 0) + amount
+            if total <= state.free(provider.uuid, name) and not (
+                provider.parent
+                and devices.owner_of(state, provider) is ownership.rival(owner)
+            ):
+                allocations[provider.uuid] = {**held, name: total}
+                break
+        else:
+            raise resource_claim.Refused(
+                f'the host has no room for {amount} {name}'
+            )
+    return allocations

@@ -1,0 +1,177 @@
+"""One guest's request, answered for the State as it is at each call."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+import dataclasses
+from typing import Any
+
+from nova import objects
+from nova.scheduler import utils as scheduler_utils
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.evaluator import facts
+from nova_sched_ext.evaluator import ranking
+from nova_sched_ext.evaluator import resource_claim
+from nova_sched_ext.evaluator import verdicts
+from nova_sched_ext.evaluator.shape import Shape
+from nova_sched_ext.evaluator.verdicts import Fit
+from nova_sched_ext.evaluator.verdicts import Stop
+from nova_sched_ext.evaluator.verdicts import Verdict
+from nova_sched_ext.model import Depends
+from nova_sched_ext.model import Refusal
+from nova_sched_ext.policy import spread
+
+_SOURCE = Stop('request', Refusal('source-host', lasting=True))
+_SOFT_WEIGHERS = 'nova.scheduler.weights.affinity'
+#: The conductor refuses a policy unless the scheduler has this class.
+_NEEDED_BY_POLICY = {
+    'affinity': 'ServerGroupAffinityFilter',
+    'anti-affinity': 'ServerGroupAntiAffinityFilter',
+    'soft-affinity': f'{_SOFT_WEIGHERS}.ServerGroupSoftAffinityWeigher',
+    'soft-anti-affinity': (
+        f'{_SOFT_WEIGHERS}.ServerGroupSoftAntiAffinityWeigher'
+    ),
+}
+
+
+class Question:
+    def __init__(
+        self, shape: Shape, guest: model.Guest, source: model.Host | None
+    ) -> None:
+        self.shape = shape
+        self.guest = guest
+        self._source = source
+        self._state = shape.loaded.state
+        self._group = self._state.groups.get(guest.group or '')
+
+    def verdicts(
+        self, hosts: Iterable[str] | None = None
+    ) -> dict[str, Verdict]:
+        """By compute node UUID. Only hosts that changed are judged again."""
+        state, known = self._state, self.shape.known
+        versions, setting = state.versions, self._setting()
+        keys = {
+            uuid: (uuid, versions[uuid], setting(uuid))
+            for uuid in (state.nodes if hosts is None else hosts)
+        }
+        source = self._source.uuid if self._source else ''
+        new = [
+            u for u, key in keys.items() if key not in known and u != source
+        ]
+        if new:
+            self.shape.loaded.kept += len(new)
+            known.update((keys[u], v) for u, v in self.judge(new).items())
+        return {
+            uuid: _SOURCE if uuid == source else known[key]
+            for uuid, key in keys.items()
+        }
+
+    def judge(self, hosts: Sequence[str]) -> dict[str, Verdict]:
+        """Like ``verdicts``, but the answers are not remembered."""
+        if stop := self.unsupported_policy():
+            return dict.fromkeys(hosts, stop)
+        nodes = [self._state.nodes[uuid] for uuid in hosts]
+        return self.shape.judge(self.guest, self._nova_group(), nodes)
+
+    def fitting(self) -> list[Fit]:
+        return [v for v in self.verdicts().values() if isinstance(v, Fit)]
+
+    def ranked(self, hosts: Iterable[str] | None = None) -> list[Fit]:
+        """The hosts that fit, in the order of the cloud's weighers."""
+        found = self.verdicts(hosts)
+        return ranking.rank(self.shape, self.guest, self._nova_group(), found)
+
+    def place(self, fit: Fit) -> model.Guest | Stop:
+        """Boot or move the guest, unless the compute would refuse it."""
+        try:
+            cells, pci_pools = self.shape.claim(fit)
+        except resource_claim.Refused as refused:
+            return verdicts.claim_refused(refused)
+        host, guest = self._state.nodes[fit.host], self.guest
+        if self._source:
+            self._state.remove(guest.uuid)
+        placed = dataclasses.replace(
+            guest,
+            host=host.name,
+            node=host.node,
+            vm_state=guest.vm_state if self._source else 'active',
+            numa_cells=cells,
+            allocations={
+                uuid: share['resources']
+                for uuid, share in fit.candidate['allocations'].items()
+            },
+        )
+        self._state.place(placed, pci_pools)
+        return placed
+
+    def beyond_hosts(self) -> Hashable:
+        """What verdicts depend on besides the host and the guest's group."""
+        state = self._state
+        if self.shape.loaded.spans_hosts:
+            return state.version, self.guest.uuid
+        # A new guest's hint may name a guest that the hosts' versions do not
+        # tell from others of its flavor, so note where that guest is.
+        named = tuple(
+            state.guests[uuid].host if uuid in state.guests else None
+            for values in self.guest.hints.values()
+            for uuid in values
+        )
+        if Depends.GUEST in self.shape.loaded.foreign_depends_on:
+            named += (self.guest.uuid, self.guest.host)
+        # Whether each shared pool has room matters, and not how much.
+        return named + tuple(
+            min(state.free(pool.uuid, name), amount)
+            for pool in state.sharing
+            for generator in self.shape.generators
+            for name, amount in generator.query.totals.items()
+        )
+
+    def _setting(self) -> Callable[[str], Hashable]:
+        """Gives what a host's verdict depends on, besides its version."""
+        state, group, common = self._state, self._group, self.beyond_hosts()
+        if not group:
+            return lambda uuid: common
+        foreign = self.shape.loaded.foreign_depends_on
+        if group.policy == 'affinity' or Depends.GROUP in foreign:
+            common = common, group, state.versions[group.uuid], self.guest.uuid
+            return lambda uuid: common
+        tally = spread.Tally(state.domains_of)
+        for hosts in facts.members(state, self.guest).hosts.values():
+            tally.add(hosts)
+        home = state.domains_of(self.guest.host or '')
+
+        def members_nearby(uuid: str) -> Hashable:
+            name = state.nodes[uuid].name
+            in_domains = frozenset(
+                (domain, tally.per_domain[domain], domain in home)
+                for domain in state.domains_of(name)
+            )
+            return common, group.uuid, tally.per_host[name], in_domains
+
+        return members_nearby
+
+    def unsupported_policy(self) -> Stop | None:
+        needed = self._group and _NEEDED_BY_POLICY.get(self._group.policy)
+        if not needed or (
+            scheduler_utils.validate_weigher(needed)
+            if '.' in needed
+            else scheduler_utils.validate_filter(needed)
+        ):
+            return None
+        name = needed.rpartition('.')[2]
+        return verdicts.request_refused(f'{name} not configured')
+
+    def _nova_group(self) -> Any:
+        if not self._group:
+            return None
+        group = self._group
+        members = self._state.members_of(group.uuid)
+        limit = group.max_server_per_host
+        return objects.InstanceGroup(
+            uuid=group.uuid,
+            name=group.name,
+            policy=group.policy,
+            policies=[group.policy],
+            rules={'max_server_per_host': limit} if limit else {},
+            members=list({self.guest.uuid, *(m.uuid for m in members)}),
+            hosts=sorted({m.host for m in members if m.host}),
+        )

@@ -1,0 +1,97 @@
+"""Fills hosts with guests until the scheduler refuses one."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import os_resource_classes as orc
+
+from nova_sched_ext.evaluator import resource_claim
+from nova_sched_ext.evaluator import verdicts
+from nova_sched_ext.evaluator.question import Question
+from nova_sched_ext.evaluator.room.bulk_placement import Copies
+from nova_sched_ext.evaluator.verdicts import Fit
+from nova_sched_ext.evaluator.verdicts import Stop
+
+# Hosts are judged in batches: each request has a fixed cost, but one for all
+# hosts would hold too many of nova's objects in memory.
+_HOSTS_AT_ONCE = 250
+
+
+class Room(NamedTuple):
+    guests: int
+    #: What refuses the next one.
+    stop: Stop
+
+
+def count(question: Question, hosts: Iterable[str]) -> dict[str, Room]:
+    """By compute node UUID, for a guest without a server group."""
+    loaded = question.shape.loaded
+    state, rooms = loaded.state, {}
+    apart: list[str] = []
+    coupled: list[str] = []
+    for uuid in hosts:
+        shares = len(state.serving(uuid)) > len(state.trees.get(uuid, ()))
+        (coupled if shares or loaded.spans_hosts else apart).append(uuid)
+    for start in range(0, len(apart), _HOSTS_AT_ONCE):
+        with state.trial():
+            rooms.update(
+                _fill(question, apart[start : start + _HOSTS_AT_ONCE])
+            )
+    # A guest on one of these hosts takes room from the others, for example in
+    # a shared disk pool. Hosts with no disk of their own are filled first.
+    coupled.sort(key=lambda uuid: bool(state.inventory(uuid, orc.DISK_GB)))
+    with state.trial():
+        for uuid in coupled:
+            rooms.update(_fill(question, [uuid]))
+    return rooms
+
+
+def _fill(question: Question, hosts: Sequence[str]) -> dict[str, Room]:
+    placed, rooms = dict.fromkeys(hosts, 0), {}
+    while hosts:
+        batches = []
+        for uuid, verdict in question.judge(hosts).items():
+            if isinstance(verdict, Fit):
+                try:
+                    batches.append(Copies(question, verdict))
+                    continue
+                except resource_claim.Refused as refused:
+                    verdict = verdicts.claim_refused(refused)
+            rooms[uuid] = Room(placed[uuid], verdict)
+        for copies, accepted in _accepted(question, batches).items():
+            copies.place(accepted)
+            placed[copies.fit.host] += accepted
+        hosts = [copies.fit.host for copies in batches]
+    return rooms
+
+
+def _accepted(
+    question: Question, batches: Sequence[Copies]
+) -> dict[Copies, int]:
+    """How many of each batch the filters take, by bisection.
+
+    A host that takes the last of N guests is trusted to take the others.
+    """
+    state = question.shape.loaded.state
+    least = dict.fromkeys(batches, 1)
+    most = {copies: copies.likely for copies in batches}
+    guesses = {copies: n for copies, n in most.items() if n > 1}
+    while guesses:
+        with state.trial():
+            for copies, guess in guesses.items():
+                copies.place(guess - 1)
+            answers = question.judge([copies.fit.host for copies in guesses])
+        for copies, guess in guesses.items():
+            answer = answers[copies.fit.host]
+            if isinstance(answer, Fit) and (
+                answer.candidate == copies.fit.candidate
+            ):
+                least[copies] = guess
+            else:
+                most[copies] = guess - 1
+        guesses = {
+            copies: (least[copies] + most[copies] + 1) // 2
+            for copies in guesses
+            if least[copies] < most[copies]
+        }
+    return least

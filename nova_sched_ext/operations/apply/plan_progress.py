@@ -1,0 +1,140 @@
+"""Whether a plan is for this cloud, and how far it has got."""
+
+import collections
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.operations.apply import evacuation
+from nova_sched_ext.operations.apply import migration
+from nova_sched_ext.operations.apply import nova_api
+
+Progress = Callable[[str, int, int], None]
+
+#: The goals whose unplaced guests are on the hosts to be emptied.
+EMPTYING = ('drain', 'evacuate')
+_OTHER_CLOUD = 'The plan is for another cloud'
+
+
+def hosts_to_empty(plan: plans.Plan) -> list[str]:
+    """An operator may have taken a host out of the plan's ``disable``."""
+    hosts = list(plan.disable)
+    if plan.goal in EMPTYING:
+        hosts += [left.host for left in plan.unplaced if left.host]
+    hosts += [move.source for move in plan.moves if move.kind == 'evacuate']
+    return list(dict.fromkeys(hosts))
+
+
+def check_hosts(
+    plan: plans.Plan,
+    nova: nova_api.NovaAPI,
+    services: Mapping[str, Any],
+    progress: Progress,
+) -> None:
+    hosts = {*hosts_to_empty(plan)}
+    for move in plan.moves:
+        hosts.update((move.source, move.destination))
+    for done, host in enumerate(sorted(hosts)):
+        progress('Checking hosts', done, len(hosts))
+        if host not in services:
+            raise errors.Error(f'{_OTHER_CLOUD}: this has no host {host!r}.')
+        if services[host]['status'] == 'UNKNOWN':
+            raise errors.Error(f'The cell of host {host!r} is down.')
+        node = plan.nodes.get(host)
+        if node and nova.host_of_node(node) != host:
+            raise errors.Error(
+                f'{_OTHER_CLOUD}: here host {host!r} is not compute node '
+                f'{node}.'
+            )
+
+
+def journeys(
+    plan: plans.Plan,
+    nova: nova_api.NovaAPI,
+    may_stop: bool,
+    progress: Progress,
+) -> list[migration.Journey]:
+    """One for each move, with the status that the cloud gives it."""
+    in_order = [
+        evacuation.Evacuation(move)
+        if move.kind == 'evacuate'
+        else migration.Journey(move, may_stop)
+        for move in plan.moves
+    ]
+    routes = collections.defaultdict(list)
+    for leg in in_order:
+        routes[leg.move.server].append(leg)
+    found = 0
+    for done, (server, route) in enumerate(routes.items()):
+        progress('Finding servers', done, len(routes))
+        seen = nova.look(server)
+        found += seen is not None
+        try:
+            _mark(route, route[0].usable(seen), nova, plan.read_at)
+        except migration.Surprise as surprise:
+            route[0].fail(str(surprise))
+    if routes and not found and not plan.nodes:
+        raise errors.Error(f'{_OTHER_CLOUD}: this has none of its servers.')
+    return in_order
+
+
+def _mark(
+    route: Sequence[migration.Journey],
+    seen: nova_api.Sighting,
+    nova: nova_api.NovaAPI,
+    since: str | None,
+) -> None:
+    record, under_way = seen.record, route[0].is_under_way(seen)
+    for leg in route:
+        leg.stops = leg.stops and not seen.is_stopped
+    host = record.source_host if record and under_way else seen.host
+    moves = [leg.move for leg in route]
+    stops = [moves[0].source, *(move.destination for move in moves)]
+    counts = [count for count, stop in enumerate(stops) if stop == host]
+    if counts:
+        made = _moves_made(moves, counts, nova, since)
+    elif seen.host == stops[-1]:
+        made = len(moves)
+    elif under_way:
+        raise migration.Surprise(migration.SOMEBODY_ELSE)
+    else:
+        raise migration.astray(seen)
+    for leg in route[:made]:
+        leg.status = migration.DONE
+
+    if under_way and made < len(route):
+        if migration.is_of(record, moves[made]):
+            route[made].status, route[made].asked = migration.MOVING, True
+        else:
+            route[made].fail(migration.SOMEBODY_ELSE)
+    elif (
+        made
+        and record
+        and record.status in nova_api.ARRIVED
+        and migration.is_of(record, moves[made - 1])
+        and nova.holds_room(record)
+    ):
+        route[made - 1].status, route[made - 1].asked = migration.MOVING, True
+
+
+def _moves_made(
+    moves: Sequence[plans.Move],
+    counts: Sequence[int],
+    nova: nova_api.NovaAPI,
+    since: str | None,
+) -> int:
+    """:param counts: after so many moves the guest would be where it is."""
+    if len(counts) == 1:
+        return counts[0]
+    # It makes way and comes back. Only its history tells before from after.
+    history = [
+        (record.source_host, record.dest_host)
+        for record in nova.records(moves[0].server, since)
+        if record.status in nova_api.ARRIVED
+    ]
+    for count in reversed(counts):
+        planned = [(m.source, m.destination) for m in reversed(moves[:count])]
+        if history[:count] == planned:
+            return count
+    return counts[0]

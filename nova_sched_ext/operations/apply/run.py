@@ -1,0 +1,224 @@
+"""Takes a plan's moves step by step."""
+
+from collections.abc import Callable
+import dataclasses
+import time
+
+from nova_sched_ext.cloud import disabling
+from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.cloud.api import compute
+from nova_sched_ext.operations.apply import migration
+from nova_sched_ext.operations.apply import nova_api
+from nova_sched_ext.operations.apply import occupants
+from nova_sched_ext.operations.apply import plan_progress
+
+POLL_SECONDS = 1.0
+
+#: Is called when a move begins, when it has a new notice, and when it ends.
+Report = Callable[[migration.Journey], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    parallel: int
+    #: For one move, in seconds.
+    timeout: float
+    allow_cold: bool
+    keep_going: bool
+
+
+class Run:
+    """Making one changes nothing. It raises if the plan is another cloud's."""
+
+    def __init__(
+        self,
+        plan: plans.Plan,
+        nova: nova_api.NovaAPI,
+        settings: Settings,
+        progress: plan_progress.Progress = lambda stage, done, total: None,
+    ) -> None:
+        self.plan = plan
+        self._nova = nova
+        self._settings = settings
+        self.services = nova.services()
+        plan_progress.check_hosts(plan, nova, self.services, progress)
+        self.journeys = plan_progress.journeys(
+            plan, nova, settings.allow_cold, progress
+        )
+        self.to_disable = list(
+            filter(self._needs_disabling, dict.fromkeys(plan.disable))
+        )
+        self.disabled: list[str] = []
+        #: The moves that passed the time limit, which nova may still finish.
+        self.late: list[migration.Journey] = []
+        #: The guests that the hosts to be emptied hold at the end.
+        self.remaining: list[occupants.Occupant] = []
+        #: What went wrong, other than a move.
+        self.problems: list[str] = []
+        self._hold_back_dependents()
+
+    def having(self, *statuses: str) -> list[migration.Journey]:
+        return [leg for leg in self.journeys if leg.status in statuses]
+
+    @property
+    def done(self) -> bool:
+        return not self.problems and all(
+            leg.status == migration.DONE for leg in self.journeys
+        )
+
+    @property
+    def reached_goal(self) -> bool:
+        """A drain is judged by its hosts, and another goal by its plan."""
+        return self.done and (
+            self.plan.complete or self.plan.goal in plan_progress.EMPTYING
+        )
+
+    @property
+    def stopped(self) -> bool:
+        """Whether no further move may begin."""
+        return bool(self.problems) or (
+            not self._settings.keep_going
+            and bool(self.having(migration.FAILED))
+        )
+
+    @property
+    def due(self) -> list[migration.Journey]:
+        """Once it has stopped, only the moves under way are finished."""
+        if self.stopped:
+            return self.having(migration.MOVING)
+        unfinished = self.having(migration.MOVING, migration.LEFT)
+        return [leg for leg in unfinished if not leg.reason]
+
+    @property
+    def to_begin(self) -> list[migration.Journey]:
+        return [leg for leg in self.due if leg.status == migration.LEFT]
+
+    def carry_out(self, report: Report) -> None:
+        try:
+            if not self.stopped:
+                self._disable()
+            self._move(report)
+            self._check_emptied()
+        except compute.ComputeError as error:
+            self.problems.append(str(error))
+
+    def finish_moves_under_way(self, report: Report) -> None:
+        self.journeys = self.having(migration.MOVING)
+        self._move(report)
+
+    def _needs_disabling(self, host: str) -> bool:
+        """A host that is disabled already keeps its operator's reason."""
+        service = self.services[host]
+        has_returned = (
+            self.plan.goal == 'evacuate' and service['state'] == 'up'
+        )
+        return service['status'] == 'enabled' and not has_returned
+
+    def _disable(self) -> None:
+        reason = disabling.DRAINED
+        if self.plan.goal == 'evacuate':
+            reason = disabling.EVACUATED
+        for host in self.to_disable:
+            self._nova.disable(self.services[host], reason)
+            self.disabled.append(host)
+
+    def _move(self, report: Report) -> None:
+        began: dict[migration.Journey, float] = {}
+        timeout = self._settings.timeout
+
+        def advance(leg: migration.Journey) -> None:
+            if leg not in began:
+                leg.status, began[leg] = migration.MOVING, time.monotonic()
+                report(leg)
+            notice = leg.notice
+            leg.advance(self._nova)
+            late = time.monotonic() - began[leg] >= timeout
+            if late and leg.status == migration.MOVING:
+                leg.fail(f'not done after {timeout:g} s: {leg.waiting_for}')
+                self.late.append(leg)
+            if leg.status == migration.FAILED:
+                self._hold_back_dependents()
+            if leg.status != migration.MOVING or leg.notice != notice:
+                report(leg)
+
+        while self.due:
+            for leg in self.having(migration.MOVING):
+                if self.stopped and not leg.asked:
+                    # It was only waiting for its turn to ask nova.
+                    leg.status = migration.LEFT
+                else:
+                    advance(leg)
+            while waiting := self._next():
+                advance(waiting)
+            if self.having(migration.MOVING):
+                time.sleep(POLL_SECONDS)
+
+    def _next(self) -> migration.Journey | None:
+        """The move that may begin now, if any."""
+        moving, due = self.having(migration.MOVING), self.due
+        if len(moving) >= self._settings.parallel or any(
+            leg.in_doubt for leg in moving
+        ):
+            return None
+        for leg in due:
+            if leg.status == migration.LEFT:
+                return leg if leg.move.step == due[0].move.step else None
+        return None
+
+    def _hold_back_dependents(self) -> None:
+        """Marks the moves that need one which has failed.
+
+        A move needs the earlier moves of its own guest, and the room that
+        earlier moves leave on its destination. Nova's scheduler judges the
+        rest.
+        """
+        if not self._settings.keep_going:
+            return
+        # The first move not made, by its guest's UUID and by its source.
+        of_guest: dict[str, plans.Move] = {}
+        from_host: dict[str, plans.Move] = {}
+        for leg in self.journeys:
+            move = leg.move
+            needed = of_guest.get(move.server) or from_host.get(
+                move.destination
+            )
+            if needed and leg.status == migration.LEFT:
+                leg.reason = (
+                    f'it needs {needed.name} to leave {needed.source} first'
+                )
+            if leg.reason:
+                of_guest.setdefault(move.server, move)
+                from_host.setdefault(move.source, move)
+
+    def _check_emptied(self) -> None:
+        """Guests may have come or gone since the plan was made."""
+        hosts = plan_progress.hosts_to_empty(self.plan)
+        for host in hosts:
+            node = self.plan.nodes.get(host)
+            self.remaining += [
+                guest
+                for guest in occupants.of(self._nova, host, node)
+                if not (guest.soft_deleted and self.plan.goal == 'evacuate')
+            ]
+        unfinished = {
+            leg.move.server
+            for leg in self.journeys
+            if leg.status != migration.DONE
+        }
+        codes = {left.server: left.code for left in self.plan.unplaced}
+        for guest in self.remaining:
+            if guest.server in unfinished:
+                continue
+            advice = 'Plan again.'
+            if code := codes.get(guest.server):
+                advice = f'It found no move for it: {code}.'
+            self.problems.append(
+                f'{guest.host} is not empty: the plan does not move '
+                f'{guest.name} ({guest.server}). {advice}'
+            )
+        if self.plan.goal in plan_progress.EMPTYING and not (
+            hosts or self.plan.complete
+        ):
+            self.problems.append(
+                'The plan is incomplete, and names no host to check.'
+            )

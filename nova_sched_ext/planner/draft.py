@@ -1,0 +1,331 @@
+"""A plan in the making: moves that are each legal at their turn."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+import contextlib
+import dataclasses
+import functools
+import math
+from typing import Any, NamedTuple
+import weakref
+
+import os_resource_classes as orc
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import cpu_models
+from nova_sched_ext.cloud.analysis import groups
+from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.cloud.analysis import mobility
+from nova_sched_ext.cloud.analysis import pages
+from nova_sched_ext.evaluator import resource_claim
+from nova_sched_ext.evaluator import unjudged
+from nova_sched_ext.evaluator.evaluator import Evaluator
+from nova_sched_ext.evaluator.question import Question
+from nova_sched_ext.evaluator.shape import Shape
+from nova_sched_ext.evaluator.verdicts import Fit
+from nova_sched_ext.evaluator.verdicts import Stop
+from nova_sched_ext.model import Refusal
+from nova_sched_ext.planner import extra_constraints
+from nova_sched_ext.planner.by_load import ByLoad
+from nova_sched_ext.planner.limits import Limits
+
+Progress = Callable[[str, int, int], None]
+
+LIVE, COLD, EVACUATE = 'live-migrate', 'migrate', 'evacuate'
+#: The stage of a stop that is not the scheduler's.
+PLANNER = 'planner'
+_CLOSED = Stop(PLANNER, Refusal('host-closed', lasting=True))
+_NOT_JUDGED = Stop(PLANNER, Refusal(unjudged.CODE, lasting=True))
+
+
+class Option(NamedTuple):
+    """A move that is legal now."""
+
+    action: str
+    question: Question
+    fit: Fit
+
+
+class Made(NamedTuple):
+    action: str
+    before: model.Guest
+    after: model.Guest
+
+
+class Draft:
+    """An undo of the State also takes back the moves made since its mark.
+
+    :param evacuating: play the failure of hosts. Every move is then an
+        evacuation that names no host, so the scheduler alone judges it.
+    """
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        limits: Limits | None = None,
+        progress: Progress = lambda stage, done, total: None,
+        evacuating: bool = False,
+    ) -> None:
+        self.evaluator = evaluator
+        self.state = evaluator.state
+        self.limits = limits or Limits()
+        self.progress = progress
+        self.evacuating = evacuating
+        self.moves: list[Made] = []
+        #: The UUIDs of the hosts that take no guest.
+        self.closed = set(self.limits.excluded_hosts)
+        #: The UUIDs of the hosts that are tried first.
+        self.preferred: Collection[str] = ()
+        #: The UUIDs of the hosts that the operator wants emptied.
+        self.emptying: Collection[str] = ()
+        #: The names of the hosts whose guests leave by evacuation.
+        self.dead: Collection[str] = ()
+        #: The UUIDs of the guests that the goal itself must move. Any other
+        #: guest is a bystander.
+        self.required: Collection[str] = ()
+        #: Counts what is wrong with a host. No arrival may raise the count.
+        self.faults_of: Callable[[model.Host], int] = lambda host: 0
+        #: For ``destinations``: the version at which a host refused a shape.
+        self.refused = weakref.WeakKeyDictionary[
+            Shape, tuple[Hashable, dict[str, int]]
+        ]()
+        #: For ``destinations``: what was last ranked, and each host's place.
+        self.ranking: tuple[object, dict[str, int]] = None, {}
+        self._cautions = extra_constraints.Cautions(self.state)
+
+    @functools.cached_property
+    def by_load(self) -> ByLoad:
+        return ByLoad(self.state)
+
+    @functools.cached_property
+    def has_mixed_cpus(self) -> bool:
+        return len(set(map(cpu_models.of, self.state.hosts))) > 1
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.moves) >= self.limits.most_moves
+
+    @contextlib.contextmanager
+    def using(self, **values: Any) -> Iterator[None]:
+        """Give some of the attributes other values while a block runs."""
+        before = {name: getattr(self, name) for name in values}
+        vars(self).update(values)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+    @contextlib.contextmanager
+    def beyond_its_limit(self) -> Iterator[None]:
+        """A trial in which any number of moves may be made."""
+        limits = dataclasses.replace(self.limits, most_moves=math.inf)
+        with self.using(limits=limits), self.state.trial():
+            yield
+
+    def host_of(self, guest: model.Guest) -> model.Host:
+        host = self.state.host_of(guest)
+        assert host
+        return host
+
+    def disk_gb(self, guest: model.Guest) -> int:
+        """The part of a guest's disk that is on its own host."""
+        own = guest.allocations.get(self.host_of(guest).uuid, {})
+        return own.get(orc.DISK_GB, 0)
+
+    def size_mb(self, guest: model.Guest) -> int:
+        """What a move copies: the guest's memory and its local disk."""
+        return guest.flavor.memory_mb + 1024 * self.disk_gb(guest)
+
+    def actions(self, guest: model.Guest) -> list[str]:
+        """The ways in which a guest may move at all, the best first."""
+        return [a for a, no in self._obstacles(guest).items() if not no]
+
+    def may_move(self, guest: model.Guest) -> bool:
+        """Whether the operator has left the guest to the plan."""
+        limits = self.limits
+        return guest.uuid not in limits.excluded_guests and (
+            not limits.excluded_hosts
+            or self.host_of(guest).uuid not in limits.excluded_hosts
+            or self.host_of(guest).uuid in self.emptying
+        )
+
+    def must_stop(self, guest: model.Guest) -> bool:
+        """Whether it is running, and can move only by being stopped."""
+        return any(stops(guest, action) for action in self.actions(guest)[:1])
+
+    def why_immovable(self, guest: model.Guest) -> Refusal | None:
+        found = self._obstacles(guest)
+        if not all(found.values()):
+            return None
+        # Nova moves a paused guest only live, and any other at least cold.
+        paused = guest.vm_state == 'paused'
+        return found.get(EVACUATE) or found[LIVE if paused else COLD]
+
+    def followed(self, guest: model.Guest) -> Refusal | None:
+        """A guest must stay with those that follow it, unless all leave."""
+        refusal = self._cautions.against_leaving(guest)
+        is_emptied = refusal and self.host_of(guest).uuid in self.closed
+        return None if is_emptied else refusal
+
+    def layout(self, guest: model.Guest) -> groups.Layout | None:
+        """Where the other members of the guest's server group are."""
+        group = self.state.groups.get(guest.group or '')
+        return self.claimed_by(group).without(guest) if group else None
+
+    def claimed_by(self, group: model.Group) -> groups.Layout:
+        members = self.state.members_of(group.uuid)
+        return groups.Layout(self.state, group, members, under_way=True)
+
+    def ask(self, guest: model.Guest, action: str) -> Question:
+        return self.evaluator.ask(guest, action, named=not self.evacuating)
+
+    def judge(
+        self,
+        guest: model.Guest,
+        hosts: Iterable[str],
+        layout: groups.Layout | None = None,
+    ) -> dict[str, Option | Stop]:
+        """By the host's UUID, in the order given, for a guest that may move.
+
+        :param layout: the result of ``layout``, if the caller has it.
+        """
+        state, source = self.state, self.host_of(guest)
+        layout = layout or self.layout(guest)
+        found: dict[str, Option | Stop] = dict.fromkeys(hosts, _CLOSED)
+        waiting = []
+        for uuid in found:
+            if stop := self._objection(guest, layout, state.nodes[uuid]):
+                found[uuid] = stop
+            else:
+                waiting.append(uuid)
+        for action in self.actions(guest) if waiting else ():
+            asked = []
+            for uuid in waiting:
+                if refusal := mobility.why_not_to(
+                    state, guest, source, state.nodes[uuid], action
+                ):
+                    found[uuid] = Stop(PLANNER, refusal)
+                else:
+                    asked.append(uuid)
+            question = self.ask(guest, action)
+            for uuid, verdict in question.verdicts(asked).items():
+                found[uuid] = (
+                    self._option(action, question, verdict)
+                    if isinstance(verdict, Fit)
+                    else verdict
+                )
+            waiting = [u for u in waiting if isinstance(found[u], Stop)]
+            if not waiting:
+                break
+        return found
+
+    def option(self, guest: model.Guest, host: str) -> Option | None:
+        found = self.judge(guest, [host])[host]
+        return found if isinstance(found, Option) else None
+
+    def take(self, option: Option) -> bool:
+        """False if the plan is full, or if the move fails or adds a fault."""
+        if self.is_full:
+            return False
+        state, host = self.state, option.fit.host
+        mark, faults = state.mark(), self.faults_of(state.nodes[host])
+        placed = option.question.place(option.fit)
+        if isinstance(placed, Stop):
+            return False
+        if self.faults_of(state.nodes[host]) > faults:
+            state.undo(mark)
+            return False
+        self.moves.append(Made(option.action, option.question.guest, placed))
+        self.state.on_undo(self.moves.pop)
+        return True
+
+    def take_first(self, options: Iterable[Option]) -> bool:
+        return not self.is_full and any(map(self.take, options))
+
+    def repeat(self, made: Made) -> bool:
+        """Send the same guest to the same host, from where it is now."""
+        guest = self.state.guests[made.before.uuid]
+        # A guest that was stopped once may be stopped in the repetition too.
+        stopped = [guest.uuid] if stops(made.before, made.action) else []
+        with self.using(required=stopped or self.required):
+            option = self.option(guest, self.host_of(made.after).uuid)
+        return bool(option and self.take(option))
+
+    def replay(self, moves: Iterable[Made]) -> None:
+        """Make moves again that were undone from this very state."""
+        for made in moves:
+            if not self.repeat(made):
+                raise AssertionError(f'A move is no longer legal: {made}')
+
+    def _obstacles(self, guest: model.Guest) -> dict[str, Refusal | None]:
+        """For each way to move the guest, what forbids it."""
+        state, limits = self.state, self.limits
+        evacuate = self.evacuating or guest.host in self.dead
+        actions = (EVACUATE,) if evacuate else (LIVE, COLD)
+        if not self.may_move(guest):
+            return dict.fromkeys(actions, Refusal('excluded'))
+        found = {
+            action: mobility.why_not_movable(state, guest, action, reset=True)
+            for action in actions
+        }
+        if unjudged.everywhere(state, guest):
+            return {a: no or _NOT_JUDGED.refusal for a, no in found.items()}
+        may_stop = limits.stopping == 'any' or (
+            limits.stopping == 'required' and guest.uuid in self.required
+        )
+        if not (evacuate or may_stop) and stops(guest, COLD):
+            found[COLD] = found[COLD] or Refusal('cold-only')
+        return found
+
+    def _option(
+        self, action: str, question: Question, fit: Fit
+    ) -> Option | Stop:
+        """Judge the pages, which depend on nova's choice of cells."""
+        guest, host = question.guest, self.state.nodes[fit.host]
+        has_huge = any(
+            p.total for c in host.numa_cells for p in pages.huge_pools(c)
+        )
+        if self.evacuating or not (has_huge or guests.asks_for_pages(guest)):
+            return Option(action, question, fit)
+        with contextlib.suppress(resource_claim.Refused):
+            cells, _ = question.shape.claim(fit)
+            if (
+                action == LIVE
+                and guests.asks_for_pages(guest)
+                and mobility.changes_page_size(guest, cells)
+            ):
+                return Stop(PLANNER, Refusal('other-page-size'))
+            there = dataclasses.replace(guest, numa_cells=cells)
+            if refusal := extra_constraints.against_memory(
+                self.state, there, host
+            ):
+                return Stop(PLANNER, refusal)
+        return Option(action, question, fit)
+
+    def _objection(
+        self,
+        guest: model.Guest,
+        layout: groups.Layout | None,
+        host: model.Host,
+    ) -> Stop | None:
+        if host.uuid in self.closed or host.name == guest.host:
+            return _CLOSED
+        if unjudged.on_host(self.state, guest, host):
+            return _NOT_JUDGED
+        # Nova would move the guest cold to such a host, where it cannot boot.
+        if cpu_models.other_arch(self.host_of(guest), host):
+            return Stop(PLANNER, Refusal('other-cpu', lasting=True))
+        if self.evacuating:
+            return None
+        dead = guest.host in self.dead
+        refusal = self._cautions.against(guest, layout, host, dead)
+        refusal = refusal or self.followed(guest)
+        return Stop(PLANNER, refusal) if refusal else None
+
+
+def stops(guest: model.Guest, action: str) -> bool:
+    """Whether such a move stops a guest that is running."""
+    return (
+        action == COLD
+        and guest.vm_state != 'stopped'
+        and guest.power_state != 'shutdown'
+    )

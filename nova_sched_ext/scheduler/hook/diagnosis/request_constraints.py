@@ -1,0 +1,158 @@
+"""What a failed request asked for, sorted by where each wish came from."""
+
+import copy
+import functools
+from typing import Any, NamedTuple
+from urllib import parse
+
+from nova import exception
+from nova import objects
+from nova.scheduler import utils as scheduler_utils
+from nova.virt import hardware
+import os_traits
+
+from nova_sched_ext import model
+from nova_sched_ext.policy import smt
+from nova_sched_ext.scheduler import demand
+from nova_sched_ext.scheduler import query_string
+from nova_sched_ext.scheduler.fields import field
+from nova_sched_ext.scheduler.query import Query
+from nova_sched_ext.scheduler.request import Request
+
+#: Nova's request filters derive these traits from the image alone.
+_IMAGE_TRAITS = (
+    'COMPUTE_ARCH_',
+    'COMPUTE_GRAPHICS_MODEL_',
+    'COMPUTE_IMAGE_TYPE_',
+    'COMPUTE_NET_VIF_MODEL_',
+    'COMPUTE_STORAGE_BUS_',
+    'COMPUTE_VIOMMU_',
+    'HW_ARCH_',
+)
+
+
+_SCOPE_KEYS = 'member_of', 'in_tree'
+
+
+class Needs(NamedTuple):
+    #: A pinned guest has a second query, for the VCPU of a legacy host.
+    queries: list[query_string.Query]
+    #: Nova's InstanceNUMATopology, or None.
+    topology: Any
+
+
+class Wishes:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._spec = spec = request.spec
+        self.zone: str | None = field(spec, 'availability_zone')
+        destination = field(spec, 'requested_destination')
+        names = [
+            *(field(spec, 'force_hosts') or ()),
+            *(field(spec, 'force_nodes') or ()),
+        ]
+        if destination:
+            names += field(destination, 'host'), field(destination, 'node')
+        #: The host or the node that the request names.
+        self.host: str | None = next(filter(None, names), None)
+
+    @functools.cached_property
+    def everything(self) -> Needs:
+        """The queries that were sent, less the traits judged elsewhere."""
+        return Needs(
+            [self._parse(q.resources) for q in self._request.facts.queries],
+            field(self._spec, 'numa_topology'),
+        )
+
+    @functools.cached_property
+    def of_flavor(self) -> Needs:
+        """What the flavor needs with an image that asks for nothing."""
+        blank = objects.ImageMeta(properties=objects.ImageMetaProps())
+        try:
+            topology = hardware.numa_get_constraints(self._spec.flavor, blank)
+            return Needs(self._queries_with(blank, set()), topology)
+        except exception.NovaException:
+            # Some extra specs are valid only beside an image's properties.
+            return self.with_image
+
+    @functools.cached_property
+    def with_image(self) -> Needs:
+        traits = {
+            trait
+            for trait in self.everything.queries[0].root.required
+            if trait.startswith(_IMAGE_TRAITS)
+        }
+        queries = self._queries_with(demand.image_of(self._spec), traits)
+        return Needs(queries, self.everything.topology)
+
+    @functools.cached_property
+    def scope(self) -> str:
+        """The part of the query that says where the host must be."""
+        sent = self._request.facts.queries[0].resources.to_querystring()
+        return parse.urlencode(
+            [p for p in parse.parse_qsl(sent) if p[0] in _SCOPE_KEYS]
+        )
+
+    @functools.cached_property
+    def zone_scope(self) -> str:
+        """Empty if Placement was not asked to keep to a zone."""
+        uuids = [
+            aggregate.uuid
+            for aggregate in self._aggregates()
+            if self.zone and _zone_of(aggregate) == self.zone
+        ]
+        return f'member_of=in:{",".join(sorted(uuids))}' if uuids else ''
+
+    def aggregate_names(self) -> tuple[list[str], list[str]]:
+        """Those that were required, except for the zone, and forbidden."""
+        if not (self._request.hooked and self._request.facts.queries):
+            return [], []
+        group = self.everything.queries[0].groups.get('', query_string.Group())
+        required = set().union(*group.member_of)
+        known = sorted(self._aggregates(), key=lambda each: str(each.name))
+        return (
+            [
+                each.name
+                for each in known
+                if each.uuid in required
+                and not (self.zone and _zone_of(each) == self.zone)
+            ],
+            [each.name for each in known if each.uuid in group.not_member_of],
+        )
+
+    def _aggregates(self) -> list[Any]:
+        return list(self._request.host_manager.aggs_by_id.values())
+
+    def _queries_with(
+        self, image: Any, traits: set[str]
+    ) -> list[query_string.Query]:
+        """Nova's queries without the ports, devices and request filters."""
+        spec = copy.copy(self._spec)
+        spec.image = image
+        spec.requested_resources = []
+        spec.request_level_params = objects.RequestLevelParams(
+            root_required=traits
+        )
+        build = scheduler_utils.ResourceRequest.from_request_spec
+        pinning = [True, False][: len(self._request.facts.queries)]
+        return [
+            self._parse(build(spec, each), model.Owner.NOVA.value)
+            for each in pinning
+        ]
+
+    def _parse(self, resources: Any, *also_dropped: str) -> query_string.Query:
+        query = Query(resources)
+        for trait in (
+            os_traits.COMPUTE_STATUS_DISABLED,
+            smt.ALIAS,
+            smt.STANDARD_TRAIT,
+            self._request.settings.smt_trait,
+            *also_dropped,
+        ):
+            query.drop_trait(trait)
+        return query_string.Query(query.resources.to_querystring())
+
+
+def _zone_of(aggregate: Any) -> str | None:
+    metadata: dict[str, str] = field(aggregate, 'metadata') or {}
+    return metadata.get('availability_zone')

@@ -1,0 +1,114 @@
+"""A one-process cloud to carry plans out on."""
+
+import dataclasses
+import datetime
+import json
+import threading
+
+import fixtures
+from nova.compute import manager
+
+from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.operations.apply import run
+from tests import workstation
+from tests.functional.base import HOST
+
+# PowerShell's ConvertTo-Json writes a time with the local offset.
+EAST = datetime.timezone(datetime.timedelta(hours=5))
+NAME = 'a "b" \\ | [red]\x1b[2J'
+
+
+class Cloud(workstation.Cloud):
+    # As in a real cloud, nova answers 202 and then does the work.
+    CAST_AS_CALL = False
+
+    def setUp(self):
+        super().setUp()
+        self.useFixture(fixtures.MockPatchObject(run, 'POLL_SECONDS', 0.3))
+        self.path = self.folder / 'plan.json'
+        #: What nova was asked to change.
+        self.writes = []
+        self.listeners.append(self._note)
+
+    def _note(self, request):
+        if request.method != 'GET':
+            self.writes.append(next(iter(request.json)))
+
+    def guest(self, host, specs=None, hints=None, **flavor):
+        flavor = self.flavor(specs, **flavor)
+        return self.must_boot(flavor, host=host, hints=hints)['id']
+
+    def group(self, policy):
+        """The hints that put a guest in a new server group."""
+        group = self.api.post_server_groups({'name': 'g', 'policy': policy})
+        return {'group': group['id']}
+
+    def service(self, host):
+        (service,) = self.api.get_services(binary='nova-compute', host=host)
+        return service
+
+    def save(self, *moves, **fields):
+        """Each move is a server, two hosts, a kind and a step."""
+        now = datetime.datetime.now(EAST)
+        plan = plans.Plan(
+            **{
+                'version': plans.version_of(fields.get('goal', 'drain')),
+                'goal': 'drain',
+                'complete': True,
+                'moves': [plans.Move(m[0], NAME, *m[1:]) for m in moves],
+                'nodes': self.compute_rp_uuids,
+                'read_at': now.isoformat(),
+                **fields,
+            }
+        )
+        self.path.write_text(json.dumps(dataclasses.asdict(plan)))
+
+    def apply(self, *options, status=0, cold=True):
+        """Returns the moves' statuses, and all that was said about them."""
+        outcome = self.command(
+            'apply',
+            self.path,
+            '--yes',
+            *(['--allow-cold'] if cold else []),
+            '--format=json',
+            *options,
+        )
+        self.assertEqual(status, outcome.status, outcome.out + outcome.err)
+        self.assertEqual(status == 0, outcome.json['done'])
+        moves = outcome.json['moves']
+        said = [*filter(None, (m['reason'] for m in moves))]
+        said += outcome.json['problems']
+        return [move['status'] for move in moves], ' '.join(said)
+
+    def host_of(self, server):
+        return self.settle(server)[HOST]
+
+    def gate(self, method):
+        """Holds every compute up in a method, until the event is set."""
+        gate, real = threading.Event(), getattr(manager.ComputeManager, method)
+
+        def held(*args, **kwargs):
+            gate.wait(120)
+            return real(*args, **kwargs)
+
+        self.stub(f'nova.compute.manager.ComputeManager.{method}', held)
+        self.addCleanup(gate.set)
+        return gate
+
+    def interrupt_after(self, action):
+        """Ctrl-C, once nova has taken such a request."""
+
+        def interrupt(request):
+            if request.method == 'POST' and action in request.json:
+                self.listeners.remove(interrupt)
+                request.get_response(self.api_fixture.app())
+                raise KeyboardInterrupt
+
+        self.listeners.append(interrupt)
+
+    def assert_no_leak(self, *servers):
+        for host, uuid in self.compute_rp_uuids.items():
+            self.assertCountEqual(
+                [s for s in servers if self.host_of(s) == host],
+                self._get_allocations_by_provider_uuid(uuid),
+            )

@@ -1,0 +1,141 @@
+"""``maintain`` against nova's real API, conductor, scheduler and computes."""
+
+import contextlib
+from unittest import mock
+
+import fixtures
+from nova import exception
+
+from nova_sched_ext.cloud import disabling
+from nova_sched_ext.operations.maintain import operator_program
+from nova_sched_ext.operations.maintain import waiting
+from tests.operations.apply import base
+
+
+class Maintaining(base.Cloud):
+    def setUp(self):
+        super().setUp()
+        self.useFixture(fixtures.MockPatchObject(waiting, 'POLL_SECONDS', 0.1))
+        self.program = self.folder / 'program'
+        self.program.write_text(
+            f'#!/bin/sh\ncd {self.folder}\necho $1 >> ran\n[ ! -e fail-$1 ]\n'
+        )
+        self.program.chmod(0o755)
+        (self.folder / 'ran').touch()
+        self.listeners.append(self._report)
+        real = operator_program.run
+
+        def run_on_empty_hosts(state, path, hosts):
+            for host in hosts:
+                held = self.api.get_servers(search_opts={'host': host})
+                self.assertEqual([], held)
+                self.assertEqual('disabled', self.service(host)['status'])
+            real(state, path, hosts)
+
+        self.useFixture(
+            fixtures.MockPatchObject(
+                operator_program, 'run', run_on_empty_hosts
+            )
+        )
+
+    def _report(self, request):
+        """The computes report without waiting for their timers."""
+        if request.path.endswith('os-services'):
+            for compute in self.computes.values():
+                compute.servicegroup_api._driver._report_state(compute)
+
+    def maintain(self, *options, status=0):
+        outcome = self.command(
+            *('maintain', '--run', self.program, '--format=json'),
+            *('--state', self.folder / 'state.json', *options),
+        )
+        self.assertEqual(status, outcome.status, outcome.out + outcome.err)
+        return outcome.json
+
+    @property
+    def ran(self):
+        return ''.join((self.folder / 'ran').read_text().split())
+
+    def reasons(self):
+        return [self.service(h)['disabled_reason'] for h in self.computes]
+
+    def test_stops_and_goes_on(self):
+        for host in 'abc':
+            self.modern_host(host)
+        guests = [self.guest('a'), self.guest('b'), self.guest('b')]
+        self.act({'id': guests[0]}, 'os-stop')
+        self.set_service('c', status='disabled', disabled_reason='bad fan')
+
+        # The run ends before it has confirmed the stopped guest's cold move.
+        self.interrupt_after('migrate')
+        self.assertEqual(['c'], self.maintain('--all', status=130)['done'])
+
+        (self.folder / 'fail-a').touch()
+        result = self.maintain('--all', '--batch=2', status=3)
+        self.assertIn('exited with status 1', result['problems'][0])
+        self.assertEqual((['a'], 'ca'), (result['held'], self.ran))
+        self.assertEqual(
+            [disabling.MAINTAINED, None, 'bad fan'], self.reasons()
+        )
+
+        (self.folder / 'fail-a').unlink()
+        self.set_service('a', forced_down=True)
+        result = self.maintain('--all', '--timeout=1', status=3)
+        self.assertIn('did not come back within 1 s', result['problems'][0])
+        self.assertEqual((['a'], 'caa'), (result['held'], self.ran))
+
+        self.set_service('a', forced_down=False)
+        for _ in range(2):
+            self.assertTrue(self.maintain('--all')['complete'])
+            self.assertEqual('caab', self.ran)
+        self.assertEqual([None, None, 'bad fan'], self.reasons())
+        self.assertEqual(
+            ['SHUTOFF', 'ACTIVE', 'ACTIVE'],
+            [self.settle(guest)['status'] for guest in guests],
+        )
+        self.assert_no_leak(*guests)
+
+    def test_a_late_guest_and_a_refused_move(self):
+        for host in 'abc':
+            self.modern_host(host)
+        guests = [self.guest('b')]
+
+        def boot_before_a_is_disabled(request):
+            if request.method == 'PUT':
+                self.listeners.remove(boot_before_a_is_disabled)
+                guests.append(self.guest('a'))
+
+        self.listeners.append(boot_before_a_is_disabled)
+        (batch,) = self.maintain('a')['batches']
+        self.assertEqual(['a'], batch['hosts'])
+        self.assertEqual([guests[1]], [m['server'] for m in batch['moves']])
+
+        with mock.patch(
+            'nova.virt.libvirt.LibvirtDriver.'
+            'check_can_live_migrate_destination',
+            side_effect=exception.InvalidCPUInfo(reason='it lacks avx512f'),
+        ):
+            (skip,) = self.maintain('b', status=3)['skipped']
+        self.assertIn(guests[0], [left['server'] for left in skip['unplaced']])
+        self.assertIn('it lacks avx512f', skip['advice'][0])
+        self.assertEqual(('a', [None] * 3), (self.ran, self.reasons()))
+        self.assert_no_leak(*guests)
+
+
+def test_a_service_that_is_up_must_report_again():
+    def returns(*looks):
+        """Each look is a state, and the time of the last report."""
+        nova = mock.Mock()
+        nova.services.side_effect = [
+            {'a': {'state': state, 'updated_at': at}} for state, at in looks
+        ] + [TimeoutError]
+        with (
+            mock.patch.object(waiting, 'POLL_SECONDS', 0),
+            contextlib.suppress(TimeoutError),
+        ):
+            return list(waiting.for_return(nova, ['a'], 60)) == ['a']
+        return False
+
+    assert not returns(('up', 1), ('up', 1), ('down', 1))
+    assert returns(('up', 1), ('up', 2))
+    assert returns(('down', 1), ('up', 2))

@@ -1,0 +1,142 @@
+"""Consolidation, evacuation, and plans that keep a loss survivable."""
+
+import random
+
+import pytest
+
+from nova_sched_ext import errors
+from nova_sched_ext.planner.failover import host_loss
+from nova_sched_ext.planner.goals import drain
+from tests.planner import clouds
+from tests.planner import playing
+from tests.planner import test_optimum
+from tests.planner.playing import left
+from tests.planner.playing import moves
+
+HALF_EMPTY = [(16, 4, 4, 4), (16, 4, 4, 4), *[(16, 4)] * 4]
+
+
+def survived(cloud, unit='host', off=()):
+    cloud = playing.with_hosts(cloud, disabled=lambda host: host.name in off)
+    losses, _ = host_loss.run(cloud, unit)
+    return {loss.lost for loss in losses if loss.survives and loss.guests}
+
+
+def test_consolidate_leaves_room_for_the_loss_of_a_host():
+    cloud = clouds.by_memory(HALF_EMPTY)
+    plan = playing.consolidate(cloud)
+    assert (len(plan.disable), len(plan.moves), plan.complete) == (2, 2, True)
+    after = playing.played(cloud, plan)
+    assert len(survived(after, off=plan.disable)) == 4
+    plan = playing.consolidate(cloud, survive='none')
+    assert (len(plan.disable), len(plan.moves)) == (3, 3)
+    assert plan.fewest_possible
+
+
+def test_consolidate_a_number_of_hosts():
+    cloud = clouds.by_memory(HALF_EMPTY)
+    assert len(playing.consolidate(cloud, count=1).disable) == 1
+    plan = playing.consolidate(cloud, count=3)
+    assert not plan.complete and '--survive none' in plan.notes[0]
+    plan = playing.consolidate(cloud, most=1)
+    assert (len(plan.disable), plan.complete) == (1, False)
+
+
+def test_consolidate_keeps_a_host_in_each_zone():
+    plan = playing.consolidate(clouds.by_memory([(16,)] * 3))
+    assert (len(plan.disable), plan.moves) == (2, ())
+
+
+def test_rebalance_keeps_the_only_room_for_a_large_guest():
+    cloud = clouds.by_memory([(16, 12), (16, 2, 2, 2, 2, 2, 2), (16,)])
+    plan = playing.rebalance(cloud)
+    assert len(plan.moves) == 2 and '--survive none' in plan.notes[-1]
+    after = playing.evaluated(cloud, plan)
+    assert survived(after) == {'h0', 'h1', 'h2'}
+    # The advice must not be a plan that then does nothing.
+    assert not playing.findings(after, ['balance'])
+    assert len(playing.rebalance(cloud, survive='none').moves) == 3
+
+
+@pytest.mark.parametrize('seed', range(2 * test_optimum.CLOUDS))
+def test_a_loss_that_was_survived_still_is(seed):
+    rng = random.Random(seed)
+    cloud, unit = test_optimum.tight(rng), rng.choice(['host', 'rack'])
+    before = survived(cloud, unit)
+    for goal in playing.rebalance, playing.consolidate:
+        plan = goal(cloud, survive=unit)
+        after = playing.with_hosts(
+            playing.evaluated(cloud, plan),
+            disabled=lambda host, off=plan.disable: host.name in off,
+        )
+        losses, _ = host_loss.run(after, unit)
+        assert not before & {x.lost for x in losses if not x.survives}
+
+
+@pytest.mark.parametrize('pairs', [1, 40])
+def test_hosts_short_of_different_resources_exchange_guests(write, pairs):
+    cloud = playing.load(
+        write(f"""
+        hosts:
+          - {{name: a, count: {pairs}, cores: 16, cpu_shared_set: 0-15,
+             memory_mb: 131584}}
+          - {{name: b, count: {pairs}, cores: 16, cpu_shared_set: 0-15,
+             memory_mb: 131584}}
+        flavors:
+          - {{name: cpu, vcpus: 10, memory_mb: 2048}}
+          - {{name: mem, vcpus: 1, memory_mb: 20480}}
+        guests:
+          - {{flavor: cpu, host: a, count: 6}}
+          - {{flavor: mem, host: b, count: 6}}
+        """)
+    )
+    assert playing.findings(cloud, ['balance']) == {('zone-lopsided', 'nova')}
+    plan = playing.rebalance(cloud, survive='none')
+    assert max(load.after for load in plan.loads) <= 62
+    assert len(plan.loads) == 2 * pairs and len(plan.moves) <= 6.5 * pairs
+    assert not playing.findings(playing.evaluated(cloud, plan), ['balance'])
+
+
+DEAD = """
+hosts:
+  - {name: dead, cpu_shared_set: 0-7, memory_mb: 33280, up: false}
+  - {name: a, cpu_shared_set: 0-7, memory_mb: 25088}
+  - {name: b, cpu_shared_set: 0-7, memory_mb: 16896}
+flavors:
+  - {name: s, vcpus: 1, memory_mb: 8192, root_gb: 10}
+  - {name: l, vcpus: 2, memory_mb: 24576, root_gb: 10}
+guests:
+  - {name: dns, flavor: s, host: dead}
+  - {name: db, flavor: l, host: dead, volume_backed: true}
+"""
+
+
+def test_evacuate_places_the_hard_guest_first_and_names_lost_disks(write):
+    cloud = playing.changed(playing.load(write(DEAD)), 'db', vm_state='paused')
+    plan = playing.evacuate(cloud)
+    assert [
+        (m.name, m.destination, m.kind, m.disk_gb) for m in plan.moves
+    ] == [
+        ('db', 'a', 'evacuate', 0),
+        ('dns', 'b', 'evacuate', 10),
+    ]
+    assert (plan.version, plan.disable, plan.complete) == (2, ('dead',), True)
+    reset, lost = plan.notes
+    assert reset.endswith(': db.') and lost.endswith(': dns.')
+
+
+def test_evacuate_passes_over_deleted_guests_and_refuses_live_hosts(write):
+    cloud = playing.load(write(DEAD))
+    cloud = playing.changed(cloud, 'dns', vm_state='soft-delete')
+    plan = playing.evacuate(cloud)
+    assert plan.complete and moves(plan) == [('db', 'a')]
+    playing.played(cloud, plan)
+    with playing.drafting(cloud) as draft, pytest.raises(errors.Error):
+        drain.evacuate(draft, cloud.hosts)
+
+
+def test_mend_and_drain_point_to_evacuate_for_a_host_that_is_down(write):
+    cloud = playing.load(write(DEAD))
+    for plan in playing.mend(cloud), playing.drain(cloud, 'dead'):
+        assert left(plan) == {'db': 'source-down', 'dns': 'source-down'}
+        assert not plan.complete and '"plan evacuate"' in plan.notes[-1]
