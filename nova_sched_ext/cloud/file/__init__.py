@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator
 import contextlib
-import gc
-import os
 from typing import Any
 
-from nova_sched_ext import errors
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import document
-from nova_sched_ext.cloud.file import encoding
 from nova_sched_ext.cloud.file import expansion
+from nova_sched_ext.cloud.file import loader
 from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import saving
 from nova_sched_ext.cloud.file import scalars
@@ -19,26 +16,17 @@ from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cloud.file import syntax
 from nova_sched_ext.cloud.file import truncation
 
-Path = str | os.PathLike[str]
+Path = loader.Path
 
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[scenario.Scenario]:
     """Read a file. An Invalid raised in the block gets its name and line."""
-    text = ''
-    try:
-        try:
-            text = encoding.read_text(os.fspath(path))
-        except OSError as error:
-            raise location.Invalid(error.strerror or str(error)) from None
-        truncation.check(text)
-        with _collector_paused():
-            found = expansion.expand(_decode(syntax.parse(text)))
+    with loader.yaml_file(path) as tree:
+        with loader.collector_paused():
+            found = expansion.expand(_decode(tree))
+        del tree  # It is as large as the cloud.
         yield found
-    except location.Invalid as error:
-        line = error.line or error.place and syntax.line_of(text, error.place)
-        where = f'{path}:{line}' if line else path
-        raise errors.Error(f'{where}: {error}') from None
 
 
 def load(path: Path) -> model.Cloud:
@@ -98,15 +86,3 @@ def _decode(tree: Any) -> document.Document:
                 )
     decoded: document.Document = codec.decoder(document.Document)(tree)
     return decoded
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Millions of new objects, none in a cycle, would be scanned in vain."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -1,4 +1,4 @@
-"""Where in a cloud file a mistake is."""
+"""A mistake in a file, and where in the file it is."""
 
 from collections.abc import Iterable
 import difflib

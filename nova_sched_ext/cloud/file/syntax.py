@@ -24,6 +24,11 @@ _NO_KEY = object()
 _SAFE_BARE = re.compile(
     r'(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z_][\w.-]*', re.I | re.A
 )
+# Text pasted from a web page has these in its indentation, or after a key.
+_FALSE_SPACE = re.compile(
+    r'^[ -]*(\w+:)?[\u00a0\u2000-\u200b\u202f\u3000]', re.MULTILINE
+)
+NOT_UTF_8 = 'this is not UTF-8 text; save the file as UTF-8'
 _TOO_MANY = f'the file holds more than {limits.VALUES:,} values'
 
 
@@ -43,8 +48,28 @@ class _Open:
     key: Any = _NO_KEY
 
 
+def decode(data: bytes) -> str:
+    """The text of a YAML file. Raises Invalid, with the line."""
+    try:
+        # The reader ends the text with a NUL.
+        return str(yaml.reader.Reader(data).prefix(len(data) + 1))[:-1]
+    except yaml.reader.ReaderError as error:
+        raise location.Invalid(
+            f'this is not YAML text: {error.reason}; save the file as UTF-8'
+            if error.encoding == 'unicode'
+            else NOT_UTF_8,
+            line=data.count(b'\n', 0, error.position) + 1,
+        ) from None
+
+
 def parse(text: str) -> Any:
     """Raises Invalid, with the line."""
+    if found := _FALSE_SPACE.search(text):
+        raise location.Invalid(
+            f'the line has U+{ord(found[0][-1]):04X}, which only looks like '
+            f'a space; use ordinary spaces',
+            line=text.count('\n', 0, found.end()) + 1,
+        )
     # Counting takes a moment, where parsing would take minutes.
     if text.count(',') + text.count('\n') > limits.VALUES // 2:
         raise location.Invalid(_TOO_MANY)
@@ -52,12 +77,6 @@ def parse(text: str) -> Any:
         return _build(_events(text))
     except yaml.MarkedYAMLError as error:
         raise _explain(error, text) from None
-    except yaml.reader.ReaderError as error:
-        found = yaml.reader.Reader.NON_PRINTABLE.search(text)
-        raise location.Invalid(
-            f'this is not YAML text: {error.reason}',
-            line=text.count('\n', 0, found.start() if found else 0) + 1,
-        ) from None
 
 
 def _events(text: str) -> Iterator[Any]:
@@ -168,6 +187,8 @@ def line_of(text: str, where: location.Place) -> int | None:
 
     Parsing again on an error spares a good file a line number per value.
     """
+    if not where:
+        return None
     events = (
         event
         for event in _events(text)

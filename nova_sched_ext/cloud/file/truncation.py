@@ -11,7 +11,7 @@ from nova_sched_ext.cloud.file import location
 LAST_LINE = '# End of snapshot'
 FIRST_LINE = f'# A snapshot, which is whole if it has the line "{LAST_LINE}"'
 
-_END = re.compile(rf'\n[ \t]*{LAST_LINE}')
+_END = re.compile(rf'[\r\n][ \t]*{LAST_LINE}')
 
 
 def check(text: str) -> None:

@@ -39,8 +39,7 @@ SAVED = {
     'cr': CLEAN.replace('\n', '\r').encode(),
     'bom': CLEAN.encode('utf-8-sig'),
     'utf-16': CLEAN.encode('utf-16'),
-    'utf-16-be': CLEAN.encode('utf-16-be'),
-    'utf-32': CLEAN.encode('utf-32'),
+    'utf-16-be': f'\ufeff{CLEAN}'.encode('utf-16-be'),
     'trailing-space': CLEAN.replace('\n', ' \t\n').encode(),
     'no-last-newline': CLEAN.rstrip().encode(),
     'markers': f'---\n{CLEAN}...\n---\n'.encode(),
@@ -229,6 +228,8 @@ def test_mistake_has_its_line_and_cause(write, body, line, cause):
         (b'hosts: []', ": the key 'version' is missing"),
         (b'new: 1\nversion: 2', ':2: version: this release reads format'),
         (CLEAN.encode('cp1252'), ':3: this is not UTF-8 text'),
+        (CLEAN.encode('utf-32'), ':1: this is not YAML text'),
+        (CLEAN.encode('utf-16-be'), ':3: this is not UTF-8 text'),
     ],
 )
 def test_file_of_another_kind(tmp_path, content, message):

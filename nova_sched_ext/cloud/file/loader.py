@@ -1,0 +1,113 @@
+"""Opens the files that the commands read: clouds, plans, states and lists.
+
+Each function yields the file's content as a tree for ``codec.decoder``. An
+``Invalid`` that is raised in its block gets the file's name and line.
+"""
+
+from collections.abc import Iterator
+import contextlib
+import gc
+import json
+import os
+from typing import Any
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud.file import limits
+from nova_sched_ext.cloud.file import location
+from nova_sched_ext.cloud.file import syntax
+from nova_sched_ext.cloud.file import truncation
+
+Path = str | os.PathLike[str]
+
+
+@contextlib.contextmanager
+def yaml_file(path: Path) -> Iterator[Any]:
+    text = ''
+    try:
+        text = syntax.decode(_read(path))
+        truncation.check(text)
+        with collector_paused():
+            # The list lets go of the tree as soon as the caller does.
+            trees = [syntax.parse(text)]
+        yield trees.pop()
+    except location.Invalid as error:
+        line = error.line or syntax.line_of(text, error.place)
+        raise _named(path, line, error) from None
+
+
+@contextlib.contextmanager
+def json_file(path: Path, kind: str, advice: str = '') -> Iterator[Any]:
+    """:param kind: what the file should be, such as ``plan``.
+    :param advice: ends the message for a file that is not JSON.
+    """
+    try:
+        yield _parse_json(_read(path), kind, advice)
+    except location.Invalid as error:
+        raise _named(path, error.line, error) from None
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Saves the garbage collector from scanning millions of new objects."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _named(path: Path, line: int | None, error: Exception) -> errors.Error:
+    return errors.Error(
+        f'{path}:{line}: {error}' if line else f'{path}: {error}'
+    )
+
+
+def _read(path: Path) -> bytes:
+    try:
+        # A pipe has no size, so the read is limited too.
+        if os.path.getsize(path) <= limits.FILE_BYTES:
+            with open(path, 'rb') as stream:
+                data = stream.read(limits.FILE_BYTES + 1)
+            if len(data) <= limits.FILE_BYTES:
+                return data
+    except OSError as error:
+        raise location.Invalid(error.strerror or str(error)) from None
+    raise location.Invalid(
+        f'the file is larger than {limits.FILE_BYTES >> 20} MiB'
+    )
+
+
+def _parse_json(data: bytes, kind: str, advice: str) -> Any:
+    try:
+        # The codec takes every number as text, as it comes from YAML.
+        return json.loads(
+            data,
+            parse_int=str,
+            parse_float=str,
+            parse_constant=str,
+            object_pairs_hook=_without_repeats,
+        )
+    except UnicodeDecodeError:
+        raise location.Invalid(syntax.NOT_UTF_8) from None
+    except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise location.Invalid(f'the file is empty{advice}') from None
+        if not error.doc[: error.pos].strip():
+            raise location.Invalid(f'this is no {kind}{advice}') from None
+        raise location.Invalid(
+            f'the {kind} is cut short or damaged: {error.msg}',
+            line=error.lineno,
+        ) from None
+    except RecursionError:
+        raise location.Invalid(f'the {kind} is nested too deeply') from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise location.Invalid(f'{location.quote(key)} is given twice')
+        mapping[key] = value
+    return mapping
