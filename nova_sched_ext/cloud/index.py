@@ -18,6 +18,8 @@ from nova_sched_ext.policy import spread
 
 T = TypeVar('T')
 
+#: The aggregate metadata that says that its hosts' disks are one pool.
+DISK_POOL_KEY = 'shared_disk_pool'
 _OFF_HOST_STATES = ('shelved_offloaded', 'deleted')
 
 
@@ -26,6 +28,11 @@ class Index:
         self.cloud = cloud
         self.providers = {p.uuid: p for p in cloud.providers}
         self.hosts = sorted(cloud.hosts, key=lambda h: (h.name, h.node))
+
+    @property
+    def hypervisors(self) -> list[model.Host]:
+        """The hosts, without Ironic's nodes."""
+        return [host for host in self.hosts if not host.is_bare_metal]
 
     def option(
         self, section: str, name: str, default: T, parse: Callable[[Any], T]
@@ -163,6 +170,22 @@ class Index:
     def metadata_of(self, host_name: str) -> Sequence[Mapping[str, str]]:
         """The metadata of each aggregate that a host is in."""
         return self._metadata.get(host_name, ())
+
+    @functools.cached_property
+    def disk_pools(self) -> dict[str, list[model.Host]]:
+        """The hosts of each declared ``shared_disk_pool``, by its name."""
+        return _grouped(
+            (name, host)
+            for host in self.hypervisors
+            if (name := self.disk_pool_of(host.name))
+        )
+
+    def disk_pool_of(self, host_name: str) -> str | None:
+        names = (
+            metadata.get(DISK_POOL_KEY, '').strip()
+            for metadata in self.metadata_of(host_name)
+        )
+        return min(filter(None, names), default=None)
 
     def ratios_of(self, host: model.Host) -> dict[str, float]:
         return overcommit.strictest(

@@ -112,6 +112,11 @@ class Host:
     io_workload: int = 0
     disabled_reason: str | None = None
 
+    @property
+    def is_bare_metal(self) -> bool:
+        """Whether it is an Ironic node, which is no hypervisor."""
+        return self.hypervisor_type.lower() == 'ironic'
+
 
 @dataclasses.dataclass(frozen=True)
 class Aggregate:

@@ -211,7 +211,7 @@ def _obstacles(
     cloud: index.Index, guest: model.Guest, source: model.Host, action: str
 ) -> Iterator[Refusal]:
     evacuating = action == 'evacuate'
-    if source.hypervisor_type.lower() == 'ironic':
+    if source.is_bare_metal:
         yield Refusal('bare-metal')
     if guest.accelerated_ports:
         yield Refusal('accelerated-port')
