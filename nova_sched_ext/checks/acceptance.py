@@ -8,8 +8,6 @@ from typing import Any, Literal
 
 from nova_sched_ext import errors
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import codes
-from nova_sched_ext.checks import problems
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import encoding
@@ -21,8 +19,8 @@ ANY_SUBJECT = '*'
 #: With one of these a check saw too little, so they cannot be accepted.
 _ALWAYS_COUNTED = (
     *runner.ERROR_CODES,
-    problems.CONFIG_UNUSABLE.code,
-    problems.PLACEMENT_UNAVAILABLE.code,
+    runner.CONFIG_UNUSABLE.code,
+    runner.PLACEMENT_UNAVAILABLE.code,
 )
 #: How alike two words must be for one to count as a misspelling of the other.
 _NEAR_MISS = 0.8
@@ -83,8 +81,8 @@ def sift(
     searched: set[str | None] = {r.name for r in results if r.saw_all}
     if all_ran and len(searched) == len(results):
         searched.update(entry.check for entry in entries)
-    known_codes = codes.BUILT_IN | {code for code, _ in found}
-    foreign = codes.foreign_checks() if entries else set()
+    known_codes = runner.built_in_codes() | {code for code, _ in found}
+    foreign = runner.foreign_checks() if entries else set()
     for key, entry in by_key.items():
         if entry.code not in known_codes and entry.check not in foreign:
             sifted.unknown.append(entry)
@@ -113,7 +111,7 @@ def _entries(tree: Any) -> list[Entry]:
         lists = {key: tree.get(key) for key in ('findings', 'accepted')}
     entries = []
     # Another package's code may look like one of ours.
-    only_ours = not codes.foreign_checks()
+    only_ours = not runner.foreign_checks()
     for key, items in lists.items():
         if not isinstance(items, list | None):
             raise location.Invalid(
@@ -134,9 +132,9 @@ def _entry(item: Any, only_our_codes: bool) -> Entry:
     entry: Entry = codec.decoder(Entry)(item)
     # An entry that names its check was written by audit, and not typed.
     typed = only_our_codes and not entry.check
-    if typed and entry.code not in codes.BUILT_IN:
+    if typed and entry.code not in runner.built_in_codes():
         close = difflib.get_close_matches(
-            entry.code.lower()[:255], codes.BUILT_IN, 1, _NEAR_MISS
+            entry.code.lower()[:255], runner.built_in_codes(), 1, _NEAR_MISS
         )
         if close:
             raise location.Invalid(

@@ -2,17 +2,54 @@
 
 from collections.abc import Collection, Iterable
 import dataclasses
+import functools
+import importlib
+from importlib import metadata
+import pkgutil
 from typing import Any
 
 from stevedore import extension
 
+from nova_sched_ext import checks
 from nova_sched_ext import errors
+from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import problems
+from nova_sched_ext.checks.config import findings as config_findings
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.file import location
+
+CONFIG_UNUSABLE = base.Problem(
+    'config-unusable',
+    base.FAILURE,
+    'service',
+    'Mend the file and run this again.',
+)
+API_DATABASE_DOWN = base.Problem(
+    'api-database-down',
+    base.FAILURE,
+    'service',
+    'Check [api_database] connection and the database, and run this again.',
+)
+CELL_DOWN = base.Problem(
+    'cell-down',
+    base.FAILURE,
+    'cell',
+    "Bring the cell's database back, and run this again.",
+)
+PLACEMENT_UNAVAILABLE = base.Problem(
+    reasons.PLACEMENT_UNAVAILABLE,
+    base.FAILURE,
+    'service',
+    'Check the Placement service and [placement], and run this again.',
+)
+CHECK_BROKEN = base.Problem(
+    'check-broken',
+    base.FAILURE,
+    'check',
+    'Mend the cause, or report it to the package that provides the check.',
+)
 
 NAMESPACE = 'nova_sched_ext.checks'
 
@@ -29,12 +66,12 @@ API_ONLY_GAPS = {
     'hardware': "Free PCI devices and today's nova.conf",
 }
 #: The findings that say that a check could not do its job.
-ERROR_CODES = (problems.API_DATABASE_DOWN.code, problems.CHECK_BROKEN.code)
+ERROR_CODES = (API_DATABASE_DOWN.code, CHECK_BROKEN.code)
 _GAP_PROBLEMS = {
-    'config': problems.CONFIG_UNUSABLE,
-    'api-database': problems.API_DATABASE_DOWN,
-    'cell': problems.CELL_DOWN,
-    'placement': problems.PLACEMENT_UNAVAILABLE,
+    'config': CONFIG_UNUSABLE,
+    'api-database': API_DATABASE_DOWN,
+    'cell': CELL_DOWN,
+    'placement': PLACEMENT_UNAVAILABLE,
 }
 
 
@@ -90,6 +127,34 @@ def select(wanted: Iterable[str] = ()) -> set[str]:
             f'are {", ".join(sorted(known))}.'
         )
     return names or known
+
+
+def foreign_checks() -> set[str]:
+    """The names of the installed checks that other packages provide."""
+    return {
+        entry.name
+        for entry in metadata.entry_points(group=NAMESPACE)
+        if not entry.module.startswith('nova_sched_ext.')
+    }
+
+
+def built_in_problems() -> set[base.Problem]:
+    """Each check's module defines those that it reports."""
+    modules = pkgutil.walk_packages(checks.__path__, f'{checks.__name__}.')
+    return {
+        value
+        for module in modules
+        for name, value in vars(importlib.import_module(module.name)).items()
+        if isinstance(value, base.Problem) and not name.startswith('_')
+    }
+
+
+@functools.cache
+def built_in_codes() -> set[str]:
+    """Every code that ``audit`` can report without another package."""
+    in_files = {v for k, v in vars(config_findings).items() if k.isupper()}
+    ours = {problem.code for problem in built_in_problems()}
+    return (ours | in_files) - {base.WARNING, base.FAILURE}
 
 
 def run(
@@ -175,6 +240,6 @@ def describe_gap(gap: model.Gap) -> str:
 
 
 def _broken(name: str, error: BaseException) -> base.Finding:
-    return problems.CHECK_BROKEN.at(
+    return CHECK_BROKEN.at(
         name, f'The check did not finish: {redact.cause(error)}'
     )

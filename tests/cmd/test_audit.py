@@ -6,7 +6,7 @@ import json
 from prometheus_client import parser
 import pytest
 
-from nova_sched_ext.checks import codes
+from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cmd import live_cloud
@@ -221,7 +221,7 @@ def test_only_a_code_that_a_check_has_is_gone(audit, tmp_path, monkeypatch):
         return [len(result.json[key]) for key in ('gone', 'unknown')]
 
     assert listed() == [2, 2]
-    monkeypatch.setattr(codes, 'foreign_checks', lambda: {'acme'})
+    monkeypatch.setattr(runner, 'foreign_checks', lambda: {'acme'})
     assert listed() == [3, 1]
 
 

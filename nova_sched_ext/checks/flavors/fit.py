@@ -8,7 +8,6 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.flavors import aliases
 from nova_sched_ext.checks.flavors import emptied
-from nova_sched_ext.checks.flavors import problems
 from nova_sched_ext.checks.hosts import smt
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
@@ -17,6 +16,14 @@ from nova_sched_ext.policy.smt import ALIAS as ALIAS_TRAIT
 
 if TYPE_CHECKING:
     from nova_sched_ext.evaluator import evaluator
+
+FLAVOR_FITS_NOWHERE = base.Problem(
+    'flavor-fits-nowhere',
+    base.WARNING,
+    'flavor',
+    'Replace the flavor, or provide a host for it. "nova-sched-ext explain '
+    '--flavor" shows what each host lacks.',
+)
 
 #: Of the capabilities that nova's filter can read, a snapshot has only these.
 _KNOWN_CAPABILITIES = ('cpu_info', 'hypervisor_')
@@ -116,7 +123,7 @@ def _judge(hosts: _Hosts, flavor: model.Flavor) -> Iterator[base.Finding]:
         f'{code} on {host}{_details(refusal.facts)}'
         for code, (host, refusal) in sorted(refusals.items())[:_REFUSALS_SHOWN]
     )
-    yield problems.FLAVOR_FITS_NOWHERE.at(
+    yield FLAVOR_FITS_NOWHERE.at(
         flavor.name,
         'No host could hold it, even an empty one'
         f'{", unless it boots from a volume" * from_volume}: {causes}.',

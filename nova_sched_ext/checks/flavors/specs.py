@@ -2,16 +2,51 @@
 
 from collections.abc import Iterator, Mapping
 import dataclasses
+import functools
+import re
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import nova_adapter
-from nova_sched_ext.checks.flavors import problems
-from nova_sched_ext.checks.flavors import spelling
+from nova_sched_ext.checks.config import names
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import smt
 from nova_sched_ext.policy import spread
+
+FLAVOR_INVALID = base.Problem(
+    'flavor-invalid', base.WARNING, 'flavor', 'Correct the extra specs.'
+)
+FLAVOR_MISSPELT = base.Problem(
+    'flavor-misspelt',
+    base.WARNING,
+    'flavor',
+    'Correct the key. Existing servers keep their old copy until resized.',
+)
+_STANDARD_NAME = (
+    'Keep the hook on, or write HW_CPU_HYPERTHREADING instead. Do so before '
+    'you remove the plugin.'
+)
+FLAVOR_USES_ALIAS = base.Problem(
+    'flavor-uses-compute-smt', base.WARNING, 'flavor', _STANDARD_NAME
+)
+SERVER_USES_ALIAS = base.Problem(
+    'server-uses-compute-smt',
+    base.WARNING,
+    'server',
+    'Keep the hook on, or resize or rebuild the server with '
+    'HW_CPU_HYPERTHREADING instead. Do so before you remove the plugin.',
+)
+
+_TRAITS = f'trait:{smt.ALIAS}', f'trait:{smt.STANDARD_TRAIT}'
+#: These are read, though nova has no validator for them.
+_UNLISTED = ('hw:maxphysaddr_bits', 'hw:maxphysaddr_mode', spread.CAP_SPEC)
+#: In these scopes nova's API refuses a key that it does not know.
+_CLOSED = re.compile(r'(accel|hw|pci_passthrough|resources[\w-]*):[^:]*')
+#: In these, whatever follows is passed on to a filter or to Placement.
+_OPEN = ('aggregate_instance_extra_specs', 'capabilities', 'trait')
+# About two slips in a key of the usual length, and in a scope.
+_SIMILAR_KEY, _SIMILAR_SCOPE = 0.86, 0.8
 
 
 class FlavorCheck(base.Check):
@@ -29,16 +64,16 @@ class FlavorCheck(base.Check):
         matched = {k for a in cloud.cloud.aggregates for k in a.metadata}
         for flavor in cloud.cloud.flavors:
             for why in _contradictions(cloud, flavor):
-                yield problems.FLAVOR_INVALID.at(flavor.name, why)
+                yield FLAVOR_INVALID.at(flavor.name, why)
             for key in sorted(flavor.extra_specs.keys() - matched):
-                if spelling.is_mistake(key):
-                    meant = spelling.meant(key)
-                    guess = f' It may mean {meant}.' if meant else ''
-                    yield problems.FLAVOR_MISSPELT.at(
+                if is_mistake(key):
+                    right = meant(key)
+                    guess = f' It may mean {right}.' if right else ''
+                    yield FLAVOR_MISSPELT.at(
                         flavor.name,
                         f'Nova ignores {key!r}.{guess}',
                         key=key,
-                        meant=meant,
+                        meant=right,
                     )
 
 
@@ -110,7 +145,7 @@ def _alias_users(cloud: index.Index) -> Iterator[base.Finding]:
 
     for flavor in cloud.cloud.flavors:
         if _uses_alias(flavor.extra_specs):
-            yield finding(problems.FLAVOR_USES_ALIAS, flavor.name, 'It')
+            yield finding(FLAVOR_USES_ALIAS, flavor.name, 'It')
     for guest in cloud.cloud.guests:
         # One that was never scheduled will never move.
         if guest.vm_state == 'error' and not guest.host:
@@ -118,4 +153,41 @@ def _alias_users(cloud: index.Index) -> Iterator[base.Finding]:
         if smt.ALIAS in guests.traits(guest):
             in_flavor = _uses_alias(guest.flavor.extra_specs)
             who = 'Its flavor' if in_flavor else 'Its image'
-            yield finding(problems.SERVER_USES_ALIAS, guest.uuid, who)
+            yield finding(SERVER_USES_ALIAS, guest.uuid, who)
+
+
+def is_mistake(key: str) -> bool:
+    return not _is_read(key) and bool(_CLOSED.fullmatch(key) or meant(key))
+
+
+@functools.lru_cache(4096)
+def meant(key: str) -> str | None:
+    scope, *rest = re.split('[:.]', key.strip(), maxsplit=1)
+    if rest and (right := names.nearest(scope, _scopes(), _SIMILAR_SCOPE)):
+        whole = f'{right}:{rest[0]}'
+        if whole != key and _is_read(whole):
+            return whole
+    return names.nearest(key.strip(), _keys(), _SIMILAR_KEY)
+
+
+def _is_read(key: str) -> bool:
+    scope, colon, name = key.partition(':')
+    if scope.startswith('trait'):
+        return name == smt.ALIAS or nova_adapter.knows_extra_spec(key)
+    if colon and scope in _OPEN:
+        return True
+    return key in _UNLISTED or nova_adapter.knows_extra_spec(key)
+
+
+@functools.cache
+def _keys() -> set[str]:
+    # Placement refuses any other wrong trait, and the fit check says so.
+    novas = (n.replace('{group}', '') for n in nova_adapter.extra_specs())
+    return {*_TRAITS, *_UNLISTED} | {
+        name for name in novas if '{' not in name and 'trait:' not in name
+    }
+
+
+@functools.cache
+def _scopes() -> set[str]:
+    return {*_OPEN, *(key.partition(':')[0] for key in _keys() if ':' in key)}

@@ -10,15 +10,29 @@ import os_traits
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.hosts import lost
-from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_allocations
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import overcommit
 
+OVER_CAPACITY = base.Problem(
+    'over-capacity',
+    base.WARNING,
+    'host',
+    'Release any leaked allocation. Then raise the allocation ratio again, '
+    'or move guests away with "nova-sched-ext plan mend".',
+)
+LEAKED_ALLOCATION = base.Problem(
+    'leaked-allocation',
+    base.WARNING,
+    'consumer',
+    'Unless another service, such as Zun, made the allocation, release it '
+    'with the command that "nova-sched-ext audit" prints.',
+)
+
 _Hosts = dict[str, model.Host]
-_SERVER_LEAK = dataclasses.replace(problems.LEAKED_ALLOCATION, kind='server')
+_SERVER_LEAK = dataclasses.replace(LEAKED_ALLOCATION, kind='server')
 _GONE = ('shelved_offloaded', 'deleted')
 _CLIENT = 'openstack --os-placement-api-version 1.28 resource provider'
 
@@ -55,7 +69,7 @@ def _over_capacity(
         # Ironic reserves the whole of a node that is in use.
         if host and host.hypervisor_type == 'ironic':
             continue
-        problem, subject = problems.OVER_CAPACITY, provider.name
+        problem, subject = OVER_CAPACITY, provider.name
         if host and host.uuid == provider.uuid:
             subject = host.name
         else:
@@ -103,7 +117,7 @@ def _ownerless(
 ) -> Iterator[base.Finding]:
     for consumer, allocations in cloud.cloud.other_allocations.items():
         if held := {p: n for p, n in allocations.items() if p in places}:
-            yield problems.LEAKED_ALLOCATION.at(
+            yield LEAKED_ALLOCATION.at(
                 consumer,
                 'It is neither a server nor a move in progress, yet it holds '
                 f'{_describe(cloud, held)}.',

@@ -1,19 +1,62 @@
 """Legacy hosts, shared cores and wrong charges."""
 
 from collections.abc import Iterator
+import dataclasses
 
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.hosts import legacy
 from nova_sched_ext.checks.hosts import lost
-from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import conversion
 from nova_sched_ext.cloud.analysis import cpu_allocations
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import pins
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.policy import cpu
+
+MEND = 'Run "nova-sched-ext plan mend", and apply the plan.'
+LEGACY_HOST = base.Problem(
+    'legacy-host',
+    base.WARNING,
+    'host',
+    'Remove vcpu_pin_set and reserved_host_cpus, and set the [compute] CPU '
+    'sets that "nova-sched-ext audit" proposes. Try the file with '
+    '"nova-sched-ext check-config --host", restart nova-compute, and run '
+    '"nova-sched-ext heal --apply".',
+)
+PINNED_FLOATING_CONFLICT = base.Problem(
+    reasons.PINNED_FLOATING_CONFLICT,
+    base.FAILURE,
+    'host',
+    'Give the host CPU sets that keep the two kinds apart, or move one kind '
+    'away with "nova-sched-ext plan mend".',
+)
+CPU_PINNED_TWICE = base.Problem(
+    'cpu-pinned-twice',
+    base.FAILURE,
+    'host',
+    'Move all but one of the servers, which pins them anew: "nova-sched-ext '
+    'plan mend" finds the moves.',
+)
+PINNED_HOLDS_VCPU = base.Problem(
+    reasons.PINNED_HOLDS_VCPU,
+    base.WARNING,
+    'server',
+    'Run "nova-sched-ext heal --apply".',
+)
+CPUS_UNDERCOUNTED = base.Problem(
+    reasons.CPUS_UNDERCOUNTED,
+    base.WARNING,
+    'server',
+    'Run "nova-sched-ext heal --apply".',
+)
+FALLBACK_UNNEEDED = base.Problem(
+    'vcpu-fallback-unneeded',
+    base.WARNING,
+    'option',
+    'Set [workarounds] disable_fallback_pcpu_query = true for the schedulers.',
+)
 
 _FALLBACK_OFF = ('workarounds', 'disable_fallback_pcpu_query')
 
@@ -25,7 +68,7 @@ class CPUCheck(base.Check):
         names = base.Names(cloud)
         unconverted = [h for h in cloud.hosts if cpu.is_legacy(h.numa_cells)]
         for host in unconverted:
-            yield legacy.finding(cloud, host, names)
+            yield _legacy_host(cloud, host, names)
         for host in cloud.hosts:
             yield from _shared_cpus(cloud, host, names)
         if not cloud.lacks('placement'):
@@ -38,7 +81,7 @@ class CPUCheck(base.Check):
             and not cloud.lacks('cell')
             and not cloud.enabled(*_FALLBACK_OFF)
         ):
-            yield problems.FALLBACK_UNNEEDED.at(
+            yield FALLBACK_UNNEEDED.at(
                 'disable_fallback_pcpu_query',
                 'No host is legacy, yet every pinned request makes a second '
                 'Placement query, for VCPU.',
@@ -51,7 +94,7 @@ def _shared_cpus(
     if twice := pins.pinned_twice(cloud, host):
         servers = [guest.uuid for guest in twice.pinned]
         cpus = scalars.format_cpu_set(twice.cpus)
-        yield problems.CPU_PINNED_TWICE.at(
+        yield CPU_PINNED_TWICE.at(
             host.name,
             f'CPUs {cpus} are each held by more than one of '
             f'{names.servers(servers)}.',
@@ -62,7 +105,7 @@ def _shared_cpus(
         pinned = [guest.uuid for guest in contended.pinned]
         floating = [guest.uuid for guest in contended.floating]
         cpus = scalars.format_cpu_set(contended.cpus)
-        yield problems.PINNED_FLOATING_CONFLICT.at(
+        yield PINNED_FLOATING_CONFLICT.at(
             host.name,
             f'The floating guests {names.servers(floating)} may run on CPUs '
             f'{cpus}, which are pinned to {names.servers(pinned)}.',
@@ -77,9 +120,9 @@ def _wrong_charges(
 ) -> Iterator[base.Finding]:
     charge = cpu_allocations.judge(cloud, guest, host)
     for fault in charge.faults:
-        problem = problems.CPUS_UNDERCOUNTED
+        problem = CPUS_UNDERCOUNTED
         if fault.code == reasons.PINNED_HOLDS_VCPU:
-            problem = problems.PINNED_HOLDS_VCPU
+            problem = PINNED_HOLDS_VCPU
         found = problem.at(
             guest.uuid,
             f'It holds {cpu_allocations.describe(charge.held)} on '
@@ -92,3 +135,66 @@ def _wrong_charges(
         if host.uuid not in guest.allocations:
             found = lost.with_remedy(found, cloud, guest, host, charge.due)
         yield found
+
+
+def _legacy_host(
+    cloud: index.Index, host: model.Host, names: base.Names
+) -> base.Finding:
+    proposal = conversion.propose(cloud, host)
+    sets = {
+        'cpu_dedicated_set': scalars.format_cpu_set(proposal.dedicated),
+        'cpu_shared_set': scalars.format_cpu_set(proposal.shared),
+    }
+    lines = ' and '.join(f'{k} = {cpus}' for k, cpus in sets.items() if cpus)
+    reserved = conversion.vcpu_inventory(cloud, host).reserved
+    problem = LEGACY_HOST
+    if proposal.must_move:
+        problem = dataclasses.replace(
+            problem, remedy=f'{MEND} {problem.remedy}'
+        )
+    return problem.at(
+        host.name,
+        ' '.join(_sentences(proposal, lines, reserved, names)),
+        **{name: cpus or None for name, cpus in sets.items()},
+        must_move=list(proposal.must_move),
+        must_release=list(proposal.must_release),
+        moving=list(proposal.moving),
+        reserved_host_cpus=reserved,
+        spare_pcpus=proposal.spare_pcpus,
+    )
+
+
+def _sentences(
+    proposal: conversion.Proposal, sets: str, reserved: int, names: base.Names
+) -> Iterator[str]:
+    def each(uuids: tuple[str, ...]) -> str:
+        return ', '.join(map(names.server, uuids))
+
+    yield 'It offers the same CPUs to pinned and floating guests.'
+    if proposal.moving:
+        yield (
+            'It holds CPUs for the unfinished move of '
+            f'{names.servers(proposal.moving)}; confirming or reverting that '
+            'may allow better sets.'
+        )
+    if proposal.must_release:
+        yield (
+            'First release the leaked allocation of '
+            f'{each(proposal.must_release)}.'
+        )
+    if proposal.must_move:
+        yield f'First move {each(proposal.must_move)}. The other guests fit'
+    else:
+        yield 'Its guests fit'
+    yield f'{sets}.'
+    if reserved:
+        left = scalars.format_cpu_set(proposal.for_host) or 'no CPU'
+        yield (
+            f'Nova refuses its reserved_host_cpus = {reserved} beside the '
+            f'sets, which leave {left} to the host instead.'
+        )
+    if not proposal.spare_pcpus:
+        yield (
+            'No PCPU is spare, so it would take no new pinned guest unless '
+            'you dedicate more CPUs.'
+        )

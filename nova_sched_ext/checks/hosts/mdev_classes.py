@@ -6,13 +6,38 @@ from collections.abc import Iterator, Mapping, Sequence
 import os_resource_classes as orc
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import devices
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.model import Owner
 from nova_sched_ext.policy import ownership
+
+MDEV_CLASS_SHARED = base.Problem(
+    'mdev-class-shared',
+    base.FAILURE,
+    'host',
+    "Leave the host's devices to one service, or give nova's a class of "
+    'their own: create flavors that ask for a CUSTOM_* class, resize or move '
+    "the host's vGPU guests away, and only then set mdev_class in "
+    '[mdev_<type>]. Guests of the old flavors cannot use the host afterwards. '
+    'See "Giving nova\'s vGPUs their own class" in the manual.',
+)
+MDEV_CLASS_UNUSED = base.Problem(
+    'mdev-class-unused',
+    base.WARNING,
+    'host',
+    'Create a flavor with resources:CLASS=1, and resize the vGPU guests of '
+    'the old class to it.',
+)
+MDEV_CLASS_STRANDED = base.Problem(
+    'mdev-class-stranded',
+    base.WARNING,
+    'server',
+    'Resize the server to a flavor that asks for the new class, before the '
+    'last host of the old class changes. A shelved server must be unshelved '
+    'first, on a host that has the old class.',
+)
 
 
 def shared(
@@ -23,7 +48,7 @@ def shared(
     # The scheduler may guess at an owner, but a failure needs proof.
     proved = {p.uuid: index.facts_of(p) for p in tree if owners.get(p.uuid)}
     for name in sorted(ownership.shared_mdev_classes(proved, owners)):
-        yield problems.MDEV_CLASS_SHARED.at(
+        yield MDEV_CLASS_SHARED.at(
             host,
             f"Nova's mediated devices and Cyborg's both use {name}. The "
             "libvirt driver takes a device profile's allocation for its own, "
@@ -56,7 +81,7 @@ def changed(
     instead = f' VGPU is asked for by {base.first_few(old)}.' if old else ''
     for name in custom:
         for host_name in () if name in wanted else sorted(hosts_with[name]):
-            yield problems.MDEV_CLASS_UNUSED.at(
+            yield MDEV_CLASS_UNUSED.at(
                 host_name,
                 f"Nova's mediated devices have the class {name}, which no "
                 f'flavor asks for.{instead}',
@@ -70,7 +95,7 @@ def changed(
             and not hosts_with[orc.VGPU] - {guest.host}
             and not guest.migration
         ):
-            yield problems.MDEV_CLASS_STRANDED.at(
+            yield MDEV_CLASS_STRANDED.at(
                 guest.uuid,
                 f'Its flavor {guest.flavor.name} asks for VGPU, and on every '
                 f"other host nova's devices have {' or '.join(custom)}, so "

@@ -3,10 +3,25 @@
 from collections.abc import Iterator
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import pages
+
+SMALL_PAGES_EXHAUSTED = base.Problem(
+    'small-pages-exhausted',
+    base.FAILURE,
+    'host',
+    'Keep such guests off the host with an aggregate or a trait, or give '
+    'their flavors hw:mem_page_size=small, which makes nova count them. '
+    '"nova-sched-ext plan drain" moves those that are there.',
+)
+HUGE_PAGES_EXHAUSTED = base.Problem(
+    'huge-pages-exhausted',
+    base.WARNING,
+    'host',
+    'Give the host its pages back, lower reserved_huge_pages, or move guests '
+    'away with "nova-sched-ext plan drain".',
+)
 
 
 class MemoryCheck(base.Check):
@@ -26,7 +41,7 @@ def _small(cloud: index.Index, host: model.Host) -> Iterator[base.Finding]:
     if small and small.used_mb > small.room_mb:
         users, used, room, cell = small
         where = '' if cell is None else f' in NUMA cell {cell}'
-        yield problems.SMALL_PAGES_EXHAUSTED.at(
+        yield SMALL_PAGES_EXHAUSTED.at(
             host.name,
             f'{len(users)} guests without huge pages have {used} MB{where}, '
             f'and its huge pages leave them {room} MB. Placement counts both '
@@ -43,7 +58,7 @@ def _huge(host: model.Host) -> Iterator[base.Finding]:
         for pool in pages.huge_pools(cell):
             room = max(pool.total - pool.reserved, 0)
             if pool.used > room:
-                yield problems.HUGE_PAGES_EXHAUSTED.at(
+                yield HUGE_PAGES_EXHAUSTED.at(
                     host.name,
                     f'Its guests have {pool.used} pages of {pool.size_kb} KiB '
                     f'in NUMA cell {cell.id}, which has {room} for them, so '

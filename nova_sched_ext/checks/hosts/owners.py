@@ -6,15 +6,48 @@ import dataclasses
 
 import os_traits
 
+from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.hosts import mdev_classes
-from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import devices
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.model import Owner
 from nova_sched_ext.policy import ownership
+
+OWNER_MISSING = base.Problem(
+    reasons.OWNER_MISSING,
+    base.WARNING,
+    'provider',
+    'Run "nova-sched-ext tag --apply", and tag by hand what it cannot prove.',
+)
+OWNER_CONFLICT = base.Problem(
+    reasons.OWNER_CONFLICT,
+    base.FAILURE,
+    'provider',
+    'Remove the wrong owner trait from the provider.',
+)
+#: Goes first where the wrong trait may be nova's.
+LEAVE_PROVIDER_YAML = (
+    'Nova puts OWNER_NOVA back on every provider that a provider.yaml names '
+    '([compute] provider_config_location, /etc/nova/provider_config/ by '
+    "default). Take Cyborg's providers out of that file on the host, and "
+    'restart nova-compute.'
+)
+PCI_ADDRESS_SHARED = base.Problem(
+    'pci-address-shared',
+    base.FAILURE,
+    'host',
+    "Remove the device from nova's or from Cyborg's configuration.",
+)
+WRONG_OWNER = base.Problem(
+    reasons.WRONG_OWNER,
+    base.FAILURE,
+    'server',
+    'Enable ProviderOwnerFilter, then shelve and unshelve the server, or '
+    'create it anew.',
+)
 
 _NOVA, _CYBORG = Owner.NOVA, Owner.CYBORG
 _SERVICE = {_NOVA: 'nova', _CYBORG: 'Cyborg'}
@@ -60,9 +93,9 @@ def _tags(
     tagged = ownership.owners(provider.traits)
     facts = {'uuid': provider.uuid, 'owner': owner.value if owner else None}
     proof = f" It is {_SERVICE[owner]}'s." if owner else ''
-    conflict = problems.OWNER_CONFLICT
+    conflict = OWNER_CONFLICT
     if _NOVA.value in provider.traits and owner is not _NOVA:
-        remedy = f'{problems.LEAVE_PROVIDER_YAML} {conflict.remedy}'
+        remedy = f'{LEAVE_PROVIDER_YAML} {conflict.remedy}'
         conflict = dataclasses.replace(conflict, remedy=remedy)
     if len(tagged) > 1:
         yield conflict.at(
@@ -75,7 +108,7 @@ def _tags(
             provider.name, f'It has {tagged[0].value}.{proof}', **facts
         )
     elif not tagged:
-        problem, effect = problems.OWNER_MISSING, 'either service may take it'
+        problem, effect = OWNER_MISSING, 'either service may take it'
         if cloud.settings.refuse_unowned:
             problem = dataclasses.replace(problem, severity=base.FAILURE)
             effect = 'it serves nobody'
@@ -98,7 +131,7 @@ def _shared_addresses(
         address = devices.pci_address(provider)
         if address and address in cyborgs_at:
             names = [provider.name, cyborgs_at[address].name]
-            yield problems.PCI_ADDRESS_SHARED.at(
+            yield PCI_ADDRESS_SHARED.at(
                 host,
                 f'Both services hand out the device at {address}: nova as '
                 f'{names[0]}, and Cyborg as {names[1]}.',
@@ -145,7 +178,7 @@ def _wrong_owner(
                 asker = 'device profile'
             else:
                 continue
-            yield problems.WRONG_OWNER.at(
+            yield WRONG_OWNER.at(
                 guest.uuid,
                 f"Its {asker}'s {name} is on {provider.name}, which is "
                 f"{_SERVICE[owner]}'s, so it may have no device.",

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import nova_adapter
-from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import conversion
@@ -15,6 +14,28 @@ from nova_sched_ext.cloud.analysis import threads
 from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import empty_host
 from nova_sched_ext.policy import smt
+
+_MIGRATE = 'Move the server with "nova-sched-ext plan mend", or resize it.'
+SMT_FORBIDDEN = base.Problem(
+    reasons.SMT_FORBIDDEN, base.WARNING, 'server', _MIGRATE
+)
+SMT_REQUIRED = base.Problem(
+    reasons.SMT_REQUIRED, base.WARNING, 'server', _MIGRATE
+)
+FLAVOR_STRANDED = base.Problem(
+    'flavor-stranded',
+    base.WARNING,
+    'flavor',
+    'Provide a host with enough dedicated CPUs and the right SMT setting, or '
+    'replace the flavor.',
+)
+SMT_TRAIT_MISMATCH = base.Problem(
+    'smt-trait-mismatch',
+    base.WARNING,
+    'host',
+    'Put whole cores in the CPU sets, and correct the trait: "nova-sched-ext '
+    'tag --apply" sets a custom one.',
+)
 
 
 class _Offer(NamedTuple):
@@ -55,7 +76,7 @@ def _trait_mismatch(
     trait = cloud.smt_trait in cloud.traits_of(host)
     siblings = threads.has_threads(host)
     if siblings is not None and trait != siblings:
-        yield problems.SMT_TRAIT_MISMATCH.at(
+        yield SMT_TRAIT_MISMATCH.at(
             host.name,
             f'It {"has" if trait else "lacks"} {cloud.smt_trait}, but its '
             f'CPU sets hold {"no " if trait else ""}sibling threads, so it '
@@ -72,9 +93,9 @@ def _broken_policy(
     if not refusal:
         return
     if refusal.code == reasons.SMT_FORBIDDEN:
-        problem, text = problems.SMT_FORBIDDEN, 'forbids SMT, and {} has it'
+        problem, text = SMT_FORBIDDEN, 'forbids SMT, and {} has it'
     else:
-        problem, text = problems.SMT_REQUIRED, 'requires SMT, and {} lacks it'
+        problem, text = SMT_REQUIRED, 'requires SMT, and {} lacks it'
     yield problem.at(
         guest.uuid,
         f'It {text.format(host.name)}. It keeps running, but its next move '
@@ -127,7 +148,7 @@ def _stranded(
         )
     )
     if not suitable and wanted is not None:
-        yield problems.FLAVOR_STRANDED.at(
+        yield FLAVOR_STRANDED.at(
             flavor.name,
             f'Once the plugin enforces, it needs a host {needs}, and there '
             'is none.',
@@ -136,7 +157,7 @@ def _stranded(
     elif suitable and not any(
         empty_host.may_pin(o.converted_cells, cells) for o in suitable
     ):
-        yield problems.FLAVOR_STRANDED.at(
+        yield FLAVOR_STRANDED.at(
             flavor.name,
             f'It needs a host {needs}, and none is left once the legacy '
             'hosts have the proposed CPU sets.',

@@ -5,8 +5,8 @@ import dataclasses
 import itertools
 import shlex
 
+from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.layout import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
@@ -14,6 +14,36 @@ from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import spread
+
+OVERCOMMIT_LIMIT = base.Problem(
+    reasons.OVERCOMMIT_LIMIT,
+    base.WARNING,
+    'host',
+    'Run "nova-sched-ext plan mend", or raise the aggregate\'s ratio.',
+)
+INVALID_RATIO = base.Problem(
+    'invalid-ratio',
+    base.WARNING,
+    'aggregate',
+    'Set a number above 0, or remove the key.',
+)
+INVALID_HINT = base.Problem(
+    reasons.INVALID_HINT,
+    base.WARNING,
+    'server',
+    'A stored hint cannot be changed. Create the server anew if the cap '
+    'matters.',
+)
+_MOVES = 'Run "nova-sched-ext plan mend", and apply the plan.'
+GROUP_OVER_CAP = base.Problem('group-over-cap', base.WARNING, 'group', _MOVES)
+GROUP_CROWDED = base.Problem('group-crowded', base.WARNING, 'group', _MOVES)
+GROUP_IN_ONE_RACK = base.Problem(
+    'group-in-one-rack',
+    base.WARNING,
+    'group',
+    'Run "nova-sched-ext plan mend", which moves other guests out of the way '
+    'if it can. Otherwise add a host that suits the group to another rack.',
+)
 
 _MAKE_ROOM = 'Make room in more hosts or failure domains, then audit again.'
 
@@ -29,7 +59,7 @@ class SpreadCheck(base.Check):
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
         for aggregate in cloud.cloud.aggregates:
             for key in overcommit.read_ratios(aggregate.metadata)[1]:
-                yield problems.INVALID_RATIO.at(
+                yield INVALID_RATIO.at(
                     aggregate.name,
                     f'{key} is {aggregate.metadata[key]!r}, so it is ignored.',
                     key=key,
@@ -69,7 +99,7 @@ def _over_ratio(
 ) -> Iterator[base.Finding]:
     for refusal in load.over_ratio(cloud, host):
         facts = {k: v for k, v in refusal.facts.items() if k != 'wanted'}
-        yield problems.OVERCOMMIT_LIMIT.at(
+        yield OVERCOMMIT_LIMIT.at(
             host.name,
             f'It has {facts["used"]} {facts["resource"]} in use, and its '
             f"aggregate's ratio of {facts['ratio']:g} allows "
@@ -80,7 +110,7 @@ def _over_ratio(
 
 def _invalid_cap(guest: model.Guest) -> Iterator[base.Finding]:
     for key in spread.read_cap(guest.hints, guest.flavor.extra_specs).invalid:
-        yield problems.INVALID_HINT.at(
+        yield INVALID_HINT.at(
             guest.uuid,
             f'Its {key} makes no sense, so its moves ignore it.',
             key=key,
@@ -95,7 +125,7 @@ def _group(
     after: groups.Layout,
 ) -> base.Finding:
     breaches = list(before.breaches())
-    problem = problems.GROUP_OVER_CAP if breaches else problems.GROUP_CROWDED
+    problem = GROUP_OVER_CAP if breaches else GROUP_CROWDED
     mended = not any(after.breaches())
     if not mended:
         first = f'{problem.remedy} ' if moves else ''
@@ -130,7 +160,7 @@ def _racks(cloud: index.Index) -> dict[load.Pool, set[spread.Domains]]:
 
 
 def _in_one_rack(group: model.Group, size: int, rack: str) -> base.Finding:
-    return problems.GROUP_IN_ONE_RACK.at(
+    return GROUP_IN_ONE_RACK.at(
         group.uuid,
         f'All {size} members of {group.name} are in {rack}, and would be '
         'lost with it. None can move to another rack now.',

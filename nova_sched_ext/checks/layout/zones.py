@@ -3,11 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.layout import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import ideal_load
 from nova_sched_ext.cloud.analysis import load
+
+ZONE_LOPSIDED = base.Problem(
+    'zone-lopsided',
+    base.WARNING,
+    'zone',
+    'Run "nova-sched-ext plan rebalance", and apply the plan.',
+)
 
 #: Well above what a rebalance leaves, so that daily churn stays quiet.
 LOPSIDED = 3 * load.WITHIN
@@ -36,7 +42,7 @@ class BalanceCheck(base.Check):
             (low, emptiest), (high, fullest) = loads[0], loads[-1]
             zone, cell = pool
             even = ideal_load.of(cloud, uneven[pool])
-            yield problems.ZONE_LOPSIDED.at(
+            yield ZONE_LOPSIDED.at(
                 zone,
                 f'In cell {cell}, {fullest} is {high:.0f}% full and '
                 f'{emptiest} {low:.0f}%, and moves would even the hosts out. '

@@ -9,11 +9,31 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.scheduler import limit
 from nova_sched_ext.checks.scheduler import loaded
-from nova_sched_ext.checks.scheduler import problems
 from nova_sched_ext.checks.scheduler import required_filters
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
+
+_ENABLE = 'Add the filter to [filter_scheduler] enabled_filters.'
+FLAVOR_FILTER_OFF = base.Problem(
+    'flavor-filter-off', base.WARNING, 'flavor', _ENABLE
+)
+SERVER_FILTER_OFF = base.Problem(
+    'server-filter-off', base.WARNING, 'filter', _ENABLE
+)
+OPTION_FILTER_OFF = base.Problem(
+    'option-filter-off', base.WARNING, 'option', _ENABLE
+)
+AGGREGATE_FILTER_OFF = base.Problem(
+    'aggregate-filter-off', base.WARNING, 'aggregate', _ENABLE
+)
+GROUP_FILTER_OFF = base.Problem(
+    'group-filter-off',
+    base.FAILURE,
+    'group',
+    'Add nova.scheduler.weights.all_weighers to [filter_scheduler] '
+    'weight_classes.',
+)
 
 _IsOff = Callable[[str], bool]
 
@@ -79,7 +99,7 @@ def _flavors_and_servers(
         ).items():
             if is_off(name):
                 told.add((flavor.name, name))
-                yield _enable(problems.FLAVOR_FILTER_OFF, name).at(
+                yield _enable(FLAVOR_FILTER_OFF, name).at(
                     flavor.name,
                     f'It asks for {what}, and {name} is not enabled, so its '
                     'guests are sent to hosts that do not suit them.',
@@ -104,7 +124,7 @@ def _flavors_and_servers(
                 relying[name][guest.uuid] = what
     # One finding for a filter, since any tenant can add a server.
     for name, asked in relying.items():
-        yield _enable(problems.SERVER_FILTER_OFF, name).at(
+        yield _enable(SERVER_FILTER_OFF, name).at(
             name,
             'It is not enabled, so the scheduler ignores '
             f'{base.first_few(sorted(set(asked.values())))} for '
@@ -120,7 +140,7 @@ def _aggregates(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
         needs = required_filters.of_aggregate(cloud, aggregate, asked)
         for name, key in dict(needs).items():
             if aggregate.hosts and is_off(name):
-                yield _enable(problems.AGGREGATE_FILTER_OFF, name).at(
+                yield _enable(AGGREGATE_FILTER_OFF, name).at(
                     aggregate.name,
                     f'Its {key} has no effect, since {name} is not enabled.',
                     filter=name,
@@ -131,7 +151,7 @@ def _aggregates(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
 def _options(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
     for name, key in required_filters.of_options(cloud):
         if is_off(name):
-            yield _enable(problems.OPTION_FILTER_OFF, name).at(
+            yield _enable(OPTION_FILTER_OFF, name).at(
                 key,
                 f'It has no effect, since {name} is not enabled.',
                 filter=name,
@@ -141,13 +161,13 @@ def _options(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
     if cloud.enabled('scheduler', key) and not cloud.enabled(
         'scheduler', name
     ):
-        yield _switch_on(problems.OPTION_FILTER_OFF, name).at(
+        yield _switch_on(OPTION_FILTER_OFF, name).at(
             key, f'It has no effect, since {name} is off.', filter=name
         )
     # Placement leaves out a host that is disabled, but not one that is down.
     down = sorted({h.name for h in cloud.hosts if not (h.up or h.disabled)})
     if down and is_off(name := 'ComputeFilter'):
-        yield _enable(problems.OPTION_FILTER_OFF, name).at(
+        yield _enable(OPTION_FILTER_OFF, name).at(
             'enabled_filters',
             f'It lacks {name}, so guests are sent to hosts that are down: '
             f'{base.first_few(down)}.',
@@ -165,7 +185,7 @@ def _isolation(
         if key.startswith('trait:') and value == 'required'
     ]
     if keys and aggregate.hosts and not cloud.enabled('scheduler', option):
-        yield _switch_on(problems.AGGREGATE_FILTER_OFF, option).at(
+        yield _switch_on(AGGREGATE_FILTER_OFF, option).at(
             aggregate.name,
             f'Its {keys[0]} keeps no guest out, since {option} is off.',
             filter=option,
@@ -177,7 +197,7 @@ def _groups(
 ) -> Iterator[base.Finding]:
     weighers = loaded.weighers(cloud)
     for group in cloud.cloud.groups:
-        problem = problems.GROUP_FILTER_OFF
+        problem = GROUP_FILTER_OFF
         if name := _POLICY_FILTERS.get(group.policy):
             problem, is_on = _enable(problem, name), name in enabled
         else:

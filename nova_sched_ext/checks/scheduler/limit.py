@@ -10,11 +10,18 @@ import os_traits
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.flavors import aliases
 from nova_sched_ext.checks.flavors import emptied
-from nova_sched_ext.checks.scheduler import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.policy import ownership
+
+PLACEMENT_LIMIT = base.Problem(
+    'placement-limit-hides-hosts',
+    base.WARNING,
+    'option',
+    'Raise [scheduler] max_placement_results to the number of providers or '
+    'more. Each request then takes longer.',
+)
 
 _OPTION = 'max_placement_results'
 _DEFAULT = 1000
@@ -47,7 +54,7 @@ def _by_providers(cloud: index.Index, limit: int) -> base.Finding | None:
     )
     for resource_class, count in offers.most_common(1):
         if count > limit:
-            return problems.PLACEMENT_LIMIT.at(
+            return PLACEMENT_LIMIT.at(
                 _OPTION,
                 f'It is {limit}, and {count} providers offer '
                 f'{resource_class}. The scheduler sees only {limit} of them, '
@@ -102,7 +109,7 @@ def _too_many_choices(
     flavor: model.Flavor, limit: int, count: int
 ) -> base.Finding:
     return dataclasses.replace(
-        problems.PLACEMENT_LIMIT,
+        PLACEMENT_LIMIT,
         remedy=f'Raise [scheduler] {_OPTION}, or set [placement] '
         'allocation_candidates_generation_strategy = breadth-first in '
         'placement.conf and accept this finding.',

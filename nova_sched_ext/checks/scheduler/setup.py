@@ -6,9 +6,32 @@ from importlib import metadata
 from oslo_utils import versionutils
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.scheduler import problems
 from nova_sched_ext.checks.scheduler import weighing
 from nova_sched_ext.cloud import index
+
+PLUGIN_NOT_ENABLED = base.Problem(
+    'plugin-not-enabled',
+    base.WARNING,
+    'option',
+    "Add the plugin's filters to [filter_scheduler] enabled_filters, or give "
+    "this command the scheduler's own files.",
+)
+HOOK_MISMATCH = base.Problem(
+    'hook-mismatch',
+    base.WARNING,
+    'option',
+    'Install a release of nova-sched-ext that supports this nova, or set '
+    '[nova_sched_ext] placement_hook = false.',
+)
+PLACEMENT_TOO_OLD = base.Problem(
+    'placement-too-old', base.FAILURE, 'service', 'Upgrade Placement.'
+)
+SMT_TRAIT_UNKNOWN = base.Problem(
+    'smt-trait-unknown',
+    base.FAILURE,
+    'option',
+    'Run "nova-sched-ext tag --apply", which creates the trait and sets it.',
+)
 
 #: For ``root_required`` and ``same_subtree``.
 MIN_PLACEMENT_VERSION = '1.36'
@@ -25,7 +48,7 @@ class SetupCheck(base.Check):
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
         for found in cloud.cloud.config_problems:
             # The options say it too, and are there without the files.
-            if found.code == problems.WEIGHER_OUTVOTED.code:
+            if found.code == weighing.WEIGHER_OUTVOTED.code:
                 continue
             problem = base.Problem(
                 found.code, found.severity, 'file', found.remedy
@@ -36,13 +59,13 @@ class SetupCheck(base.Check):
         enabled = cloud.listed(_SECTION, 'enabled_filters')
         ours = metadata.entry_points(group='nova_sched_ext.filters').names
         if enabled and ours.isdisjoint(enabled):
-            yield problems.PLUGIN_NOT_ENABLED.at(
+            yield PLUGIN_NOT_ENABLED.at(
                 'enabled_filters',
                 "It has none of the plugin's filters, so no rule protects new "
                 'guests.',
             )
         if cloud.settings.placement_hook and cloud.cloud.hook_mismatches:
-            yield problems.HOOK_MISMATCH.at(
+            yield HOOK_MISMATCH.at(
                 'placement_hook',
                 'The hook stays off: '
                 + '; '.join(cloud.cloud.hook_mismatches),
@@ -55,7 +78,7 @@ def _placement(cloud: index.Index) -> Iterator[base.Finding]:
     version = cloud.cloud.placement_version
     parse = versionutils.convert_version_to_tuple
     if version and parse(version) < parse(MIN_PLACEMENT_VERSION):
-        yield problems.PLACEMENT_TOO_OLD.at(
+        yield PLACEMENT_TOO_OLD.at(
             'placement',
             f'It offers microversion {version}, and the scheduler needs '
             f'{MIN_PLACEMENT_VERSION}.',
@@ -68,7 +91,7 @@ def _placement(cloud: index.Index) -> Iterator[base.Finding]:
         and trait not in cloud.cloud.custom_traits
         and not any(trait in p.traits for p in cloud.cloud.providers)
     ):
-        yield problems.SMT_TRAIT_UNKNOWN.at(
+        yield SMT_TRAIT_UNKNOWN.at(
             'smt_trait',
             f'Placement does not know {trait}, so it rejects every request '
             'with a thread policy.',

@@ -9,10 +9,37 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.config import plugin
 from nova_sched_ext.checks.scheduler import loaded
-from nova_sched_ext.checks.scheduler import problems
 from nova_sched_ext.cloud import index
 from nova_sched_ext.policy import multipliers
 from nova_sched_ext.policy import ranking
+
+HOST_SUBSET_SIZE = base.Problem(
+    'host-subset-defeats-spreading',
+    base.WARNING,
+    'option',
+    'Set [filter_scheduler] host_subset_size = 1. LoadSpreadWeigher keeps '
+    'parallel requests apart without it.',
+)
+MULTIPLIER = base.Problem(
+    'multiplier-defeats-spreading',
+    base.WARNING,
+    'option',
+    'Return the multipliers to their defaults, or keep their proportions.',
+)
+WEIGHER_OUTVOTED = base.Problem(
+    'weigher-outvoted',
+    base.WARNING,
+    'option',
+    'Turn load spreading off, or raise the multiplier above it.',
+)
+HOST_STARVED = base.Problem(
+    'host-starved',
+    base.WARNING,
+    'host',
+    'Mend what failed the builds, then restart nova-compute or boot one '
+    'server on the host. Either resets the count. With build_failure_memory, '
+    'the plugin tries such a host again by itself.',
+)
 
 _SECTION = 'filter_scheduler'
 LOAD = multipliers.LOAD
@@ -42,7 +69,7 @@ def read(cloud: index.Index) -> multipliers.Configured:
 def findings(cloud: index.Index) -> Iterator[base.Finding]:
     subset = cloud.option(_SECTION, 'host_subset_size', 1, int)
     if subset > 1:
-        yield problems.HOST_SUBSET_SIZE.at(
+        yield HOST_SUBSET_SIZE.at(
             'host_subset_size',
             f'Nova picks at random among the best {subset} hosts, '
             'whatever their load and their members of a server group.',
@@ -50,9 +77,7 @@ def findings(cloud: index.Index) -> Iterator[base.Finding]:
         )
     configured = read(cloud)
     for found in multipliers.outvoted(configured):
-        problem = dataclasses.replace(
-            problems.WEIGHER_OUTVOTED, remedy=found.remedy
-        )
+        problem = dataclasses.replace(WEIGHER_OUTVOTED, remedy=found.remedy)
         yield problem.at(found.weigher, found.message)
     yield from _multipliers(cloud, configured)
     yield from _starved_hosts(cloud, configured)
@@ -127,12 +152,12 @@ def _multipliers(
 ) -> Iterator[base.Finding]:
     everywhere = list(_out_of_order(_in_force(cloud, configured, ())))
     for name, why in everywhere:
-        yield problems.MULTIPLIER.at(name, why)
+        yield MULTIPLIER.at(name, why)
     for aggregate in cloud.cloud.aggregates:
         values = _in_force(cloud, configured, [aggregate.metadata])
         for name, why in _out_of_order(values):
             if aggregate.hosts and (name, why) not in everywhere:
-                yield problems.MULTIPLIER.at(
+                yield MULTIPLIER.at(
                     name,
                     f'In aggregate {aggregate.name}, {why}',
                     aggregate=aggregate.name,
@@ -155,7 +180,7 @@ def _starved_hosts(
         if host.failed_builds and host.up and not host.disabled:
             values = _in_force(cloud, configured, cloud.metadata_of(host.name))
             if values[FAILURES] > 0:
-                yield problems.HOST_STARVED.at(
+                yield HOST_STARVED.at(
                     host.name,
                     f'After {host.failed_builds} failed builds, '
                     'BuildFailureWeigher puts it behind every other host.',

@@ -8,7 +8,7 @@ from nova.virt import hardware
 import pytest
 
 from nova_sched_ext.checks.flavors import specs
-from nova_sched_ext.checks.flavors import spelling
+from nova_sched_ext.checks.flavors import specs as check
 from nova_sched_ext.cloud import index
 from tests import clouds
 
@@ -74,5 +74,5 @@ def test_what_nova_or_another_program_reads_is_no_mistake():
     read -= {'hw:numa_cpus', 'hw:numa_mem'}
     assert len(read) > 15
     others = 'capabilities:boot_mode', 'hw:acme:vcpu', 'scs:cpu-type', 'tier'
-    assert not list(filter(spelling.is_mistake, (*read, *others)))
+    assert not list(filter(check.is_mistake, (*read, *others)))
     assert findings({'hw:mem_encryption': 'true'}) == []
