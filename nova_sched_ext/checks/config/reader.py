@@ -2,7 +2,6 @@
 
 import dataclasses
 import io
-import json
 import os
 
 from oslo_config import iniparser
@@ -104,7 +103,17 @@ def read(path: str) -> File:
     data = _read_bytes(file)
     if data is None:
         return file
-    lines = io.StringIO(_decode(file, data), newline=None).readlines()
+    try:
+        lines = io.StringIO(data.decode(), newline=None).readlines()
+    except UnicodeDecodeError as error:
+        file.fail(
+            findings.INVALID_ENCODING,
+            len(data[: error.start + 1].splitlines()),
+            'The line is not UTF-8 (UTF-16, or accents in a Windows encoding, '
+            'perhaps), so nova cannot read the file. Checking stopped here.',
+            _SAVE_AS_UTF8,
+        )
+        return file
     for index, line in enumerate(lines):
         if line.startswith(_BOM):
             lines[index] = line.lstrip(_BOM)
@@ -156,28 +165,3 @@ def _read_bytes(file: File) -> bytes | None:
         remedy,
     )
     return None
-
-
-def _decode(file: File, data: bytes) -> str:
-    """The text as its author saw it, so that checking can go on."""
-    encoding = json.detect_encoding(data).removesuffix('-sig')
-    if encoding != 'utf-8':
-        file.fail(
-            findings.INVALID_ENCODING,
-            1,
-            f'The file is {encoding[:6].upper()} or binary, which nova cannot '
-            'read.',
-            _SAVE_AS_UTF8,
-        )
-        return data.decode(encoding, errors='replace')
-    try:
-        return data.decode()
-    except UnicodeDecodeError as error:
-        file.fail(
-            findings.INVALID_ENCODING,
-            len(data[: error.start + 1].splitlines()),
-            'The line is not UTF-8 (accents in a Windows or Latin-1 '
-            'encoding, perhaps), so nova cannot read the file.',
-            _SAVE_AS_UTF8,
-        )
-        return data.decode(errors='replace')

@@ -167,7 +167,7 @@ FAILURES = [
     ('\ufeff' + RECOMMENDED, 'byte-order-mark', 1),
     ('[DEFAULT]\n\ufeff[compute]', 'byte-order-mark', 2),
     (RECOMMENDED.encode('utf-16'), 'invalid-encoding', 1),
-    (RECOMMENDED.encode('utf-16-le'), 'invalid-encoding', 1),
+    (RECOMMENDED.encode('utf-16-le'), 'invalid-encoding', 2),
     (RECOMMENDED.encode('utf-32'), 'invalid-encoding', 1),
     (RECOMMENDED.encode('cp1252'), 'invalid-encoding', 2),
     ('\ndebug = true\n\n[DEFAULT]', 'syntax-error', 2),
