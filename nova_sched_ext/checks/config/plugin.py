@@ -16,7 +16,7 @@ _METRICS_SETTING = 'metrics', 'weight_setting'
 
 def check(merged: values.Merged) -> Iterator[ConfigProblem]:
     yield from _without_hook(merged)
-    yield from _outvoted(merged)
+    yield from outvoted(merged)
 
 
 def option_of(multiplier: str) -> options.Key:
@@ -45,7 +45,7 @@ def _without_hook(merged: values.Merged) -> Iterator[ConfigProblem]:
             )
 
 
-def _outvoted(merged: values.Merged) -> Iterator[ConfigProblem]:
+def outvoted(merged: values.Merged) -> Iterator[ConfigProblem]:
     listed = merged.get(options.WEIGHT_CLASSES)
     if not listed:
         return

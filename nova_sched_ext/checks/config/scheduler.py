@@ -10,11 +10,13 @@ from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import names
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import values
+from nova_sched_ext.cloud import plugin_options
 from nova_sched_ext.cloud.model import ConfigProblem
 
 _Findings = Iterator[ConfigProblem]
 
-_NOVA_NUMA, _FAST_NUMA = 'NUMATopologyFilter', 'FastNUMATopologyFilter'
+_NOVA_NUMA = plugin_options.NOVA_NUMA_FILTER
+_FAST_NUMA = plugin_options.FAST_NUMA_FILTER
 _SPREAD_FILTERS = {'OvercommitFilter', 'SpreadConstraintFilter'}
 _SOFT_WEIGHERS = {
     'ServerGroupSoftAffinityWeigher',

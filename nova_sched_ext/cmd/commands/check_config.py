@@ -1,9 +1,11 @@
 """``nova-sched-ext check-config``."""
 
 import argparse
+import contextlib
 import dataclasses
 import glob
 import os
+import sys
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
@@ -42,12 +44,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='FILE',
         help='take the host from this cloud file in place of the live cloud',
     )
+    parser.add_argument(
+        '--suggest',
+        action='store_true',
+        help='print the lines that turn the plugin on, with the filters and '
+        'weighers of these files kept',
+    )
     parser.epilog = 'Exit status: 0 fine, 1 warning, 2 failure.'
 
 
 def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.checks import config
     from nova_sched_ext.checks import nova_adapter
+    from nova_sched_ext.checks.config import suggestion
 
     if args.snapshot is not None and args.host is None:
         raise errors.Error('--snapshot needs --host.')
@@ -60,6 +69,13 @@ def run(args: argparse.Namespace) -> int:
     severities: list[str] = [finding.severity for finding in found]
     result = max(severities, key=_EXIT_STATUS.__getitem__, default='fine')
     notes = [] if nova_adapter.options() else [_WITHOUT_NOVA]
+    suggested = None
+    if args.suggest and result == 'failure':
+        notes.append(
+            'Mend the failures first; until then nothing is suggested.'
+        )
+    elif args.suggest:
+        suggested = list(map(output.text, suggestion.lines(paths)))
     if args.format == 'json':
         output.print_json(
             {
@@ -67,24 +83,37 @@ def run(args: argparse.Namespace) -> int:
                 'files': paths,
                 'notes': notes,
                 'findings': [dataclasses.asdict(f) for f in found],
+                'suggestion': suggested,
             }
         )
+    elif args.suggest:
+        # Only the suggestion goes to stdout, so that it can be saved as it is.
+        with contextlib.redirect_stdout(sys.stderr):
+            _print_findings(found, notes, paths)
+        output.print_lines(suggested or ())
     else:
-        # A compiler's layout, so that editors can jump to the line.
-        for finding in found:
-            output.print_lines(
-                (
-                    f'{finding.location}: {finding.severity}: {finding.code}',
-                    f'  {finding.message}',
-                    f'  Remedy: {finding.remedy}',
-                )
-            )
-        output.print_lines(notes)
-        print(
-            f'Files: {len(paths)}, failures: {severities.count("failure")}, '
-            f'warnings: {severities.count("warning")}.'
-        )
+        _print_findings(found, notes, paths)
     return _EXIT_STATUS[result]
+
+
+def _print_findings(
+    found: list['model.ConfigProblem'], notes: list[str], paths: list[str]
+) -> None:
+    # This is a compiler's layout, so that editors can jump to the line.
+    for finding in found:
+        output.print_lines(
+            (
+                f'{finding.location}: {finding.severity}: {finding.code}',
+                f'  {finding.message}',
+                f'  Remedy: {finding.remedy}',
+            )
+        )
+    output.print_lines(notes)
+    severities = [finding.severity for finding in found]
+    print(
+        f'Files: {len(paths)}, failures: {severities.count("failure")}, '
+        f'warnings: {severities.count("warning")}.'
+    )
 
 
 def _paths(args: argparse.Namespace) -> list[str]:
@@ -110,7 +139,6 @@ def _target(args: argparse.Namespace) -> tuple['index.Index', 'model.Host']:
         else:
             from nova_sched_ext.simulator import launch
 
-            live_cloud.hide_warnings()
             progress('Reading the cloud file', 0, 0)
             cloud = launch.load_cloud(args.snapshot)
     live_cloud.require(cloud, 'api-database', 'placement', 'host-topology')
