@@ -58,7 +58,6 @@ def log_in(
             'Through the APIs no nova.conf is read. Leave --config-file and '
             '--config-dir out.'
         )
-    hide_warnings()
     # What goes wrong is raised. The SDK's logs would only repeat it.
     logging.getLogger().addHandler(logging.NullHandler())
     from nova_sched_ext.cloud.api import session

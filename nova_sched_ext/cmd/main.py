@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import commands
+from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import nagios
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import stdout
@@ -18,6 +19,8 @@ from nova_sched_ext.cmd.printing import stdout
 PROGRAM = 'nova-sched-ext'
 _EXIT_ERROR = 1
 _EXIT_INTERRUPTED = 130
+_FORMAT_FLAGS = '-f', '--format'
+_LOGIN_OPTIONS = {'os_cloud': 'NAME', 'os_region_name': 'REGION'}
 
 
 class _UsageError(SystemExit):
@@ -59,18 +62,37 @@ def add_config_options(
     )
 
 
+def add_format_option(
+    parser: argparse.ArgumentParser, more: Sequence[str] = ()
+) -> None:
+    parser.add_argument(
+        *_FORMAT_FLAGS,
+        choices=('table', 'json', 'yaml', *more),
+        help='how to print the result (default: table)',
+    )
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog=PROGRAM,
-        description="Simulate, explain, audit and mend nova's scheduling.",
+        description='Audit a cloud, explain and simulate its scheduling, and '
+        'plan and carry out moves.',
     )
     parser.add_argument(
         '--version',
         action='version',
         version=f'{PROGRAM} {metadata.version(PROGRAM)}',
     )
-    # A subcommand's values would replace these if they shared a name.
+    # These may stand before the command too. They need names of their own
+    # there, because the command's defaults would overwrite them.
     add_config_options(parser, 'leading_')
+    for name, metavar in _LOGIN_OPTIONS.items():
+        parser.add_argument(
+            _flag(name),
+            dest=f'leading_{name}',
+            metavar=metavar,
+            help='the same as after the command',
+        )
     subparsers = parser.add_subparsers(
         dest='command', metavar='COMMAND', required=True
     )
@@ -80,24 +102,20 @@ def build_parser() -> argparse.ArgumentParser:
             name.replace('_', '-'), help=module.HELP, description=module.HELP
         )
         module.add_arguments(command)
-        command.add_argument(
-            '--format',
-            choices=('table', 'json', *getattr(module, 'FORMATS', ())),
-            default='table',
-            help='how to print the result (default: table)',
-        )
+        if (formats := getattr(module, 'FORMATS', ())) is not None:
+            add_format_option(command, formats)
         add_config_options(command, '', getattr(module, 'READS_CONFIG', True))
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, format='table')
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    # Known before parsing, since Nagios would take a usage error's status 1
-    # for a warning.
-    if '--format=nagios' in words or ('--format', 'nagios') in zip(
-        words, words[1:], strict=False
-    ):
+    # Nagios would take a usage error's status 1 for a warning, so the format
+    # is read before anything else can be wrong.
+    early = argparse.ArgumentParser(add_help=False)
+    early.add_argument(*_FORMAT_FLAGS, nargs='?')
+    if early.parse_known_args(words)[0].format == 'nagios':
         work, error_status = _run_for_nagios, nagios.UNKNOWN
     else:
         work, error_status = _run_for_people, _EXIT_ERROR
@@ -107,10 +125,33 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _EXIT_INTERRUPTED
 
 
-def _run(argv: Sequence[str]) -> int:
-    args = build_parser().parse_args(argv)
+def _flag(name: str) -> str:
+    return f'--{name.replace("_", "-")}'
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The options before the command count as if they stood after it."""
+    parser = build_parser()
+    args = parser.parse_args(argv)
     args.config_file = [*args.leading_config_file, *args.config_file]
     args.config_dir = [*args.leading_config_dir, *args.config_dir]
+    for name in _LOGIN_OPTIONS:
+        if (leading := getattr(args, f'leading_{name}')) is None:
+            continue
+        if name not in args:
+            parser.error(f'{args.command} does not take {_flag(name)}')
+        if getattr(args, name) not in (None, leading):
+            parser.error(f'{_flag(name)} is given twice, with two values')
+        setattr(args, name, leading)
+    return args
+
+
+def _run(argv: Sequence[str]) -> int:
+    args = parse(argv)
+    output.AS_YAML.set(args.format == 'yaml')
+    if args.format == 'yaml':
+        args.format = 'json'
+    live_cloud.hide_warnings()
     status: int = args.run(args)
     return status
 

@@ -50,7 +50,6 @@ def as_read(
     from nova_sched_ext.cloud import index
     from nova_sched_ext.cloud.file import scenario
 
-    live_cloud.hide_warnings()
     if args.snapshot is None:
         cloud = live_cloud.read(args, progress, apis)
         yield scenario.Scenario(cloud, is_snapshot=True)
@@ -59,6 +58,12 @@ def as_read(
         raise errors.Error(
             '--snapshot is not allowed with --os-cloud or --os-region-name. '
             'To add a snapshot to what the APIs give, use --hardware.'
+        )
+    if args.config_file or args.config_dir:
+        raise errors.Error(
+            '--snapshot is not allowed with --config-file or --config-dir, '
+            'because a cloud file has its own options. To try others, edit '
+            '"options" in a copy of the file.'
         )
     complete = live_cloud.hardware(args, progress)
     progress('Reading the cloud file', 0, 0)

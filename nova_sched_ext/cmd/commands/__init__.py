@@ -1,6 +1,7 @@
 """One module for each subcommand.
 
 Each has ``HELP``, ``add_arguments()`` and ``run()``. It may name more output
-formats in ``FORMATS``, and set ``READS_CONFIG`` to False. It imports nova only
-in ``run()``, so that ``--help`` answers at once.
+formats in ``FORMATS`` (None if it takes no ``--format``), and set
+``READS_CONFIG`` to False. It imports nova only in ``run()``, so that
+``--help`` answers at once.
 """

@@ -1,9 +1,14 @@
-"""Tables and JSON on stdout."""
+"""Tables, JSON and YAML on stdout."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+import contextvars
 import json
 
 import prettytable
+
+#: ``main`` sets this for ``--format yaml``. Commands then see the format
+#: ``json``, so that both formats always have the same fields.
+AS_YAML = contextvars.ContextVar('as_yaml', default=False)
 
 
 def text(value: object) -> str:
@@ -62,7 +67,12 @@ def print_table(
 
 def print_json(document: object) -> None:
     """Sets become sorted lists, and other objects their text."""
-    print(json.dumps(document, indent=2, default=_plain))
+    printed = json.dumps(document, indent=2, default=_plain)
+    if AS_YAML.get():
+        import yaml
+
+        printed = yaml.safe_dump(json.loads(printed), sort_keys=False)
+    print(printed.rstrip('\n'))
 
 
 def _plain(value: object) -> object:
