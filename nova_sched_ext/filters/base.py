@@ -12,6 +12,7 @@ from nova_sched_ext import prefilters
 from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import fallback
+from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.hook import summary
 from nova_sched_ext.scheduler.hook import wrappers
 from nova_sched_ext.scheduler.host import Host
@@ -20,6 +21,8 @@ from nova_sched_ext.scheduler.rules.base import Rule
 from nova_sched_ext.scheduler.weighing import failures
 
 LOG = logging.getLogger(__name__)
+
+_BROKEN = model.Refusal(reasons.INTERNAL_ERROR)
 
 
 class RuleFilter(filters.BaseHostFilter):
@@ -69,30 +72,40 @@ class RuleFilter(filters.BaseHostFilter):
         self, request: Request, hosts: list[Host]
     ) -> dict[Host, model.Refusal]:
         """Never raises: nova would leak a multi-create's earlier claims."""
-        broken = model.Refusal(reasons.INTERNAL_ERROR)
         try:
             rule = request.once(self.rule)
             if not rule.applies:
                 return {}
         except Exception:
             LOG.exception('%s cannot read the request', type(self).__name__)
-            return dict.fromkeys(hosts, broken)
+            return dict.fromkeys(hosts, _BROKEN)
         request.rules[type(self).__name__] = rule
 
-        refused = {}
-        passed, logged = rule.passed, False
-        if passed and not rule.spans_hosts:
-            hosts = [host for host in hosts if passed.get(host) != host.picks]
-        for host in hosts:
-            try:
-                refusal = rule.judge(host)
-            except Exception:
-                # One odd host must not cost the request all the others.
-                if not logged:
-                    LOG.exception('Cannot judge host %s', host.name)
-                refusal, logged = broken, True
-            if refusal is None:
-                passed[host] = host.picks
-            else:
-                refused[host] = refusal
+        refused = _judge(rule, hosts)
+        guests = len(request.guests) or field(request.spec, 'num_instances')
+        if refused and len(hosts) - len(refused) < (guests or 1):
+            again = [
+                h for h in rule.hosts_to_rejudge() if refused.pop(h, None)
+            ]
+            refused.update(_judge(rule, again))
         return refused
+
+
+def _judge(rule: Rule, hosts: list[Host]) -> dict[Host, model.Refusal]:
+    refused = {}
+    passed, logged = rule.passed, False
+    if passed and not rule.spans_hosts:
+        hosts = [host for host in hosts if passed.get(host) != host.picks]
+    for host in hosts:
+        try:
+            refusal = rule.judge(host)
+        except Exception:
+            # One odd host must not cost the request all the others.
+            if not logged:
+                LOG.exception('Cannot judge host %s', host.name)
+            refusal, logged = _BROKEN, True
+        if refusal is None:
+            passed[host] = host.picks
+        else:
+            refused[host] = refusal
+    return refused

@@ -54,6 +54,13 @@ class Rule(abc.ABC):
     def judge(self, host: Host) -> model.Refusal | None:
         """Judge a host. May prune or amend its candidates."""
 
+    def hosts_to_rejudge(self) -> list[Host]:
+        """Refused hosts that ``judge`` should look at again, at more cost.
+
+        It is called if fewer hosts have passed than the request has guests.
+        """
+        return []
+
     def precheck(self, host: Host) -> model.Refusal | None:
         """Object just before a claim, from what is known already. No I/O."""
         return None

@@ -17,6 +17,9 @@ from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import base
 
+# Each costs a Placement call and a few database queries.
+_MOST_HOSTS_REJUDGED = 5
+
 
 class CPURule(base.Rule):
     filter_name = 'CPUAccountingFilter'
@@ -40,6 +43,10 @@ class CPURule(base.Rule):
         # For each host, VCPU that Placement's reply counted as used, but that
         # has been freed since or may be freed.
         self._passing: dict[Host, int] = {}
+        # The hosts that were refused by their computes' counters alone, with
+        # the number of CPUs that the other kind of guest seems to hold there.
+        self._unconfirmed: dict[Host, int] = {}
+        self._rejudged: set[Host] = set()
 
     def judge(self, host: Host) -> model.Refusal | None:
         if not host.legacy:
@@ -52,6 +59,18 @@ class CPURule(base.Rule):
             return None
         host.amend(self.charge)
         return host.prune(self._judge_room)
+
+    def hosts_to_rejudge(self) -> list[Host]:
+        # Old counters can agree with Placement by chance, when one guest has
+        # left and another is arriving. That is likeliest where few CPUs count
+        # against the host. The tools' counters are never old.
+        if not self._facts.parallel:
+            return []
+        hosts = sorted(self._unconfirmed, key=self._unconfirmed.__getitem__)
+        del hosts[_MOST_HOSTS_REJUDGED - len(self._rejudged) :]
+        self._rejudged.update(hosts)
+        self._unconfirmed.clear()
+        return hosts
 
     def charge(self, host: Host, candidate: Candidate) -> Candidate:
         """The candidate, raised to the host CPUs that the guest will take."""
@@ -145,7 +164,7 @@ class CPURule(base.Rule):
         if refusal or host.is_source_of(self._guest):
             return refusal
         return cpu.judge_pinnable(
-            used=max(used - self._passing.get(host, 0), _pinned_cpus(host)),
+            used=max(used - self._passing.get(host, 0), _pins(host)),
             wanted=wanted,
             pinnable=cpu.pinnable_cpus(host.cells),
         )
@@ -155,19 +174,18 @@ class CPURule(base.Rule):
             candidates.takes_cpus(c, host.uuid) for c in host.candidates
         ):
             return None
-        other_kind = None
-        if not host.is_source_of(self._guest):
-            other_kind = (
-                self._has_floating(host)
-                if self._pinned
-                else self._has_pinned(host)
-            )
-        if other_kind is not None:
-            return cpu.judge_sharing(
-                self._pinned, has_pinned=other_kind, has_floating=other_kind
-            )
-        # This costs a Placement call. It is needed only if Placement shows
-        # more usage than the compute has reported, or for a resize in place.
+        if not (host.is_source_of(self._guest) or host in self._rejudged):
+            count = self._floating_cpus if self._pinned else self._pinned_cpus
+            other_kind = count(host)
+            if other_kind == 0:
+                return None
+            if other_kind is not None:
+                self._unconfirmed[host] = other_kind
+                return cpu.judge_sharing(
+                    self._pinned, has_pinned=True, has_floating=True
+                )
+        # This costs a Placement call, so it is kept for the hosts where guests
+        # are coming or going.
         found = self._facts.occupants(host)
         if isinstance(found, model.Refusal):
             return found
@@ -190,48 +208,64 @@ class CPURule(base.Rule):
             has_floating=found.has_floating,
         )
 
-    def _has_pinned(self, host: Host) -> bool | None:
-        """None if only the host's list of allocations can tell."""
-        if _pinned_cpus(host):
-            return True
-        state = host.state
+    def _pinned_cpus(self, host: Host) -> int | None:
+        """The CPUs of pinned guests; None if only the allocations can tell."""
+        state, pins = host.state, _pins(host)
         # The host has guests and none is pinned, so they are floating, and
         # this rule sends no pinned guest there. The hook catches the rare
         # exceptions, such as a resize in place, after the claim.
-        if state.num_instances and self._facts.supervised:
-            return False
+        if not pins and state.num_instances and self._facts.supervised:
+            return 0
         usage = self.request.usage.of(host.uuid, orc.VCPU)
         if usage is None:
-            return False if state.num_instances else None
+            return 0 if state.num_instances and not pins else None
+        allocated, capacity = usage
+        if pins:
+            none_left = allocated >= self._counted_vcpus(host, capacity)
+            return pins if allocated and none_left else None
         # On an empty host ``vcpus_used`` is just ``reserved_host_cpus``.
         arrived = state.vcpus_used if state.num_instances else 0
-        return False if usage[0] <= arrived else None
+        return 0 if allocated <= arrived else None
 
-    def _has_floating(self, host: Host) -> bool | None:
-        """None if only the host's list of allocations can tell."""
-        state, cells, pins = host.state, host.cells, _pinned_cpus(host)
-        # When a guest has moved away, ``num_instances`` counts it until the
-        # compute's next periodic task. The scheduler's own list does not.
-        guests = min(state.num_instances, len(state.instances))
-        if any(cell.cpu_usage for cell in cells) or guests > pins:
-            return True
+    def _floating_cpus(self, host: Host) -> int | None:
+        """The floating vCPUs; None if only the allocations can tell."""
+        state, cells, pins = host.state, host.cells, _pins(host)
         cpus = self.request.usage.of(host.uuid, orc.VCPU)
         memory = self.request.usage.of(host.uuid, orc.MEMORY_MB)
         if cpus is None or memory is None:
             return None
-        usable, _ = self._facts.usable_bounds(host, orc.VCPU, cpus[1])
-        reserved = state.vcpus_total - usable
-        if (
-            pins or state.num_instances
-        ) and state.vcpus_used - reserved > pins:
-            return True
-        # A floating guest may be on its way here. The CPU counts cannot show
-        # that, since an ``isolate`` guest takes more CPUs than it has. Memory
-        # can: if Placement's usage equals the cells' usage, every guest has
-        # arrived and has a NUMA topology.
-        all_arrived = memory[0] == sum(cell.memory_usage for cell in cells)
-        return False if all_arrived and cpus[0] <= pins else None
+        allocated, counted = cpus[0], self._counted_vcpus(host, cpus[1])
+        if allocated <= pins:
+            # A floating guest may be on its way here. The CPU counts cannot
+            # show that, since an ``isolate`` guest takes more CPUs than it
+            # has. Memory can: if Placement's usage equals that of the NUMA
+            # nodes, every guest has arrived and has a NUMA topology.
+            in_numa_nodes = sum(cell.memory_usage for cell in cells)
+            if memory[0] == in_numa_nodes and not any(
+                cell.cpu_usage for cell in cells
+            ):
+                return 0
+            return None
+        if pins:
+            # The surplus may be a pinned guest that is still on its way,
+            # unless the compute has counted all that Placement has granted.
+            settled = allocated in (counted, state.vcpus_used)
+            return allocated - pins if settled else None
+        has_guests = state.num_instances and state.instances
+        return allocated if has_guests and allocated >= counted else None
+
+    def _counted_vcpus(self, host: Host, capacity: int) -> int:
+        """The vCPUs of the host's guests, as its compute last counted them.
+
+        A compute's counters include a guest that has moved away until its next
+        periodic task, while Placement forgets the guest at once. So they prove
+        nothing if they count more than Placement has allocated.
+        """
+        usable, _ = self._facts.usable_bounds(host, orc.VCPU, capacity)
+        reserved = host.state.vcpus_total - usable
+        counted: int = host.state.vcpus_used - reserved
+        return counted
 
 
-def _pinned_cpus(host: Host) -> int:
+def _pins(host: Host) -> int:
     return sum(len(cell.pinned_cpus) for cell in host.cells)

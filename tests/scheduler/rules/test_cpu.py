@@ -121,6 +121,15 @@ class LegacyHosts(base.Scheduler):
         self.release(migration)
         self.assertEqual(['old'] * 4, self.fill(PINNED, only='old'))
 
+    def test_old_counters_that_match_a_burst_close_no_host(self):
+        _, migration = self.migrate_off({}, 'completed')
+        self.release(migration)
+        # After a live move the source still counts the guest's vCPUs.
+        self.nodes['old'].vcpus_used = 2
+        self.nodes['old'].save()
+        self.arrive(self.boot(PINNED, only='old'))
+        self.assertEqual(['old'] * 3, self.fill(PINNED, only='old'))
+
     def test_one_odd_guest_closes_only_its_own_host(self):
         guests = []
         for name in 'ab':
