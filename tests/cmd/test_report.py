@@ -76,10 +76,16 @@ FORMATS = {
 }
 
 
+SUFFIXES = {b'\x1f\x8b': '.gz', b'BZ': '.bz2', b'\xfd7': '.xz'}
+
+
 @pytest.fixture
 def report(tmp_path, capsys):
     def run(*contents, flags=('--format', 'json')):
-        paths = [tmp_path / f'{i}.log' for i in range(len(contents))]
+        paths = [
+            tmp_path / f'{i}.log{SUFFIXES.get(content[:2], "")}'
+            for i, content in enumerate(contents)
+        ]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(
                 content.encode() if isinstance(content, str) else content
@@ -142,7 +148,7 @@ def test_safe_needs_enough_requests(report, form):
         status, found, _ = report(log, log, flags=('--format=json', *flags))
         return status, found['result'], found['requests']
 
-    assert answer([STARTED]) == (0, 'no-evidence', 0)
+    assert answer([STARTED]) == (3, 'no-evidence', 0)
     assert answer([STARTED], '--min-requests=1') == (3, 'no-evidence', 0)
     assert answer(JUDGED) == (0, 'safe', 3)
     # Without the hook, one request has both kinds of line.
@@ -235,6 +241,20 @@ def test_what_may_hide_a_failure_is_an_error(report, name):
     assert status == 1 and cause in error and 'Safe' not in out
 
 
+@pytest.mark.parametrize('packer', [gzip, bz2, lzma])
+def test_a_log_with_the_wrong_suffix_is_an_error(tmp_path, capsys, packer):
+    suffix = SUFFIXES[packer.compress(b'')[:2]]
+    (tmp_path / 'safe').write_bytes(SAFE)
+    for name, content in {
+        'packed.log': packer.compress(UNSAFE),
+        f'plain{suffix}': UNSAFE,
+    }.items():
+        (tmp_path / name).write_bytes(content)
+        argv = ['report', str(tmp_path / 'safe'), str(tmp_path / name)]
+        assert main.main(argv) == 1
+        assert name in capsys.readouterr().err
+
+
 def test_no_cut_or_break_hides_a_failure(report):
     for at in range(UNSAFE.index(b'summary') + 7, len(UNSAFE) - 1, 3):
         assert report(SAFE + UNSAFE[:at])[0] == 1
@@ -254,5 +274,5 @@ def test_table_answers_the_question(report):
     assert 'judged: 1.\nSafe to enforce' in report(SAFE, flags=())[1]
     assert 'No evidence' in report(plain(OURS, STARTED), flags=())[1]
     status, out, _ = report('', flags=())
-    assert status == 0 and 'no start in report mode' in out
+    assert status == 3 and 'no start in report mode' in out
     assert main.main(['report', '/no/such/log']) == 1

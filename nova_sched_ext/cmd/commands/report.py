@@ -23,15 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         'logs',
         nargs='+',
         metavar='LOG',
-        help="plain or JSON, from oslo.log or journalctl, packed or not; '-' "
-        'is standard input',
+        help='plain or JSON, from oslo.log or journalctl, or packed as .gz, '
+        ".bz2 or .xz; '-' is standard input",
     )
     parser.add_argument(
         '--min-requests',
         type=what_if.positive,
         metavar='N',
-        help='exit with 3 if the logs show fewer judged requests; without '
-        'this, logs that show no request give status 0',
+        help='exit with 3 if the logs show fewer judged requests (default: 1)',
+        default=1,
     )
     parser.epilog = (
         'Exit status: 0 no failure was found, 3 a request would or may have '
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    found = tally.Tally(args.logs, args.min_requests or 1)
+    found = tally.Tally(args.logs, args.min_requests)
     if args.format == 'json':
         output.print_json(
             {
@@ -61,10 +61,6 @@ def run(args: argparse.Namespace) -> int:
         output.print_lines(_conclusion(found))
     if found.result == tally.INCOMPLETE:
         raise errors.Error(_unreadable(found))
-    # Scripts for earlier releases, whose logs show only the requests that
-    # differ, rely on status 0 for logs without any.
-    if found.result == tally.NO_EVIDENCE and not args.min_requests:
-        return 0
     return 0 if found.result == tally.SAFE else _EXIT_NOT_SAFE
 
 
@@ -130,8 +126,7 @@ def _no_evidence(found: tally.Tally) -> str:
     if found.starts:
         return (
             'No evidence: a scheduler started in report mode, but these logs '
-            'show no request. Let it run for longer. Earlier releases logged '
-            'only the requests that would have differed.'
+            'show no request. Let it run for longer.'
         )
     return (
         'No evidence: these logs show no request, and no start in report '
@@ -145,6 +140,6 @@ def _unreadable(found: tally.Tally) -> str:
     return (
         f'Lines that cannot be read, and may hide a failure: '
         f'{len(found.unreadable)}. The first, {place}, {cause}. Give the '
-        'whole log as text: unpack archives, and export a journal with '
-        '"journalctl --all".'
+        'whole log as text, or packed in a file named .gz, .bz2 or .xz. '
+        'Export a journal with "journalctl --all".'
     )
