@@ -1,22 +1,21 @@
 """The findings that an operator has accepted, and so do not count."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 import dataclasses
 import difflib
-import json
 from typing import Any, Literal
 
-from nova_sched_ext import errors
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud.file import codec
-from nova_sched_ext.cloud.file import encoding
+from nova_sched_ext.cloud.file import loader
 from nova_sched_ext.cloud.file import location
-from nova_sched_ext.cloud.file import syntax
 
 ANY_SUBJECT = '*'
+#: The code of an entry which accepts that the check it names cannot run.
+NOT_CHECKED = 'not-checked'
 
-#: With one of these a check saw too little, so they cannot be accepted.
+#: These say that a check saw too little, so they cannot be accepted.
 _ALWAYS_COUNTED = (
     *runner.ERROR_CODES,
     runner.CONFIG_UNUSABLE.code,
@@ -37,25 +36,26 @@ class Entry:
 
 @dataclasses.dataclass(frozen=True)
 class Sifted:
-    #: With the findings that count.
+    #: The checks' results, with only the findings that count.
     results: list[runner.Result]
-    #: With the findings that do not.
+    #: The same results, with only the accepted findings.
     accepted: list[runner.Result]
     #: The entries whose finding was looked for and not found.
     gone: list[Entry]
     #: The entries with a code that no installed check is known to report.
-    unknown: list[Entry] = dataclasses.field(default_factory=list)
+    unknown: list[Entry]
+    #: The names of the checks that could not run, unless that is accepted.
+    unchecked: list[str]
 
 
 def read(path: str) -> list[Entry]:
     """From audit's JSON, or from a list of its findings in JSON or YAML."""
-    try:
-        return _entries(_parse(encoding.read_text(path)))
-    except OSError as error:
-        raise errors.Error(f'{path}: {error.strerror or error}') from None
-    except location.Invalid as error:
-        where = f'{path}:{error.line}' if error.line else path
-        raise errors.Error(f'{where}: {error}') from None
+    with (
+        loader.json_file(path, 'list of findings')
+        if path.lower().endswith('.json')
+        else loader.yaml_file(path)
+    ) as tree:
+        return list(_entries(tree))
 
 
 def sift(
@@ -63,53 +63,55 @@ def sift(
 ) -> Sifted:
     by_key = {(entry.code, entry.subject): entry for entry in entries}
     found: set[tuple[str, str]] = set()
-    sifted = Sifted([], [], [])
+
+    def covering(code: str, subject: str) -> list[Entry]:
+        keys = (code, subject), (code, ANY_SUBJECT)
+        found.update(keys)
+        return [by_key[key] for key in keys if key in by_key]
+
+    sifted = Sifted([], [], [], [], [])
     for result in results:
         counted: list[base.Finding] = []
         accepted: list[base.Finding] = []
-        for finding in result.findings:
-            keys = (finding.code, finding.subject), (finding.code, ANY_SUBJECT)
-            found.update(keys)
-            covered = any(_covers(by_key.get(key), finding) for key in keys)
-            (accepted if covered else counted).append(finding)
-        for kept, part in (
-            (sifted.results, counted),
-            (sifted.accepted, accepted),
-        ):
-            kept.append(dataclasses.replace(result, findings=tuple(part)))
+        for f in result.findings:
+            covered = any(_covers(e, f) for e in covering(f.code, f.subject))
+            (accepted if covered else counted).append(f)
+        sifted.results.append(result.with_findings(counted))
+        sifted.accepted.append(result.with_findings(accepted))
+        if not result.checked and not covering(NOT_CHECKED, result.name):
+            sifted.unchecked.append(result.name)
     # A finding is gone only if its check could see the whole cloud.
-    searched: set[str | None] = {r.name for r in results if r.saw_all}
-    if all_ran and len(searched) == len(results):
-        searched.update(entry.check for entry in entries)
-    known_codes = runner.built_in_codes() | {code for code, _ in found}
+    searched = {result.name for result in results if result.saw_all}
+    all_searched = all_ran and len(searched) == len(results)
     foreign = runner.foreign_checks() if entries else set()
     for key, entry in by_key.items():
-        if entry.code not in known_codes and entry.check not in foreign:
+        if key in found:
+            continue
+        if not _is_ours(entry.code) and entry.check not in foreign:
             sifted.unknown.append(entry)
-        elif key not in found and entry.check in searched:
+        elif all_searched or entry.check in searched:
             sifted.gone.append(entry)
     return sifted
 
 
-def _covers(entry: Entry | None, finding: base.Finding) -> bool:
-    if entry is None or finding.code in _ALWAYS_COUNTED:
-        return False
-    return entry.severity != base.WARNING or finding.severity == base.WARNING
+def _is_ours(code: str) -> bool:
+    return code == NOT_CHECKED or code in runner.built_in_codes()
 
 
-def _parse(text: str) -> Any:
-    try:
-        # YAML lacks JSON's escapes for characters such as emoji.
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return syntax.parse(text)
+def _covers(entry: Entry, finding: base.Finding) -> bool:
+    return finding.code not in _ALWAYS_COUNTED and (
+        entry.severity != base.WARNING or finding.severity == base.WARNING
+    )
 
 
-def _entries(tree: Any) -> list[Entry]:
+def _entries(tree: Any) -> Iterator[Entry]:
     lists = {'findings': tree}
     if isinstance(tree, dict) and 'findings' in tree:
         lists = {key: tree.get(key) for key in ('findings', 'accepted')}
-    entries = []
+        if isinstance(outcomes := tree.get('checks'), dict):
+            for name, outcome in outcomes.items():
+                if outcome == runner.NOT_CHECKED:
+                    yield Entry(NOT_CHECKED, name, name)
     # Another package's code may look like one of ours.
     only_ours = not runner.foreign_checks()
     for key, items in lists.items():
@@ -120,10 +122,9 @@ def _entries(tree: Any) -> list[Entry]:
             )
         for position, item in enumerate(items or ()):
             try:
-                entries.append(_entry(item, only_ours))
+                yield _entry(item, only_ours)
             except location.Invalid as error:
                 raise error.under(key, position) from None
-    return entries
 
 
 def _entry(item: Any, only_our_codes: bool) -> Entry:
@@ -131,12 +132,10 @@ def _entry(item: Any, only_our_codes: bool) -> Entry:
         item = _without_notes(item)
     entry: Entry = codec.decoder(Entry)(item)
     # An entry that names its check was written by audit, and not typed.
-    typed = only_our_codes and not entry.check
-    if typed and entry.code not in runner.built_in_codes():
-        close = difflib.get_close_matches(
-            entry.code.lower()[:255], runner.built_in_codes(), 1, _NEAR_MISS
-        )
-        if close:
+    if only_our_codes and not entry.check and not _is_ours(entry.code):
+        known = {NOT_CHECKED, *runner.built_in_codes()}
+        typed = entry.code.lower()[:255]
+        if close := difflib.get_close_matches(typed, known, 1, _NEAR_MISS):
             raise location.Invalid(
                 f'there is no code {location.quote(entry.code)}; did you mean '
                 f'{close[0]!r}?'

@@ -99,6 +99,9 @@ class Result:
             return NOT_CHECKED
         return self.severity or SUCCESS
 
+    def with_findings(self, findings: Iterable[base.Finding]) -> 'Result':
+        return dataclasses.replace(self, findings=tuple(findings))
+
     def reaches(self, severity: str) -> bool:
         """Whether it has a finding that is this severe, or more so."""
         if severity == base.FAILURE:

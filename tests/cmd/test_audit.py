@@ -240,6 +240,38 @@ def test_not_checked_is_no_success(audit):
     assert 'there may be more: cpus.' in shown['table'].out
 
 
+def test_checks_that_cannot_run_count_until_left_out(audit, tmp_path):
+    gaps = (model.Gap('host-topology', 'hosts'), model.Gap('options', 'nova'))
+    plan = clouds.Plan()
+    plan.modern('a')
+    cloud = dataclasses.replace(plan.cloud(), gaps=gaps)
+    first = audit('--format=json', cloud=cloud)
+    assert (first.status, first.json['findings']) == (3, [])
+    assert audit('--check=owners', cloud=cloud).status == 0
+    for name, text, expected in (
+        ('earlier.json', first.out, 0),
+        ('earlier', first.out, 0),
+        ('all.yaml', '- {code: not-checked, subject: "*"}', 0),
+        ('one.yaml', '- {code: not-checked, subject: cpus}', 3),
+    ):
+        (tmp_path / name).write_text(text)
+        for form in 'table', 'nagios':
+            argv = '--accept', tmp_path / name, '--format', form
+            assert audit(*argv, cloud=cloud).status == expected
+    nothing_ran = '--accept', tmp_path / 'all.yaml', '--check=cpus'
+    assert audit(*nothing_ran, cloud=cloud).status == 3
+
+
+def test_equal_findings_are_said_once(audit):
+    plan = clouds.Plan()
+    for name in 'abc':
+        plan.guest(f'on-{name}', plan.host(name))
+    text = audit(cloud=plan.cloud()).out
+    assert '  hosts a, b, c\n' in text
+    assert text.count('cpu_shared_set') == 1 and 'PCPU' not in text
+    assert len(audit('-f', 'json', cloud=plan.cloud()).json['findings']) == 3
+
+
 def test_upgrade_check_says_what_it_did_not_see(monkeypatch):
     gaps = (model.Gap('options', 'nova'), model.Gap('cyborg', 'cyborg', 'no'))
     reader = type('Reader', (), {'read': lambda _: model.Cloud(gaps=gaps)})()

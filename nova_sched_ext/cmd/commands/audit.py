@@ -5,6 +5,7 @@ import argparse
 from nova_sched_ext.cmd import gc_tuning
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import what_if
+from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
 HELP = 'List everything that is wrong with a cloud, with remedies.'
@@ -56,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     if args.format == 'nagios':
         return audit_report.print_nagios(audit, args.fail_on)
     if args.format == 'json':
-        audit_report.print_json(audit, cloud.read_at)
+        output.print_json(audit_report.document(audit, cloud.read_at))
     elif args.format == 'prometheus':
         audit_report.print_prometheus(audit, cloud.read_at)
     else:
@@ -64,8 +65,5 @@ def run(args: argparse.Namespace) -> int:
     if any(result.broke for result in results):
         return _EXIT_ERROR
     found = any(result.reaches(args.fail_on) for result in audit.results)
-    # Through the APIs some checks never run. That alone does not fail every
-    # such audit, but a check that was asked for by name must have run.
-    ran = [result.checked for result in results]
-    answered = all(ran) if args.check else any(ran)
+    answered = not audit.unchecked and any(r.checked for r in results)
     return _EXIT_CLEAN if answered and not found else _EXIT_FINDINGS

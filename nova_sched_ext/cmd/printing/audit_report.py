@@ -25,10 +25,6 @@ _STATUSES = {
 }
 
 
-def print_json(audit: acceptance.Sifted, read_at: str | None) -> None:
-    output.print_json(document(audit, read_at))
-
-
 def document(audit: acceptance.Sifted, read_at: str | None) -> dict[str, Any]:
     """What ``--format json`` prints."""
     return {
@@ -59,10 +55,12 @@ def print_table(audit: acceptance.Sifted) -> None:
         ((r.title, r.outcome, len(r.findings)) for r in audit.results),
         right=('Findings',),
     )
-    if unchecked := [r.name for r in audit.results if not r.checked]:
+    if audit.unchecked:
         print(
-            f'Not checked, so there may be more: {", ".join(unchecked)}. Run '
-            'the audit on a controller, or on a snapshot taken there.'
+            'Not checked, so there may be more: '
+            f'{", ".join(audit.unchecked)}. Run the audit on a controller, or '
+            'on a snapshot taken there. To do without these checks, leave '
+            'them out with --check or --accept.'
         )
     if accepted := _count(audit.accepted):
         print(f'Accepted, and not counted: {accepted}')
@@ -116,7 +114,7 @@ def print_nagios(audit: acceptance.Sifted, fail_on: str) -> int:
     """Returns the status. A finding below ``fail_on`` does not raise it."""
     findings = [f for result in audit.results for f in result.findings]
     severities = collections.Counter(f.severity for f in findings)
-    unchecked = [r.name for r in audit.results if _status(r) == nagios.UNKNOWN]
+    unchecked = audit.unchecked + [r.name for r in audit.results if r.broke]
     status = max(
         (_status(r) for r in audit.results if r.reaches(fail_on)),
         default=nagios.OK,
@@ -181,10 +179,17 @@ def _findings(result: runner.Result) -> Iterator[str]:
         result.findings, lambda f: (f.severity, f.code, f.remedy)
     ):
         yield f'{result.title}: {code} ({severity})'
+        by_message = collections.defaultdict(list)
         for finding in alike:
-            yield f'  {finding.kind} {finding.label}'
-            yield from _wrapped(finding.message, 4)
-            yield from (f'      {command}' for command in commands(finding))
+            by_message[finding.kind, finding.message].append(finding)
+        for (kind, message), equal in by_message.items():
+            if len(equal) == 1 or any(finding.name for finding in equal):
+                yield from (f'  {kind} {finding.label}' for finding in equal)
+            else:
+                subjects = ', '.join(finding.label for finding in equal)
+                yield from _wrapped(f'{kind}s {subjects}', 2)
+            yield from _wrapped(message, 4)
+            yield from (f'      {c}' for f in equal for c in commands(f))
         yield from _wrapped(f'Remedy: {remedy}', 2)
         yield ''
 
