@@ -50,6 +50,10 @@ class Problem:
     kind: str
     remedy: str
 
+    def but(self, **changes: str) -> 'Problem':
+        """The same code with another severity, kind or remedy."""
+        return dataclasses.replace(self, **changes)
+
     def at(self, subject: str, message: str, /, **facts: object) -> Finding:
         return Finding(
             self.code,

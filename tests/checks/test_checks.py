@@ -264,6 +264,12 @@ def test_options(section, name, value, expected):
     assert codes(small(**{section: {name: value}}).read()) == expected
 
 
+def test_a_cloud_without_dedicated_cpus_need_not_turn_the_fallback_off():
+    plan = clouds.Plan(workarounds={})
+    plan.host('fake', numa_nodes=0)
+    assert codes(plan.cloud()) == []
+
+
 def test_multiplier_in_an_aggregate():
     plan = small()
     plan.aggregate('loud', 'host', cpu_weight_multiplier='50')

@@ -48,5 +48,11 @@ def test_from_the_apis_a_check_finds_the_same_or_does_not_run(cloud, results):
         return [(f.code, f.subject, f.facts) for f in result.findings]
 
     ran = {r.name: gist(r) for r in runner.run(blind) if r.checked}
-    assert set(ran) == {'allocations', 'flavors', 'owners', 'services'}
+    assert set(ran) == {
+        'allocations',
+        'flavors',
+        'owners',
+        'providers',
+        'services',
+    }
     assert ran == {name: gist(results[name]) for name in ran}

@@ -1,7 +1,6 @@
 """Extra specs that nova refuses or ignores, and uses of COMPUTE_SMT."""
 
 from collections.abc import Iterator, Mapping
-import dataclasses
 import functools
 import re
 
@@ -137,7 +136,7 @@ def _alias_users(cloud: index.Index) -> Iterator[base.Finding]:
             return problem.at(
                 name, f'{who} uses {smt.ALIAS}, which only the hook knows.'
             )
-        return dataclasses.replace(problem, severity=base.FAILURE).at(
+        return problem.but(severity=base.FAILURE).at(
             name,
             f'{who} uses {smt.ALIAS}, and cannot be scheduled, because the '
             f'hook is off: {off}.',

@@ -1,7 +1,6 @@
 """Placement's books: more in use than there is, and leaks."""
 
 from collections.abc import Iterator
-import dataclasses
 import shlex
 
 import os_resource_classes as orc
@@ -32,7 +31,7 @@ LEAKED_ALLOCATION = base.Problem(
 )
 
 _Hosts = dict[str, model.Host]
-_SERVER_LEAK = dataclasses.replace(LEAKED_ALLOCATION, kind='server')
+_SERVER_LEAK = LEAKED_ALLOCATION.but(kind='server')
 _GONE = ('shelved_offloaded', 'deleted')
 _CLIENT = 'openstack --os-placement-api-version 1.28 resource provider'
 
@@ -67,13 +66,13 @@ def _over_capacity(
     for provider in cloud.providers.values():
         host = hosts.get(provider.uuid)
         # Ironic reserves the whole of a node that is in use.
-        if host and host.hypervisor_type == 'ironic':
+        if host and host.is_bare_metal:
             continue
         problem, subject = OVER_CAPACITY, provider.name
         if host and host.uuid == provider.uuid:
             subject = host.name
         else:
-            problem = dataclasses.replace(problem, kind='provider')
+            problem = problem.but(kind='provider')
         for name, inventory in sorted(provider.inventories.items()):
             used = cloud.usage[provider.uuid, name]
             capacity = index.capacity(inventory)
@@ -140,6 +139,9 @@ def _left_behind(
 
     def is_left(provider: str) -> bool:
         if host := hosts.get(provider):
+            # Ironic's services hand nodes over to each other.
+            if host.is_bare_metal and host.node == guest.node:
+                return False
             # A host that was evacuated releases its share when it comes back.
             return host.up and host is not home
         if provider not in places or not home:

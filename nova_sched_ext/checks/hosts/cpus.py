@@ -1,7 +1,6 @@
 """Legacy hosts, shared cores and wrong charges."""
 
 from collections.abc import Iterator
-import dataclasses
 
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
@@ -29,8 +28,10 @@ PINNED_FLOATING_CONFLICT = base.Problem(
     reasons.PINNED_FLOATING_CONFLICT,
     base.FAILURE,
     'host',
-    'Give the host CPU sets that keep the two kinds apart, or move one kind '
-    'away with "nova-sched-ext plan mend".',
+    'Move one kind of guest away with "nova-sched-ext plan mend", or give the '
+    'host CPU sets that keep the two kinds apart. Running guests keep their '
+    'CPUs until they move or restart, so after a change of the sets, migrate '
+    'or hard-reboot each floating guest.',
 )
 CPU_PINNED_TWICE = base.Problem(
     'cpu-pinned-twice',
@@ -73,11 +74,12 @@ class CPUCheck(base.Check):
             yield from _shared_cpus(cloud, host, names)
         if not cloud.lacks('placement'):
             for guest, host in cloud.placed:
-                if not guests.in_flux(guest):
+                # The providers check reports a host that has no provider.
+                if host.uuid in cloud.providers and not guests.in_flux(guest):
                     yield from _wrong_charges(cloud, guest, host)
         if (
-            cloud.hosts
-            and not unconverted
+            not unconverted
+            and _has_pinning(cloud)
             and not cloud.lacks('cell')
             and not cloud.enabled(*_FALLBACK_OFF)
         ):
@@ -86,6 +88,11 @@ class CPUCheck(base.Check):
                 'No host is legacy, yet every pinned request makes a second '
                 'Placement query, for VCPU.',
             )
+
+
+def _has_pinning(cloud: index.Index) -> bool:
+    """Whether the cloud has dedicated CPUs. Without any, nothing is pinned."""
+    return any(c.pcpuset for host in cloud.hosts for c in host.numa_cells)
 
 
 def _shared_cpus(
@@ -149,9 +156,7 @@ def _legacy_host(
     reserved = conversion.vcpu_inventory(cloud, host).reserved
     problem = LEGACY_HOST
     if proposal.must_move:
-        problem = dataclasses.replace(
-            problem, remedy=f'{MEND} {problem.remedy}'
-        )
+        problem = problem.but(remedy=f'{MEND} {problem.remedy}')
     return problem.at(
         host.name,
         ' '.join(_sentences(proposal, lines, reserved, names)),
@@ -193,8 +198,10 @@ def _sentences(
             f'Nova refuses its reserved_host_cpus = {reserved} beside the '
             f'sets, which leave {left} to the host instead.'
         )
-    if not proposal.spare_pcpus:
+    if not proposal.dedicated:
+        yield 'With no cpu_dedicated_set, it would take only floating guests.'
+    elif not proposal.spare_pcpus:
         yield (
-            'No PCPU is spare, so it would take no new pinned guest unless '
-            'you dedicate more CPUs.'
+            'Its pinned guests fill that cpu_dedicated_set, so it would take '
+            'no new one unless you dedicate more CPUs.'
         )

@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence
-import dataclasses
 
 import os_traits
 
@@ -96,7 +95,7 @@ def _tags(
     conflict = OWNER_CONFLICT
     if _NOVA.value in provider.traits and owner is not _NOVA:
         remedy = f'{LEAVE_PROVIDER_YAML} {conflict.remedy}'
-        conflict = dataclasses.replace(conflict, remedy=remedy)
+        conflict = conflict.but(remedy=remedy)
     if len(tagged) > 1:
         yield conflict.at(
             provider.name,
@@ -110,7 +109,7 @@ def _tags(
     elif not tagged:
         problem, effect = OWNER_MISSING, 'either service may take it'
         if cloud.settings.refuse_unowned:
-            problem = dataclasses.replace(problem, severity=base.FAILURE)
+            problem = problem.but(severity=base.FAILURE)
             effect = 'it serves nobody'
         elif cloud.lacks(base.OPTIONS):
             effect += ', or none if unowned_providers is refuse'

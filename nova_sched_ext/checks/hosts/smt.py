@@ -54,11 +54,13 @@ class SMTCheck(base.Check):
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
         if cloud.lacks('placement'):
             return
-        for host in cloud.hosts:
-            yield from _trait_mismatch(cloud, host)
-        for guest, host in cloud.placed:
-            if not guests.in_flux(guest):
-                yield from _broken_policy(cloud, guest, host)
+        for host in cloud.hypervisors:
+            # A host's traits are on its provider.
+            if host.uuid in cloud.providers:
+                yield from _trait_mismatch(cloud, host)
+                for guest in cloud.guests_on(host):
+                    if not guests.in_flux(guest):
+                        yield from _broken_policy(cloud, guest, host)
         yield from stranded(cloud)
 
 

@@ -1,7 +1,6 @@
 """Hosts over their aggregate's ratio, and server groups that sit together."""
 
 from collections.abc import Collection, Iterator, Sequence
-import dataclasses
 import itertools
 import shlex
 
@@ -73,7 +72,9 @@ class SpreadCheck(base.Check):
         untidy = {}
         for uuid, guests in members.items():
             layout = groups.Layout(cloud, cloud.groups[uuid], guests)
-            if layout.is_untidy():
+            # Ironic nodes are separate machines under one host's name.
+            hosts = filter(None, map(cloud.host_of, guests))
+            if layout.is_untidy() and not any(h.is_bare_metal for h in hosts):
                 untidy[uuid] = layout
         # Room and members that could not be read would mislead the search.
         proposed = {}
@@ -129,14 +130,14 @@ def _group(
     mended = not any(after.breaches())
     if not mended:
         first = f'{problem.remedy} ' if moves else ''
-        problem = dataclasses.replace(problem, remedy=first + _MAKE_ROOM)
+        problem = problem.but(remedy=first + _MAKE_ROOM)
     message = (
-        f'Of the {size} members of {group.name}, '
-        f'{"; ".join(breaches) or "some sit together needlessly"}. The worst '
-        f'loss of one rack is {before.worst_loss()}'
+        f'Of its {size} members, '
+        f'{"; ".join(breaches) or "some needlessly share a host or a rack"}. '
+        f'The loss of one rack would take up to {before.worst_loss()} of them'
     )
     if moves:
-        message += f', and would be {after.worst_loss()} after the migrations'
+        message += f', and up to {after.worst_loss()} after the migrations'
     return problem.at(
         group.uuid,
         f'{message}.',

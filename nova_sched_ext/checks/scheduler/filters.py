@@ -2,8 +2,9 @@
 
 import collections
 from collections.abc import Callable, Collection, Hashable, Iterator
-import dataclasses
 import functools
+import itertools
+import shlex
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import classes
@@ -26,6 +27,15 @@ OPTION_FILTER_OFF = base.Problem(
 )
 AGGREGATE_FILTER_OFF = base.Problem(
     'aggregate-filter-off', base.WARNING, 'aggregate', _ENABLE
+)
+TENANT_LIST_IGNORED = base.Problem(
+    'tenant-list-ignored',
+    base.WARNING,
+    'aggregate',
+    'Give each project a key of its own, with the commands that '
+    '"nova-sched-ext audit" prints. That confines the projects to these '
+    'hosts. To keep other projects off the hosts, enable '
+    'AggregateMultiTenancyIsolation.',
 )
 GROUP_FILTER_OFF = base.Problem(
     'group-filter-off',
@@ -77,15 +87,13 @@ class FilterCheck(base.Check):
 
 
 def _enable(problem: base.Problem, name: str) -> base.Problem:
-    return dataclasses.replace(
-        problem, remedy=f'Add {name} to [filter_scheduler] enabled_filters.'
+    return problem.but(
+        remedy=f'Add {name} to [filter_scheduler] enabled_filters.'
     )
 
 
 def _switch_on(problem: base.Problem, option: str) -> base.Problem:
-    return dataclasses.replace(
-        problem, remedy=f'Set [scheduler] {option} = true.'
-    )
+    return problem.but(remedy=f'Set [scheduler] {option} = true.')
 
 
 def _flavors_and_servers(
@@ -146,6 +154,7 @@ def _aggregates(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
                     filter=name,
                 )
         yield from _isolation(cloud, aggregate)
+        yield from _tenant_lists(cloud, aggregate, is_off)
 
 
 def _options(cloud: index.Index, is_off: _IsOff) -> Iterator[base.Finding]:
@@ -190,6 +199,38 @@ def _isolation(
             f'Its {keys[0]} keeps no guest out, since {option} is off.',
             filter=option,
         )
+
+
+def _tenant_lists(
+    cloud: index.Index, aggregate: model.Aggregate, is_off: _IsOff
+) -> Iterator[base.Finding]:
+    """Nova's filter splits a value at commas. Its request filter does not."""
+    option = 'limit_tenants_to_placement_aggregate'
+    if not (aggregate.hosts and cloud.enabled('scheduler', option)):
+        return
+    if cloud.enabled('scheduler', 'placement_aggregate_required_for_tenants'):
+        effect = 'none of the projects may use these hosts'
+    elif is_off('AggregateMultiTenancyIsolation'):
+        effect = 'nothing enforces the list'
+    else:
+        return
+    numbered = (f'filter_tenant_id{n}' for n in itertools.count(1))
+    free_keys = (key for key in numbered if key not in aggregate.metadata)
+    for key, value in aggregate.metadata.items():
+        if key.startswith('filter_tenant_id') and ',' in value:
+            projects = value.replace(',', ' ').split()
+            added = [f'--property={next(free_keys)}={p}' for p in projects]
+            changes = ['set', *added], ['unset', f'--property={key}']
+            yield TENANT_LIST_IGNORED.at(
+                aggregate.name,
+                f'Its {key} is a list, and {option} takes the whole value '
+                f'for one project ID, so {effect}.',
+                key=key,
+                commands=[
+                    shlex.join(['openstack', 'aggregate', *c, aggregate.uuid])
+                    for c in changes
+                ],
+            )
 
 
 def _groups(

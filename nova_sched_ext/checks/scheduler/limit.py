@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Iterator
-import dataclasses
 
 import os_resource_classes as orc
 import os_traits
@@ -108,8 +107,7 @@ def _by_choices(cloud: index.Index, limit: int) -> base.Finding | None:
 def _too_many_choices(
     flavor: model.Flavor, limit: int, count: int
 ) -> base.Finding:
-    return dataclasses.replace(
-        PLACEMENT_LIMIT,
+    return PLACEMENT_LIMIT.but(
         remedy=f'Raise [scheduler] {_OPTION}, or set [placement] '
         'allocation_candidates_generation_strategy = breadth-first in '
         'placement.conf and accept this finding.',

@@ -1,7 +1,6 @@
 """Settings that keep the weighers from doing their job."""
 
 from collections.abc import Iterator, Mapping, Sequence
-import dataclasses
 
 from nova_sched_ext import conf
 from nova_sched_ext import plugins
@@ -77,7 +76,7 @@ def findings(cloud: index.Index) -> Iterator[base.Finding]:
         )
     configured = read(cloud)
     for found in multipliers.outvoted(configured):
-        problem = dataclasses.replace(WEIGHER_OUTVOTED, remedy=found.remedy)
+        problem = WEIGHER_OUTVOTED.but(remedy=found.remedy)
         yield problem.at(found.weigher, found.message)
     yield from _multipliers(cloud, configured)
     yield from _starved_hosts(cloud, configured)
@@ -176,7 +175,7 @@ def _starved_hosts(
     )
     if gets_another_build or 'BuildFailureWeigher' not in weighers:
         return
-    for host in cloud.hosts:
+    for host in cloud.hypervisors:
         if host.failed_builds and host.up and not host.disabled:
             values = _in_force(cloud, configured, cloud.metadata_of(host.name))
             if values[FAILURES] > 0:

@@ -64,7 +64,7 @@ def _has_dedicated_pool(cloud: index.Index, host: model.Host) -> bool:
 
 
 def _sets_own_charge(guest: model.Guest, host: model.Host) -> bool:
-    return host.hypervisor_type == 'ironic' or any(
+    return host.is_bare_metal or any(
         name in CPU_CLASSES
         for name, _ in guests.requested(guest.flavor.extra_specs, 'resources')
     )

@@ -279,7 +279,7 @@ def test_legacy_host_names_what_is_reserved_and_what_is_spare():
     }
     assert f'First move wide ({wide}, project shop).' in finding.message
     assert 'leave 2-3 to the host' in finding.message
-    assert 'No PCPU is spare' in finding.message
+    assert 'fill that cpu_dedicated_set' in finding.message
     assert 'reserved_host_cpus' in finding.remedy
 
 
