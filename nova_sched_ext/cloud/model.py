@@ -111,6 +111,11 @@ class Host:
     failed_builds: int = 0
     io_workload: int = 0
     disabled_reason: str | None = None
+    #: None if it is not known.
+    host_ip: str | None = None
+    #: What its monitors report, such as ``cpu.percent`` from 0 to 100. None
+    #: if that is not known.
+    metrics: Mapping[str, int] | None = None
 
     @property
     def is_bare_metal(self) -> bool:
@@ -175,6 +180,44 @@ class GuestCPU:
     model: str | None = None
     #: Those that it requires beyond the model's own.
     features: frozenset[str] = frozenset()
+
+
+@dataclasses.dataclass(frozen=True)
+class Image:
+    """The image in a guest's request. What is not known is None."""
+
+    id: str | None = None
+    disk_format: str | None = None
+    #: Whether Glance still has it.
+    exists: bool | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    """One of a guest's ports in Neutron."""
+
+    #: ``direct`` and the other types of SR-IOV take a PCI device.
+    vnic_type: str = 'normal'
+    physnet: str | None = None
+    #: On a routed network, the segment of its address. The segment's resource
+    #: provider has this UUID.
+    segment: str | None = None
+    #: For a PCI device: whether it must be trusted, and how near to the
+    #: guest's NUMA nodes it must be. None if the port does not say.
+    trusted: bool | None = None
+    numa_policy: (
+        Literal['required', 'legacy', 'preferred', 'socket'] | None
+    ) = None
+
+
+@dataclasses.dataclass(frozen=True)
+class PortRequest:
+    """What ports ask of one provider, such as guaranteed bandwidth."""
+
+    resources: tuple[tuple[str, int], ...]
+    traits: frozenset[str] = frozenset()
+    #: Requests with the same number need providers of one subtree.
+    subtree: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -244,6 +287,20 @@ class Guest:
     pci_ports: bool = False
     #: None if it is not known.
     cpu: GuestCPU | None = None
+    image: Image = Image()
+    #: None if they are not known.
+    ports: tuple[Port, ...] | None = None
+    #: If this is empty, the evaluator works it out from ``allocations``.
+    port_requests: tuple[PortRequest, ...] = ()
+    #: Whether a volume other than its root disk is attached.
+    has_volumes: bool = False
+    #: What a boot named as ``zone:host:node``. No move is bound by it.
+    forced_host: str | None = None
+    forced_node: str | None = None
+    #: Its measured CPU use: the busy CPUs at each step of
+    #: ``Cloud.usage_period``, separated by spaces, with ``nan`` where there
+    #: was no value. Empty if it was not measured.
+    busy_cpus: str = ''
 
 
 @dataclasses.dataclass(frozen=True)
@@ -309,3 +366,8 @@ class Cloud:
     disabled_cells: frozenset[str] = frozenset()
     #: When it was read, in ISO 8601, UTC. None for a file written by hand.
     read_at: str | None = None
+    #: The hosts that ``discover_hosts`` has not mapped to their cell.
+    unmapped_hosts: frozenset[str] = frozenset()
+    #: The first and the last time of the guests' ``busy_cpus``, in ISO 8601,
+    #: UTC. None if CPU use was not measured.
+    usage_period: tuple[str, str] | None = None
