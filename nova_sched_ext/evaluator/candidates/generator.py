@@ -58,6 +58,15 @@ class Generator:
         )
         return list(itertools.islice(found, MOST_PER_HOST))
 
+    def may_suit(self, host: model.Host) -> bool:
+        """False if the host has no candidate, whatever the amounts."""
+        slots, group = self._find_slots(host), self.query.groups.get('')
+        offered = [p for s in slots if not s.suffix for p in s.providers]
+        return bool(slots) and all(
+            any(trait in provider.traits for provider in offered)
+            for trait in (group.required if group else ())
+        )
+
     def refusal(self, host: model.Host) -> Refusal:
         """Why a host has no candidate."""
         return (
