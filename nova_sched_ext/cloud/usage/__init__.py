@@ -1,0 +1,1 @@
+"""Reads the guests' measured CPU use from Prometheus into a cloud."""

@@ -1,0 +1,65 @@
+"""``--usage`` and ``--usage-query``"""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from nova_sched_ext import errors
+from nova_sched_ext.cmd import live_cloud
+
+if TYPE_CHECKING:
+    from nova_sched_ext.cloud import model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--usage',
+        metavar='SOURCE',
+        help="the guests' measured CPU use: the URL of a Prometheus, or a "
+        'file with its reply to a range query',
+    )
+    parser.add_argument(
+        '--usage-query',
+        metavar='QUERY',
+        help="PromQL for each guest's busy CPUs (default: from Ceilometer)",
+    )
+
+
+def added(
+    args: argparse.Namespace,
+    cloud: 'model.Cloud',
+    progress: live_cloud.Progress,
+) -> 'model.Cloud':
+    """The cloud with the measurements of ``--usage``, if there are any."""
+    source = getattr(args, 'usage', None)
+    query = getattr(args, 'usage_query', None)
+    is_url = (source or '').lower().startswith(('http://', 'https://'))
+    if query is not None and not is_url:
+        raise errors.Error('--usage-query goes with a URL as --usage.')
+    if source is None:
+        return cloud
+    from nova_sched_ext.cloud import index
+    from nova_sched_ext.cloud.analysis import cpu_use
+    from nova_sched_ext.cloud.usage import matching
+    from nova_sched_ext.cloud.usage import prometheus
+    from nova_sched_ext.cloud.usage import reply
+
+    # A URL, even a mistyped one, may hold a password.
+    name = '--usage' if is_url or '@' in source else f'--usage {source}'
+    try:
+        # maintain reads the cloud for each batch, and one of the guests that
+        # it moves may be Prometheus itself. So the series are read only once.
+        if is_first := 'usage_reply' not in args:
+            progress('Reading CPU use', 0, 0)
+            args.usage_reply = (
+                prometheus.read(source, query, progress)
+                if is_url
+                else reply.load(source)
+            )
+        cloud, warnings = matching.added(cloud, args.usage_reply.series)
+    except errors.Error as error:
+        raise errors.Error(f'{name}: {error}.') from None
+    if is_first:
+        said = dict.fromkeys(args.usage_reply.warnings)
+        warnings += [f'Prometheus warns: {each}' for each in said]
+        live_cloud.warn(warnings + cpu_use.CPUUse(index.Index(cloud)).notes())
+    return cloud
