@@ -120,7 +120,7 @@ def _check_evacuations(work: 'runs.Run', args: argparse.Namespace) -> None:
 
 
 def _check_cold(work: 'runs.Run', args: argparse.Namespace) -> None:
-    if not args.allow_cold and any(leg.stops for leg in work.to_begin):
+    if not args.allow_cold and any(job.stops for job in work.to_begin):
         raise errors.Error(
             'The plan has cold moves that stop a running server. Nothing was '
             'changed; add --allow-cold to make them.'

@@ -19,7 +19,7 @@ from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
-    from nova_sched_ext.operations.maintain.batches import Rota
+    from nova_sched_ext.operations.maintain.batches import HostQueue
     from nova_sched_ext.operations.maintain.outcome import Outcome
     from nova_sched_ext.operations.maintain.state_file import StateFile
     from nova_sched_ext.planner.draft import Draft
@@ -99,10 +99,10 @@ def _begin(
     cloud: 'model.Cloud',
     hosts: dict[str, str],
     state: 'StateFile | None',
-) -> tuple['Outcome', 'Rota']:
+) -> tuple['Outcome', 'HostQueue']:
     from nova_sched_ext.cloud import index
     from nova_sched_ext.evaluator import unjudged
-    from nova_sched_ext.operations.maintain.batches import Rota
+    from nova_sched_ext.operations.maintain.batches import HostQueue
     from nova_sched_ext.operations.maintain.outcome import Outcome
 
     outcome = Outcome(args.dry_run, list(hosts), done=[])
@@ -116,7 +116,7 @@ def _begin(
             f'maintenance begun at {state.saved.began_at} with '
             f'{state.saved.program}. A new maintenance needs a new --state.'
         )
-    return outcome, Rota(outcome.left, args.batch)
+    return outcome, HostQueue(outcome.left, args.batch)
 
 
 def _drafting(
@@ -145,13 +145,13 @@ def _rehearse(args: argparse.Namespace) -> 'Outcome':
         progress_bar.Progress() as progress,
         what_if.cloud_of(args, progress) as cloud,
     ):
-        outcome, rota = _begin(args, cloud, _chosen(args, cloud), state)
+        outcome, queue = _begin(args, cloud, _chosen(args, cloud), state)
         # The planner's stages would hide how many hosts are left.
         with _drafting(args, cloud, lambda stage, done, total: None) as draft:
-            for batch in rota.rehearse(draft, progress):
+            for batch in queue.rehearse(draft, progress):
                 outcome.moved(list(batch.moves))
                 outcome.emptied(batch.disable)
-    outcome.skipped = list(rota.skipped.values())
+    outcome.skipped = list(queue.skipped.values())
     return outcome
 
 
@@ -178,7 +178,7 @@ def _maintain_with(
         apis = live_cloud.log_in(args, beside_databases=True)
         with what_if.cloud_of(args, progress, apis) as cloud:
             hosts = _chosen(args, cloud)
-            outcome, rota = _begin(args, cloud, hosts, state)
+            outcome, queue = _begin(args, cloud, hosts, state)
     del cloud
     from nova_sched_ext.cmd.printing import maintain_report
     from nova_sched_ext.operations.apply import nova_api
@@ -196,7 +196,7 @@ def _maintain_with(
 
     work = maintenances.Maintenance(
         hosts,
-        rota,
+        queue,
         state,
         nova_api.NovaAPI(apis),
         runs.Settings(args.parallel, args.timeout, args.allow_cold, True),

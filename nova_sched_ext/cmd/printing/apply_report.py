@@ -13,21 +13,21 @@ _ORDER = (migration.DONE, migration.MOVING, migration.FAILED, migration.LEFT)
 
 
 def _table(run: runs.Run) -> list[str]:
-    if not run.journeys:
+    if not run.jobs:
         return []
     return output.format_table(
         ('Step', 'Server', 'Name', 'From', 'To', 'How', 'Status'),
         (
             (
-                leg.move.step,
-                leg.move.server,
-                leg.move.name,
-                leg.move.source,
-                leg.move.destination,
-                leg.move.kind,
-                leg.status,
+                job.move.step,
+                job.move.server,
+                job.move.name,
+                job.move.source,
+                job.move.destination,
+                job.move.kind,
+                job.status,
             )
-            for leg in run.journeys
+            for job in run.jobs
         ),
         right=('Step',),
     ).split('\n')
@@ -40,9 +40,9 @@ def _print(lines: list[str], stream: TextIO) -> None:
 
 def _failures(run: runs.Run) -> list[str]:
     return [
-        f'{leg.move.name} ({leg.move.server}): {leg.reason}'
-        for leg in run.journeys
-        if leg.reason
+        f'{job.move.name} ({job.move.server}): {job.reason}'
+        for job in run.jobs
+        if job.reason
     ]
 
 
@@ -59,40 +59,40 @@ def print_plan(run: runs.Run, stream: TextIO) -> None:
         lines.append('Only the moves under way will be finished.')
     elif run.to_disable:
         lines.append(f'First it disables {", ".join(run.to_disable)}.')
-    if cold := sum(leg.stops for leg in run.to_begin):
+    if cold := sum(job.stops for job in run.to_begin):
         lines.append(f'{cold} cold move(s) each stop a server for a while.')
     lines += [
-        f'{leg.move.name} loses its {leg.move.disk_gb} GB of local disk, '
+        f'{job.move.name} loses its {job.move.disk_gb} GB of local disk, '
         'unless that is on shared storage.'
-        for leg in run.to_begin
-        if leg.move.kind == 'evacuate' and leg.move.disk_gb
+        for job in run.to_begin
+        if job.move.kind == 'evacuate' and job.move.disk_gb
     ]
     _print(lines, stream)
 
 
-def print_event(run: runs.Run, leg: migration.Journey) -> None:
-    _print([event(run, leg)], sys.stderr)
+def print_event(run: runs.Run, job: migration.Job) -> None:
+    _print([event(run, job)], sys.stderr)
 
 
-def event(run: runs.Run, leg: migration.Journey) -> str:
-    move, done = leg.move, len(run.having(migration.DONE))
+def event(run: runs.Run, job: migration.Job) -> str:
+    move, done = job.move, len(run.having(migration.DONE))
     line = (
-        f'[{done}/{len(run.journeys)}] {move.name}: {move.source} -> '
-        f'{move.destination}, {move.kind}: {leg.status}'
+        f'[{done}/{len(run.jobs)}] {move.name}: {move.source} -> '
+        f'{move.destination}, {move.kind}: {job.status}'
     )
-    if leg.status == migration.MOVING and leg.notice:
-        line += f': {leg.notice}'
-    elif leg.reason:
-        line += f': {leg.reason}'
+    if job.status == migration.MOVING and job.notice:
+        line += f': {job.notice}'
+    elif job.reason:
+        line += f': {job.reason}'
     return line
 
 
 def print_result(run: runs.Run) -> None:
     done = run.done
     counts = ', '.join(
-        f'{len(legs)} {status}'
+        f'{len(jobs)} {status}'
         for status in _ORDER
-        if (legs := run.having(status))
+        if (jobs := run.having(status))
     )
     lines = [] if done else [*_table(run), *_failures(run), *run.problems]
     if run.disabled:
@@ -117,11 +117,11 @@ def document(run: runs.Run) -> dict[str, object]:
         'complete': run.reached_goal,
         'moves': [
             {
-                **dataclasses.asdict(leg.move),
-                'status': leg.status,
-                'reason': leg.reason,
+                **dataclasses.asdict(job.move),
+                'status': job.status,
+                'reason': job.reason,
             }
-            for leg in run.journeys
+            for job in run.jobs
         ],
         'disabled': run.disabled,
         'remaining': list(map(dataclasses.asdict, run.remaining)),

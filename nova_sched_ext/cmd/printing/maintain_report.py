@@ -28,8 +28,8 @@ class Reporter:
         line = f'{time.strftime("%H:%M:%S")} [{count} hosts] {subject}{event}'
         print(output.text(line), file=sys.stderr, flush=True)
 
-    def move(self, run: runs.Run, leg: migration.Journey) -> None:
-        self.host(None, apply_report.event(run, leg))
+    def move(self, run: runs.Run, job: migration.Job) -> None:
+        self.host(None, apply_report.event(run, job))
 
 
 def print_outcome(outcome: Outcome, format: str) -> None:

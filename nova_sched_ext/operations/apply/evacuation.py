@@ -13,7 +13,7 @@ def source_is_up(host: str) -> str:
     )
 
 
-class Evacuation(migration.Journey):
+class Evacuation(migration.Job):
     """Nova takes a guest in ERROR, and one whose task died with its host."""
 
     def __init__(self, move: plans.Move) -> None:
@@ -22,19 +22,21 @@ class Evacuation(migration.Journey):
         # stopped guest whose evacuation it refused, or a suspended one.
         self._stop_afterwards = False
 
-    def usable(self, seen: nova_api.Sighting | None) -> nova_api.Sighting:
+    def usable(
+        self, seen: nova_api.ServerState | None
+    ) -> nova_api.ServerState:
         if seen and seen.vm_state == 'error' and seen.host == self.move.source:
             return seen
         return super().usable(seen)
 
-    def is_under_way(self, seen: nova_api.Sighting) -> bool:
+    def is_under_way(self, seen: nova_api.ServerState) -> bool:
         """Nova ends a rebuilt guest's task before it records the new host."""
         if seen.record and seen.record.kind == 'evacuation':
             return migration.is_open(seen.record)
         return super().is_under_way(seen)
 
     def _advance(
-        self, nova: nova_api.NovaAPI, seen: nova_api.Sighting
+        self, nova: nova_api.NovaAPI, seen: nova_api.ServerState
     ) -> None:
         record = (
             seen.record if migration.is_of(seen.record, self.move) else None
@@ -46,10 +48,10 @@ class Evacuation(migration.Journey):
             self._refusal = None
             self._finish(nova, seen)
         elif self.is_under_way(seen):
-            raise migration.Surprise(migration.SOMEBODY_ELSE)
+            raise migration.UnexpectedState(migration.SOMEBODY_ELSE)
         elif not self.asked:
             if nova.service(self.move.source)['state'] != 'down':
-                raise migration.Surprise(source_is_up(self.move.source))
+                raise migration.UnexpectedState(source_is_up(self.move.source))
             if seen.vm_state in mobility.RESET_STATES:
                 nova.reset_to_error(self.move)
             self._stop_afterwards = seen.powered_off and seen.vm_state not in (
@@ -64,7 +66,9 @@ class Evacuation(migration.Journey):
             # record.
             self._stayed(nova, seen)
 
-    def _finish(self, nova: nova_api.NovaAPI, seen: nova_api.Sighting) -> None:
+    def _finish(
+        self, nova: nova_api.NovaAPI, seen: nova_api.ServerState
+    ) -> None:
         """The source frees its allocation only when it starts again."""
         if not self._stop_afterwards or seen.is_stopped:
             self.status = migration.DONE

@@ -29,7 +29,7 @@ _NO_VALID_HOST = 'No valid host'
 _REASON_CODE = re.compile(r'\[([a-z-]+)\]')
 
 
-class Surprise(Exception):
+class UnexpectedState(Exception):
     """The cloud is not as the plan expects."""
 
 
@@ -47,12 +47,12 @@ def is_of(record: model.Migration | None, move: plans.Move) -> bool:
     )
 
 
-def astray(seen: nova_api.Sighting) -> Surprise:
+def on_wrong_host(seen: nova_api.ServerState) -> UnexpectedState:
     where = f'on {seen.host}' if seen.host else f'{seen.vm_state}, on no host'
-    return Surprise(f'it is {where}, which the plan does not expect')
+    return UnexpectedState(f'it is {where}, which the plan does not expect')
 
 
-class Journey:
+class Job:
     """A live or a cold move.
 
     :param may_stop: whether a cold move may stop a guest that is running.
@@ -85,15 +85,17 @@ class Journey:
     def fail(self, reason: str) -> None:
         self.status, self.reason = FAILED, reason
 
-    def usable(self, seen: nova_api.Sighting | None) -> nova_api.Sighting:
+    def usable(
+        self, seen: nova_api.ServerState | None
+    ) -> nova_api.ServerState:
         if seen is None or seen.vm_state in ('deleted', 'soft-delete'):
-            raise Surprise('it has been deleted')
+            raise UnexpectedState('it has been deleted')
         if seen.vm_state == 'error':
             cause = f': {seen.fault}' if seen.fault else ''
-            raise Surprise(f'it is in ERROR on {seen.host}{cause}')
+            raise UnexpectedState(f'it is in ERROR on {seen.host}{cause}')
         return seen
 
-    def is_under_way(self, seen: nova_api.Sighting) -> bool:
+    def is_under_way(self, seen: nova_api.ServerState) -> bool:
         """Whether the guest's latest migration, whoever began it, goes on.
 
         A crash can leave a record open for good, with its guest at rest.
@@ -111,16 +113,16 @@ class Journey:
         try:
             seen = self.usable(nova.look(self.move.server))
             if seen.host not in (self.move.source, self.move.destination):
-                raise astray(seen)
+                raise on_wrong_host(seen)
             self._advance(nova, seen)
         except compute.Unavailable as error:
             # The move goes on while the API is restarted.
             self.waiting_for = str(error)
-        except (Surprise, compute.ComputeError) as error:
+        except (UnexpectedState, compute.ComputeError) as error:
             self.fail(str(error))
 
     def _advance(
-        self, nova: nova_api.NovaAPI, seen: nova_api.Sighting
+        self, nova: nova_api.NovaAPI, seen: nova_api.ServerState
     ) -> None:
         record = seen.record if is_of(seen.record, self.move) else None
         if seen.task_state or seen.host == self.move.destination:
@@ -137,7 +139,7 @@ class Journey:
         else:
             self.stops = self.move.kind == 'cold' and not seen.is_stopped
             if self.stops and not self._may_stop:
-                raise Surprise(
+                raise UnexpectedState(
                     'it is running, and a cold move would stop it; add '
                     '--allow-cold to make the move'
                 )
@@ -154,12 +156,12 @@ class Journey:
     def _confirm(
         self,
         nova: nova_api.NovaAPI,
-        seen: nova_api.Sighting,
+        seen: nova_api.ServerState,
         record: model.Migration | None,
     ) -> None:
         if record is None:
             # Its owner may want to revert it.
-            raise Surprise('it awaits the confirmation of another move')
+            raise UnexpectedState('it awaits the confirmation of another move')
         self.asked = True
         self.waiting_for = f'its migration is {record.status}'
         if record.status != 'finished' or seen.task_state:
@@ -179,7 +181,7 @@ class Journey:
     ) -> None:
         """The next move may need the room that this one leaves."""
         if record and record.status in _GIVEN_UP:
-            raise Surprise(
+            raise UnexpectedState(
                 f'it is on {self.move.destination}, but its migration ended '
                 f'as {record.status}'
             )
@@ -189,16 +191,18 @@ class Journey:
             self.waiting_for = f'it still holds room on {self.move.source}'
             self._arrived_at = self._arrived_at or time.monotonic()
             if time.monotonic() - self._arrived_at >= RELEASE_SECONDS:
-                raise Surprise(
+                raise UnexpectedState(
                     f'it has arrived, but migration {record.uuid} keeps its '
                     f'allocation on {self.move.source}'
                 )
         else:
             self.status = DONE
 
-    def _stayed(self, nova: nova_api.NovaAPI, seen: nova_api.Sighting) -> None:
+    def _stayed(
+        self, nova: nova_api.NovaAPI, seen: nova_api.ServerState
+    ) -> None:
         if self._refusal:
-            raise Surprise(str(self._refusal))
+            raise UnexpectedState(str(self._refusal))
         state = ' in ERROR' if seen.vm_state == 'error' else ''
         self.waiting_for = f'nova left it{state} on {self.move.source}'
         cause = nova.why_failed(self.move)
@@ -212,12 +216,12 @@ class Journey:
             self.asked, self._looks_for_a_cause = False, 0
             self._retry_at = time.monotonic() + RETRY_SECONDS
         elif cause or self._looks_for_a_cause >= _LOOKS_FOR_A_CAUSE:
-            raise Surprise(
+            raise UnexpectedState(
                 f'{self.waiting_for}: {cause or "it recorded no cause"}'
             )
 
     def _still_listed(
-        self, nova: nova_api.NovaAPI, seen: nova_api.Sighting, cause: str
+        self, nova: nova_api.NovaAPI, seen: nova_api.ServerState, cause: str
     ) -> str | None:
         """The guest that has left the destination, if it may be the cause.
 

@@ -29,7 +29,7 @@ _POWER_STATE, _SHUTDOWN = 'OS-EXT-STS:power_state', 4
 
 
 @dataclasses.dataclass(frozen=True)
-class Sighting:
+class ServerState:
     """A guest at one moment."""
 
     name: str
@@ -109,7 +109,7 @@ class NovaAPI:
         path = f'/resource_providers/{node}/allocations'
         return set(self._placement.get(path)['allocations'])
 
-    def look(self, uuid: str) -> Sighting | None:
+    def look(self, uuid: str) -> ServerState | None:
         """None if there is no such guest."""
         try:
             server = self._nova.get(f'/servers/{uuid}')['server']
@@ -119,7 +119,7 @@ class NovaAPI:
             raise compute.Unavailable(f'The cell of server {uuid} is down.')
         fault = server.get('fault')
         record = next(self._nova.migrations(instance_uuid=uuid, limit=1), None)
-        return Sighting(
+        return ServerState(
             name=server['name'],
             host=compute.required(server, compute.HOST),
             vm_state=server[compute.VM_STATE],
@@ -161,7 +161,7 @@ class NovaAPI:
         return None
 
     def rival_that_left(
-        self, seen: Sighting, host: str, seconds: float
+        self, seen: ServerState, host: str, seconds: float
     ) -> str | None:
         """A member of its anti-affinity group that left the host lately."""
         if seen.group is None:

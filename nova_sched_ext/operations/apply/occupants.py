@@ -47,7 +47,7 @@ def _claiming(nova: nova_api.NovaAPI, node: str | None) -> set[str]:
         return nova.building()
 
 
-def _holds(seen: nova_api.Sighting, host: str, claims: bool) -> bool:
+def _holds(seen: nova_api.ServerState, host: str, claims: bool) -> bool:
     record = seen.record
     if seen.host in (host, None):
         is_placed = bool(seen.host or seen.task_state)

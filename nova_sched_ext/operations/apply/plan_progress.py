@@ -49,22 +49,22 @@ def check_hosts(
             )
 
 
-def journeys(
+def jobs(
     plan: plans.Plan,
     nova: nova_api.NovaAPI,
     may_stop: bool,
     progress: Progress,
-) -> list[migration.Journey]:
+) -> list[migration.Job]:
     """One for each move, with the status that the cloud gives it."""
     in_order = [
         evacuation.Evacuation(move)
         if move.kind == 'evacuate'
-        else migration.Journey(move, may_stop)
+        else migration.Job(move, may_stop)
         for move in plan.moves
     ]
     routes = collections.defaultdict(list)
-    for leg in in_order:
-        routes[leg.move.server].append(leg)
+    for job in in_order:
+        routes[job.move.server].append(job)
     found = 0
     for done, (server, route) in enumerate(routes.items()):
         progress('Finding servers', done, len(routes))
@@ -72,24 +72,24 @@ def journeys(
         found += seen is not None
         try:
             _mark(route, route[0].usable(seen), nova, plan.read_at)
-        except migration.Surprise as surprise:
-            route[0].fail(str(surprise))
+        except migration.UnexpectedState as error:
+            route[0].fail(str(error))
     if routes and not found and not plan.nodes:
         raise errors.Error(f'{_OTHER_CLOUD}: this has none of its servers.')
     return in_order
 
 
 def _mark(
-    route: Sequence[migration.Journey],
-    seen: nova_api.Sighting,
+    route: Sequence[migration.Job],
+    seen: nova_api.ServerState,
     nova: nova_api.NovaAPI,
     since: str | None,
 ) -> None:
     record, under_way = seen.record, route[0].is_under_way(seen)
-    for leg in route:
-        leg.stops = leg.stops and not seen.is_stopped
+    for job in route:
+        job.stops = job.stops and not seen.is_stopped
     host = record.source_host if record and under_way else seen.host
-    moves = [leg.move for leg in route]
+    moves = [job.move for job in route]
     stops = [moves[0].source, *(move.destination for move in moves)]
     counts = [count for count, stop in enumerate(stops) if stop == host]
     if counts:
@@ -97,11 +97,11 @@ def _mark(
     elif seen.host == stops[-1]:
         made = len(moves)
     elif under_way:
-        raise migration.Surprise(migration.SOMEBODY_ELSE)
+        raise migration.UnexpectedState(migration.SOMEBODY_ELSE)
     else:
-        raise migration.astray(seen)
-    for leg in route[:made]:
-        leg.status = migration.DONE
+        raise migration.on_wrong_host(seen)
+    for job in route[:made]:
+        job.status = migration.DONE
 
     if under_way and made < len(route):
         if migration.is_of(record, moves[made]):

@@ -15,7 +15,7 @@ from nova_sched_ext.operations.apply import plan_progress
 POLL_SECONDS = 1.0
 
 #: Is called when a move begins, when it has a new notice, and when it ends.
-Report = Callable[[migration.Journey], None]
+Report = Callable[[migration.Job], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Run:
         self._settings = settings
         self.services = nova.services()
         plan_progress.check_hosts(plan, nova, self.services, progress)
-        self.journeys = plan_progress.journeys(
+        self.jobs = plan_progress.jobs(
             plan, nova, settings.allow_cold, progress
         )
         self.to_disable = list(
@@ -50,20 +50,20 @@ class Run:
         )
         self.disabled: list[str] = []
         #: The moves that passed the time limit, which nova may still finish.
-        self.late: list[migration.Journey] = []
+        self.late: list[migration.Job] = []
         #: The guests that the hosts to be emptied hold at the end.
         self.remaining: list[occupants.Occupant] = []
         #: What went wrong, other than a move.
         self.problems: list[str] = []
         self._hold_back_dependents()
 
-    def having(self, *statuses: str) -> list[migration.Journey]:
-        return [leg for leg in self.journeys if leg.status in statuses]
+    def having(self, *statuses: str) -> list[migration.Job]:
+        return [job for job in self.jobs if job.status in statuses]
 
     @property
     def done(self) -> bool:
         return not self.problems and all(
-            leg.status == migration.DONE for leg in self.journeys
+            job.status == migration.DONE for job in self.jobs
         )
 
     @property
@@ -82,16 +82,16 @@ class Run:
         )
 
     @property
-    def due(self) -> list[migration.Journey]:
+    def due(self) -> list[migration.Job]:
         """Once it has stopped, only the moves under way are finished."""
         if self.stopped:
             return self.having(migration.MOVING)
         unfinished = self.having(migration.MOVING, migration.LEFT)
-        return [leg for leg in unfinished if not leg.reason]
+        return [job for job in unfinished if not job.reason]
 
     @property
-    def to_begin(self) -> list[migration.Journey]:
-        return [leg for leg in self.due if leg.status == migration.LEFT]
+    def to_begin(self) -> list[migration.Job]:
+        return [job for job in self.due if job.status == migration.LEFT]
 
     def carry_out(self, report: Report) -> None:
         try:
@@ -103,7 +103,7 @@ class Run:
             self.problems.append(str(error))
 
     def finish_moves_under_way(self, report: Report) -> None:
-        self.journeys = self.having(migration.MOVING)
+        self.jobs = self.having(migration.MOVING)
         self._move(report)
 
     def _needs_disabling(self, host: str) -> bool:
@@ -123,46 +123,46 @@ class Run:
             self.disabled.append(host)
 
     def _move(self, report: Report) -> None:
-        began: dict[migration.Journey, float] = {}
+        began: dict[migration.Job, float] = {}
         timeout = self._settings.timeout
 
-        def advance(leg: migration.Journey) -> None:
-            if leg not in began:
-                leg.status, began[leg] = migration.MOVING, time.monotonic()
-                report(leg)
-            notice = leg.notice
-            leg.advance(self._nova)
-            late = time.monotonic() - began[leg] >= timeout
-            if late and leg.status == migration.MOVING:
-                leg.fail(f'not done after {timeout:g} s: {leg.waiting_for}')
-                self.late.append(leg)
-            if leg.status == migration.FAILED:
+        def advance(job: migration.Job) -> None:
+            if job not in began:
+                job.status, began[job] = migration.MOVING, time.monotonic()
+                report(job)
+            notice = job.notice
+            job.advance(self._nova)
+            late = time.monotonic() - began[job] >= timeout
+            if late and job.status == migration.MOVING:
+                job.fail(f'not done after {timeout:g} s: {job.waiting_for}')
+                self.late.append(job)
+            if job.status == migration.FAILED:
                 self._hold_back_dependents()
-            if leg.status != migration.MOVING or leg.notice != notice:
-                report(leg)
+            if job.status != migration.MOVING or job.notice != notice:
+                report(job)
 
         while self.due:
-            for leg in self.having(migration.MOVING):
-                if self.stopped and not leg.asked:
+            for job in self.having(migration.MOVING):
+                if self.stopped and not job.asked:
                     # It was only waiting for its turn to ask nova.
-                    leg.status = migration.LEFT
+                    job.status = migration.LEFT
                 else:
-                    advance(leg)
+                    advance(job)
             while waiting := self._next():
                 advance(waiting)
             if self.having(migration.MOVING):
                 time.sleep(POLL_SECONDS)
 
-    def _next(self) -> migration.Journey | None:
+    def _next(self) -> migration.Job | None:
         """The move that may begin now, if any."""
         moving, due = self.having(migration.MOVING), self.due
         if len(moving) >= self._settings.parallel or any(
-            leg.in_doubt for leg in moving
+            job.in_doubt for job in moving
         ):
             return None
-        for leg in due:
-            if leg.status == migration.LEFT:
-                return leg if leg.move.step == due[0].move.step else None
+        for job in due:
+            if job.status == migration.LEFT:
+                return job if job.move.step == due[0].move.step else None
         return None
 
     def _hold_back_dependents(self) -> None:
@@ -177,16 +177,16 @@ class Run:
         # The first move not made, by its guest's UUID and by its source.
         of_guest: dict[str, plans.Move] = {}
         from_host: dict[str, plans.Move] = {}
-        for leg in self.journeys:
-            move = leg.move
+        for job in self.jobs:
+            move = job.move
             needed = of_guest.get(move.server) or from_host.get(
                 move.destination
             )
-            if needed and leg.status == migration.LEFT:
-                leg.reason = (
+            if needed and job.status == migration.LEFT:
+                job.reason = (
                     f'it needs {needed.name} to leave {needed.source} first'
                 )
-            if leg.reason:
+            if job.reason:
                 of_guest.setdefault(move.server, move)
                 from_host.setdefault(move.source, move)
 
@@ -201,9 +201,9 @@ class Run:
                 if not (guest.soft_deleted and self.plan.goal == 'evacuate')
             ]
         unfinished = {
-            leg.move.server
-            for leg in self.journeys
-            if leg.status != migration.DONE
+            job.move.server
+            for job in self.jobs
+            if job.status != migration.DONE
         }
         codes = {left.server: left.code for left in self.plan.unplaced}
         for guest in self.remaining:

@@ -17,7 +17,7 @@ from nova_sched_ext.planner.draft import Progress
 _MISSES_IN_A_POOL = 3
 
 
-class Rota:
+class HostQueue:
     """The hosts that wait for their turn, by name."""
 
     def __init__(self, hosts: Iterable[str], size: int) -> None:
@@ -106,18 +106,18 @@ class Rota:
             else:
                 candidates.append(name)
         urgent = dict.fromkeys([*first, *self._crowded_out])
-        queue = sorted(
+        order = sorted(
             batch.in_order(candidates), key=lambda name: name not in urgent
         )
         self._crowded_out = []
         misses = collections.Counter[load.Pool]()
-        for turn, name in enumerate(queue):
+        for turn, name in enumerate(order):
             room, pool = self.size - len(batch.hosts), batch.pool_of(name)
             if not room:
                 break
             if name in batch.entered or misses[pool] >= _MISSES_IN_A_POOL:
                 continue
-            skip = batch.add(name, queue[turn + 1 : turn + room])
+            skip = batch.add(name, order[turn + 1 : turn + room])
             if skip and pool in map(batch.pool_of, batch.hosts):
                 misses[pool] += 1
                 self._crowded_out.append(name)
@@ -129,17 +129,19 @@ class Rota:
 class _Batch:
     """Hosts that are all empty in the draft, and the moves that did it."""
 
-    def __init__(self, draft: Draft, rota: Rota) -> None:
+    def __init__(self, draft: Draft, queue: HostQueue) -> None:
         self.hosts: list[str] = []
         #: The hosts that took a guest, and so must wait for a later batch.
         self.entered: set[str | None] = set()
-        self._draft, self._state, self._rota = draft, draft.state, rota
+        self._draft, self._state, self._queue = draft, draft.state, queue
         self._first_move = len(draft.moves)
         self._nodes = collections.defaultdict[str, list[model.Host]](list)
         for node in self._state.hosts:
             self._nodes[node.name].append(node)
         # A guest that goes to a host whose turn is over need not move again.
-        draft.preferred = self._uuids(self._nodes.keys() - rota.waiting.keys())
+        draft.preferred = self._uuids(
+            self._nodes.keys() - queue.waiting.keys()
+        )
 
     def pool_of(self, name: str) -> load.Pool:
         return load.pool_of(self._state, self._nodes[name][0])
@@ -197,7 +199,7 @@ class _Batch:
 
     def _empty(self, name: str, spared: Sequence[str]) -> emptying.Emptied:
         draft, closed = self._draft, self._draft.closed
-        avoided = self._rota.avoided.get(name, ())
+        avoided = self._queue.avoided.get(name, ())
         draft.closed = closed | self._uuids([*self.hosts, *spared, *avoided])
         try:
             return emptying.empty_hosts(

@@ -18,7 +18,7 @@ from nova_sched_ext.operations.maintain import operator_program as programs
 from nova_sched_ext.operations.maintain import skips
 from nova_sched_ext.operations.maintain import state_file
 from nova_sched_ext.operations.maintain import waiting
-from nova_sched_ext.operations.maintain.batches import Rota
+from nova_sched_ext.operations.maintain.batches import HostQueue
 from nova_sched_ext.operations.maintain.outcome import Outcome
 from nova_sched_ext.planner.draft import Draft
 
@@ -31,7 +31,7 @@ Drafting = Callable[[], contextlib.AbstractContextManager[Draft]]
 
 class Reporter(Protocol):
     def host(self, name: str | None, event: str) -> None: ...
-    def move(self, run: runs.Run, leg: migration.Journey) -> None: ...
+    def move(self, run: runs.Run, job: migration.Job) -> None: ...
 
 
 class Maintenance:
@@ -43,14 +43,14 @@ class Maintenance:
     def __init__(
         self,
         hosts: Mapping[str, str],
-        rota: Rota,
+        queue: HostQueue,
         state: state_file.StateFile,
         nova: nova_api.NovaAPI,
         settings: runs.Settings,
         outcome: Outcome,
         reporter: Reporter,
     ) -> None:
-        self._hosts, self._rota, self._state = hosts, rota, state
+        self._hosts, self._queue, self._state = hosts, queue, state
         self._nova, self._settings = nova, settings
         self._outcome, self._reporter = outcome, reporter
         self._tasks = waiting.Tasks(nova, settings.timeout)
@@ -71,14 +71,14 @@ class Maintenance:
         except errors.Error as error:
             self._outcome.problems += str(error).split('\n')
         finally:
-            self._outcome.skipped = list(self._rota.skipped.values())
+            self._outcome.skipped = list(self._queue.skipped.values())
             self._outcome.held = self._at('emptying', 'started', 'returning')
 
     def _take_batches(self, program: str, drafting: Drafting) -> None:
-        while self._rota.waiting:
+        while self._queue.waiting:
             self._let_guests_settle()
             with drafting() as draft:
-                batch = self._rota.next_batch(
+                batch = self._queue.next_batch(
                     draft, self._at('emptying'), self._at('started')
                 )
             taken = batch.disable if batch else ()
@@ -88,8 +88,8 @@ class Maintenance:
                 self._patch(program, self._empty(batch))
             elif len(released) > 1:
                 # While disabled, they could not take each other's guests.
-                self._rota.reconsider(released)
-            if not self._rota.waiting:
+                self._queue.reconsider(released)
+            if not self._queue.waiting:
                 self._retry_skipped()
 
     def _at(self, *stages: state_file.Stage) -> list[str]:
@@ -123,14 +123,14 @@ class Maintenance:
         """A host with busy guests is disabled first, so that no more come."""
         busy = [
             host
-            for host, skip in self._rota.skipped.items()
+            for host, skip in self._queue.skipped.items()
             if skip.may_pass and self._tries[host] < TRIES
-        ][: self._rota.size]
+        ][: self._queue.size]
         self._tries.update(busy)
         self._hold(busy)
-        self._rota.reconsider(busy)
+        self._queue.reconsider(busy)
         if not busy:
-            self._rota.reconsider_once()
+            self._queue.reconsider_once()
 
     def _let_guests_settle(self) -> None:
         for host in self._at('emptying'):
@@ -182,14 +182,14 @@ class Maintenance:
 
     def _after_moves(self, run: runs.Run) -> None:
         """Stops if a move did harm, since the next ones may do the same."""
-        self._outcome.moved([leg.move for leg in run.having(migration.DONE)])
+        self._outcome.moved([job.move for job in run.having(migration.DONE)])
         problems = list(run.problems)
-        for leg in run.having(migration.FAILED):
-            seen = self._nova.look(leg.move.server)
-            if leg in run.late or (
-                leg.asked and seen and seen.vm_state == 'error'
+        for job in run.having(migration.FAILED):
+            seen = self._nova.look(job.move.server)
+            if job in run.late or (
+                job.asked and seen and seen.vm_state == 'error'
             ):
-                problems.append(_failure(leg))
+                problems.append(_failure(job))
         if problems:
             raise errors.Error('\n'.join(problems))
         self._state.save(dataclasses.replace(self._state.saved, plan=None))
@@ -204,23 +204,23 @@ class Maintenance:
             return True
         self._tries[host] += 1
         failed = [
-            leg
-            for leg in run.having(migration.FAILED, migration.LEFT)
-            if leg.move.source == host
+            job
+            for job in run.having(migration.FAILED, migration.LEFT)
+            if job.move.source == host
         ]
         self._reporter.host(host, f'not ready: it holds {len(left)} server(s)')
         if self._tries[host] > 1:
-            self._rota.avoided[host].update(
-                leg.move.destination for leg in failed
+            self._queue.avoided[host].update(
+                job.move.destination for job in failed
             )
-        self._rota.refusals[host] = list(map(_failure, failed))
+        self._queue.refusals[host] = list(map(_failure, failed))
         if self._tries[host] >= TRIES:
             code = skips.MOVE_FAILED if failed else skips.BUSY
             unplaced = [
                 plans.Unplaced(guest.server, guest.name, code, host)
                 for guest in left
             ]
-            self._rota.give_up(skips.for_cause(host, code, unplaced))
+            self._queue.give_up(skips.for_cause(host, code, unplaced))
             if host in self._at('emptying'):
                 self._release([host])
         return False
@@ -242,7 +242,7 @@ class Maintenance:
 
     def _bring_back(self, failures: Iterable[str] = ()) -> None:
         hosts, timeout = self._at('returning'), self._settings.timeout
-        self._rota.finish(hosts)
+        self._queue.finish(hosts)
         for host in hosts:
             self._reporter.host(host, 'waiting for nova-compute to report')
         for host in waiting.for_return(self._nova, hosts, timeout):
@@ -264,9 +264,9 @@ def _is_ours(service: Mapping[str, object]) -> bool:
     )
 
 
-def _failure(leg: migration.Journey) -> str:
-    move = leg.move
+def _failure(job: migration.Job) -> str:
+    move = job.move
     return (
         f'{move.name} ({move.server}) did not move to {move.destination}: '
-        f'{leg.reason}'
+        f'{job.reason}'
     )

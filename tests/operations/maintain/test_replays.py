@@ -13,7 +13,7 @@ from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import expansion
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.evaluator import evaluator
-from nova_sched_ext.operations.maintain.batches import Rota
+from nova_sched_ext.operations.maintain.batches import HostQueue
 from nova_sched_ext.planner import plans
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
@@ -77,9 +77,9 @@ def seeded(seed):
 
 
 def rehearsed(cloud, size):
-    rota = Rota([host.name for host in cloud.hosts], size)
+    queue = HostQueue([host.name for host in cloud.hosts], size)
     with plans.drafting(cloud) as draft:
-        return list(rota.rehearse(draft, lambda *_: None)), rota.skipped
+        return list(queue.rehearse(draft, lambda *_: None)), queue.skipped
 
 
 def test_every_batch_replays_and_empties_its_hosts():
