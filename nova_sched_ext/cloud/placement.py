@@ -3,6 +3,7 @@
 from typing import Any, Protocol
 
 from nova_sched_ext import errors
+from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
 
@@ -16,7 +17,11 @@ class PlacementError(errors.Error):
     """Placement did not answer, or refused."""
 
 
-class Unreachable(PlacementError):
+class Failed(PlacementError, http.Outage):
+    """Placement, or a proxy before it, answered that it is broken."""
+
+
+class Unreachable(Failed):
     """There was no answer."""
 
 
@@ -39,32 +44,41 @@ class Transport(Protocol):
     def put(self, url: str, data: Any, version: str | None = None) -> Any: ...
 
 
-class Client:
-    def __init__(self, transport: Transport) -> None:
+class Client(http.Client):
+    def __init__(
+        self, transport: Transport, patience: float = http.PATIENCE
+    ) -> None:
+        super().__init__(patience)
         self._transport = transport
 
     def get(self, path: str, version: str | None = VERSION) -> Any:
-        response = self._send('get', path, version=version)
-        try:
-            return response.json()
-        except ValueError:
-            raise PlacementError(f'GET {path}: the reply is no JSON') from None
+        get = self._transport.get
+        return self._read(path, lambda: get(path, version=version))
 
     def put(self, path: str, body: Any) -> None:
-        self._send('put', path, body, version=VERSION)
+        put = self._transport.put
+        self._send(f'PUT {path}', lambda: put(path, body, version=VERSION))
 
     def allocations_of(self, consumer: str) -> model.Allocations:
         return amounts(self.get(f'/allocations/{consumer}'))
 
-    def _send(self, method: str, path: str, *body: Any, **options: Any) -> Any:
+    def _no_answer(self, cause: str) -> Unreachable:
+        return Unreachable(cause)
+
+    def _refusal(self, request: str, response: Any) -> PlacementError:
         try:
-            response = getattr(self._transport, method)(path, *body, **options)
-        except Exception as error:
-            # keystoneauth, the SDK and requests share no base class.
-            raise Unreachable(redact.cause(error)) from error
-        if response.status_code >= 400:
-            raise _refusal(f'{method.upper()} {path}', response)
-        return response
+            error = response.json()['errors'][0]
+            code, detail = error.get('code'), ' '.join(error['detail'].split())
+        except (ValueError, LookupError, TypeError):
+            code, detail = None, response.reason or ''
+        kind, status = PlacementError, response.status_code
+        if status == 404:
+            kind = NotFound
+        elif status == 409:
+            kind = Raced if code == _CONCURRENT_UPDATE else NoRoom
+        elif http.is_outage(status):
+            kind = Failed
+        return kind(f'{request}: {status} {redact.text(detail)}')
 
 
 def amounts(reply: Any) -> dict[str, dict[str, int]]:
@@ -73,17 +87,3 @@ def amounts(reply: Any) -> dict[str, dict[str, int]]:
         uuid: dict(held['resources'])
         for uuid, held in reply['allocations'].items()
     }
-
-
-def _refusal(request: str, response: Any) -> PlacementError:
-    try:
-        error = response.json()['errors'][0]
-        code, detail = error.get('code'), ' '.join(error['detail'].split())
-    except (ValueError, LookupError, TypeError):
-        code, detail = None, response.reason or ''
-    kind = PlacementError
-    if response.status_code == 404:
-        kind = NotFound
-    elif response.status_code == 409:
-        kind = Raced if code == _CONCURRENT_UPDATE else NoRoom
-    return kind(f'{request}: {response.status_code} {redact.text(detail)}')

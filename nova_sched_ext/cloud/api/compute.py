@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from nova_sched_ext import errors
+from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.api import session
 
@@ -16,6 +17,10 @@ VERSION = '2.87'
 _NUMBERED_VERSION = '2.32'
 #: How often, a second apart, a page may end with its own marker.
 _MOST_REPEATS = 5
+_LOG_IN = (
+    'Log in as an administrator of a project: nova refuses a login that is '
+    'scoped to the system or to a domain, whatever its role.'
+)
 
 HOST = 'OS-EXT-SRV-ATTR:host'
 NODE = 'OS-EXT-SRV-ATTR:hypervisor_hostname'
@@ -27,32 +32,34 @@ class ComputeError(errors.Error):
     """The compute API did not answer, or refused."""
 
 
-class Unavailable(ComputeError):
-    """No answer, or a failure. The request may have taken effect."""
+class Unavailable(ComputeError, http.Outage):
+    """The compute API did not answer, or failed."""
 
 
 class NotFound(ComputeError):
     """What was asked for has gone, or never was."""
 
 
-class Client:
-    def __init__(self, service: session.Service) -> None:
+class Client(http.Client):
+    def __init__(
+        self, service: session.Service, patience: float = http.PATIENCE
+    ) -> None:
+        super().__init__(patience)
         self._service = service
 
     def get(self, path: str, version: str = VERSION, **query: object) -> Any:
-        response = self._send('GET', path, version, query=query)
-        try:
-            return response.json()
-        except ValueError:
-            raise Unavailable(
-                f'The compute API sent no JSON for GET {path}.'
-            ) from None
+        send = self._service.request
+        return self._read(
+            path, lambda: send('GET', path, version, query=query)
+        )
 
     def post(self, path: str, body: Any) -> None:
-        self._send('POST', path, VERSION, body=body)
+        send = self._service.request
+        self._send(f'POST {path}', lambda: send('POST', path, VERSION, body))
 
     def put(self, path: str, body: Any) -> None:
-        self._send('PUT', path, VERSION, body=body)
+        send = self._service.request
+        self._send(f'PUT {path}', lambda: send('PUT', path, VERSION, body))
 
     def _pages(
         self,
@@ -114,43 +121,34 @@ class Client:
             yield from page
             offset += len(page)
 
-    def _send(self, method: str, path: str, version: str, **parts: Any) -> Any:
+    def _no_answer(self, cause: str) -> Unavailable:
+        return Unavailable(f'The compute API cannot be reached: {cause}')
+
+    def _refusal(self, request: str, response: Any) -> ComputeError:
+        status = response.status_code
         try:
-            response = self._service.request(method, path, version, **parts)
-        except Exception as error:
-            raise Unavailable(
-                f'The compute API cannot be reached: {redact.cause(error)}'
-            ) from error
-        if response.status_code >= HTTPStatus.BAD_REQUEST:
-            raise _refusal(f'{method} {path}', response)
-        return response
+            (fault,) = response.json().values()
+            detail = ' '.join(fault['message'].split())
+        except (ValueError, LookupError, TypeError, AttributeError):
+            detail = response.reason or ''
+        kind = ComputeError
+        if status == HTTPStatus.NOT_FOUND:
+            kind = NotFound
+        elif http.is_outage(status):
+            kind = Unavailable
+        elif status == HTTPStatus.FORBIDDEN and 'olicy' in detail:
+            detail += f' {_LOG_IN}'
+        return kind(
+            f'The compute API answered {status} to {request}: '
+            f'{redact.text(detail)}'
+        )
 
 
 def required(server: Any, key: str) -> Any:
     """A field that nova's policy shows only to administrators by default."""
     if key not in server:
         raise ComputeError(
-            f"The compute API does not show servers' {key} to this user. Log "
-            'in as an administrator.'
+            f"The compute API does not show servers' {key} to this user. "
+            + _LOG_IN
         )
     return server[key]
-
-
-def _refusal(request: str, response: Any) -> ComputeError:
-    status = response.status_code
-    try:
-        (fault,) = response.json().values()
-        detail = ' '.join(fault['message'].split())
-    except (ValueError, LookupError, TypeError, AttributeError):
-        detail = response.reason or ''
-    kind = ComputeError
-    if status == HTTPStatus.NOT_FOUND:
-        kind = NotFound
-    elif status >= 500 or status == HTTPStatus.TOO_MANY_REQUESTS:
-        kind = Unavailable
-    elif status == HTTPStatus.FORBIDDEN and 'olicy' in detail:
-        detail += ' Log in as an administrator.'
-    return kind(
-        f'The compute API answered {status} to {request}: '
-        f'{redact.text(detail)}'
-    )

@@ -41,6 +41,10 @@ class Service:
             raise_exc=False,
             # clouds.yaml may turn a cache on, which would hide every change.
             skip_cache=True,
+            # clouds.yaml may ask for retries, and openstacksdk before 4.15
+            # makes one unasked. Either would send an action twice.
+            connect_retries=0,
+            status_code_retries=0,
         )
 
     def get(self, url: str, version: str | None = None) -> Any:
@@ -114,7 +118,10 @@ class Session:
 
     def offers(self, kind: str) -> bool:
         """Whether the catalog, or an override, names such a service."""
-        return bool(self._connection.config.get_session_endpoint(kind))
+        config = self._connection.config
+        return bool(
+            config.has_service(kind) and config.get_session_endpoint(kind)
+        )
 
 
 def _cause(error: Exception) -> str:
