@@ -25,6 +25,14 @@ class Step:
 S = TypeVar('S', bound=Step)
 
 
+def exit_status(results: Sequence[Step], applied: bool) -> int:
+    """1 if a change could not be made, and 3 if one is left out."""
+    statuses = {step.status for step in results}
+    if applied and statuses & {FAILED, NO_ROOM}:
+        return 1
+    return 0 if statuses <= {PLANNED, DONE} else 3
+
+
 class Skip(Exception):
     """The cloud has changed since the plan, and the step no longer applies."""
 

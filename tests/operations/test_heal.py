@@ -126,7 +126,7 @@ def test_busy_and_unfitting_guests_are_reported():
         for cpu in (2, 3)
     )
     with plan.running() as site:
-        assert heal()[0] == 0
+        assert heal()[0] == 3
         assert heal('--apply')[:2] == (
             1,
             {
@@ -174,7 +174,7 @@ def test_guest_deleted_meanwhile_is_not_brought_back():
         site.databases.remove_guest(site.cloud.guests[0])
         allocate(site, GUEST)
 
-    assert race(rival) == (0, 'skipped', {})
+    assert race(rival) == (3, 'skipped', {})
 
 
 def test_move_begun_meanwhile_keeps_its_claim():
@@ -182,7 +182,7 @@ def test_move_begun_meanwhile_keeps_its_claim():
         replace_guest(site, migration=MOVE, task_state='resize_prep')
         allocate(site, GUEST, other={'PCPU': 2})
 
-    assert race(rival) == (0, 'skipped', {'other': {'PCPU': 2}})
+    assert race(rival) == (3, 'skipped', {'other': {'PCPU': 2}})
 
 
 def test_host_converted_meanwhile():

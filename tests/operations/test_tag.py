@@ -47,7 +47,7 @@ def test_plan_then_apply_then_nothing():
         status, planned = tag()
         assert 'add --apply' in command('tag').out
         assert traits(site, MDEV) == {'CUSTOM_KEPT'}
-        assert status == 0
+        assert status == 3
         assert {name: s['trait'] for name, s in planned.items()} == {
             MDEV: 'OWNER_NOVA',
             'host_FakeDevice': 'OWNER_CYBORG',
@@ -56,12 +56,12 @@ def test_plan_then_apply_then_nothing():
             'host_0000:83:00.0': None,
             'host_pci_0000_84_00_0': None,
         }
-        assert tag('--apply')[0] == 0
+        assert tag('--apply')[0] == 3
         assert traits(site, MDEV) == {'CUSTOM_KEPT', 'OWNER_NOVA'}
         assert traits(site, 'host_FakeDevice') == {'OWNER_CYBORG'}
         assert traits(site, 'host_0000:83:00.0') == set()
         status, again = tag('--apply')
-    assert status == 0
+    assert status == 3
     assert [step['status'] for step in again.values()] == ['skipped'] * 2
 
 
@@ -123,7 +123,7 @@ def test_provider_deleted_meanwhile():
 
     with gpus().running() as site, clouds.before_writes(site, rival):
         status, steps = tag('--apply')
-    assert (status, steps[MDEV]['status']) == (0, 'skipped')
+    assert (status, steps[MDEV]['status']) == (3, 'skipped')
 
 
 def test_endless_contention_is_an_error(monkeypatch):

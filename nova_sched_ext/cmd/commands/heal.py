@@ -66,8 +66,7 @@ def run(args: argparse.Namespace) -> int:
             )
     if unread:
         raise errors.Error('\n'.join(unread))
-    undone = any(c.status in (steps.FAILED, steps.NO_ROOM) for c in changes)
-    return int(args.apply and undone)
+    return steps.exit_status(changes, args.apply)
 
 
 def _print(

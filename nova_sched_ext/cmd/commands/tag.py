@@ -78,4 +78,4 @@ def run(args: argparse.Namespace) -> int:
             print(live_cloud.summary(tags, args.apply))
     if unread:
         raise errors.Error('\n'.join(unread))
-    return int(any(t.status in (steps.FAILED, steps.NO_ROOM) for t in tags))
+    return steps.exit_status(tags, args.apply)
