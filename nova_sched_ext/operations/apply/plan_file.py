@@ -1,18 +1,14 @@
 """Reads what ``plan --format json`` wrote, and refuses anything else."""
 
-from collections.abc import Iterator
-import contextlib
 import dataclasses
-import json
 from typing import Any
 
 from oslo_utils import timeutils
 from oslo_utils import uuidutils
 
-from nova_sched_ext import errors
 from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.cloud.file import codec
-from nova_sched_ext.cloud.file import encoding
+from nova_sched_ext.cloud.file import loader
 from nova_sched_ext.cloud.file import location
 
 _VERSIONS = (str(plans.VERSION), str(plans.EVACUATION_VERSION))
@@ -20,7 +16,7 @@ _HOW_TO_SAVE = 'save one with "nova-sched-ext plan ... --format json"'
 
 
 def load(path: str) -> plans.Plan:
-    with reading(path, 'plan', f'; {_HOW_TO_SAVE}') as tree:
+    with loader.json_file(path, 'plan', f'; {_HOW_TO_SAVE}') as tree:
         plan = _decode(tree)
         check(plan)
     return plan
@@ -33,53 +29,9 @@ def check(plan: plans.Plan) -> None:
     _check_moves(plan)
 
 
-@contextlib.contextmanager
-def reading(path: str, kind: str, advice: str = '') -> Iterator[Any]:
-    """A file's JSON object. An Invalid in the block gets the file's name."""
-    try:
-        text = encoding.read_text(path)
-        if not text.lstrip().startswith('{'):
-            what = (
-                f'this is no {kind}' if text.strip() else 'the file is empty'
-            )
-            raise location.Invalid(what + advice)
-        yield _parse(text, kind)
-    except OSError as error:
-        raise errors.Error(f'{path}: {error.strerror or error}') from None
-    except location.Invalid as error:
-        where = f'{path}:{error.line}' if error.line else path
-        raise errors.Error(f'{where}: {error}') from None
-
-
-def _parse(text: str, kind: str) -> Any:
-    try:
-        # The codec takes every number as text.
-        return json.loads(
-            text,
-            parse_int=str,
-            parse_float=str,
-            parse_constant=str,
-            object_pairs_hook=_once_each,
-        )
-    except json.JSONDecodeError as error:
-        raise location.Invalid(
-            f'the {kind} is cut short or damaged: {error.msg}',
-            line=error.lineno,
-        ) from None
-    except RecursionError:
-        raise location.Invalid(f'the {kind} is nested too deeply') from None
-
-
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise location.Invalid(f'{location.quote(key)} is given twice')
-        mapping[key] = value
-    return mapping
-
-
-def _decode(tree: dict[str, Any]) -> plans.Plan:
+def _decode(tree: Any) -> plans.Plan:
+    if not isinstance(tree, dict):
+        raise location.Invalid(f'this is no plan; {_HOW_TO_SAVE}')
     if 'version' not in tree:
         raise location.Invalid(f'this has no version; {_HOW_TO_SAVE}')
     # A later version may have keys that would be reported as mistakes.

@@ -13,6 +13,7 @@ from nova_sched_ext import errors
 from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.cloud import reading
 from nova_sched_ext.cloud.file import codec
+from nova_sched_ext.cloud.file import loader
 from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import saving
 from nova_sched_ext.operations.apply import plan_file
@@ -56,7 +57,7 @@ class StateFile:
             'hosts that are not done.'
         )
         try:
-            with plan_file.reading(self.path, 'state file') as tree:
+            with loader.json_file(self.path, 'state file') as tree:
                 self.saved = _decode(tree)
         except errors.Error as error:
             raise errors.Error(f'{error}\n{advice}') from None
@@ -143,8 +144,8 @@ def _try_to_lock(stream: IO[bytes]) -> bool:
     return True
 
 
-def _decode(tree: dict[str, object]) -> Saved:
-    version = tree.get('maintain_version')
+def _decode(tree: object) -> Saved:
+    version = tree.get('maintain_version') if isinstance(tree, dict) else None
     if version is None:
         raise location.Invalid('this is no state file of "maintain"')
     if version != str(VERSION):
