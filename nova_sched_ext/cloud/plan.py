@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 import dataclasses
 from dataclasses import field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 VERSION = 1
 #: An evacuation has a version of its own, so that a program which knows only
@@ -11,6 +11,27 @@ VERSION = 1
 EVACUATION_VERSION = 2
 
 Kind = Literal['live', 'cold', 'evacuate']
+
+
+class Names(NamedTuple):
+    """What a kind of move is called elsewhere."""
+
+    #: In a cloud file's requests, and in ``mobility``.
+    action: Literal['live-migrate', 'migrate', 'evacuate']
+    #: In nova's migration records.
+    record: str
+    #: In nova's list of a server's actions.
+    history: str
+
+
+KINDS: Mapping[Kind, Names] = {
+    'live': Names('live-migrate', 'live-migration', 'live-migration'),
+    'cold': Names('migrate', 'migration', 'migrate'),
+    'evacuate': Names('evacuate', 'evacuation', 'evacuate'),
+}
+KIND_OF_ACTION: Mapping[str, Kind] = {
+    names.action: kind for kind, names in KINDS.items()
+}
 
 
 def version_of(goal: str) -> int:
@@ -33,6 +54,15 @@ class Move:
     stops: bool | None = None
     #: The local disk that the move copies, or that an evacuation loses.
     disk_gb: int = 0
+    #: The ID of the guest's project.
+    project: str | None = None
+    #: Whether it is an evacuation that erases the guest's local disks. None in
+    #: a plan saved by a release that did not record it.
+    loses_disk: bool | None = None
+
+    @property
+    def size_mb(self) -> int:
+        return self.memory_mb + 1024 * self.disk_gb
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,3 +110,5 @@ class Plan:
     read_at: str | None = None
     #: Whether it is proven that no plan reaches the goal in fewer moves.
     fewest_possible: bool = False
+    #: How long the moves are expected to take, one at a time.
+    seconds: int | None = None

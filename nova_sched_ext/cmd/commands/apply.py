@@ -1,11 +1,13 @@
 """``nova-sched-ext apply``"""
 
 import argparse
+import contextlib
 import functools
 import sys
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
+from nova_sched_ext.cloud import pace
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import output
@@ -18,6 +20,7 @@ HELP = 'Carry a saved plan out through the compute API.'
 READS_CONFIG = False
 
 _EXIT_DONE, _EXIT_STOPPED = 0, 3
+_LARGEST = 1_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,6 +61,27 @@ def add_pace_options(parser: argparse.ArgumentParser, timed: str) -> None:
         default=3600,
         metavar='SECONDS',
         help=f'stop if {timed} takes longer than this (default: 3600)',
+    )
+
+
+def add_copy_rate_option(
+    parser: argparse.ArgumentParser, default: object = pace.COPY_RATE
+) -> None:
+    parser.add_argument(
+        '--copy-rate',
+        type=functools.partial(number, least=0.001),
+        default=default,
+        metavar='MB',
+        help=f'megabytes a second of one move (default: {pace.COPY_RATE})',
+    )
+
+
+def number(text: str, least: float) -> float:
+    with contextlib.suppress(ValueError):
+        if least <= float(text) <= _LARGEST:
+            return float(text)
+    raise argparse.ArgumentTypeError(
+        f'expected a number from {least:g} to {_LARGEST}, found {text!r}'
     )
 
 
