@@ -69,11 +69,19 @@ class Simulator:
         return runs
 
     def explain(
-        self, given: scenario.Scenario, asked: scenario.Boot | scenario.Change
+        self,
+        given: scenario.Scenario,
+        asked: scenario.Boot | scenario.Change,
+        **options: str,
     ) -> results.Explanation:
         self._check(given.cloud)
         explanation: results.Explanation = self._call(
-            'simulator.explain.explanation', 'explain', given, asked, self.seed
+            'simulator.explain.explanation',
+            'explain',
+            given,
+            asked,
+            self.seed,
+            **options,
         )
         return explanation
 

@@ -5,6 +5,7 @@ import dataclasses
 from dataclasses import field
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import mobility
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +75,9 @@ class Stop:
     facts: Mapping[str, object] = field(default_factory=dict)
 
 
+NOT_JUDGED = Stop('unknown', mobility.NOT_JUDGED)
+
+
 @dataclasses.dataclass(frozen=True)
 class HostVerdict:
     host: str
@@ -86,6 +90,8 @@ class HostVerdict:
     reported: Stop | None = None
     #: Why the guest would not start here, though the scheduler may choose it.
     spawn_fails: Stop | None = None
+    #: What would keep the request off the host even if it were empty.
+    lasting: Stop | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,3 +149,8 @@ class Explanation:
     server: Server | None = None
     #: How many are left out of ``hosts``, being outside the server's zone.
     hosts_in_other_zones: int = 0
+
+    @property
+    def judged(self) -> bool:
+        """False if the answer depends on something that was not read."""
+        return self.fits or self.error is not None

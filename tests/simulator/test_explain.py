@@ -44,8 +44,8 @@ guests:
 def explain(capsys, monkeypatch):
     """The command, with its worker's job done in this process."""
 
-    def call(self, module, function, *arguments):
-        return explanation.explain(*arguments, running.quietly)
+    def call(self, module, function, *arguments, **options):
+        return explanation.explain(*arguments, running.quietly, **options)
 
     monkeypatch.setattr(launch.Simulator, '_call', call)
 
@@ -268,7 +268,9 @@ def test_server_that_failed_or_is_moving(explain, write):
 
 
 def test_table(explain, write):
-    status, text = explain(write(CLOUD), '--flavor', 'ssd', as_json=False)
+    status, text = explain(
+        write(CLOUD), '--flavor', 'ssd', '--all-hosts', as_json=False
+    )
     rows = [[cell.strip() for cell in r.split('|')] for r in text.split('\n')]
     assert status == 0
     assert ['no-ssd', 'placement', 'trait-required', 'trait=CUSTOM_SSD'] in [
@@ -402,3 +404,86 @@ def test_hosts_whose_last_room_would_go_are_named(explain, write):
     """)
     _, text = explain(path, '--flavor', 's', as_json=False)
     assert 'On h-1 it would take the last room for a guest of 8 vCPUs' in text
+
+
+def test_hosts_are_grouped_by_reason_with_the_nearest_first(explain, write):
+    path = write("""
+        options:
+          filter_scheduler: {enabled_filters: [AggregateMultiTenancyIsolation]}
+        aggregates: [{name: own, metadata: {filter_tenant_id: clinic}}]
+        hosts:
+        - {name: closed, count: 30, memory_mb: 2048, aggregates: [own]}
+        - {name: far, count: 20, memory_mb: 2048}
+        - {name: near, memory_mb: 4096}
+        flavors: [{name: f, vcpus: 1, memory_mb: 4096}]
+        """)
+    status, text = explain(path, '--flavor', 'f', as_json=False)
+    rows = [[cell.strip() for cell in r.split('|')] for r in text.split('\n')]
+    full, closed = (row for row in rows[3:] if row[3:4] not in ([], ['']))
+    assert status == 3 and len(rows) < 25
+    assert full[1].startswith('near, far-') and full[3] == 'provider-full'
+    assert full[4].startswith('near: resource=MEMORY_MB')
+    # These are full too, but room would not help.
+    assert closed[2] == 'AggregateMultiTenancyIsolation'
+    _, text = explain(path, '--flavor', 'f', '--all-hosts', as_json=False)
+    assert text.count('| provider-full') == 51
+
+
+RESIZES = """
+hosts: [{name: h, count: 2}]
+flavors:
+- {name: now, vcpus: 1, root_gb: 20, ephemeral_gb: 5}
+- {name: more, vcpus: 2, root_gb: 20, ephemeral_gb: 5}
+- {name: less-root, vcpus: 2, root_gb: 10, ephemeral_gb: 5}
+- {name: no-root, vcpus: 2, root_gb: 0, ephemeral_gb: 5}
+- {name: less-ephemeral, vcpus: 2, root_gb: 20}
+guests:
+- {name: local, flavor: now, host: h-1}
+- {name: volume, flavor: now, host: h-1, volume_backed: true}
+"""
+
+
+@pytest.mark.parametrize(
+    ('server', 'flavor', 'cause'),
+    [
+        ('local', 'more', None),
+        ('local', 'now', 'has that flavor already'),
+        ('local', 'less-root', 'root disk would shrink'),
+        ('local', 'no-root', 'root disk would shrink'),
+        ('volume', 'no-root', None),
+        ('volume', 'less-ephemeral', 'ephemeral disk would shrink'),
+    ],
+)
+def test_resizes_that_nova_refuses(explain, write, server, flavor, cause):
+    argv = '--server', server, '--flavor', flavor
+    status, result = explain(write(RESIZES), *argv)
+    assert status == (3 if cause else 0)
+    assert cause in result['error'] if cause else not result['error']
+
+
+def test_a_boot_keeps_the_host_that_it_named(explain, write):
+    def outcome(*argv, **fields):
+        guest = dataclasses.replace(failed, **fields)
+        file.save(dataclasses.replace(cloud, guests=(guest,)), path)
+        status, result = explain(path, *argv)
+        fitting = [host for host, stop in stops(result).items() if not stop]
+        return status, result['judged'], fitting
+
+    path = write(CLOUD)
+    cloud = launch.load_cloud(path)
+    failed = model.Guest(
+        '0a0a0a0a-0000-4000-8000-000000000001',
+        'failed',
+        cloud.flavors[0],
+        vm_state='error',
+    )
+    again = '--server', 'failed'
+    assert outcome(*again, forced_host='no-ram') == (3, True, [])
+    # OvercommitFilter refuses this host, unless it is forced.
+    assert outcome(*again, forced_host='tight') == (0, True, ['tight'])
+    assert outcome('--flavor=ssd', '--zone=z:tight') == (0, True, ['tight'])
+    assert outcome('--flavor=ssd', '--host=tight') == (3, True, [])
+    fault = model.Fault('No valid host. [requested-host-full]', '2026-01-02')
+    assert outcome(*again, fault=fault) == (3, False, [])
+    named = *again, '--host=good-2'
+    assert outcome(*named, fault=fault) == (0, True, ['good-2'])

@@ -310,3 +310,15 @@ def test_a_spawn_that_would_fail_is_a_problem(write):
     assert [(p.code, p.place, p.guests) for p in run.problems] == [
         ('mdev-class-shared', 'mixed', ('accel-1',))
     ]
+
+
+def test_bars_show_the_resource_that_is_short(write):
+    run = running.simulate(
+        write("""
+        hosts: [{name: h, count: 2, memory_mb: 8192}]
+        flavors: [{name: f, vcpus: 1, memory_mb: 6144}]
+        requests: [{flavor: f}]
+        """)
+    )
+    bars = [row.split() for row in simulate_report.lines('', [run])][1:3]
+    assert [row[1] for row in bars] == ['MEMORY_MB', 'MEMORY_MB']

@@ -34,6 +34,12 @@ PROVIDER_WITHOUT_HOST = base.Problem(
     '--by-service". Otherwise release any allocation on the provider, and '
     'delete it with the commands that "nova-sched-ext audit" prints.',
 )
+NOT_MAPPED = base.Problem(
+    'host-not-mapped',
+    base.FAILURE,
+    'host',
+    'Run "nova-manage cell_v2 discover_hosts --by-service".',
+)
 NOT_MIRRORED = base.Problem(
     'aggregate-not-mirrored',
     base.WARNING,
@@ -64,6 +70,12 @@ class ProviderCheck(base.Check):
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
         if cloud.lacks('api-database', 'placement'):
             return
+        for name in cloud.cloud.unmapped_hosts:
+            yield NOT_MAPPED.at(
+                name,
+                'It is mapped to no cell, so each boot that the scheduler '
+                'sends there fails.',
+            )
         yield from _unmatched(cloud)
         for aggregate in cloud.cloud.aggregates:
             yield from _unmirrored(cloud, aggregate)

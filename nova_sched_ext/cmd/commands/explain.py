@@ -46,7 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='KEY=VALUE',
         help='a property of the image or the boot volume; repeatable',
     )
-    add('--zone', help='an availability zone')
+    add('--zone', help='an availability zone, or ZONE:HOST to force a host')
+    add('--host', help='the host that the boot or the move names')
     add('--group', help="a server group's name or UUID")
     add(
         '--hint',
@@ -63,6 +64,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--server',
         metavar='UUID',
         help="ask again for a server's failed boot, or for its move",
+    )
+    add(
+        '--all-hosts',
+        action='store_true',
+        help='a row for each host, and not for each reason',
     )
     what_if.add_source_options(parser)
     simulator_options.add_arguments(parser)
@@ -82,7 +88,7 @@ def run(args: argparse.Namespace) -> int:
         given = dataclasses.replace(given, requests=())
         try:
             explanation = simulator.explain(
-                given, _question(given, request, args.server)
+                given, _question(given, request, args), **_named(given, args)
             )
         except location.Invalid as error:
             if error.place and error.place[0] in _FLAGS:
@@ -92,13 +98,13 @@ def run(args: argparse.Namespace) -> int:
         output.print_json(
             {
                 **dataclasses.asdict(explanation),
-                'judged': explain_report.is_judged(explanation),
+                'judged': explanation.judged,
                 'read_at': given.cloud.read_at,
                 'warnings': simulator.warnings,
             }
         )
     else:
-        output.print_lines(explain_report.lines(explanation))
+        output.print_lines(explain_report.lines(explanation, args.all_hosts))
     return 0 if explanation.fits else _EXIT_NO_FIT
 
 
@@ -117,6 +123,7 @@ def _request(args: argparse.Namespace) -> Any:
         hints.setdefault(key, []).append(value)
     given = {
         **{key: getattr(args, key, None) for key in _FLAGS},
+        'zone': (args.zone or '').partition(':')[0] or None,
         'hints': hints,
         'image_properties': dict(args.image_properties or ()),
     }
@@ -134,21 +141,40 @@ def _request(args: argparse.Namespace) -> Any:
         raise _about_flag(error) from None
 
 
+def _named(
+    given: 'scenario.Scenario', args: argparse.Namespace
+) -> dict[str, str]:
+    if args.host is None:
+        return {}
+    host, *others = what_if.hosts(given.cloud, [args.host], [])
+    if others:
+        raise errors.Error(f'--host: {args.host} has several nodes; name one.')
+    return {'host': host.uuid}
+
+
 def _question(
-    given: 'scenario.Scenario', request: Any, server: str | None
+    given: 'scenario.Scenario', request: Any, args: argparse.Namespace
 ) -> 'scenario.Boot | scenario.Change':
     from nova_sched_ext.cloud.file import names
     from nova_sched_ext.cloud.file import scenario
     from nova_sched_ext.cloud.file import servers
 
-    # The simulator places the guests in short form; their names will do here.
+    # Guests that the file only declares have no host yet, but can be named.
     residents = [guest for entry in given.residents for guest in entry.guests]
     guests = (*given.cloud.guests, *residents)
     catalog = servers.Catalog(
         dataclasses.replace(given.cloud, guests=guests), names.Index('host')
     )
-    if server is None:
-        return catalog.boot(request, ())
+    if (server := args.server) is None:
+        boot = catalog.boot(request, ())
+        _, host, node, *_ = f'{args.zone or ""}::'.split(':')
+        forced = (
+            dataclasses.replace(
+                guest, forced_host=host or None, forced_node=node or None
+            )
+            for guest in boot.guests
+        )
+        return dataclasses.replace(boot, guests=tuple(forced))
     if server.strip().lower() in catalog.guests:
         server = server.lower()
     flavor = request.flavor and catalog.flavors.one(request.flavor, 'flavor')

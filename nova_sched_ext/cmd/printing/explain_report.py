@@ -1,18 +1,23 @@
 """The text that ``explain`` prints."""
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
+from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.simulator import results
 
 _BEST_SHOWN = 5
-_DETAILS_WIDTH = 60
+_NEAREST_SHOWN = 3
+_WIDTHS = {'Hosts': 24, 'Details': 60}
+
+_Hosts = Sequence[results.HostVerdict]
 
 
-def lines(explanation: results.Explanation) -> Iterator[str]:
+def lines(explanation: results.Explanation, all_hosts: bool) -> Iterator[str]:
     if explanation.server:
         yield from _server(explanation.server)
     for query in explanation.queries:
@@ -22,22 +27,28 @@ def lines(explanation: results.Explanation) -> Iterator[str]:
     def name(each: results.HostVerdict | results.Ranked) -> str:
         return each.node if shared[each.host] > 1 else each.host
 
-    yield from output.format_table(
-        ('Host', 'Stopped by', 'Reason', 'Details'),
-        ((name(each), *_cells(each)) for each in explanation.hosts),
-        wrap={'Details': _DETAILS_WIDTH},
-    ).splitlines()
+    rows: list[Sequence[object]] = [
+        (name(each), *_reason(each.stop), _details(each, each.stop))
+        for each in explanation.hosts
+    ]
+    if not all_hosts:
+        rows = [_row(alike, name) for alike in _by_reason(explanation.hosts)]
+    headings = (
+        'Host' if all_hosts else 'Hosts',
+        'Stopped by',
+        'Reason',
+        'Details',
+    )
+    wrap = {k: v for k, v in _WIDTHS.items() if k in headings}
+    yield from output.format_table(headings, rows, wrap=wrap).splitlines()
+    if len(rows) < len(explanation.hosts):
+        yield 'The nearest misses come first. --all-hosts shows each host.'
     if best := explanation.ranking[:_BEST_SHOWN]:
         yield ''
         yield from _shares(best, [name(each) for each in best])
         yield from _last_rooms(explanation.ranking)
     yield ''
     yield from _verdict(explanation)
-
-
-def is_judged(explanation: results.Explanation) -> bool:
-    """False if the answer depends on hosts that could not be judged."""
-    return explanation.fits or explanation.error is not None
 
 
 def _server(server: results.Server) -> Iterator[str]:
@@ -58,19 +69,56 @@ def _server(server: results.Server) -> Iterator[str]:
     yield ''
 
 
-def _cells(verdict: results.HostVerdict) -> tuple[str, str, str]:
-    notes = [f'takes {verdict.takes}'] if verdict.takes else []
-    stop = verdict.stop
-    if stop:
-        notes = [
-            ', then '.join([*notes, _facts(stop)]).removesuffix(', then ')
-        ]
+def _by_reason(hosts: _Hosts) -> list[_Hosts]:
+    """The hosts that fit, and then those of each reason, nearest first."""
+    groups = collections.defaultdict(list)
+    for each in sorted(hosts, key=_distance):
+        stop = each.lasting or each.stop
+        key = *_reason(stop), stop and stop.facts.get('resource')
+        groups[key].append(each)
+    return list(groups.values())
+
+
+def _distance(verdict: results.HostVerdict) -> tuple[float, ...]:
+    """A host that only lacks room is nearer than one that never suits."""
+    stop = verdict.lasting or verdict.stop
+    if not stop:
+        return 0, -verdict.takes
+    # The later the stage that stops a host, the more it has passed.
+    stage = {'claim': 0, 'placement': 2, 'request': 3}.get(stop.stage, 1)
+    facts: Any = stop.facts
+    lacking = 0
+    if stop.code == reasons.PROVIDER_FULL and facts.get('wanted'):
+        lacking = 1 - (facts['capacity'] - facts['used']) / facts['wanted']
+    return 1 + bool(verdict.lasting), stage, lacking
+
+
+def _row(
+    alike: _Hosts, name: Callable[[results.HostVerdict], str]
+) -> Sequence[object]:
+    details = {name(h): _details(h, h.lasting or h.stop) for h in alike}
+    shown = list(set(details.values()))
+    if len(shown) > 1:
+        named = [f'{host}: {text}' for host, text in details.items() if text]
+        shown = named[:_NEAREST_SHOWN]
+    reason = _reason(alike[0].lasting or alike[0].stop)
+    return base.first_few(list(details)), *reason, shown
+
+
+def _reason(stop: results.Stop | None) -> tuple[str, str]:
+    return (stop.stage, stop.code) if stop else ('', 'fits')
+
+
+def _details(verdict: results.HostVerdict, stop: results.Stop | None) -> str:
+    takes = f'takes {verdict.takes}' if verdict.takes else ''
+    notes = [
+        ', then '.join(filter(None, (takes, _facts(stop) if stop else '')))
+    ]
     if would := verdict.reported:
         notes.append(f'enforce would refuse: {would.code} {_facts(would)}')
     if (failure := verdict.spawn_fails) and (verdict.takes or not stop):
         notes.append(f'but the spawn would fail: {failure.code}')
-    details = '; '.join(filter(None, notes)).strip()
-    return (stop.stage, stop.code, details) if stop else ('', 'fits', details)
+    return '; '.join(filter(None, notes)).strip()
 
 
 def _facts(stop: results.Stop) -> str:
@@ -121,13 +169,14 @@ def _verdict(explanation: results.Explanation) -> Iterator[str]:
         f'{explanation.action} {count} x {explanation.flavor}, '
         f'{simulator_options.TITLES[explanation.scheduler]}'
     )
-    codes = collections.Counter(h.stop.code for h in hosts if h.stop)
+    stops = (h.lasting or h.stop for h in hosts)
+    codes = collections.Counter(stop.code for stop in stops if stop)
     if explanation.fits:
         fitting = len(hosts) - codes.total()
         yield f'Fits ({what}): {fitting} of {len(hosts)} hosts.'
-    elif not is_judged(explanation):
-        yield f'Not judged ({what}): the APIs do not show enough.'
-        yield "Give a controller's snapshot as --snapshot or --hardware."
+    elif not explanation.judged:
+        yield f'Not judged ({what}): it depends on what was not read.'
+        yield 'The warnings say what that is.'
     else:
         room = f': room for {explanation.placed}' if explanation.placed else ''
         yield f'Does not fit ({what}){room}.'

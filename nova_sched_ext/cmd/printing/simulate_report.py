@@ -1,7 +1,7 @@
 """The text that ``simulate`` prints."""
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 import textwrap
 
 from nova_sched_ext.checks import base
@@ -33,6 +33,8 @@ def lines(description: str, runs: Sequence[results.Run]) -> Iterator[str]:
 
 def _bars(runs: Sequence[results.Run]) -> Iterator[str]:
     shared = collections.Counter(load.host for load in runs[0].hosts)
+    shares = _shares(load for run in runs for load in run.hosts)
+    usual = max(('VCPU', 'MEMORY_MB', 'DISK_GB'), key=lambda n: shares[n])
     pools = [
         (
             loads[0].node if shared[loads[0].host] > 1 else loads[0].host,
@@ -40,7 +42,7 @@ def _bars(runs: Sequence[results.Run]) -> Iterator[str]:
             [load.resources.get(name, results.Pool(0, 0)) for load in loads],
         )
         for loads in zip(*(run.hosts for run in runs), strict=True)
-        for name in _classes(loads)
+        for name in _classes(loads, usual)
     ]
     rows = [_headings(runs)]
     digits = max((len(str(p.used)) for *_, ps in pools for p in ps), default=1)
@@ -75,17 +77,29 @@ def _columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield '  '.join(cells).rstrip()
 
 
-def _classes(loads: Sequence[results.HostLoad]) -> list[str]:
-    """A host's devices if any is in use on some side, else its CPUs."""
-    offered = sorted(loads[0].resources)
-    used = [n for n in offered if any(x.resources[n].used for x in loads)]
-    return (
-        [name for name in used if ownership.is_device_class(name)]
-        or [name for name in used if name in _CPU_CLASSES]
-        or [name for name in offered if name in _CPU_CLASSES][-1:]
-        or offered[:1]
-        or ['VCPU']
-    )
+def _classes(loads: Sequence[results.HostLoad], usual: str) -> list[str]:
+    """A host's devices or CPUs, or its memory or disk if that is fuller.
+
+    :param usual: the class to show for a host that is empty.
+    """
+    shares = _shares(loads)
+    used = sorted(name for name, share in shares.items() if share)
+    if not used:
+        offered = (n for n in (usual, 'VCPU', 'PCPU') if n in shares)
+        return [next(offered, min(shares, default=usual))]
+    devices = [name for name in used if ownership.is_device_class(name)]
+    shown = devices or [name for name in used if name in _CPU_CLASSES]
+    fullest = max([*shown, *used], key=shares.__getitem__)
+    return shown if fullest in (*shown, *_CPU_CLASSES) else [*devices, fullest]
+
+
+def _shares(loads: Iterable[results.HostLoad]) -> dict[str, float]:
+    """By class, the largest share that is in use on any of these hosts."""
+    shares = collections.defaultdict[str, float](float)
+    for load in loads:
+        for name, pool in load.resources.items():
+            shares[name] = max(shares[name], pool.used / (pool.capacity or 1))
+    return shares
 
 
 def _verdict(run: results.Run) -> Iterator[str]:

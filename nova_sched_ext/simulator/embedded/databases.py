@@ -175,7 +175,8 @@ class Databases:
             yield _API, api_models.CellMapping, cell
         for host in {host.name: host for host in cloud.hosts}.values():
             mapping = {'cell_id': self._cell_ids[host.cell], 'host': host.name}
-            yield _API, api_models.HostMapping, mapping
+            if host.name not in cloud.unmapped_hosts:
+                yield _API, api_models.HostMapping, mapping
             yield host.cell, cell_models.Service, self._service(host)
         placed = index.Index(cloud)
         for host in cloud.hosts:

@@ -22,7 +22,6 @@ from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.explain import host_verdicts
 from nova_sched_ext.simulator.explain import recorder
 from nova_sched_ext.simulator.explain import server
-from nova_sched_ext.simulator.explain import unknown
 from nova_sched_ext.simulator.play import conductor
 
 LOG = logging.getLogger(__name__)
@@ -35,7 +34,9 @@ def explain(
     asked: scenario.Boot | scenario.Change,
     seed: int,
     progress: services.Progress,
+    host: str | None = None,
 ) -> results.Explanation:
+    """:param host: the UUID of the compute node that the request names."""
     given = declared_guests.settle(given, progress)
     action, flavor, stored = 'boot', None, None
     if isinstance(asked, scenario.Boot):
@@ -59,59 +60,67 @@ def explain(
         error=None,
         queries=(),
         hosts=tuple(
-            results.HostVerdict(host.name, host.node, unknown.STOP)
-            for host in before.hosts
+            results.HostVerdict(each.name, each.node, results.NOT_JUDGED)
+            for each in before.hosts
         ),
         ranking=(),
         server=stored,
     )
-    unseen = unknown.Hosts(before, guest, flavor)
-    if unseen.request_is_unknown or (
-        stored and action == 'boot' and server.image_is_unknown(before, guest)
+    to = before.nodes[host] if host else None
+    # A resize asks for what the new flavor needs, wherever the guest is now.
+    asking = guest
+    if flavor and guest.host:
+        asking = dataclasses.replace(
+            guest, flavor=flavor, host=None, numa_cells=()
+        )
+    refusal = _why_refused(before, guest, action, flavor)
+    if stored and flavor and stored.vm_state == 'shelved_offloaded':
+        facts = {'action': 'resize', 'vm_state': stored.vm_state}
+        refusal = Refusal('guest-state', facts)
+    if (
+        unjudged.request(before, guest)
+        or unjudged.request(before, asking)
+        or (refusal and refusal.code == unjudged.CODE)
+        or (stored and action == 'boot' and server.is_lost(before, guest, to))
     ):
         return not_judged
 
-    refusal = _why_refused(before, guest, action, flavor)
-    if refusal and refusal.code == unjudged.CODE:
-        return not_judged
-    fault = mobility.describe(refusal) if refusal else None
+    fault = conductor.describe(refusal) if refusal else None
     barred = _barred(before, guest, action)
     with services.running(cloud, progress=progress) as nova:
         progress('Scheduling', 0, 0)
         random.seed(seed)
         player = conductor.Conductor(nova)
-        player.scheduler.host_manager.enabled_filters.append(unseen)
-        seen = recorder.Recorder(nova, player.scheduler)
+        unknown = unjudged.hosts(before, asking)
+        seen = recorder.Recorder(nova, player.scheduler, unknown)
         if action == 'boot':
-            task, *_ = player.schedule_boot(guests, alternates=False)
+            task, *_ = player.schedule_boot(guests, to, alternates=False)
         # The hosts of a guest in the wrong state are still worth showing.
         elif refusal and refusal.code != 'guest-state':
             task = conductor.Task(guest, error=fault)
         else:
-            task = player.schedule_move(
-                guest,
-                action,
-                flavor,
-                avoiding={h.name for h in before.hosts if h.uuid in barred},
-            )
+            avoiding = {before.host_names[uuid] for uuid in barred}
+            task = player.schedule_move(guest, action, flavor, to, avoiding)
+        unsuitable = seen.unsuitable(task.spec) if task.spec else {}
         failing = {
             **_failing_claims(before, task),
             **final_state.failing_spawns(cloud, task.guest),
         }
-    judged = host_verdicts.Verdicts(
-        before, seen, task.error, barred, guest.host
-    )
-    verdicts = list(map(unseen.amended, before.hosts, judged.of_all(failing)))
+    judged = host_verdicts.Verdicts(before, seen, task.error)
+    verdicts = list(judged.of_all(barred, guest.host, unsuitable, failing))
     zone = stored.zone if stored else None
     shown = tuple(
         verdict
         for verdict in verdicts
         if not (zone and verdict.stop) or zone == before.zone_of(verdict.host)
     )
-    error = fault or unseen.without_guesses(task.error)
+    error = fault or task.error
+    if error and unknown:
+        # The reason that the plugin adds to a fault may rest on a guess.
+        error = error.partition(' [')[0]
     if not error and all(each.stop or each.spawn_fails for each in shown):
         error = _NO_SPAWN
-    undecided = not fault and any(each.stop == unknown.STOP for each in shown)
+    undecided = not fault and any(h.stop == results.NOT_JUDGED for h in shown)
     if not error:
         _warn_of_doubts(before, guest, action, shown)
     return dataclasses.replace(
@@ -150,13 +159,15 @@ def _why_refused(
 def _failing_claims(
     cloud: state.State, task: conductor.Task
 ) -> dict[str, results.Stop]:
-    """By name, the hosts whose compute would find no NUMA cells for it.
-
-    Only a scheduler without a NUMA filter chooses such a host.
-    """
+    """By name, the hosts that the scheduler may choose to no avail."""
     enabled = cloud.listed('filter_scheduler', 'enabled_filters')
-    failing = {}
-    if task.spec and not any('NUMATopology' in name for name in enabled):
+    failing = {
+        name: results.Stop('spawn', 'host-not-mapped')
+        for name in cloud.cloud.unmapped_hosts
+    }
+    # A forced host skips the filters, so its NUMA nodes may have no room.
+    filtered = any('NUMATopology' in name for name in enabled)
+    if task.selections and (task.guest.forced_host or not filtered):
         for host in cloud.hosts:
             try:
                 resource_claim.fit(host, task.spec)
@@ -193,7 +204,8 @@ def _barred(
             refusal = mobility.why_not_to(cloud, guest, source, host, action)
             if refusal:
                 facts = {k: v for k, v in refusal.facts.items() if k != 'host'}
-                barred[host.uuid] = Refusal(refusal.code, facts)
+                barred[host.uuid] = Refusal(refusal.code, facts, True)
         elif host.cell in cloud.cloud.disabled_cells:
-            barred[host.uuid] = Refusal('cell-disabled', {'cell': host.cell})
+            facts = {'cell': host.cell}
+            barred[host.uuid] = Refusal('cell-disabled', facts, True)
     return barred

@@ -1,7 +1,7 @@
 """The first thing that stopped each host, from what the scheduler did."""
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import os_resource_classes as orc
 
@@ -9,72 +9,93 @@ from nova_sched_ext import reasons
 from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator import state
 from nova_sched_ext.evaluator.candidates import causes
+from nova_sched_ext.evaluator.verdicts import Stop
+from nova_sched_ext.model import FailureDomain
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.scheduler import query_string
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.explain import recorder
 
+#: These refuse a host for reasons that are known of every host and guest.
+_CERTAIN = (
+    'request',
+    'placement',
+    'ComputeFilter',
+    'ServerGroupAffinityFilter',
+    'ServerGroupAntiAffinityFilter',
+)
+
 
 class Verdicts:
+    """:param error: the fault of the request, if it failed."""
+
     def __init__(
-        self,
-        cloud: state.State,
-        seen: recorder.Recorder,
-        error: str | None,
-        barred: Mapping[str, Refusal],
-        left: str | None,
+        self, cloud: state.State, seen: recorder.Recorder, error: str | None
     ) -> None:
-        self._cloud = cloud
-        self._seen = seen
-        self._error = error
-        self._barred = barred
-        #: The host that the guest moves from.
-        self._left = left
+        self._cloud, self._seen, self._error = cloud, seen, error
         self._queries = [query_string.Query(a.query) for a in seen.answers]
         self._causes = [causes.Causes(q, cloud) for q in self._queries]
 
     def of_all(
-        self, failing_spawns: Mapping[str, results.Stop]
-    ) -> tuple[results.HostVerdict, ...]:
+        self,
+        barred: Mapping[str, Refusal],
+        source: str | None,
+        unsuitable: Mapping[str, Stop],
+        failing_spawns: Mapping[str, results.Stop],
+    ) -> Iterator[results.HostVerdict]:
+        """:param barred: by UUID, the hosts that nova rules out beforehand.
+        :param source: the name of the host that the guest moves from.
+        """
         hosts, seen = self._cloud.hosts, self._seen
-        stops = {host.uuid: self._before_claims(host) for host in hosts}
+        stops = {h.uuid: self._before_claims(h, barred, source) for h in hosts}
         takes = collections.Counter[str]()
         for allocations in seen.claimed:
             self._cloud.hold(allocations)
             takes.update(allocations.keys())
-        return tuple(
-            results.HostVerdict(
+        for host in hosts:
+            stop = stops[host.uuid] or self._at_claim(host, takes[host.uuid])
+            is_certain = stop and stop.stage in _CERTAIN
+            if host.uuid in seen.unjudged and not is_certain:
+                yield results.HostVerdict(
+                    host.name, host.node, results.NOT_JUDGED
+                )
+                continue
+            lasting = stop
+            if stop and not stop.lasting:
+                lasting = unsuitable.get(host.uuid)
+            yield results.HostVerdict(
                 host.name,
                 host.node,
-                stops[host.uuid] or self._at_claim(host, takes[host.uuid]),
+                _plain(stop),
                 takes[host.uuid],
-                seen.reported.get(host.uuid),
+                _plain(seen.reported.get(host.uuid)),
                 failing_spawns.get(host.name),
+                _plain(lasting),
             )
-            for host in hosts
-        )
 
-    def _before_claims(self, host: model.Host) -> results.Stop | None:
+    def _before_claims(
+        self,
+        host: model.Host,
+        barred: Mapping[str, Refusal],
+        source: str | None,
+    ) -> Stop | None:
         seen = self._seen
         if not seen.answers:
             facts = {'fault': self._error}
-            return results.Stop('request', 'request-refused', facts)
-        if host.uuid in self._barred:
-            return recorder.stop_at('request', self._barred[host.uuid])
+            return Stop('request', Refusal('request-refused', facts, True))
+        if host.uuid in barred:
+            return Stop('request', barred[host.uuid])
         position, stop = seen.filtered.get(host.uuid, (0, None))
         # If all guests fit, it is no news that a host filled up on the way.
         if position and not self._error:
             stop = None
-        if host.uuid in seen.seen and not stop:
+        if host.uuid in seen.loaded and not stop:
             return None
-        refusal = self._by_placement(host)
-        if stop and not refusal:
-            return stop
-        if host.name == self._left and not refusal:
-            return results.Stop('request', 'source-host')
-        return recorder.stop_at(
-            'placement', refusal or Refusal('host-not-loaded')
-        )
+        if refusal := self._by_placement(host):
+            return Stop('placement', refusal)
+        if not stop and host.name == source:
+            return Stop('request', Refusal('source-host', lasting=True))
+        return stop or Stop('placement', Refusal('host-not-loaded'))
 
     def _own_query(self, host: model.Host) -> int:
         """A pinned request asks for PCPU, then for a legacy host's VCPU."""
@@ -92,15 +113,23 @@ class Verdicts:
             return Refusal('result-limit', facts)
         return Refusal('no-combination')
 
-    def _at_claim(self, host: model.Host, takes: int) -> results.Stop | None:
-        if not self._error and (
-            takes or host.uuid not in self._seen.unclaimed
-        ):
+    def _at_claim(self, host: model.Host, takes: int) -> Stop | None:
+        unclaimed = self._seen.unclaimed
+        if not self._error and (takes or host.uuid not in unclaimed):
             return None
-        ours = self._seen.unclaimed.get(host.uuid)
+        ours = unclaimed.get(host.uuid)
         if ours and ours.code != reasons.PROVIDER_FULL:
-            return recorder.stop_at('claim', ours)
+            return Stop('claim', ours)
         refusal = self._causes[self._own_query(host)].refusal(host)
-        return recorder.stop_at(
-            'claim', refusal or ours or Refusal('claim-refused')
-        )
+        return Stop('claim', refusal or ours or Refusal('claim-refused'))
+
+
+def _plain(stop: Stop | None) -> results.Stop | None:
+    """In the form that the JSON output has."""
+    if not stop:
+        return None
+    facts = {
+        name: str(value) if isinstance(value, FailureDomain) else value
+        for name, value in stop.refusal.facts.items()
+    }
+    return results.Stop(stop.stage, stop.code, facts)

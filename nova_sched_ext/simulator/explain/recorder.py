@@ -1,16 +1,20 @@
-"""Watches one request go through an embedded scheduler. It decides nothing.
+"""Watches one request go through an embedded scheduler.
 
-Only this scheduler's own objects are wrapped, never nova's classes.
+Only this scheduler's own objects are wrapped, never nova's classes. The one
+thing that it changes is to keep guests off the hosts that cannot be judged.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 import dataclasses
+import itertools
 from typing import Any
 from urllib import parse
 
+from nova import context as nova_context
+
 from nova_sched_ext.cloud import model
+from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.filters import base as rule_filters
-from nova_sched_ext.model import FailureDomain
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import filter_facts
@@ -32,30 +36,26 @@ class Answer:
     candidates: int = 0
 
 
-def stop_at(stage: str, refusal: Refusal) -> results.Stop:
-    facts = {
-        name: str(value) if isinstance(value, FailureDomain) else value
-        for name, value in refusal.facts.items()
-    }
-    return results.Stop(stage, refusal.code, facts)
-
-
 class Recorder:
-    """Hosts go by their compute node's UUID."""
+    """Every host here is named by its compute node's UUID."""
 
-    def __init__(self, nova: services.Embedded, scheduler: Any) -> None:
+    def __init__(
+        self, nova: services.Embedded, scheduler: Any, unjudged: Set[str]
+    ) -> None:
+        self.unjudged = unjudged
         self.answers: list[Answer] = []
-        #: The hosts that reached the filters.
-        self.seen: set[str] = set()
-        #: With the position of the guest that the host was refused for.
-        self.filtered: dict[str, tuple[int, results.Stop]] = {}
-        self.reported: dict[str, results.Stop] = {}
+        #: The hosts that the scheduler went on with after Placement's answer.
+        self.loaded: set[str] = set()
+        #: With the position, in a multi-create, of the guest that was refused.
+        self.filtered: dict[str, tuple[int, Stop]] = {}
+        #: What the plugin would have refused, were it not in report mode.
+        self.reported: dict[str, Stop] = {}
         self.claimed: list[model.Allocations] = []
         #: The providers of the claims that failed, with our rules' reason.
         self.unclaimed: dict[str, Refusal | None] = {}
         self.ranking: list[results.Ranked] = []
         self._nova = nova
-        manager = scheduler.host_manager
+        self._manager = manager = scheduler.host_manager
         self._originals: dict[str, Any] = {}
         for owner, name, watcher in (
             (nova.placement, 'get_allocation_candidates', self._ask),
@@ -65,6 +65,27 @@ class Recorder:
         ):
             self._originals[name] = getattr(owner, name)
             setattr(owner, name, watcher)
+
+    def unsuitable(self, spec: Any) -> dict[str, Stop]:
+        """The hosts that would refuse the request even if they had room.
+
+        The scheduler never shows a full host to its filters.
+        """
+        context = nova_context.get_admin_context()
+        states = self._manager.get_host_states_by_uuids(context, None, spec)
+        found: dict[str, Stop] = {}
+        for state, each in itertools.product(
+            states, self._manager.enabled_filters
+        ):
+            name = type(each).__name__
+            if (
+                name in filter_facts.BY_SETUP
+                and state.uuid not in found
+                and not each.host_passes(state, spec)
+            ):
+                refusal = filter_facts.describe(name, state, spec)
+                found[state.uuid] = Stop(name, refusal)
+        return found
 
     def _ask(self, context: Any, resources: Any) -> Any:
         # The prefilters amend the query on its way, so listen at the far end.
@@ -86,6 +107,8 @@ class Recorder:
         )
         if claimed:
             self.claimed.append(conductor.amounts_of(candidate['allocations']))
+            # A forced host is claimed without passing any filter.
+            self.loaded.update(candidate['allocations'])
         else:
             request = current.request()
             refusals = request.refusals if request else {}
@@ -97,7 +120,7 @@ class Recorder:
         self, filters: Any, states: Iterable[Any], spec: Any, index: int = 0
     ) -> list[Any]:
         remaining = list(states)
-        self.seen.update(state.uuid for state in remaining)
+        self.loaded.update(state.uuid for state in remaining)
         for each in filters:
             if not remaining:
                 break
@@ -120,12 +143,10 @@ class Recorder:
                     refusal = refusal or filter_facts.describe(
                         name, state, spec
                     )
-                    self.filtered[state.uuid] = index, stop_at(name, refusal)
+                    self.filtered[state.uuid] = index, Stop(name, refusal)
                 elif refusal and not index:
-                    self.reported.setdefault(
-                        state.uuid, stop_at(name, refusal)
-                    )
-        return remaining
+                    self.reported.setdefault(state.uuid, Stop(name, refusal))
+        return [s for s in remaining if s.uuid not in self.unjudged]
 
     def _weigh(self, weighers: Any, states: Any, spec: Any) -> Any:
         if self.ranking:

@@ -2,13 +2,18 @@
 
 import collections
 import dataclasses
+import logging
 
 from nova_sched_ext import errors
+from nova_sched_ext import reasons
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.simulator import results
 
+LOG = logging.getLogger(__name__)
+
+_FOR_A_NAMED_HOST = reasons.REQUESTED_HOST_FULL, reasons.REQUESTED_HOST_REFUSED
 _ACTIONS = {'live-migration': 'live-migrate', 'evacuation': 'evacuate'}
 
 
@@ -40,8 +45,19 @@ def describe(cloud: model.Cloud, asked: scenario.Change) -> results.Server:
     )
 
 
-def image_is_unknown(cloud: index.Index, guest: model.Guest) -> bool:
-    """The APIs do not show the properties of a boot volume's image."""
+def is_lost(
+    cloud: index.Index, guest: model.Guest, to: model.Host | None
+) -> bool:
+    """Whether a part of a server's boot request cannot be read any more."""
+    fault = guest.fault.message if guest.fault else ''
+    named_a_host = any(f'[{code}]' in fault for code in _FOR_A_NAMED_HOST)
+    if named_a_host and not (to or guest.forced_host or guest.forced_node):
+        LOG.warning(
+            'Its boot named a host, and nova does not store which. Give that '
+            'host as --host.'
+        )
+        return True
+    # The APIs do not show the properties of a boot volume's image.
     return (
         guest.volume_backed
         and not guest.image_properties
@@ -57,6 +73,11 @@ def rewound(
     others = [g for g in cloud.guests if g is not guest]
     host = index.Index(cloud).host_of(guest)
     if not guest.host or guest.vm_state in ('building', 'shelved_offloaded'):
+        # Nova drops a forced host when it unshelves, as for any other move.
+        if guest.vm_state == 'shelved_offloaded':
+            guest = dataclasses.replace(
+                guest, forced_host=None, forced_node=None
+            )
         guest = dataclasses.replace(
             guest,
             flavor=asked.flavor or guest.flavor,

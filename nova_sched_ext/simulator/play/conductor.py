@@ -1,6 +1,6 @@
 """Plays nova's API and conductor around the real scheduler."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 import dataclasses
 import json
 from typing import Any
@@ -12,6 +12,7 @@ from nova.scheduler import utils as scheduler_utils
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import guests as guest_facts
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import scenario
@@ -33,6 +34,7 @@ _MOVES = {
     'live-migrate': ('live-migration', 'migrating'),
     'evacuate': ('evacuation', 'rebuilding'),
 }
+_NO_RESIZE = 'resize-refused'
 _EXHAUSTED = 'Exhausted all hosts available for retrying build failures.'
 
 
@@ -52,7 +54,7 @@ class Conductor:
     def __init__(self, nova: Backend, state: State | None = None) -> None:
         self._nova = nova
         self._context = nova_context.get_admin_context()
-        self._specs: dict[str, Any] = {}
+        self._specs: dict[Hashable, Any] = {}
         self.scheduler = scheduler.start()
         host_manager = self.scheduler.host_manager
         ties.fix_order(nova.cloud, nova.placement, host_manager)
@@ -60,14 +62,26 @@ class Conductor:
         self.state = self.computes.state
 
     def schedule_boot(
-        self, guests: Sequence[model.Guest], *, alternates: bool = True
+        self,
+        guests: Sequence[model.Guest],
+        to: model.Host | None = None,
+        *,
+        alternates: bool = True,
     ) -> list[Task]:
         """One request. Its guests hold their allocations but no host yet."""
-        zone = guests[0].zone or CONF.default_schedule_zone
+        first = guests[0]
+        zone = first.zone or CONF.default_schedule_zone
         tasks = [Task(dataclasses.replace(g, zone=zone)) for g in guests]
         for task in tasks:
             self.computes.save(task.guest)
-        self._schedule(tasks, self._spec(tasks[0].guest), alternates)
+        spec = self._spec(tasks[0].guest)
+        spec.force_hosts = [first.forced_host] if first.forced_host else None
+        spec.force_nodes = [first.forced_node] if first.forced_node else None
+        if to:
+            spec.requested_destination = objects.Destination(
+                host=to.name, node=to.node
+            )
+        self._schedule(tasks, spec, alternates)
         for task in tasks:
             self._save(task, vm_state='error' if task.error else 'building')
         return tasks
@@ -130,7 +144,7 @@ class Conductor:
     ) -> Task:
         """Move a guest and confirm, or leave it as it was."""
         if refusal := why_refused(self.state, guest, action, flavor, to):
-            return Task(guest, error=mobility.describe(refusal))
+            return Task(guest, error=describe(refusal))
         source = self.state.host_of(guest)
         task = self.schedule_move(guest, action, flavor, to)
         migration = task.guest.migration
@@ -181,11 +195,9 @@ class Conductor:
 
     def _spec(self, guest: model.Guest) -> Any:
         """Requests that differ only in their guest are built once."""
-        key = repr(
-            (
-                (guest.flavor, guest.image_properties, guest.volume_backed),
-                (guest.zone, guest.hints, guest.project_id, guest.user_id),
-            )
+        key = (
+            guest_facts.needs(guest),
+            repr((guest.zone, guest.hints, guest.project_id, guest.user_id)),
         )
         if key not in self._specs:
             profiles = self._nova.cloud.device_profiles
@@ -198,6 +210,8 @@ class Conductor:
         self, tasks: list[Task], spec: Any, alternates: bool
     ) -> None:
         guests = [task.guest for task in tasks]
+        for task in tasks:
+            task.spec = spec
         try:
             chosen = scheduler.select(
                 self.scheduler, spec, guests, alternates=alternates
@@ -207,7 +221,7 @@ class Conductor:
                 task.error = str(failed)
         else:
             for task, selections in zip(tasks, chosen, strict=True):
-                task.spec, task.selections = spec, selections
+                task.selections = selections
 
     def _claim(self, task: Task) -> None:
         """Have a compute claim, on an alternate if need be."""
@@ -290,9 +304,40 @@ def why_refused(
         return refusal
     if flavor and flavor.extra_specs.get(scenario.DEVICE_PROFILE):
         return Refusal('device-profile')
+    if flavor and (cause := _why_not_resized(guest, flavor)):
+        return Refusal(_NO_RESIZE, {'cause': cause})
     if to and (source := cloud.host_of(guest)):
         return mobility.why_not_to(cloud, guest, source, to, action)
     return None
+
+
+def _why_not_resized(guest: model.Guest, new: model.Flavor) -> str | None:
+    """The checks of nova's API and of the libvirt driver."""
+    old = guest.flavor
+    # The guest's copy of its flavor may lack the ID, or have older specs.
+    if new == dataclasses.replace(
+        old, flavorid=old.flavorid or new.flavorid, extra_specs=new.extra_specs
+    ):
+        return 'it has that flavor already'
+    if new.root_gb < old.root_gb and not guest.volume_backed:
+        return f'its root disk would shrink from {old.root_gb} GB'
+    if new.ephemeral_gb < old.ephemeral_gb:
+        return f'its ephemeral disk would shrink from {old.ephemeral_gb} GB'
+    least_mb = guest.image_properties.get('min_ram', '')
+    if least_mb.isdecimal() and new.memory_mb < int(least_mb):
+        return f'its image needs {least_mb} MB of memory'
+    both = guest, dataclasses.replace(guest, flavor=new)
+    modes = [g.flavor.extra_specs.get('hw:tpm_secret_security') for g in both]
+    if all(map(mobility.has_vtpm, both)) and modes.count('deployment') == 1:
+        return "its vTPM's secret would get another owner"
+    return None
+
+
+def describe(refusal: Refusal) -> str:
+    """A sentence for an answer of ``why_refused``."""
+    if refusal.code == _NO_RESIZE:
+        return f'Nova refuses the resize: {refusal.facts["cause"]}.'
+    return mobility.describe(refusal)
 
 
 def amounts_of(allocations: Any) -> model.Allocations:

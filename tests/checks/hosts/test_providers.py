@@ -9,6 +9,7 @@ from nova.cmd import manage
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud import model
+from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.play import conductor
 from tests import clouds
 from tests.checks.hosts import test_advice
@@ -63,6 +64,19 @@ def test_provider_under_an_old_uuid():
         (command,) = findings()['cpus-undercounted'].facts['commands']
         test_advice.follow(site, command)
         follow(site, findings()['provider-without-host'])
+        assert findings() == {}
+
+
+def test_host_in_no_cell():
+    plan = clouds.Plan()
+    plan.modern('new')
+    unmapped = frozenset({'new'})
+    cloud = dataclasses.replace(plan.cloud(), unmapped_hosts=unmapped)
+    with services.running(cloud):
+        (finding,) = findings().values()
+        assert (finding.code, finding.subject) == ('host-not-mapped', 'new')
+        assert 'discover_hosts --by-service' in finding.remedy
+        manage.CellV2Commands().discover_hosts(by_service=True)
         assert findings() == {}
 
 
