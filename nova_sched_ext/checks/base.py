@@ -72,6 +72,10 @@ class Check(abc.ABC):
     #: The row's name in ``upgrade check``; by default the entry point's.
     title: str | None = None
 
+    def applies_to(self, cloud: index.Index) -> bool:
+        """False if it judges an optional input that was not given."""
+        return True
+
     def needs(self, cloud: index.Index) -> Collection[str]:
         """The kinds of gap that fail this check. It is run all the same."""
         return ('cell', 'placement')

@@ -179,6 +179,8 @@ def run(
     for found in manager:
         if only is None or found.name in only:
             results.append(_result(found.name, found.plugin, indexed, names))
+    # A check without its optional input is listed only if it was asked for.
+    results = [r for r in results if only or r.checked or r.unseen]
     return sorted(results, key=lambda result: result.name)
 
 
@@ -192,6 +194,8 @@ def _result(
         if not (isinstance(plugin, type) and issubclass(plugin, base.Check)):
             raise errors.Error(f'it is no subclass of {base.__name__}.Check')
         check = plugin()
+        if not check.applies_to(cloud):
+            return Result(name, title, (), checked=False)
         if lacking := check.not_checked(cloud):
             unseen = tuple(map(describe_gap, lacking))
             return Result(name, title, (), checked=False, unseen=unseen)

@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Sequence
 import itertools
 import sys
-import textwrap
 from typing import TYPE_CHECKING, NoReturn
 
 from oslo_config import cfg
@@ -16,6 +15,7 @@ from nova_sched_ext.cmd import main as main_command
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 from nova_sched_ext.cmd.printing import stdout
+from nova_sched_ext.cmd.printing import wrapping
 
 if TYPE_CHECKING:
     from nova_sched_ext.checks import runner
@@ -70,13 +70,7 @@ class Checks(upgradecheck.UpgradeCommands):
         if result.details is None:
             return None
         return '\n  '.join(
-            textwrap.fill(
-                line,
-                _WIDTH,
-                subsequent_indent='    ',
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
+            '\n'.join(wrapping.lines(line, 0, hanging=4, width=_WIDTH))
             for line in result.details.splitlines()
         )
 

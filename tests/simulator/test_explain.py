@@ -412,10 +412,14 @@ def test_hosts_are_grouped_by_reason_with_the_nearest_first(explain, write):
           filter_scheduler: {enabled_filters: [AggregateMultiTenancyIsolation]}
         aggregates: [{name: own, metadata: {filter_tenant_id: clinic}}]
         hosts:
-        - {name: closed, count: 30, memory_mb: 2048, aggregates: [own]}
-        - {name: far, count: 20, memory_mb: 2048}
-        - {name: near, memory_mb: 4096}
-        flavors: [{name: f, vcpus: 1, memory_mb: 4096}]
+        - {name: closed, count: 30, memory_mb: 8192, aggregates: [own]}
+        - {name: far, count: 20, memory_mb: 8192}
+        - {name: near, memory_mb: 9216}
+        flavors: [{name: f, vcpus: 1, memory_mb: 5000}]
+        guests:
+        - {flavor: f, host: closed}
+        - {flavor: f, host: far}
+        - {flavor: f, host: near}
         """)
     status, text = explain(path, '--flavor', 'f', as_json=False)
     rows = [[cell.strip() for cell in r.split('|')] for r in text.split('\n')]
@@ -479,10 +483,10 @@ def test_a_boot_keeps_the_host_that_it_named(explain, write):
     )
     again = '--server', 'failed'
     assert outcome(*again, forced_host='no-ram') == (3, True, [])
-    # OvercommitFilter refuses this host, unless it is forced.
-    assert outcome(*again, forced_host='tight') == (0, True, ['tight'])
-    assert outcome('--flavor=ssd', '--zone=z:tight') == (0, True, ['tight'])
-    assert outcome('--flavor=ssd', '--host=tight') == (3, True, [])
+    # ComputeFilter refuses this host, unless it is forced.
+    assert outcome(*again, forced_host='down') == (0, True, ['down'])
+    assert outcome('--flavor=ssd', '--zone=z:down') == (0, True, ['down'])
+    assert outcome('--flavor=ssd', '--host=down') == (3, True, [])
     fault = model.Fault('No valid host. [requested-host-full]', '2026-01-02')
     assert outcome(*again, fault=fault) == (3, False, [])
     named = *again, '--host=good-2'

@@ -4,6 +4,7 @@ import argparse
 
 from nova_sched_ext.cmd import gc_tuning
 from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
@@ -16,6 +17,7 @@ _EXIT_CLEAN, _EXIT_ERROR, _EXIT_FINDINGS = 0, 1, 3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     what_if.add_source_options(parser)
+    usage.add_arguments(parser)
     parser.add_argument(
         '--check',
         action='append',
@@ -51,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
             cloud = given.cloud
         progress('Checking', 0, 0)
         with gc_tuning.sparing_the_cloud():
-            results = runner.run(cloud, names)
+            results = runner.run(cloud, names if args.check else None)
     audit = acceptance.sift(results, entries, names == runner.select())
     live_cloud.warn([*runner.caveats(cloud), *audit_report.unknown(audit)])
     if args.format == 'nagios':

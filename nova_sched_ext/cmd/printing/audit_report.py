@@ -4,7 +4,6 @@ import collections
 from collections.abc import Iterable, Iterator
 import dataclasses
 import itertools
-import textwrap
 from typing import Any
 
 from oslo_utils import timeutils
@@ -15,8 +14,8 @@ from nova_sched_ext.checks import runner
 from nova_sched_ext.cmd.printing import gauges
 from nova_sched_ext.cmd.printing import nagios
 from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import wrapping
 
-_WIDTH = 79
 _STATUSES = {
     runner.SUCCESS: nagios.OK,
     base.WARNING: nagios.WARNING,
@@ -187,10 +186,10 @@ def _findings(result: runner.Result) -> Iterator[str]:
                 yield from (f'  {kind} {finding.label}' for finding in equal)
             else:
                 subjects = ', '.join(finding.label for finding in equal)
-                yield from _wrapped(f'{kind}s {subjects}', 2)
-            yield from _wrapped(message, 4)
+                yield from wrapping.lines(f'{kind}s {subjects}', 2)
+            yield from wrapping.lines(message, 4)
             yield from (f'      {c}' for f in equal for c in commands(f))
-        yield from _wrapped(f'Remedy: {remedy}', 2)
+        yield from wrapping.lines(f'Remedy: {remedy}', 2)
         yield ''
 
 
@@ -202,14 +201,3 @@ def commands(finding: base.Finding) -> Iterator[str]:
     others = finding.facts.get('commands')
     if isinstance(others, list):
         yield from others
-
-
-def _wrapped(text: str, indent: int) -> list[str]:
-    return textwrap.wrap(
-        output.text(text),
-        _WIDTH,
-        initial_indent=' ' * indent,
-        subsequent_indent=' ' * indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

@@ -8,11 +8,12 @@ from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import wrapping
 from nova_sched_ext.simulator import results
 
 _BEST_SHOWN = 5
 _NEAREST_SHOWN = 3
-_WIDTHS = {'Hosts': 24, 'Details': 60}
+_HOSTS_WIDTH, _DETAILS_WIDTH = 24, 60
 
 _Hosts = Sequence[results.HostVerdict]
 
@@ -39,7 +40,7 @@ def lines(explanation: results.Explanation, all_hosts: bool) -> Iterator[str]:
         'Reason',
         'Details',
     )
-    wrap = {k: v for k, v in _WIDTHS.items() if k in headings}
+    wrap = {'Details': _DETAILS_WIDTH}
     yield from output.format_table(headings, rows, wrap=wrap).splitlines()
     if len(rows) < len(explanation.hosts):
         yield 'The nearest misses come first. --all-hosts shows each host.'
@@ -102,7 +103,8 @@ def _row(
         named = [f'{host}: {text}' for host, text in details.items() if text]
         shown = named[:_NEAREST_SHOWN]
     reason = _reason(alike[0].lasting or alike[0].stop)
-    return base.first_few(list(details)), *reason, shown
+    hosts = base.first_few(list(map(output.text, details)))
+    return wrapping.lines(hosts, 0, width=_HOSTS_WIDTH), *reason, shown
 
 
 def _reason(stop: results.Stop | None) -> tuple[str, str]:

@@ -8,6 +8,7 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd.printing import bars
 from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import wrapping
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.simulator import results
 
@@ -136,11 +137,4 @@ def _verdict(run: results.Run) -> Iterator[str]:
 
 
 def _item(text: str) -> list[str]:
-    return textwrap.wrap(
-        output.text(text),
-        _WIDTH,
-        initial_indent='  ',
-        subsequent_indent='      ',
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
+    return wrapping.lines(text, 2, hanging=4)

@@ -73,7 +73,7 @@ def test_host_in_no_cell():
     unmapped = frozenset({'new'})
     cloud = dataclasses.replace(plan.cloud(), unmapped_hosts=unmapped)
     with services.running(cloud):
-        (finding,) = findings().values()
+        (finding,) = findings(cloud).values()
         assert (finding.code, finding.subject) == ('host-not-mapped', 'new')
         assert 'discover_hosts --by-service' in finding.remedy
         manage.CellV2Commands().discover_hosts(by_service=True)
