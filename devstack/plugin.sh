@@ -13,7 +13,9 @@ case "$1 ${2:-}" in
             configure_nova_sched_ext
         fi
         ;;
-    "stack extra")
+    "stack test-config")
+        # The first phase after stack.sh has waited for its compute and mapped
+        # it to a cell.
         if is_service_enabled n-sch; then
             echo_summary "Checking the cloud with nova-sched-ext"
             check_nova_sched_ext

@@ -1,7 +1,8 @@
 """Run the plugin's phases in bash, in the order that stack.sh does.
 
 With DEVSTACK_DIR set, the functions are those of that DevStack checkout.
-Installing, and the two commands, are always replaced by recorders.
+Installing, pip and the two commands are always replaced by recorders. As on a
+default DevStack, nova is in the global venv.
 """
 
 import os
@@ -23,12 +24,19 @@ function echo_summary { :; }
 function setup_develop {
     echo "install $* ${PIP_VIRTUAL_ENV:-}" >> "$CALLS"
 }
-function pip_uninstall { echo "uninstall $*" >> "$CALLS"; }
+function sudo {
+    case $1 in
+        ln | rm) "$@" ;;
+        *) echo "system ${*: -4}" >> "$CALLS" ;;
+    esac
+}
 """
 # As configure_nova does, before the post-config phase.
 CONFIGURE_NOVA = """
 iniset "$NOVA_CONF" filter_scheduler enabled_filters "$NOVA_FILTERS"
 """
+# stack.sh does this between the phases extra and test-config.
+WAIT_FOR_COMPUTES = 'echo "computes are ready" >> "$CALLS"'
 RECORDER = """#!/bin/sh
 echo "{name} $*" >> "$CALLS"
 exit "${{{variable}:-0}}"
@@ -43,12 +51,16 @@ class Node:
         self.plugins = ['nova-sched-ext']
         (root / 'nova-sched-ext').symlink_to(REPOSITORY)
         (root / 'calls').touch()
-        (root / 'bin').mkdir()
+        #: Stands for /usr/local/bin.
+        self.links = root / 'links'
+        self.links.mkdir()
+        (root / 'venv' / 'bin').mkdir(parents=True)
         for name, variable in (
+            ('pip', 'PIP_STATUS'),
             ('nova-sched-ext', 'TAG_STATUS'),
             ('nova-sched-ext-status', 'CHECK_STATUS'),
         ):
-            program = root / 'bin' / name
+            program = root / 'venv' / 'bin' / name
             program.write_text(RECORDER.format(name=name, variable=variable))
             program.chmod(0o755)
 
@@ -83,7 +95,9 @@ class Node:
                 'TOP_DIR': str(self.root),
                 'DEST': str(self.root),
                 'ENABLED_SERVICES': CONTROLLER,
-                'NOVA_BIN_DIR': str(self.root / 'bin'),
+                'GLOBAL_VENV': 'True',
+                'NOVA_BIN_DIR': str(self.root / 'venv' / 'bin'),
+                'NOVA_SCHED_EXT_LINK_DIR': str(self.links),
                 'NOVA_CONF': str(self.conf),
                 'NOVA_FILTERS': ','.join(NOVA_FILTERS),
                 **variables,
@@ -106,6 +120,7 @@ class Node:
             'run_phase stack install',
             'run_phase stack post-config',
             'run_phase stack extra',
+            WAIT_FOR_COMPUTES,
             'run_phase stack test-config',
             **variables,
         )

@@ -18,6 +18,15 @@ function die {
     exit 1
 }
 
+# As DevStack's, this knows nothing of GLOBAL_VENV.
+function pip_uninstall {
+    if [[ -d ${PIP_VIRTUAL_ENV:-} ]]; then
+        "$PIP_VIRTUAL_ENV/bin/pip" uninstall -y "$1"
+    else
+        sudo -H python3 -m pip uninstall -y "$1"
+    fi
+}
+
 function enable_plugin {
     PLUGINS+=("$DEST/$1/devstack")
 }

@@ -1,5 +1,6 @@
 import dataclasses
 from importlib import metadata
+import os
 
 import pytest
 
@@ -15,6 +16,7 @@ NOVA_AVAILABLE = 'nova.scheduler.filters.all_filters'
 OUR_AVAILABLE = 'nova_sched_ext.filters.all_filters'
 NOVA_WEIGHERS = 'nova.scheduler.weights.all_weighers'
 OUR_WEIGHERS = 'nova_sched_ext.weights.all_weighers'
+UNINSTALL = 'pip uninstall -y nova-sched-ext'
 
 
 @pytest.fixture
@@ -22,18 +24,36 @@ def node(tmp_path):
     return harness.Node(tmp_path)
 
 
-def test_stack_installs_tags_and_checks(node):
+def test_stack_tags_and_checks_once_the_computes_are_ready(node):
     node.stack()
     assert node.calls() == [
-        'install nova-sched-ext',
+        'install nova-sched-ext venv',
+        'computes are ready',
         'nova-sched-ext --config-file nova.conf tag --apply',
         'nova-sched-ext-status --config-file nova.conf upgrade check',
     ]
 
 
 def test_installs_into_novas_own_environment(node):
-    node.stack(USE_VENV='True', PIP_VIRTUAL_ENV='elsewhere')
-    assert node.calls()[0] == f'install nova-sched-ext {node.root}'
+    node.stack(USE_VENV='True', GLOBAL_VENV='False', PIP_VIRTUAL_ENV='other')
+    assert node.calls()[0] == 'install nova-sched-ext venv'
+
+
+def test_the_commands_are_on_the_path_until_clean(node):
+    node.stack()
+    path = f'{node.links}:{os.environ["PATH"]}'
+    node.must_run('nova-sched-ext a', 'nova-sched-ext-status b', PATH=path)
+    assert node.calls()[-2:] == ['nova-sched-ext a', 'nova-sched-ext-status b']
+    node.must_run('run_phase clean')
+    assert not list(node.links.iterdir())
+
+
+def test_without_a_venv_the_systems_pip_is_used(node):
+    node.stack(GLOBAL_VENV='False')
+    assert node.calls()[0] == 'install nova-sched-ext'
+    assert not list(node.links.iterdir())
+    node.must_run('run_phase clean', GLOBAL_VENV='False')
+    assert node.calls()[-1] == f'system {UNINSTALL}'
 
 
 def test_adds_to_novas_filters_and_weighers(node):
@@ -139,7 +159,9 @@ def test_a_warning_does_not_fail_the_stack(node):
     ],
 )
 def test_a_failure_fails_the_stack(node, variables, message):
-    result = node.run('run_phase stack extra', 'echo went on', **variables)
+    result = node.run(
+        'run_phase stack test-config', 'echo went on', **variables
+    )
     assert result.returncode != 0
     assert message in result.stdout
     assert 'went on' not in result.stdout
@@ -152,7 +174,10 @@ def test_a_compute_node_keeps_its_scheduler_settings(node):
     assert options.available_filters is None
     assert options.weight_classes is None
     assert 'nova_sched_ext' not in node.conf.read_text()
-    assert node.calls() == ['install nova-sched-ext']
+    assert node.calls() == [
+        'install nova-sched-ext venv',
+        'computes are ready',
+    ]
 
 
 def test_unstack_changes_nothing(node):
@@ -170,11 +195,11 @@ def test_clean_removes_only_the_plugin(node):
     assert options.enabled_filters == ['A', 'OtherFilter']
     assert options.weight_classes == [NOVA_WEIGHERS]
     assert 'report' not in node.conf.read_text()
-    assert node.calls()[-1] == 'uninstall nova-sched-ext'
+    assert node.calls()[-1] == UNINSTALL
 
 
 def test_clean_needs_no_nova_conf(node):
     node.conf.unlink()
     node.must_run('run_phase clean')
     assert not node.conf.exists()
-    assert node.calls() == ['uninstall nova-sched-ext']
+    assert node.calls() == [UNINSTALL]
