@@ -17,9 +17,8 @@ PAGE = pathlib.Path(__file__).parents[2] / 'doc' / 'source' / 'install.rst'
     [(False, False, []), (True, True, []), (True, False, ['unknown-filter'])],
 )
 def test_openstack_ansible(tmp_path, blazar, line_kept, codes):
-    block = re.search(r'code-block:: yaml\n((\n|   .*\n)+)', PAGE.read_text())[
-        1
-    ]
+    section = PAGE.read_text().partition('With OpenStack-Ansible')[2]
+    block = re.search(r'code-block:: yaml\n((\n|   .*\n)+)', section)[1]
     if line_kept:
         block = block.replace('# ? ', '? ')
     variables = yaml.safe_load(textwrap.dedent(block))
