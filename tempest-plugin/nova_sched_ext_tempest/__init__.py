@@ -1,0 +1,1 @@
+"""Tempest tests of the scheduling rules of nova-sched-ext."""
