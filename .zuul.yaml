@@ -78,11 +78,19 @@
       tox_envlist: integration
 
 - job:
+    name: nova-sched-ext-kolla
+    parent: nova-sched-ext-tox
+    description: Follow the manual's Kolla recipe with Kolla's own tools.
+    vars:
+      tox_envlist: kolla
+
+- job:
     name: nova-sched-ext-tempest-multinode
     parent: tempest-multinode-full-py3
     description: |
-      Run Tempest's compute tests, moves included, on a two-node DevStack
-      with the plugin enforcing.
+      Run Tempest's compute tests, moves and aggregates included, and the
+      tests of the plugin's own rules, on a two-node DevStack with the plugin
+      enforcing.
     # The parent has no variant for a branch named main, and Zuul drops a job
     # without one in silence.
     override-checkout: master
@@ -91,11 +99,12 @@
       - ^(benchmarks|doc|examples|integration|tests)/.*$
     vars:
       tox_envlist: all
-      tempest_test_regex: ^tempest\.(api\.compute|scenario\.test_server)
+      tempest_test_regex: ^(nova_sched_ext_tempest\.|tempest\.(serial_tests\.)?(api\.compute|scenario\.test_(server|aggregates)))
       devstack_plugins:
         nova-sched-ext: "https://{{ zuul.project.canonical_name }}"
       devstack_localrc:
         NOVA_SCHED_EXT_MODE: enforce
+        TEMPEST_PLUGINS: /opt/stack/nova-sched-ext/tempest-plugin
 
 - project:
     check:
@@ -107,6 +116,7 @@
         - nova-sched-ext-nova33
         - nova-sched-ext-nova34
         - nova-sched-ext-integration
+        - nova-sched-ext-kolla
         - nova-sched-ext-tempest-multinode
         - nova-sched-ext-nova-master:
             voting: false
@@ -119,6 +129,7 @@
         - nova-sched-ext-nova33
         - nova-sched-ext-nova34
         - nova-sched-ext-integration
+        - nova-sched-ext-kolla
         - nova-sched-ext-tempest-multinode
     periodic-weekly:
       jobs:

@@ -6,10 +6,12 @@ PYTHON ?= python3
 VENV = .tox/.bootstrap
 TOX = $(VENV)/bin/tox
 RUN = $(TOX) run -q -e
+# The environment of the cloud that NSE_CLOUD chooses.
+CLOUD = $(if $(filter libvirt,$(NSE_CLOUD)),libvirt,integration)
 
 .PHONY: help demo test test-threading test-core31 test-releases test-upstream \
-	lint docs genconfig bench integration integration-smoke cloud-up \
-	cloud-down clean
+	test-kolla lint docs genconfig bench integration integration-smoke \
+	integration-libvirt tempest hypervisors cloud-up cloud-down clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1:/p' Makefile | \
@@ -37,6 +39,9 @@ test-releases: $(TOX) ## Run the test suite on nova 31, 32, 33 and 34
 test-upstream: $(TOX) ## Run nova's own functional tests with the plugin on
 	$(RUN) upstream -- $(ARGS)
 
+test-kolla: $(TOX) ## Follow the Kolla recipe with Kolla's own tools
+	$(RUN) kolla -- $(ARGS)
+
 lint: $(TOX) ## Check style, types, imports, shell scripts and Zuul jobs
 	$(RUN) lint
 
@@ -55,12 +60,23 @@ integration: $(TOX) ## Start a real cloud on loopback, test it and stop it
 integration-smoke: $(TOX) ## The same with a few short tests
 	$(RUN) integration -- test -m smoke $(ARGS)
 
-cloud-up: $(TOX) ## Start that cloud and leave it up
-	@$(RUN) integration -- up
+hypervisors:
+	@integration/hypervisors/prepare
+
+integration-libvirt: hypervisors $(TOX) ## The same with libvirt and QEMU; needs root
+	$(RUN) libvirt -- test $(ARGS)
+
+tempest: hypervisors $(TOX) ## Run Tempest and our Tempest plugin on that cloud
+	$(RUN) tempest -- tempest $(ARGS)
+
+cloud-up: $(TOX) ## Start a cloud and leave it up; NSE_CLOUD=libvirt for that one
+	@if [ $(CLOUD) = libvirt ]; then $(MAKE) -s hypervisors; fi
+	@$(RUN) $(CLOUD) -- up
 
 cloud-down: $(TOX) ## Stop it
-	@$(RUN) integration -- down
+	@$(RUN) $(CLOUD) -- down
 
-clean: ## Stop that cloud, and delete environments and build output
-	@if [ -d build/cloud ]; then $(MAKE) cloud-down; fi
+clean: ## Stop the clouds, and delete environments and build output
+	@if [ -d build/cloud ]; then $(MAKE) cloud-down NSE_CLOUD=fake; fi
+	@if [ -d build/libvirt ]; then $(MAKE) cloud-down NSE_CLOUD=libvirt; fi
 	rm -rf .tox .venv build doc/build

@@ -1,8 +1,11 @@
-"""``python -m integration up|down|test [pytest arguments]``"""
+"""Start, test and stop a cloud. NSE_CLOUD=libvirt chooses the libvirt one."""
 
 import argparse
+from collections.abc import Iterator
+import contextlib
 import os
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -10,11 +13,34 @@ import pytest
 from integration import contents
 from integration import layout
 from integration import lifecycle
+from integration.hypervisors import network
+from integration.tempest import runs
 
 
-def up() -> int:
+def _reach() -> None:
+    """Use the cloud that is up, or start one."""
     if not lifecycle.is_up():
         lifecycle.up()
+    elif layout.LIBVIRT:
+        network.enter()
+
+
+@contextlib.contextmanager
+def _cloud() -> Iterator[None]:
+    """A cloud that was not up before is stopped afterwards."""
+    was_up = lifecycle.is_up()
+    _reach()
+    try:
+        yield
+    finally:
+        if not was_up:
+            lifecycle.down()
+
+
+def up(arguments: list[str]) -> int:
+    _reach()
+    if layout.LIBVIRT:
+        return 0
     print(
         f"""
 Try it:
@@ -31,27 +57,57 @@ The logs are in {os.path.relpath(layout.LOGS)}. To stop: make cloud-down"""
     return 0
 
 
-def down() -> int:
+def down(arguments: list[str]) -> int:
     lifecycle.down()
     return 0
 
 
 def test(arguments: list[str]) -> int:
-    """Use a cloud that is up. Otherwise start one, and stop it afterwards."""
     tests = layout.REPOSITORY / 'integration' / 'tests'
-    command = ['-c', str(tests / 'pytest.ini'), str(tests), *arguments]
-    if lifecycle.is_up():
-        return pytest.main(command)
-    lifecycle.up()
-    try:
-        return pytest.main(command)
-    finally:
-        lifecycle.down()
+    real = tests / 'hypervisors'
+    chosen = (
+        [str(real)] if layout.LIBVIRT else [str(tests), f'--ignore={real}']
+    )
+    with _cloud():
+        return pytest.main(
+            ['-c', str(tests / 'pytest.ini'), *chosen, *arguments]
+        )
+
+
+def tempest(arguments: list[str]) -> int:
+    """The arguments name the runs. The default is all of them."""
+    if unknown := set(arguments) - set(runs.RUNS):
+        raise layout.Error(
+            f'There is no Tempest run {", ".join(sorted(unknown))}. '
+            f'Choose from: {", ".join(runs.RUNS)}'
+        )
+    failed = []
+    with _cloud():
+        for name in arguments or runs.RUNS:
+            print(f'Tempest run: {name}', flush=True)
+            if not runs.passes(runs.RUNS[name]):
+                failed.append(name)
+    if failed:
+        raise layout.Error(f'These Tempest runs failed: {", ".join(failed)}')
+    return 0
+
+
+def run(arguments: list[str]) -> int:
+    """Run a client as the administrator, where it can reach the cloud."""
+    env = layout.environment() | {
+        'OS_CLIENT_CONFIG_FILE': str(layout.CLOUDS_YAML),
+        'OS_CLOUD': 'admin',
+    }
+    with _cloud():
+        return subprocess.call(arguments, env=env)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog='python -m integration')
-    parser.add_argument('action', choices=['up', 'down', 'test'])
+    actions = {f.__name__: f for f in (up, down, test, tempest, run)}
+    parser = argparse.ArgumentParser(
+        prog='python -m integration', description=__doc__
+    )
+    parser.add_argument('action', choices=actions)
     parser.add_argument('arguments', nargs=argparse.REMAINDER)
     args = parser.parse_args()
     # Clean up after these as after Ctrl-C.
@@ -59,9 +115,7 @@ def main() -> int:
         signal.signal(number, signal.default_int_handler)
     os.environ['no_proxy'] = layout.ADDRESS
     try:
-        if args.action == 'test':
-            return test(args.arguments)
-        return up() if args.action == 'up' else down()
+        return actions[args.action](args.arguments)
     except layout.Error as error:
         print(error, file=sys.stderr)
         return 1

@@ -8,13 +8,18 @@ import yaml
 
 from integration import backends
 from integration import layout
+from integration import processes
 
-FILTERS = [
+NOVA_FILTERS = [
     'ComputeFilter',
     'ComputeCapabilitiesFilter',
     'ImagePropertiesFilter',
     'ServerGroupAntiAffinityFilter',
     'ServerGroupAffinityFilter',
+    'SameHostFilter',
+    'DifferentHostFilter',
+]
+PLUGIN_FILTERS = [
     'CPUAccountingFilter',
     'SMTPolicyFilter',
     'ProviderOwnerFilter',
@@ -30,14 +35,15 @@ def write() -> None:
     shipped = pathlib.Path(sys.prefix, 'etc')
     shutil.copy(shipped / 'nova' / 'api-paste.ini', layout.ETC)
     shutil.copy(shipped / 'glance' / 'glance-api-paste.ini', layout.ETC)
-    _write('keystone', _keystone())
-    _write('placement', _placement())
-    _write('glance-api', _glance())
-    _write('cyborg', _cyborg(shipped / 'cyborg' / 'api-paste.ini'))
-    _write('nova', _nova())
-    for name, host in layout.HOSTS.items():
-        (layout.DATA / name).mkdir()
-        _write(name, _compute(name, host))
+    write_file('keystone', _keystone())
+    write_file('placement', _placement())
+    write_file('glance-api', _glance())
+    write_nova()
+    if not layout.LIBVIRT:
+        write_file('cyborg', _cyborg(shipped / 'cyborg' / 'api-paste.ini'))
+        for name, host in layout.HOSTS.items():
+            (layout.DATA / name).mkdir()
+            write_file(name, _compute(name, host))
     clouds = {
         user: {'auth': _login(user, user), 'region_name': layout.REGION}
         for user in USERS
@@ -45,11 +51,20 @@ def write() -> None:
     layout.CLOUDS_YAML.write_text(yaml.safe_dump({'clouds': clouds}))
 
 
+def write_nova(plugin: bool = True) -> None:
+    write_file('nova', _nova() | (_plugin() if plugin else _stock()))
+
+
+def manage(program: str, conf: str, *arguments: str) -> None:
+    """Run a service's management command with one of these files."""
+    processes.run(program, program, '--config-file', path(conf), *arguments)
+
+
 def path(name: str) -> pathlib.Path:
     return layout.ETC / f'{name}.conf'
 
 
-def _write(name: str, sections: dict[str, dict]) -> None:
+def write_file(name: str, sections: dict[str, dict]) -> None:
     lines = []
     for section, options in sections.items():
         lines.append(f'[{section}]')
@@ -176,21 +191,33 @@ def _nova() -> dict:
         'compute': {'consecutive_build_service_disable_threshold': 0},
         'conductor': {'workers': 1},
         'scheduler': {'workers': layout.SCHEDULER_WORKERS},
+    }
+
+
+def _stock() -> dict:
+    filters = [*NOVA_FILTERS, 'NUMATopologyFilter']
+    return {'filter_scheduler': {'enabled_filters': ','.join(filters)}}
+
+
+def _plugin() -> dict:
+    options = {
+        # Cyborg's fake device then serves nobody until `tag --apply`.
+        'unowned_providers': 'refuse',
+        'cache_hosts': True,
+        'metrics_dir': layout.METRICS,
+    }
+    return {
         'filter_scheduler': {
             'available_filters': [
                 'nova.scheduler.filters.all_filters',
                 'nova_sched_ext.filters.all_filters',
             ],
-            'enabled_filters': ','.join(FILTERS),
+            'enabled_filters': ','.join(NOVA_FILTERS + PLUGIN_FILTERS),
             'weight_classes': 'nova.scheduler.weights.all_weighers,'
             'nova_sched_ext.weights.all_weighers',
         },
-        'nova_sched_ext': {
-            # Cyborg's fake device then serves nobody until `tag --apply`.
-            'unowned_providers': 'refuse',
-            'cache_hosts': True,
-            'metrics_dir': layout.METRICS,
-        },
+        # Between them, the two clouds cover the defaults and these options.
+        'nova_sched_ext': {} if layout.LIBVIRT else options,
     }
 
 

@@ -2,8 +2,8 @@
 
 import collections
 
-import openstack
 from openstack.config import loader
+from openstack.connection import Connection
 
 from integration import layout
 
@@ -27,11 +27,11 @@ FLAVORS = {
 }
 
 
-def connect(user: str) -> openstack.connection.Connection:
+def connect(user: str) -> Connection:
     clouds = loader.OpenStackConfig(
         config_files=[str(layout.CLOUDS_YAML)], load_envvars=False
     )
-    return openstack.connection.Connection(config=clouds.get_one(user))
+    return Connection(config=clouds.get_one(user))
 
 
 def register_services() -> None:
@@ -61,7 +61,7 @@ def register_services() -> None:
             )
 
 
-def has_inventory(admin: openstack.connection.Connection, name: str) -> bool:
+def has_inventory(admin: Connection, name: str) -> bool:
     return any(
         list(admin.placement.resource_provider_inventories(provider))
         for provider in admin.placement.resource_providers(name=name)
@@ -75,23 +75,37 @@ def populate() -> None:
         aggregates['availability_zone', host.zone].append(name)
         aggregates['failure_domain', host.rack].append(name)
     for (key, value), hosts in aggregates.items():
-        aggregate = admin.compute.create_aggregate(name=value)
-        admin.compute.set_aggregate_metadata(aggregate, {key: value})
-        for name in hosts:
-            admin.compute.add_host_to_aggregate(aggregate, name)
+        add_aggregate(admin, key, value, hosts)
 
     admin.accelerator.create_device_profile(
         name=DEVICE_PROFILE, groups=[{'resources:FPGA': '1'}]
     )
-    for name, (vcpus, specs) in FLAVORS.items():
+    add_flavors(admin, FLAVORS, 512)
+    add_image(admin, IMAGE, bytes(4096))
+
+
+def add_aggregate(
+    admin: Connection, key: str, value: str, hosts: list[str]
+) -> None:
+    aggregate = admin.compute.create_aggregate(name=value)
+    admin.compute.set_aggregate_metadata(aggregate, {key: value})
+    for name in hosts:
+        admin.compute.add_host_to_aggregate(aggregate, name)
+
+
+def add_flavors(admin: Connection, flavors: dict, memory_mb: int) -> None:
+    for name, (vcpus, specs) in flavors.items():
         flavor = admin.compute.create_flavor(
-            id=name, name=name, vcpus=vcpus, ram=512, disk=1
+            id=name, name=name, vcpus=vcpus, ram=memory_mb, disk=1
         )
         if specs:
             admin.compute.create_flavor_extra_specs(flavor, specs)
+
+
+def add_image(admin: Connection, name: str, data: bytes) -> None:
     admin.image.create_image(
-        IMAGE,
-        data=bytes(4096),
+        name,
+        data=data,
         disk_format='raw',
         container_format='bare',
         visibility='public',

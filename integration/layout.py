@@ -13,11 +13,15 @@ REPOSITORY = pathlib.Path(__file__).resolve().parent.parent
 PROGRAMS = pathlib.Path(sys.executable).parent
 ADDRESS = '127.0.0.1'
 REGION = 'RegionOne'
+#: There are two clouds, which can run at once: one with fake computes and
+#: Cyborg, and one with the computes of ``integration.hypervisors``.
+KIND = os.environ.get('NSE_CLOUD', 'fake')
+LIBVIRT = KIND == 'libvirt'
 
 #: Kept between runs.
 PACKAGES = REPOSITORY / 'build' / 'debian'
 #: Emptied at each start.
-ROOT = REPOSITORY / 'build' / 'cloud'
+ROOT = REPOSITORY / 'build' / ('libvirt' if LIBVIRT else 'cloud')
 ETC = ROOT / 'etc'
 DATA = ROOT / 'data'
 LOGS = ROOT / 'log'
@@ -37,6 +41,8 @@ APIS = {
     'cyborg': ('accelerator', '/accelerator/v2'),
     'neutron': ('network', ''),
 }
+if LIBVIRT:
+    del APIS['cyborg']
 _LISTENERS = ['mariadb', 'amqp', 'epmd', 'erlang', *APIS]
 # Below the ephemeral range, so that no client takes a stopped server's port.
 _PORTS = range(21000, 30000)
@@ -48,7 +54,7 @@ class Error(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class Host:
-    """A compute. It has two NUMA cells, and CPUs 2n and 2n+1 share one."""
+    """A fake compute with two NUMA nodes. CPUs 2n and 2n+1 share one."""
 
     zone: str
     rack: str
@@ -58,7 +64,7 @@ class Host:
     vgpus: int = 0
 
 
-SCHEDULER_WORKERS = 2
+SCHEDULER_WORKERS = 1 if LIBVIRT else 2
 CPUS = 32
 MEMORY_MB = 65536
 HOSTS = {
@@ -122,6 +128,7 @@ def environment() -> dict[str, str]:
         'PATH': f'{PROGRAMS}:{os.defpath}:/usr/sbin:/sbin',
         'HOME': str(DATA),
         'LANG': 'C.UTF-8',
+        'NSE_CLOUD': KIND,
         'PYTHONPATH': str(REPOSITORY),
         'PYTHONUNBUFFERED': '1',
         'PYTHONWARNINGS': 'ignore',

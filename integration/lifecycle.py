@@ -15,6 +15,9 @@ from integration import contents
 from integration import layout
 from integration import packages
 from integration import processes
+from integration.hypervisors import files
+from integration.hypervisors import guests
+from integration.hypervisors import network
 
 APPLICATIONS = {
     'keystone': ('keystone.wsgi.api',),
@@ -45,8 +48,8 @@ def up() -> None:
             ('Starting them', _start_backends),
             ('Creating the databases', _create_schemas),
             ('Starting the APIs', _start_apis),
-            ('Starting nova and Cyborg', _start_workers),
-            ('Adding zones, racks, flavors and an image', contents.populate),
+            ('Starting nova', _start_workers),
+            ('Adding flavors and an image', _populate),
         ):
             print(f'{time.monotonic() - began:4.0f} s  {text}', flush=True)
             step()
@@ -85,16 +88,12 @@ def wait_for_scheduler() -> None:
 
 
 def _start_backends() -> None:
+    if layout.LIBVIRT:
+        network.create()
     config.write()
     backends.start_rabbitmq()
     backends.start_mariadb()
     backends.wait_for_rabbitmq()
-
-
-def _manage(program: str, conf: str, *arguments: str) -> None:
-    processes.run(
-        program, program, '--config-file', config.path(conf), *arguments
-    )
 
 
 def _create_nova() -> None:
@@ -104,7 +103,7 @@ def _create_nova() -> None:
         ['db', 'sync'],
         ['cell_v2', 'create_cell', '--name=cell1'],
     ):
-        _manage('nova-manage', 'nova', *arguments)
+        config.manage('nova-manage', 'nova', *arguments)
 
 
 def _create_keystone() -> None:
@@ -123,7 +122,7 @@ def _create_keystone() -> None:
             f'--bootstrap-internal-url={layout.url("keystone")}/v3',
         ],
     ):
-        _manage('keystone-manage', 'keystone', *arguments)
+        config.manage('keystone-manage', 'keystone', *arguments)
 
 
 def _create_schemas() -> None:
@@ -131,18 +130,25 @@ def _create_schemas() -> None:
         jobs = [
             pool.submit(_create_nova),
             pool.submit(_create_keystone),
-            pool.submit(_manage, 'glance-manage', 'glance-api', 'db_sync'),
-            pool.submit(_manage, 'cyborg-dbsync', 'cyborg', 'upgrade'),
             pool.submit(
-                _manage, 'placement-manage', 'placement', 'db', 'sync'
+                config.manage, 'glance-manage', 'glance-api', 'db_sync'
+            ),
+            pool.submit(
+                config.manage, 'placement-manage', 'placement', 'db', 'sync'
             ),
         ]
+        if 'cyborg' in layout.APIS:
+            jobs.append(
+                pool.submit(
+                    config.manage, 'cyborg-dbsync', 'cyborg', 'upgrade'
+                )
+            )
     for job in jobs:
         job.result()
 
 
 def _start_apis() -> None:
-    for name, application in APPLICATIONS.items():
+    for name in layout.APIS:
         processes.start(
             f'{name}-api',
             'gunicorn',
@@ -152,20 +158,34 @@ def _start_apis() -> None:
             # A client could otherwise reuse a connection as it is closed.
             '--keep-alive=0',
             '--no-control-socket',
-            f'integration.services.wsgi:load{application!r}',
+            f'integration.services.wsgi:load{APPLICATIONS[name]!r}',
             SCRIPT_NAME='/accelerator' if name == 'cyborg' else '',
         )
     wait_for_api('keystone')
     contents.register_services()
-    for name in APPLICATIONS:
+    for name in layout.APIS:
         wait_for_api(name)
 
 
 def _start_workers() -> None:
+    for name in ('nova-conductor', 'nova-scheduler'):
+        processes.start(name, name, f'--config-file={layout.NOVA_CONF}')
+    if not layout.LIBVIRT:
+        _start_fakes()
+    wait_for_scheduler()
+
+
+def _populate() -> None:
+    if layout.LIBVIRT:
+        files.write_tools()
+        guests.populate()
+    else:
+        contents.populate()
+
+
+def _start_fakes() -> None:
     nova = f'--config-file={layout.NOVA_CONF}'
     cyborg = f'--config-file={config.path("cyborg")}'
-    processes.start('nova-conductor', 'nova-conductor', nova)
-    processes.start('nova-scheduler', 'nova-scheduler', nova)
     processes.start('cyborg-conductor', 'cyborg-conductor', cyborg)
     for host in layout.HOSTS:
         processes.start(
@@ -183,6 +203,5 @@ def _start_workers() -> None:
     for host in layout.HOSTS:
         wait_for_provider(f'nova-compute-{host}', host)
     processes.start('cyborg-agent', 'cyborg-agent', cyborg)
-    _manage('nova-manage', 'nova', 'cell_v2', 'discover_hosts')
+    config.manage('nova-manage', 'nova', 'cell_v2', 'discover_hosts')
     wait_for_provider('cyborg-agent', contents.CYBORG_PROVIDER)
-    wait_for_scheduler()

@@ -66,6 +66,10 @@ def _record(name: str) -> dict:
     return json.loads((layout.RUN / f'{name}.json').read_text())
 
 
+def pid(name: str) -> int:
+    return _record(name)['pid']
+
+
 def _failure(name: str, what: str) -> layout.Error:
     log = layout.LOGS / f'{name}.log'
     tail = log.read_text(errors='replace').splitlines()[-25:]
@@ -113,7 +117,7 @@ def wait_until(name: str, ready: Callable[[], object]) -> None:
 def send(name: str, number: signal.Signals) -> None:
     """Signal the daemon's first process alone, as a service manager does."""
     for process in members(name):
-        if process.pid == _record(name)['pid']:
+        if process.pid == pid(name):
             process.send_signal(number)
 
 

@@ -11,7 +11,9 @@ def application(environ: dict[str, Any], start_response: Any) -> list[bytes]:
     version, _, collection = environ['PATH_INFO'].strip('/').partition('/')
     status = '200 OK'
     body: dict[str, Any]
-    if environ['REQUEST_METHOD'] != 'GET' or '/' in collection:
+    if collection.startswith('quotas/'):
+        body = {'quota': {'port': -1}}
+    elif environ['REQUEST_METHOD'] != 'GET' or '/' in collection:
         status = '404 Not Found'
         body = {'NeutronError': {'message': 'This Neutron is a stand-in.'}}
     elif version and collection:

@@ -58,6 +58,10 @@ class Cloud:
         #: An ordinary member of a project.
         self.user = contents.connect('demo')
         self.image = self.user.image.find_image(contents.IMAGE).id
+        self.find_hosts(layout.HOSTS)
+
+    def find_hosts(self, names):
+        self.hosts = list(names)
         self.providers = {
             provider.name: provider.id
             for provider in self.admin.placement.resource_providers()
@@ -168,7 +172,7 @@ class Cloud:
     def assert_no_leak(self):
         """Each built server holds its own host, and nothing else is held."""
         assert {
-            consumer: [name for name in held if name in layout.HOSTS]
+            consumer: [name for name in held if name in self.hosts]
             for consumer, held in self.consumers().items()
         } == {
             s.id: [s.compute_host]

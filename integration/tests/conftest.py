@@ -46,10 +46,15 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture(scope='session')
-def _cloud(pytestconfig):
+def cloud_class():
+    return Cloud
+
+
+@pytest.fixture(scope='session')
+def _cloud(cloud_class, pytestconfig):
     if not lifecycle.is_up():
         pytest.exit('No cloud is up. Run: make integration', returncode=1)
-    cloud = Cloud(pytestconfig.getoption('workstation'))
+    cloud = cloud_class(pytestconfig.getoption('workstation'))
     if cloud.servers():
         pytest.exit(
             'The cloud has servers, and the tests need it empty. Delete '

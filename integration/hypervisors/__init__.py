@@ -1,0 +1,1 @@
+"""Computes with the real libvirt driver, libvirtd and QEMU."""

@@ -1,0 +1,1 @@
+"""Run Tempest on the libvirt cloud."""
