@@ -45,4 +45,6 @@ def started() -> Iterator[webdriver.Chrome]:
 
 
 def open_file(driver: webdriver.Chrome, path: str | os.PathLike[str]) -> None:
+    # An address that differs only after the # would not load the file again.
+    driver.get('about:blank')
     driver.get(pathlib.Path(path).absolute().as_uri())

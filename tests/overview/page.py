@@ -1,12 +1,14 @@
 """Uses the page as a person does, and compares it with the commands' JSON."""
 
 import collections
+import urllib.parse
 
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support import wait
 
 from nova_sched_ext.checks import base
+from nova_sched_ext.cmd.page import wording
 from nova_sched_ext.cmd.printing import output
 from tests import clouds
 from tests.overview import browser
@@ -89,25 +91,42 @@ class Page:
 
     def search(self, query):
         box = self.find('#search')
-        self.driver.execute_script(
-            "arguments[0].value = ''; "
-            "document.getElementById('matches').textContent = ''",
-            box,
-        )
+        self.driver.execute_script("arguments[0].value = ''", box)
         box.send_keys(query)
-        # Typing again makes the page forget a search for part of the query.
-        self.driver.execute_script(
-            "document.getElementById('matches').textContent = ''; "
-            "arguments[0].dispatchEvent(new Event('input'))",
-            box,
-        )
-        wait.WebDriverWait(self.driver, 60, 0.05).until(
-            lambda _: self.text('#matches')
-        )
+        self.until(lambda: self.address().get('q') == query)
+
+    def address(self):
+        query = self.driver.current_url.partition('#')[2].partition('?')[2]
+        return dict(urllib.parse.parse_qsl(query))
 
     def show_everything(self):
-        while buttons := self.find_all('.more:not([hidden]) button'):
+        while buttons := [
+            button
+            for button in self.find_all('.more:not([hidden]) button')
+            if button.is_displayed()
+        ]:
             self.click(buttons[0])
+
+    def until(self, condition):
+        wait.WebDriverWait(self.driver, 60, 0.05).until(lambda _: condition())
+
+    def resize(self, width, height=700):
+        self.driver.execute_cdp_cmd(
+            'Emulation.setDeviceMetricsOverride',
+            {
+                'width': width,
+                'height': height,
+                'deviceScaleFactor': 1,
+                'mobile': False,
+            },
+        )
+
+    def planned(self, cloud, *goal):
+        """The path of a plan's file, and its content."""
+        done = clouds.command('plan', *goal, '--snapshot', cloud, '--format=json')
+        path = self.path.with_name('plan.json')
+        path.write_text(done.out)
+        return path, done.json
 
     def assert_agrees_with_commands(self, cloud):
         def printed(*argv):
@@ -140,7 +159,7 @@ class Page:
                 for finding in audit['findings']
             }
         )
-        counts = collections.Counter(f['severity'] for f in audit['findings'])
+        counts = collections.Counter(finding[1] for finding in shown)
         words = self.text('[data-card=findings] strong').split()
         assert int(words[1]) == counts['failure']
         assert int(words[3]) == counts['warning']
@@ -150,7 +169,10 @@ class Page:
 
     def _assert_rooms(self, rooms):
         def limit(room):
-            return _RESOURCES.get(room['limited_by'], room['limited_by'])
+            code = room['limited_by']
+            if code.isupper():
+                return _RESOURCES.get(code, code)
+            return f'{wording.meaning(code)} {code}'
 
         expected = []
         for room in rooms:
@@ -166,7 +188,7 @@ class Page:
                 expected.append([_words(room['flavor']), fits, why])
         shown = [[row[0], row[2], row[3]] for row in self.rows('#capacity')]
         assert shown == expected
-        zoned = any(len(room['zones']) > 1 for room in rooms)
+        zoned = len(self.texts('.zone')) > 1
         assert self.texts('.zone-room') == [
             _words(f'{zone["zone"]} {zone["fits"]:,} {limit(zone)}')
             for room in rooms
@@ -175,10 +197,16 @@ class Page:
         ]
 
     def _assert_losses(self, unit, answer):
+        def stranded(loss):
+            count = len(loss['stranded'])
+            if not loss['not_judged']:
+                return str(count)
+            return f'at least {count}' if count else 'not judged'
+
         losses = answer['losses']
         assert sorted(row[:3] for row in self.rows(f'#losses-{unit}')) == (
             sorted(
-                [_words(x['lost']), str(x['guests']), str(len(x['stranded']))]
+                [_words(x['lost']), str(x['guests']), stranded(x)]
                 for x in losses
                 if not x['survives']
             )

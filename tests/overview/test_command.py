@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 
 import pytest
 
@@ -9,6 +10,7 @@ from nova_sched_ext import errors
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cmd.page import wording
 from nova_sched_ext.evaluator import after_plan
 from nova_sched_ext.evaluator.to_nova import plugin_switch
 from nova_sched_ext.operations.apply import plan_file
@@ -141,3 +143,12 @@ def test_a_cloud_that_has_changed_since_the_plan(planned, tmp_path):
     )
     with pytest.raises(errors.Error, match='is not compute node'):
         after_plan.play(cloud, renamed)
+
+
+def test_each_code_of_the_manual_has_a_meaning_on_the_page():
+    text = (running.ROOT / 'doc/source/codes.rst').read_text()
+    # The codes before this heading are those of a boot's fault.
+    text = text.partition('What the operator sees')[2]
+    codes = re.findall(r'(?m)^(?:   \* - )?``([a-z-]+)``(?:,|  |$)', text)
+    assert len(codes) > 50
+    assert [code for code in codes if not wording.meaning(code)] == []

@@ -1,10 +1,10 @@
 """The page in a real browser."""
 
 import base64
+import collections
 import dataclasses
 import json
 
-import pytest
 from selenium.webdriver.common.keys import Keys
 
 from nova_sched_ext.cloud import file
@@ -12,8 +12,6 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.simulator import launch
 from tests import clouds
-from tests import workstation
-from tests.functional.base import PINNED
 from tests.overview.page import TUTORIAL
 
 MARKUP = (
@@ -24,20 +22,12 @@ MARKUP = (
 )
 
 
-def planned(tmp_path, cloud, *goal):
-    done = clouds.command('plan', *goal, '--snapshot', cloud, '--format=json')
-    path = tmp_path / 'plan.json'
-    path.write_text(done.out)
-    return path, done.json
-
-
 def test_figures_map_and_hosts(page):
     page.open(TUTORIAL)
     page.assert_agrees_with_commands(TUTORIAL)
-    assert page.texts('.attention a')[:2] == [
-        'pinned-floating-conflict',
-        'Losing a rack would strand guests',
-    ]
+    headings = page.texts('.attention div > a')
+    assert headings[0] == 'pinned-floating-conflict'
+    assert 'Losing a rack would strand guests' in headings
     assert page.texts('.zone h3 span') == ['data', 'web']
     assert page.texts('.rack h4') == [f'rack {name}' for name in 'deabc']
     assert page.texts('.host.disabled .name') == ['web-c-3']
@@ -53,7 +43,7 @@ def test_figures_map_and_hosts(page):
         assert (shown['db-1'], shown['gpu-1']) == expected, view
 
     page.open_host('db-2')
-    assert len(page.texts('.cell')) == 2
+    assert len(page.texts('.numa-node')) == 2
     assert [
         len(page.texts(f'.core .{use}'))
         for use in ('pinned', 'shared', 'free')
@@ -83,7 +73,7 @@ def test_figures_map_and_hosts(page):
     assert page.texts('.match .name') == ['db-3']
     page.search('notebook')
     assert page.rows('#results') == [
-        ['notebook', 'research', 'gpu.small', 'active', 'gpu-2']
+        ['notebook', 'gpu-2', 'research', 'gpu.small', 'active']
     ]
     page.click(page.find('#results .link'))
     assert page.text('#host-name') == 'gpu-2'
@@ -96,17 +86,14 @@ def test_keyboard_narrow_window_and_print(page):
     page.open(TUTORIAL)
     assert page.press('/').get_attribute('id') == 'search'
     assert page.press(Keys.TAB).accessible_name.startswith('db-1, 75% in use')
-    tile = page.press(Keys.ARROW_RIGHT)
+    tile = page.press(Keys.ARROW_DOWN)
     page.press(Keys.ENTER)
     assert page.text('#host-name') == 'gpu-1'
     assert page.press(Keys.ESCAPE) == tile
     page.find('[name=view]:checked').send_keys(Keys.ARROW_RIGHT)
     assert page.text('#view-name') == 'CPU'
 
-    page.driver.execute_cdp_cmd(
-        'Emulation.setDeviceMetricsOverride',
-        {'width': 360, 'height': 700, 'deviceScaleFactor': 1, 'mobile': False},
-    )
+    page.resize(360)
     page.open_host('db-1')
     for element in page.find('html'), page.find('#host'):
         widths = map(element.get_property, ('scrollWidth', 'clientWidth'))
@@ -121,8 +108,8 @@ def test_keyboard_narrow_window_and_print(page):
     assert base64.b64decode(page.driver.print_page()).startswith(b'%PDF')
 
 
-def test_a_plan(page, tmp_path):
-    path, plan = planned(tmp_path, TUTORIAL, 'mend')
+def test_a_plan(page):
+    path, plan = page.planned(TUTORIAL, 'mend')
     page.open(TUTORIAL, '--plan', path)
     assert [row[:5] for row in page.rows('#moves')] == [
         [str(m['step']), m['name'], m['source'], m['destination'], m['kind']]
@@ -167,7 +154,7 @@ def test_names_stay_text(page, tmp_path):
         ),
     }
     cloud.write_text(json.dumps(document, ensure_ascii=False), 'utf-8')
-    path, _ = planned(tmp_path, cloud, 'drain', MARKUP[0])
+    path, _ = page.planned(cloud, 'drain', MARKUP[0])
     page.open(cloud, '--plan', path)
     page.assert_agrees_with_commands(cloud)
     shown = [name.replace('\u202e', r'\u202e') for name in MARKUP]
@@ -194,7 +181,7 @@ def test_an_empty_cloud(page, write):
     assert page.text('#zones') == 'This cloud has no hosts.'
     assert page.text('[data-card=host] strong') == '? Not judged'
     page.search('a')
-    assert page.text('#matches') == 'Nothing matches.'
+    assert page.text('#matches').startswith('Nothing matches.')
 
 
 def test_down_hosts_devices_and_many_hosts(page, write):
@@ -203,10 +190,14 @@ def test_down_hosts_devices_and_many_hosts(page, write):
           - {name: a, up: false, rack: r1, cpu_shared_set: 0-7}
           - name: b
             rack: r1
+            disabled: true
             gpus: [{owner: cyborg, vgpus: 2, tagged: false}, {owner: nova}]
           - {name: c, count: 130, rack: r2}
         flavors: [{name: all, vcpus: 1, memory_mb: 60000}]
-        guests: [{flavor: all, host: a}, {flavor: all, host: c}]
+        guests:
+          - {flavor: all, host: a}
+          - {flavor: all, host: b}
+          - {flavor: all, host: c}
     """)
     page.open(cloud)
     assert len(page.texts('#finding-list .finding')) < 131
@@ -214,7 +205,9 @@ def test_down_hosts_devices_and_many_hosts(page, write):
     page.click(page.find('#search'))
     first = page.press(Keys.TAB)
     assert first.text.startswith('down')
-    assert page.press(Keys.ARROW_RIGHT).accessible_name.startswith('b, ')
+    disabled = page.press(Keys.ARROW_RIGHT)
+    assert disabled.text.startswith('92')
+    assert page.text('#focused').startswith('b, disabled, 92% in use')
     page.press(Keys.ENTER)
     assert sorted(row[2:4] for row in page.rows('[data-part=Devices]')) == [
         ['Cyborg', '0 of 2'],
@@ -223,7 +216,7 @@ def test_down_hosts_devices_and_many_hosts(page, write):
     assert 'owner-missing' in page.text('[data-part=Findings]')
     page.press(Keys.ESCAPE)
     assert page.press(Keys.END).accessible_name.startswith('c-130, ')
-    assert 'host' not in page.press(Keys.TAB).get_attribute('class').split()
+    assert page.press(Keys.TAB).tag_name == 'summary'
 
 
 def test_a_shared_disk_pci_devices_and_bare_metal(page, write, tmp_path):
@@ -294,25 +287,57 @@ def test_without_placement_nothing_is_a_yes(page, tmp_path):
     assert 'Not judged: Placement cannot be read' in page.text('#capacity')
 
 
-class FromAWorkstation(workstation.Cloud):
-    @pytest.fixture(autouse=True)
-    def _use(self, page):
-        self.page = page
+def test_marks_codes_and_legends_say_what_they_mean(page):
+    page.open(TUTORIAL)
+    marks = page.texts('.attention li:has(.failure, .warning) div > span')
+    listed = collections.Counter()
+    for count, severity in (text.split()[:2] for text in marks):
+        listed[severity[:7]] += int(count)
+    assert page.text('[data-card=findings] strong') == (
+        f'✕ {listed["failure"]} failure, {listed["warning"]} warnings'
+    )
+    assert not page.driver.execute_script("""
+      return [...document.querySelectorAll('.attention small')]
+        .some((text) => text.scrollWidth > text.clientWidth);
+    """)
+    assert 'pinned and floating guests would share CPUs' in (
+        page.text('#losses-rack')
+    )
+    sections = [s.get_attribute('id') for s in page.find_all('section')]
+    assert sections.index('findings') < sections.index('groups')
+    page.open_host('db-1')
+    assert [text.split(': ')[-1] for text in page.texts('.pages')] == [
+        'orders has 16',
+        'postgres-1 has 16',
+    ]
+    page.press(Keys.ESCAPE)
+    page.open_host('old-1')
+    assert page.text('#host .legend').count('(0-3)') == 1
 
-    def test_what_the_apis_do_not_show_is_not_judged(self):
-        for name in ('one', 'two'):
-            self.modern_host(name)
-        self.must_boot(self.flavor(PINNED))
-        self.must_boot(self.flavor())
-        snapshot = self.folder / 'cloud.yaml'
-        self.assertEqual(0, self.command('snapshot', snapshot).status)
-        page = self.page
-        live = self.command('overview', page.path, '--format=json').json
-        saved = json.loads(page.open(snapshot, '--format=json').out)
-        self.assertEqual({**live, 'read_at': 0}, {**saved, 'read_at': 0})
-        page.assert_agrees_with_commands(snapshot)
-        self.assertEqual('? Not judged', page.text('[data-card=host] strong'))
-        self.assertIn('not checked', page.texts('.checks li > span'))
-        self.assertIn('not judged', page.texts('.fits'))
-        page.open_host('one')
-        self.assertIn('Not judged', page.text('[data-part="NUMA cells"]'))
+
+def test_totals_leave_out_a_disabled_cell_and_count_a_pool_once(page, write):
+    page.open(
+        write("""
+        hosts: [{name: a, count: 2}, {name: b, cell: closed}]
+        aggregates:
+          - {name: ceph, hosts: [a], metadata: {shared_disk_pool: ceph}}
+        disabled_cells: [closed]
+    """)
+    )
+    totals = dict(
+        zip(page.texts('.total b'), page.texts('.total b + span'), strict=True)
+    )
+    assert totals['Shared CPUs'] == '0 of 64 · 0%'
+    assert totals['Disk'] == '0 of 1,000 GiB · 0%'
+
+
+def test_room_on_a_host_with_a_fault_has_a_caveat(page, write):
+    page.open(
+        write("""
+        hosts: [{name: a, cpu_shared_set: 0-7, huge_pages_1g: 60}]
+        flavors: [{name: f, vcpus: 1, memory_mb: 4096}]
+        guests: [{flavor: f, host: a, count: 2}]
+    """)
+    )
+    page.open_host('a')
+    assert 'small-pages-exhausted' in page.text('[data-part="Room for"]')

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from nova_sched_ext.cloud import plan as plans
     from nova_sched_ext.cloud.file import scenario
     from nova_sched_ext.cmd.page import answers
-    from nova_sched_ext.cmd.page import render
+    from nova_sched_ext.cmd.page.forecast import Forecast
 
 HELP = 'Write the cloud as one web page that needs no server or network.'
 
@@ -51,13 +51,13 @@ def run(args: argparse.Namespace) -> int:
 
         live_cloud.require(given.cloud, *runner.FATAL_GAPS)
         with gc_tuning.sparing_the_cloud():
-            outcome = _play(given, plan, progress) if plan else None
-            now = answers.of(given, progress)
+            forecast = _play(given, plan, progress) if plan else None
+            now = forecast.before if forecast else answers.of(given, progress)
             progress('Writing', 0, 0)
-            page = render.page(_title(args), now, outcome)
+            page = render.page(_title(args), now, forecast)
     with saving.replacing(args.file) as stream:
         stream.write(page)
-    _print_result(args, now, outcome)
+    _print_result(args, now, forecast)
     return 0
 
 
@@ -81,9 +81,9 @@ def _play(
     given: 'scenario.Scenario',
     plan: 'plans.Plan',
     progress: live_cloud.Progress,
-) -> 'render.Outcome':
+) -> 'Forecast':
     from nova_sched_ext.cmd.page import answers
-    from nova_sched_ext.cmd.page import render
+    from nova_sched_ext.cmd.page.forecast import Forecast
     from nova_sched_ext.evaluator import after_plan
 
     live_cloud.require(given.cloud, *what_if.NEEDED)
@@ -91,24 +91,26 @@ def _play(
     played = after_plan.play(what_if.configured(given), plan)
     # The checks judge the options as they were given.
     cloud = dataclasses.replace(played.cloud, options=given.cloud.options)
+    before = answers.of(given, progress)
     after = answers.of(dataclasses.replace(given, cloud=cloud), progress)
-    return render.Outcome(plan, played.omissions, after)
+    return Forecast(plan, played.omissions, before, after)
 
 
 def _print_result(
     args: argparse.Namespace,
     now: 'answers.Answers',
-    outcome: 'render.Outcome | None',
+    forecast: 'Forecast | None',
 ) -> None:
     from nova_sched_ext.checks import runner
 
     warnings = runner.caveats(now.cloud.cloud)
     if now.refusal:
         warnings.append(f'Capacity was not judged: {now.refusal}')
-    if outcome and (omitted := sum(map(bool, outcome.omissions))):
+    if forecast and (omitted := sum(map(bool, forecast.omissions))):
         warnings.append(
             f'The cloud has changed since the plan was made. {omitted} of its '
-            f'{len(outcome.omissions)} moves were left out; the page says why.'
+            f'{len(forecast.omissions)} moves were left out; the page says '
+            'why.'
         )
     live_cloud.warn(warnings)
     path = os.path.abspath(args.file)
@@ -118,13 +120,13 @@ def _print_result(
                 'file': path,
                 'read_at': now.cloud.cloud.read_at,
                 **now.in_brief(),
-                'after': outcome and outcome.after.in_brief(),
+                'after': forecast and forecast.after.in_brief(),
             }
         )
         return
     print(f'Now: {_sentence(now)}')
-    if outcome:
-        print(f'After the plan: {_sentence(outcome.after)}')
+    if forecast:
+        print(f'After the plan: {_sentence(forecast.after)}')
     output.print_lines([f'Wrote {path}'])
 
 

@@ -28,14 +28,22 @@ class Answers:
     refusal: str | None = None
 
     def count(self, severity: str) -> int:
-        return sum(
-            finding.severity == severity
-            for result in self.results
-            for finding in result.findings
+        """What many checks repeat, such as cell-down, counts once."""
+        return len(
+            {
+                (finding.code, finding.subject, finding.message)
+                for result in self.results
+                for finding in result.findings
+                if finding.severity == severity
+            }
         )
 
     def verdict(self, unit: str) -> str:
         return host_loss.verdict(self.losses[unit])
+
+    @property
+    def zones(self) -> set[str]:
+        return {self.cloud.zone_of(host.name) for host in self.cloud.hosts}
 
     @property
     def unchecked(self) -> list[runner.Result]:

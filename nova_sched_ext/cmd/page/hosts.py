@@ -1,7 +1,7 @@
 """What the page shows of a host."""
 
 import collections
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import os_resource_classes as orc
@@ -13,8 +13,10 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import pages
 from nova_sched_ext.cloud.analysis import pins
+from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.policy import cpu
+from nova_sched_ext.policy import numa_fit
 from nova_sched_ext.policy import ownership
 
 Record = dict[str, Any]
@@ -35,6 +37,7 @@ class _Row(NamedTuple):
 def records(cloud: index.Index) -> list[Record]:
     """In the order of ``cloud.hosts``. Other records give positions in it."""
     nodes = collections.Counter(host.name for host in cloud.hosts)
+    pools = {name: _pool_amounts(cloud, name) for name in cloud.disk_pools}
     aggregates = collections.defaultdict(list)
     for aggregate in cloud.cloud.aggregates:
         for name in aggregate.hosts:
@@ -43,6 +46,7 @@ def records(cloud: index.Index) -> list[Record]:
         {
             # Ironic nodes share one host name.
             'name': host.name if nodes[host.name] == 1 else host.node,
+            'uuid': host.uuid,
             'service': host.name,
             'zone': cloud.zone_of(host.name),
             'racks': sorted(d.name for d in cloud.domains_of(host.name)),
@@ -53,8 +57,9 @@ def records(cloud: index.Index) -> list[Record]:
             'disabledReason': host.disabled_reason,
             'cellDisabled': host.cell in cloud.cloud.disabled_cells,
             'legacy': cpu.is_legacy(host.numa_cells),
-            **_usage(cloud, host),
-            'cells': list(_cells(cloud, host)),
+            'cpuUnsure': _may_be_fuller(cloud, host),
+            **_usage(cloud, host, pools),
+            'numaNodes': list(_numa_nodes(cloud, host)),
             'pci': [
                 [f'{p.vendor_id}:{p.product_id}', p.numa_node, p.count]
                 for p in host.pci_pools
@@ -66,21 +71,35 @@ def records(cloud: index.Index) -> list[Record]:
 
 
 def totals(cloud: index.Index) -> dict[str, tuple[int, int]]:
-    """Usage and capacity of the hosts that are up and enabled, by class."""
-    providers = {
-        provider.uuid: provider
-        for host in cloud.hosts
-        if host.up and not host.disabled
-        for provider in cloud.serving(host.uuid)
-    }
-    found = dict.fromkeys(load.CLASSES, (0, 0))
-    for provider in providers.values():
-        for name in provider.inventories:
-            if name in load.CLASSES or ownership.is_device_class(name):
-                used, room = found.get(name, (0, 0))
-                amounts = _amounts(cloud, provider, name)
-                found[name] = used + amounts[0], room + amounts[1]
-    return {name: amounts for name, amounts in found.items() if amounts[1]}
+    """Usage and capacity of the hosts that take new guests, by class."""
+    used, room = collections.Counter[str](), collections.Counter[str]()
+    providers, pools = set[str](), set[str]()
+    for host in cloud.hosts:
+        closed = host.disabled or host.cell in cloud.cloud.disabled_cells
+        if closed or not host.up:
+            continue
+        pool = cloud.disk_pool_of(host.name)
+        pools.update(filter(None, [pool]))
+        for provider in cloud.serving(host.uuid):
+            if provider.uuid not in providers:
+                providers.add(provider.uuid)
+                for name in provider.inventories:
+                    if not (pool and name == orc.DISK_GB):
+                        amounts = _amounts(cloud, provider, name)
+                        used[name] += amounts[0]
+                        room[name] += amounts[1]
+    for pool in pools:
+        in_use, size = _pool_amounts(cloud, pool)
+        used[orc.DISK_GB] += in_use
+        room[orc.DISK_GB] += size
+    names = *load.CLASSES, *filter(ownership.is_device_class, room)
+    return {name: (used[name], room[name]) for name in names if room[name]}
+
+
+def _pool_amounts(cloud: index.Index, pool: str) -> tuple[int, int]:
+    hosts = cloud.disk_pools[pool]
+    used = sum(cloud.usage[host.uuid, orc.DISK_GB] for host in hosts)
+    return used, used + storage.free_gb(cloud, pool)
 
 
 def _amounts(
@@ -90,15 +109,23 @@ def _amounts(
     return used, index.capacity(provider.inventories[name])
 
 
-def _usage(cloud: index.Index, host: model.Host) -> Record:
+def _usage(
+    cloud: index.Index,
+    host: model.Host,
+    pool_amounts: Mapping[str, tuple[int, int]],
+) -> Record:
     """A load of None means that the host has none of that resource."""
-    shares = load.shares(cloud, host)
+    shares, pool = load.shares(cloud, host), cloud.disk_pool_of(host.name)
     resources, own_devices = list[_Row](), list[_Row]()
     for provider in cloud.serving(host.uuid):
         for name in provider.inventories:
             used, room = _amounts(cloud, provider, name)
             row = _Row(name, used, room, _percent(used, room), provider.name)
-            if provider.root != host.uuid:
+            if pool and name == orc.DISK_GB:
+                used, room = pool_amounts[pool]
+                share = _percent(used, room)
+                resources.append(_Row(name, used, room, share, pool))
+            elif provider.root != host.uuid:
                 resources.append(row)
             elif ownership.is_device_class(name):
                 owner = devices.owner_of(cloud, provider)
@@ -133,6 +160,19 @@ def _usage(cloud: index.Index, host: model.Host) -> Record:
     }
 
 
+def _may_be_fuller(cloud: index.Index, host: model.Host) -> bool:
+    """A legacy host with a pinned guest is measured against its real CPUs.
+
+    Those are in its NUMA nodes, which the APIs do not show.
+    """
+    return (
+        cloud.lacks('host-topology')
+        and not host.numa_cells
+        and not cloud.inventory(host.uuid, orc.PCPU)
+        and any(map(guests.is_pinned, cloud.guests_on(host)))
+    )
+
+
 def _percent(used: int, capacity: int) -> int | None:
     return round(100 * used / capacity) if capacity else None
 
@@ -141,7 +181,7 @@ def _highest(percents: Iterable[int | None]) -> int | None:
     return max((p for p in percents if p is not None), default=None)
 
 
-def _cells(cloud: index.Index, host: model.Host) -> Iterator[Record]:
+def _numa_nodes(cloud: index.Index, host: model.Host) -> Iterator[Record]:
     clashes = pins.contended(cloud, host), pins.pinned_twice(cloud, host)
     clashing = {number for clash in clashes if clash for number in clash.cpus}
     for cell in host.numa_cells:
@@ -149,7 +189,7 @@ def _cells(cloud: index.Index, host: model.Host) -> Iterator[Record]:
         yield {
             'id': cell.id,
             'cores': [sorted(core) for core in sorted(cell.siblings, key=min)],
-            'pinned': scalars.format_cpu_set(cell.pinned_cpus),
+            'pinned': scalars.format_cpu_set(cell.pinned_cpus - clashing),
             'shared': scalars.format_cpu_set(cell.cpuset - cell.pinned_cpus),
             'free': scalars.format_cpu_set(cell.pcpuset - cell.pinned_cpus),
             'clashing': scalars.format_cpu_set(cpus & clashing),
@@ -175,4 +215,9 @@ def _guest(guest: model.Guest, host: model.Host) -> list[object]:
         flavor.memory_mb,
         ', '.join(filter(None, (guest.vm_state, guest.task_state))),
         scalars.format_cpu_set(taken),
+        [
+            [node.id, node.pagesize_kb, node.memory_mb]
+            for node in guest.numa_cells
+            if node.pagesize_kb and numa_fit.is_huge(node.pagesize_kb)
+        ],
     ]

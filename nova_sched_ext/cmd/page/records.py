@@ -4,11 +4,13 @@ import collections
 from collections.abc import Iterable, Iterator, Sequence
 import dataclasses
 
+from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.checks import base
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.cloud.analysis import groups as server_groups
+from nova_sched_ext.cmd.page import wording
 from nova_sched_ext.cmd.page.answers import Answers
 from nova_sched_ext.cmd.page.hosts import Record
 from nova_sched_ext.cmd.printing import audit_report
@@ -24,10 +26,6 @@ class Kind:
     severity: str
     remedy: str
     findings: Sequence[base.Finding]
-
-    @property
-    def subjects(self) -> str:
-        return base.first_few([f.name or f.subject for f in self.findings])
 
 
 def kinds(answers: Answers) -> list[Kind]:
@@ -72,7 +70,7 @@ def of(answers: Answers) -> Record:
                     'lost': loss.lost,
                     'zone': loss.zone,
                     'guests': loss.guests,
-                    'stranded': _names_by_code(loss.stranded),
+                    'stranded': list(_names_by_code(loss.stranded)),
                     'notJudged': [guest.name for guest in loss.not_judged],
                 }
                 for loss in losses
@@ -93,6 +91,7 @@ class _Places:
 
     def __init__(self, cloud: index.Index) -> None:
         self._at = collections.defaultdict[tuple[str, str], list[int]](list)
+        self._around = collections.defaultdict[object, list[int]](list)
         for position, host in enumerate(cloud.hosts):
             for name in {host.name, host.node}:
                 self._at['host', name].append(position)
@@ -100,6 +99,8 @@ class _Places:
                 self._at['provider', provider.name].append(position)
             for guest in cloud.guests_on(host):
                 self._at['server', guest.uuid].append(position)
+                self._around['group', guest.group].append(position)
+            self._around['zone', cloud.zone_of(host.name)].append(position)
 
     def of_guest(self, guest: model.Guest) -> int:
         return self._at['server', guest.uuid][0]
@@ -111,8 +112,20 @@ class _Places:
             keys += [('host', str(name)) for name in hosts]
         return sorted({p for key in keys for p in self._at.get(key, ())})
 
+    def around(self, finding: base.Finding) -> list[int]:
+        """The hosts to look at for a finding that is not about them."""
+        named = [
+            position
+            for fact in finding.facts.values()
+            for name in (fact if isinstance(fact, list | tuple) else [fact])
+            for position in self._at.get(('host', str(name)), ())
+        ]
+        inside = self._around.get((finding.kind, finding.subject), [])
+        return list(dict.fromkeys(named or inside))
+
 
 def _finding(finding: base.Finding, places: _Places) -> list[object]:
+    own = places.of_finding(finding)
     return [
         finding.kind,
         finding.subject,
@@ -120,7 +133,8 @@ def _finding(finding: base.Finding, places: _Places) -> list[object]:
         finding.project,
         finding.message,
         list(audit_report.commands(finding)),
-        places.of_finding(finding),
+        own,
+        [] if own else places.around(finding),
     ]
 
 
@@ -139,8 +153,20 @@ def _groups(cloud: index.Index, places: _Places) -> Iterator[Record]:
         }
 
 
-def _names_by_code(guests: Iterable[plans.Unplaced]) -> list[object]:
+def _names_by_code(guests: Iterable[plans.Unplaced]) -> Iterator[object]:
     names = collections.defaultdict(list)
     for guest in guests:
         names[guest.code].append(guest.name)
-    return list(names.items())
+    return ([code, names[code], wording.meaning(code)] for code in names)
+
+
+def zone_rooms(
+    cloud: index.Index, room: flavor_room.FlavorRoom
+) -> list[tuple[str, flavor_room.ZoneRoom | None, bool]]:
+    """Each zone, its count if it has one, and whether more may fit there."""
+    counted = {zone.zone: zone for zone in room.zones}
+    partly = set(map(cloud.zone_of, room.hosts_not_judged))
+    return [
+        (zone, counted.get(zone), zone in partly)
+        for zone in sorted(partly.union(counted))
+    ]

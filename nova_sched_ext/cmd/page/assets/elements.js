@@ -61,22 +61,27 @@ function level(percent) {
   return percent >= 50 ? 'medium' : 'low';
 }
 
-function gauge(percent) {
+function gauge(percent, isAtLeast = false) {
   if (percent === null) return '–';
   const filled = el('i');
   filled.style.width = `${Math.min(percent, 100)}%`;
   return el(`span.gauge.${level(percent)}`, el('span.bar', filled),
-    el('span', `${percent}%`));
+    el('span', `${isAtLeast ? '≥' : ''}${percent}%`));
 }
 
+/** How many items the reader has unfolded of each list, for when it is redrawn. */
+const unfolded = new Map();
+
 /** Puts the first items into the parent, and returns a button for the rest. */
-function paged(parent, items, build, pageSize = PAGE_SIZE) {
+function paged(key, parent, items, build, pageSize = PAGE_SIZE) {
   let shown = 0;
   const status = el('span');
   const footer = el('p.more', status, ' ', button('link', 'Show more', () => {
     const first = shown;
     // Doubling reaches the end of any list in a few clicks.
-    show(Math.max(shown, 4 * pageSize));
+    const count = Math.max(shown, 4 * pageSize);
+    unfolded.set(key, shown + count);
+    show(count);
     parent.children[first].tabIndex = -1;
     parent.children[first].focus();
   }));
@@ -88,28 +93,41 @@ function paged(parent, items, build, pageSize = PAGE_SIZE) {
     status.textContent = `The first ${number(shown)} of ${number(items.length)}.`;
     footer.hidden = shown === items.length;
   }
-  show(pageSize);
+  show(Math.max(pageSize, unfolded.get(key) ?? 0));
   return footer;
 }
 
 /** A heading that starts with # is that of a column of numbers. */
 function table(headings, items, cellsOf, pageSize) {
   const kinds = headings.map((text) => (text[0] === '#' ? '.number' : ''));
-  const head = headings.map((text, i) => el(`th${kinds[i]}`, text.replace('#', '')));
+  const labels = headings.map((text) => text.replace('#', ''));
+  const head = labels.map((label, i) => el(`th${kinds[i]}`, label));
   const body = el('tbody');
-  const row = (item) => el('tr', cellsOf(item).map((cell, i) => el(`td${kinds[i]}`, cell)));
-  const more = paged(body, items, row, pageSize);
-  return [el('div.scroll', el('table', el('thead', el('tr', head)), body)), more];
+  const row = (item) => el('tr', cellsOf(item).map((content, i) => {
+    const cell = el(`td${kinds[i]}`, el('div', content));
+    // A narrow window shows each cell on a line of its own, after this label.
+    cell.dataset.label = labels[i];
+    return cell;
+  }));
+  const more = paged(labels.join(), body, items, row, pageSize);
+  return [el('div.scroll', el('table.stacks', el('thead', el('tr', head)), body)), more];
 }
 
 /** The first few names, with a button for the others. */
-function few(names) {
+function few(names, build = (name) => name) {
   const most = 8;
-  if (names.length <= most) return names.join(', ');
-  const list = el('span', names.slice(0, most).join(', '), ' ',
+  const listed = (some) => some.map((name, i) => [i > 0 && ', ', build(name)]);
+  const key = names.slice(0, most).join();
+  if (names.length <= most || unfolded.has(key)) return listed(names);
+  const list = el('span', listed(names.slice(0, most)), ' ',
     button('link', `and ${number(names.length - most)} more`, () => {
-      fill(list, names.join(', ')).tabIndex = -1;
+      unfolded.set(key, names.length);
+      fill(list, listed(names)).tabIndex = -1;
       list.focus();
     }));
   return list;
 }
+
+/** A code after its meaning. The code of another package has none. */
+const explained = (code, meaning) => (meaning
+  ? [meaning, ' ', el('code', code)] : el('code', code));

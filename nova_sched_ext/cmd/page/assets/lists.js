@@ -1,7 +1,7 @@
 // The findings, the losses, the server groups and the plan.
 
 function findingItem(finding, withHosts = true) {
-  const {about, subject, name, project, hosts} = finding;
+  const {about, subject, name, project, hosts, related} = finding;
   const isHost = about === 'host';
   const item = el('div.finding',
     (withHosts || !isHost) && el('p.subject',
@@ -10,6 +10,7 @@ function findingItem(finding, withHosts = true) {
         && [' on ', spaced(hosts.map((host) => hostLink(host.name)))],
       name && el('small.uuid', subject, project && `, project ${project}`)),
     el('p.message', finding.message),
+    related.length > 0 && el('p.related', 'Hosts: ', few(related.map((host) => host.name), hostLink)),
     finding.commands.map((command) => el('pre', command)));
   item.dataset.subject = subject;
   return item;
@@ -21,7 +22,7 @@ function drawFindings() {
   const {findings} = shown.stage;
   fill(byId('finding-list'), findings.map((kind) => {
     const items = el('div');
-    const more = paged(items, kind.items, (finding) => findingItem(finding), 10);
+    const more = paged(kind.code, items, kind.items, (finding) => findingItem(finding), 10);
     const panel = el('div.panel.kind',
       el('h3', mark(kind.severity), ' ', el('span.code', kind.code), ' ',
         el('small', `${counted(kind.items.length, kind.severity)} · ${kind.check}`)),
@@ -33,10 +34,14 @@ function drawFindings() {
 
 function strandedGuests(loss) {
   return [
-    loss.stranded.map(([code, names]) => el('p', 'Stranded by ', el('code', code), ': ', few(names))),
+    loss.stranded.map(([code, names, meaning]) => el('p',
+      few(names), ' would be stranded: ', explained(code, meaning))),
     loss.notJudged.length > 0 && el('p', 'Not judged: ', few(loss.notJudged)),
   ];
 }
+
+/** For a count of which a part is unknown. "At least 0" would say nothing. */
+const atLeast = (count, instead) => (count ? `at least ${number(count)}` : instead);
 
 function drawLosses() {
   const stranded = (loss) => loss.stranded.reduce((sum, [, names]) => sum + names.length, 0);
@@ -46,7 +51,9 @@ function drawLosses() {
       [heading, '#Guests', '#Stranded', 'Which, and why'], losses,
       (loss) => [
         unit === 'host' ? hostLink(loss.lost) : loss.lost,
-        number(loss.guests), number(stranded(loss)), strandedGuests(loss)],
+        number(loss.guests),
+        loss.notJudged.length ? atLeast(stranded(loss), 'not judged') : number(stranded(loss)),
+        strandedGuests(loss)],
       10));
   }
 }
@@ -61,16 +68,16 @@ function membersByRack(group) {
 }
 
 function groupTable(groups, pageSize) {
+  // A cell that is down may have more members.
+  const count = (n) => (lacks('cell') ? atLeast(n, 'not known') : number(n));
   return table(['Group', 'Policy', '#Members', '#Most in one rack', 'Where they are'], groups, (group) => [
     [el('b', group.name), el('small.uuid', group.uuid),
-      group.findings.map(({kind, position}) => {
-        const link = el('a', kind.code);
-        link.href = `#finding-${position}`;
-        return el('span.line', mark(kind.severity), ' ', link);
-      })],
+      group.findings.map(({kind, position, message}) => el('span.line',
+        mark(kind.severity), ' ', link(kind.code, {section: `finding-${position}`}),
+        el('small.line', message)))],
     group.policy,
-    number(group.members.length),
-    number(group.worstLoss),
+    count(group.members.length),
+    count(group.worstLoss),
     el('div.spread', membersByRack(group)),
   ], pageSize);
 }
@@ -82,32 +89,55 @@ function drawGroups() {
     groups.length ? groupTable(groups, 10) : el('p', 'This cloud has no server groups.'));
 }
 
-function moveTable(moves) {
-  return table(['#Step', 'Guest', 'From', 'To', 'Kind', '#Memory', '#Local disk'], moves, (move) => [
+function moveKind({kind, stops}) {
+  if (kind === 'evacuate') return [kind, el('b', ', restarts the guest')];
+  if (stops === null && kind === 'cold') return [kind, el('b', ', may stop the guest')];
+  return [kind, stops && el('b', ', stops the guest')];
+}
+
+function diskFate({disk, disk_gb: size}) {
+  const amount = size > 0 ? `${number(size)} GiB ` : '';
+  return {
+    lost: el('b.harm', `${amount}lost: rebuilt from its image`),
+    copied: `${amount}copied`,
+    kept: 'kept on a volume or a shared pool',
+    unknown: 'not known',
+  }[disk];
+}
+
+function moveTable(moves, pageSize) {
+  const headings = ['#Step', 'Guest', 'From', 'To', 'Kind', '#Memory', 'Disk', 'Project'];
+  return table(headings, moves, (move) => [
     move.step,
     [el('span.guest', move.name),
       move.omission && el('span.line.omitted', mark('warning'), ` Left out: ${move.omission}`)],
     hostLink(move.source),
     hostLink(move.destination),
-    [move.kind, move.stops && el('b', ', stops the guest')],
+    moveKind(move),
     gib(move.memory_mb),
-    move.disk_gb > 0 && `${number(move.disk_gb)} GiB ${move.kind === 'evacuate' ? 'lost' : 'copied'}`,
-  ]);
+    diskFate(move),
+    move.project,
+  ], pageSize);
+}
+
+function drawMoves(pageSize) {
+  const {moves} = data.plan;
+  fill(byId('moves'), moves.length ? moveTable(moves, pageSize) : el('p', 'None.'));
 }
 
 function drawPlan() {
-  const {moves, unplaced} = data.plan;
+  const {unplaced} = data.plan;
   const touched = stages[0].hosts
     .filter((host) => changed.has(host.position))
     .sort((a, b) => inOrder(a.name, b.name));
   fill(byId('plan-hosts'), touched.length ? table(['Host', 'Before', 'After'], touched, (host) => [
     hostLink(host.name),
-    ...stages.map((stage) => gauge(stage.hosts[host.position].loads.fullest)),
+    ...stages.map((stage) => loadGauge(stage.hosts[host.position])),
   ], 10) : el('p', 'No host changes.'));
-  fill(byId('moves'), moves.length ? moveTable(moves) : el('p', 'None.'));
+  drawMoves();
   fill(byId('unplaced'), unplaced.length > 0 && [
     el('h3', 'Guests that the plan could not place'),
     table(['Guest', 'Stays on', 'Why'], unplaced,
-      (left) => [left.name, left.host && hostLink(left.host), el('code', left.code)]),
+      (left) => [left.name, left.host && hostLink(left.host), explained(left.code, left.why)]),
   ]);
 }

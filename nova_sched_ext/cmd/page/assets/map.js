@@ -7,7 +7,7 @@ const VIEW_NAMES = {
 };
 
 const dense = data.hosts.length > MOST_NAMED_HOSTS;
-const pciUnread = data.gaps.includes('host-topology') || data.gaps.includes('hardware');
+const pciUnread = lacks('host-topology', 'hardware');
 /** In the order of the map. */
 const tiles = [];
 const hostOfTile = (tile) => shown.stage.hosts[tile.dataset.position];
@@ -22,7 +22,7 @@ function drawMap() {
   if (tabStop) tabStop.tabIndex = 0;
   map.addEventListener('click', (event) => {
     const tile = event.target.closest('.host');
-    if (tile) openHost(hostOfTile(tile));
+    if (tile) go({host: hostOfTile(tile).name});
   });
   map.addEventListener('keydown', moveFocus);
   map.addEventListener('focusin', ({target}) => {
@@ -31,8 +31,11 @@ function drawMap() {
       tabStop.tabIndex = -1;
       tabStop = target;
       tabStop.tabIndex = 0;
+      // A small square has no room for its name.
+      byId('focused').textContent = target.title;
     }
   });
+  map.addEventListener('focusout', () => fill(byId('focused')));
 }
 
 function drawZone([zone, hosts]) {
@@ -58,8 +61,18 @@ function drawRack([rack, hosts]) {
 function paintMap() {
   byId('view-name').textContent = VIEW_NAMES[shown.view];
   tiles.forEach(paintTile);
-  highlightHosts(shown.hosts);
+  highlightHosts(shown.matches);
+  const load = (host) => host.loads[shown.view] ?? -1;
+  fill(byId('hosts-by-load'), table(
+    ['Host', 'Zone', 'Rack', '#Guests', 'In use'],
+    [...shown.stage.hosts].sort((a, b) => load(b) - load(a) || inOrder(a.name, b.name)),
+    (host) => hostRow(host, shown.view), 10));
 }
+
+const hostRow = (host, view) => [
+  [hostLink(host.name), statesOf(host).map((state) => [' ', el('b.state', state)])],
+  host.zone, host.racks.join(', '), number(host.guests.length), loadGauge(host, view),
+];
 
 function paintTile(tile) {
   const host = hostOfTile(tile);
@@ -69,7 +82,9 @@ function paintTile(tile) {
   // Placement does not count the devices of nova's PCI pools.
   const unknown = !host.inPlacement || (
     shown.view === 'devices' && (host.pci.length || pciUnread));
-  const figure = percent === null ? (unknown ? '?' : '–') : `${percent}${dense ? '' : '%'}`;
+  const unsure = isAtLeast(host, shown.view);
+  const figure = percent === null
+    ? (unknown ? '?' : '–') : `${unsure ? '≥' : ''}${percent}${dense ? '' : '%'}`;
   const guests = counted(host.guests.length, 'guest');
   const moves = [['in', arrivals], ['out', departures]]
     .filter(([, byHost]) => byHost.has(host.name))
@@ -79,14 +94,15 @@ function paintTile(tile) {
   tile.title = [
     host.name,
     ...states,
-    percent === null ? (unknown ? 'not known' : 'has none') : `${percent}% in use`,
+    percent === null ? (unknown ? 'not known' : 'has none')
+      : `${unsure ? 'at least ' : ''}${percent}% in use`,
     guests,
     ...moves,
     ...(severity ? [counted(host.findings.length, 'finding')] : []),
   ].join(', ');
   tile.setAttribute('aria-label', tile.title);
   if (dense) {
-    fill(tile, host.down ? 'down' : states.length ? 'off' : figure, severity && mark(severity));
+    fill(tile, host.down ? 'down' : figure, severity && mark(severity));
   } else {
     fill(tile,
       el('span.name', host.name), el('span.figure', figure),
@@ -97,27 +113,54 @@ function paintTile(tile) {
 
 /** Fades all other hosts. With null, none is faded. */
 function highlightHosts(positions) {
-  shown.hosts = positions;
+  shown.matches = positions;
   byId('zones').classList.toggle('filtered', positions !== null);
   for (const tile of tiles) {
     tile.classList.toggle('match', Boolean(positions?.has(Number(tile.dataset.position))));
   }
 }
 
+/** Of these elements, the one that is closest to the box in this direction. */
+function nearest(elements, from, [dx, dy]) {
+  const gap = (low, high, otherLow, otherHigh) => Math.max(otherLow - high, low - otherHigh, 0);
+  let best = null;
+  let least = Infinity;
+  for (const element of elements) {
+    const box = element.getBoundingClientRect();
+    const ahead = dx ? (dx > 0 ? box.left - from.right : from.left - box.right)
+      : (dy > 0 ? box.top - from.bottom : from.top - box.bottom);
+    const aside = dx ? gap(from.top, from.bottom, box.top, box.bottom)
+      : gap(from.left, from.right, box.left, box.right);
+    // What is in line counts as closer than what is beside the line.
+    if (ahead >= 0 && ahead + 4 * aside < least) {
+      best = element;
+      least = ahead + 4 * aside;
+    }
+  }
+  return best;
+}
+
+/** Looks in the tile's own rack and then in the next, so as to measure few. */
+function neighbour(tile, direction) {
+  const from = tile.getBoundingClientRect();
+  const others = [...byId('zones').querySelectorAll('.rack')].filter((rack) => !rack.contains(tile));
+  const tilesOf = (rack) => rack?.querySelectorAll('.host') ?? [];
+  return nearest(tilesOf(tile.closest('.rack')), from, direction)
+    ?? nearest(tilesOf(nearest(others, from, direction)), from, direction);
+}
+
 function moveFocus(event) {
-  const from = tiles.indexOf(event.target);
-  if (from < 0 || event.altKey || event.ctrlKey || event.metaKey) return;
-  const rack = event.target.parentElement;
-  const columns = getComputedStyle(rack).gridTemplateColumns.split(' ').length;
-  const to = {
-    ArrowLeft: from - 1,
-    ArrowRight: from + 1,
-    ArrowUp: from - columns,
-    ArrowDown: from + columns,
-    Home: 0,
-    End: tiles.length - 1,
+  const tile = event.target;
+  if (!tile.matches('.host') || event.altKey || event.ctrlKey || event.metaKey) return;
+  const find = {
+    ArrowLeft: () => neighbour(tile, [-1, 0]),
+    ArrowRight: () => neighbour(tile, [1, 0]),
+    ArrowUp: () => neighbour(tile, [0, -1]),
+    ArrowDown: () => neighbour(tile, [0, 1]),
+    Home: () => tiles[0],
+    End: () => tiles.at(-1),
   }[event.key];
-  if (to === undefined) return;
+  if (!find) return;
   event.preventDefault();
-  tiles[Math.max(0, Math.min(to, tiles.length - 1))].focus();
+  find()?.focus();
 }

@@ -8,8 +8,8 @@ function unpackStage(records, hostRecords) {
   const hosts = hostRecords.map((record, position) => {
     const host = {...record, position, findings: []};
     host.guests = record.guests.map(
-      ([uuid, name, project, flavor, vcpus, memory, state, pins]) => (
-        {uuid, name, project, flavor, vcpus, memory, state, pins, host}));
+      ([uuid, name, project, flavor, vcpus, memory, state, pins, pages]) => (
+        {uuid, name, project, flavor, vcpus, memory, state, pins, pages, host}));
     return host;
   });
   const groups = records.groups.map((group) => ({...group, findings: []}));
@@ -17,10 +17,11 @@ function unpackStage(records, hostRecords) {
   const findings = records.findings.map((kind, position) => ({
     ...kind,
     position,
-    items: kind.items.map(([about, subject, name, project, message, commands, places]) => {
+    items: kind.items.map(([about, subject, name, project, message, commands, places, around]) => {
       const finding = {
         about, subject, name, project, message, commands, kind, position,
         hosts: places.map((place) => hosts[place]),
+        related: around.map((place) => hosts[place]),
       };
       for (const host of finding.hosts) host.findings.push(finding);
       if (about === 'group') groupsByUuid.get(subject)?.findings.push(finding);
@@ -45,7 +46,7 @@ const departures = groupBy(madeMoves, (move) => move.source);
 const arrivals = groupBy(madeMoves, (move) => move.destination);
 
 /** What the reader has chosen to see. */
-const shown = {stage: stages[0], view: 'fullest', hosts: null};
+const shown = {stage: null, view: null, query: null, host: null, matches: null};
 
 function stageName() {
   if (!data.plan) return '';
@@ -62,7 +63,10 @@ function statesOf(host) {
 const rackLabel = (name) => (/^rack/i.test(name) ? name : `rack ${name}`);
 const racksOf = (host) => host.racks.map(rackLabel).join(', ') || 'in no rack';
 
-function hostLink(name) {
-  if (!shown.stage.hostsByName.has(name)) return name;
-  return button('link', name, () => openHost(shown.stage.hostsByName.get(name)));
-}
+/** Whether the host may be fuller than its figure for this view says. */
+const isAtLeast = (host, view) => host.cpuUnsure && ['cpu', 'fullest'].includes(view);
+const loadGauge = (host, view = 'fullest') => (
+  host.inPlacement ? gauge(host.loads[view], isAtLeast(host, view)) : 'not known');
+
+const lacks = (...kinds) => kinds.some((kind) => data.gaps.includes(kind));
+const numaUnread = (host) => lacks('host-topology') && !host.numaNodes.length;
