@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import gc_tuning
 from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import usage
 
 if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
@@ -92,7 +93,9 @@ def scenario_of(
         progress('Loading nova', 0, 0)
         from nova_sched_ext.evaluator import declared_guests
 
-        yield declared_guests.settle(given, progress)
+        given = declared_guests.settle(given, progress)
+        cloud = usage.added(args, given.cloud, progress)
+        yield dataclasses.replace(given, cloud=cloud)
 
 
 def configured(given: 'scenario.Scenario') -> 'model.Cloud':

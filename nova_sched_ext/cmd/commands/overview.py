@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import gc_tuning
 from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
@@ -24,6 +25,7 @@ HELP = 'Write the cloud as one web page that needs no server or network.'
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('file', metavar='FILE.html', help='the page to write')
     what_if.add_source_options(parser)
+    usage.add_arguments(parser)
     parser.add_argument(
         '--plan',
         metavar='FILE',

@@ -4,6 +4,7 @@ import argparse
 
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
@@ -13,6 +14,7 @@ HELP = 'Save the live cloud as a cloud file.'
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('file', metavar='FILE', help='the file to write')
     live_cloud.add_cloud_option(parser)
+    usage.add_arguments(parser)
     parser.add_argument(
         '--anonymize',
         action='store_true',
@@ -36,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
         if unread and not args.allow_partial:
             advice = 'Nothing was written. --allow-partial saves the rest.'
             raise errors.Error('\n'.join([*unread, advice]))
+        cloud = usage.added(args, cloud, progress)
         progress('Writing', 0, 0)
         file.save(
             anonymize.anonymize(cloud) if args.anonymize else cloud, args.file
