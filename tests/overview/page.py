@@ -123,7 +123,9 @@ class Page:
 
     def planned(self, cloud, *goal):
         """The path of a plan's file, and its content."""
-        done = clouds.command('plan', *goal, '--snapshot', cloud, '--format=json')
+        done = clouds.command(
+            'plan', *goal, '--snapshot', cloud, '--format=json'
+        )
         path = self.path.with_name('plan.json')
         path.write_text(done.out)
         return path, done.json

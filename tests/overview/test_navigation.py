@@ -78,7 +78,7 @@ def crowded(write):
     return write(f"""
         hosts:
           - {{name: h, count: 2, cores: 32, cpu_shared_set: 0-31, rack: r1}}
-          - {{name: other, cores: 32, cpu_shared_set: 0-31, rack: r10, zone: z}}
+          - {{name: other, cpu_shared_set: 0-7, rack: r10, zone: z}}
         flavors:
           - {{name: tiny, vcpus: 1, memory_mb: 512}}
           - {{name: rare, vcpus: 1}}

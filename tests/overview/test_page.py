@@ -96,8 +96,10 @@ def test_keyboard_narrow_window_and_print(page):
     page.resize(360)
     page.open_host('db-1')
     for element in page.find('html'), page.find('#host'):
-        widths = map(element.get_property, ('scrollWidth', 'clientWidth'))
-        assert len(set(widths)) == 1
+        content, box = map(
+            element.get_property, ('scrollWidth', 'clientWidth')
+        )
+        assert content <= box
     page.press(Keys.ESCAPE)
 
     page.driver.execute_cdp_cmd(
@@ -341,3 +343,27 @@ def test_room_on_a_host_with_a_fault_has_a_caveat(page, write):
     )
     page.open_host('a')
     assert 'small-pages-exhausted' in page.text('[data-part="Room for"]')
+
+
+def test_the_map_shows_measured_use(page, write, tmp_path):
+    path = write("""
+        hosts: [{name: h, count: 3, cpu_shared_set: 0-7}]
+        flavors: [{name: f, vcpus: 8}]
+        guests: [{name: g, flavor: f, host: h}]
+    """)
+    page.open(path)
+    assert page.find_all('[value=busy]') == []
+    busy, calm, _ = launch.load_cloud(path).guests
+    result = [
+        {
+            'metric': {'resource': guest.uuid},
+            'values': [[300 * step, str(cpus)] for step in range(20)],
+        }
+        for guest, cpus in ((busy, 7.6), (calm, 2))
+    ]
+    reply = {'resultType': 'matrix', 'result': result}
+    usage = tmp_path / 'use.json'
+    usage.write_text(json.dumps({'status': 'success', 'data': reply}))
+    page.open(path, '--usage', usage)
+    page.choose('view', 'busy')
+    assert page.figures() == {'h-1': '95%', 'h-2': '25%', 'h-3': '?'}

@@ -90,7 +90,7 @@ class FromAWorkstation(workstation.Cloud):
         self.must_boot(self.flavor())
         self.must_boot(self.flavor(PINNED))
         self.modern_host('two')
-        self.legacy_host('old')
+        self.host('old')
         self.must_boot(self.flavor(PINNED), host='old')
         pages = []
         for cloud in self.from_databases(), self.from_apis():

@@ -8,6 +8,7 @@ import os_resource_classes as orc
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import cpu_use
 from nova_sched_ext.cloud.analysis import devices
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
@@ -38,6 +39,7 @@ def records(cloud: index.Index) -> list[Record]:
     """In the order of ``cloud.hosts``. Other records give positions in it."""
     nodes = collections.Counter(host.name for host in cloud.hosts)
     pools = {name: _pool_amounts(cloud, name) for name in cloud.disk_pools}
+    use = cpu_use.CPUUse(cloud)
     aggregates = collections.defaultdict(list)
     for aggregate in cloud.cloud.aggregates:
         for name in aggregate.hosts:
@@ -58,7 +60,7 @@ def records(cloud: index.Index) -> list[Record]:
             'cellDisabled': host.cell in cloud.cloud.disabled_cells,
             'legacy': cpu.is_legacy(host.numa_cells),
             'cpuUnsure': _may_be_fuller(cloud, host),
-            **_usage(cloud, host, pools),
+            **_usage(cloud, host, pools, use.busy_percent(host)),
             'numaNodes': list(_numa_nodes(cloud, host)),
             'pci': [
                 [f'{p.vendor_id}:{p.product_id}', p.numa_node, p.count]
@@ -113,6 +115,7 @@ def _usage(
     cloud: index.Index,
     host: model.Host,
     pool_amounts: Mapping[str, tuple[int, int]],
+    busy: float | None,
 ) -> Record:
     """A load of None means that the host has none of that resource."""
     shares, pool = load.shares(cloud, host), cloud.disk_pool_of(host.name)
@@ -149,6 +152,7 @@ def _usage(
         'loads': {
             'fullest': round(load.load(cloud, host)) if shares else None,
             'cpu': fullest(orc.VCPU, orc.PCPU),
+            'busy': None if busy is None else round(busy),
             'memory': fullest(orc.MEMORY_MB),
             'disk': fullest(orc.DISK_GB),
             'devices': _highest(

@@ -70,6 +70,7 @@ function resourceTable(host) {
       ([name, used, capacity, percent, pool]) => [
         [resourceName(name), pool && el('small', ` shared from ${pool}`)],
         ...amounts(name, used, capacity), gauge(percent, name === 'VCPU' && host.cpuUnsure)]),
+    VIEW_NAMES.busy && el('p.busy', `${VIEW_NAMES.busy}: `, loadGauge(host, 'busy')),
     host.cpuUnsure && el('p.hint',
       'The CPU load is not judged. This host has pinned guests and no dedicated CPUs, '
       + 'so it may be fuller than Placement knows, and the APIs do not show its real CPUs.'),

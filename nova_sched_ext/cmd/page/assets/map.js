@@ -4,10 +4,10 @@
 const MOST_NAMED_HOSTS = 120;
 const VIEW_NAMES = {
   fullest: 'Fullest resource', cpu: 'CPU', memory: 'Memory', disk: 'Disk', devices: 'Devices',
+  ...(document.querySelector('[name=view][value=busy]') && {busy: 'Measured peak of shared CPUs'}),
 };
 
 const dense = data.hosts.length > MOST_NAMED_HOSTS;
-const pciUnread = lacks('host-topology', 'hardware');
 /** In the order of the map. */
 const tiles = [];
 const hostOfTile = (tile) => shown.stage.hosts[tile.dataset.position];
@@ -79,9 +79,7 @@ function paintTile(tile) {
   const percent = host.loads[shown.view];
   const states = statesOf(host);
   const severity = worstOf(host.findings);
-  // Placement does not count the devices of nova's PCI pools.
-  const unknown = !host.inPlacement || (
-    shown.view === 'devices' && (host.pci.length || pciUnread));
+  const unknown = isUnknown(host, shown.view);
   const unsure = isAtLeast(host, shown.view);
   const figure = percent === null
     ? (unknown ? '?' : '–') : `${unsure ? '≥' : ''}${percent}${dense ? '' : '%'}`;

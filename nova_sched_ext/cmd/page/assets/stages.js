@@ -65,8 +65,17 @@ const racksOf = (host) => host.racks.map(rackLabel).join(', ') || 'in no rack';
 
 /** Whether the host may be fuller than its figure for this view says. */
 const isAtLeast = (host, view) => host.cpuUnsure && ['cpu', 'fullest'].includes(view);
-const loadGauge = (host, view = 'fullest') => (
-  host.inPlacement ? gauge(host.loads[view], isAtLeast(host, view)) : 'not known');
+
+/** Whether a host without a figure for this view may still have the resource. */
+function isUnknown(host, view) {
+  if (view === 'busy') return host.resources.some(([name]) => name === 'VCPU');
+  // Placement does not count the devices of nova's PCI pools.
+  const mayHavePci = host.pci.length > 0 || lacks('host-topology', 'hardware');
+  return !host.inPlacement || (view === 'devices' && mayHavePci);
+}
+
+const loadGauge = (host, view = 'fullest') => (host.loads[view] === null && isUnknown(host, view)
+  ? 'not known' : gauge(host.loads[view], isAtLeast(host, view)));
 
 const lacks = (...kinds) => kinds.some((kind) => data.gaps.includes(kind));
 const numaUnread = (host) => lacks('host-topology') && !host.numaNodes.length;
