@@ -1,4 +1,4 @@
-# Example Prometheus rules. The audit's limits assume a run every hour.
+# Example Prometheus rules. They assume that audit and capacity run every hour.
 groups:
   - name: nova-sched-ext-audit
     rules:
@@ -30,6 +30,67 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No audit has read the cloud for three hours.
+
+  - name: nova-sched-ext-capacity
+    rules:
+      - alert: NovaHostLossStrandsGuests
+        expr: count by (zone) (nova_sched_ext_capacity_stranded{host!=""} > 0)
+        for: 90m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Zone {{ $labels.zone }} has {{ $value }} hosts whose loss would
+            strand guests.
+          description: Run "nova-sched-ext capacity --survive host".
+      - alert: NovaRackLossStrandsGuests
+        expr: count by (zone) (nova_sched_ext_capacity_stranded{rack!=""} > 0)
+        for: 90m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Zone {{ $labels.zone }} has {{ $value }} racks whose loss would
+            strand guests.
+          description: Run "nova-sched-ext capacity --survive rack".
+      - alert: NovaFlavorHasNoRoom
+        # A flavor that never fitted in a zone, such as one with a GPU, is no
+        # news there.
+        expr: >-
+          nova_sched_ext_capacity_fits == 0
+          and max_over_time(nova_sched_ext_capacity_fits[30d]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: No {{ $labels.flavor }} fits in zone {{ $labels.zone }}.
+          description: >-
+            Run "nova-sched-ext plan make-room", or "capacity --like" for the
+            number of hosts to buy.
+      - alert: NovaRoomRunsOut
+        # It waits for a day of values, since fewer show no trend.
+        expr: >-
+          nova_sched_ext_capacity_fits > 0
+          and predict_linear(nova_sched_ext_capacity_fits[14d], 30 * 86400) < 0
+          and nova_sched_ext_capacity_fits offset 1d
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            At the rate of the last two weeks, zone {{ $labels.zone }} has no
+            room for {{ $labels.flavor }} within 30 days.
+      - alert: NovaCapacityNotJudged
+        expr: >-
+          count(
+            nova_sched_ext_capacity_not_judged > 0
+            or nova_sched_ext_capacity_fits_known == 0
+          )
+        for: 90m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} losses or flavors could not be judged."
+      - alert: NovaCapacityStale
+        expr: time() - nova_sched_ext_capacity_read_timestamp_seconds > 3 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The capacity gauges are more than three hours old.
 
   - name: nova-sched-ext-scheduler
     rules:

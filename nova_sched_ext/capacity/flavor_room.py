@@ -4,13 +4,16 @@ import collections
 from collections.abc import Iterable, Mapping, Sequence
 import dataclasses
 
+from nova_sched_ext.capacity.scope import Scope
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator import unjudged
+from nova_sched_ext.evaluator.question import Question
 from nova_sched_ext.evaluator.room import counting
-from nova_sched_ext.evaluator.room import hypothetical_guest
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.verdicts import Stop
+from nova_sched_ext.model import Depends
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner.draft import Progress
 from nova_sched_ext.planner.failover import host_loss
@@ -34,7 +37,7 @@ class FlavorRoom:
     flavor: str
     #: None if the flavor cannot be judged.
     fits: int | None
-    #: What stops most hosts: a resource class, or else a code.
+    #: What stops the hosts that come closest: a resource class or a code.
     limited_by: str
     #: How many fit on each host that takes any.
     hosts: Mapping[str, int] = dataclasses.field(default_factory=dict)
@@ -44,6 +47,10 @@ class FlavorRoom:
     #: The hosts that are left out of the count, so that more may fit.
     hosts_not_judged: Sequence[str] = ()
 
+    @property
+    def is_known(self) -> bool:
+        return self.fits is not None and not self.hosts_not_judged
+
 
 def run(
     cloud: model.Cloud,
@@ -51,13 +58,16 @@ def run(
     zone: str | None = None,
     project: str | None = None,
     progress: Progress = lambda stage, done, total: None,
+    *,
+    volume_backed: bool = False,
+    aggregate: str | None = None,
 ) -> tuple[list[FlavorRoom], list[str]]:
     """Each flavor counted alone, and notes for the reader."""
-    found = []
+    scope, found = Scope(zone, project, volume_backed, aggregate), []
     with evaluator.opened(cloud) as asking:
         for done, flavor in enumerate(flavors):
             progress('Counting flavors', done, len(flavors))
-            found.append(of_flavor(asking, flavor, zone, project))
+            found.append(of_flavor(asking, flavor, scope))
         return found, notes_on(asking.state)
 
 
@@ -76,97 +86,103 @@ def notes_on(state: State) -> list[str]:
             f'Guests on hosts that are down: {len(waiting)}. Evacuating them '
             'would take some of the room that is counted here.'
         )
-    return notes
+    return notes + [
+        f'{pool.sentence} To declare it, run: {pool.command}'
+        for pool in storage.suspected_pools(state)
+    ]
 
 
-def usable_hosts(state: State, guest: model.Guest) -> list[str]:
-    """The UUIDs of the hosts of a new guest's zone that can be counted on."""
-    unknown = _not_judged(state, guest)
+def usable_hosts(state: State, guest: model.Guest, scope: Scope) -> list[str]:
+    """The UUIDs of the hosts that a new guest can count on."""
+    unknown = unjudged.hosts(state, guest)
+    # Without ComputeFilter the scheduler picks a host that is down, but no
+    # guest boots there.
     return [
         uuid
-        for uuid in hypothetical_guest.hosts(state, guest)
+        for uuid in scope.hosts_for(state, guest)
         if state.nodes[uuid].up and uuid not in unknown
     ]
 
 
-def _not_judged(state: State, guest: model.Guest) -> set[str]:
-    return unjudged.hosts(state, guest).intersection(
-        hypothetical_guest.hosts(state, guest)
-    )
-
-
-def _count(
-    asking: evaluator.Evaluator, guest: model.Guest
-) -> dict[str, counting.Room]:
-    state = asking.state
-    # Without ComputeFilter the scheduler picks a host that is down, but no
-    # guest boots there.
-    down = [
-        u
-        for u in hypothetical_guest.hosts(state, guest)
-        if not state.nodes[u].up
-    ]
-    return dict.fromkeys(down, _DOWN) | counting.count(
-        asking.ask(guest), usable_hosts(state, guest)
-    )
-
-
 def of_flavor(
-    asking: evaluator.Evaluator,
-    flavor: model.Flavor,
-    zone: str | None,
-    project: str | None,
+    asking: evaluator.Evaluator, flavor: model.Flavor, scope: Scope
 ) -> FlavorRoom:
     state = asking.state
-
-    def count(zone: str | None) -> dict[str, counting.Room]:
-        return _count(asking, hypothetical_guest.guest(flavor, zone, project))
-
-    if unjudged.everywhere(state, hypothetical_guest.guest(flavor)):
+    guest = scope.guest(state, flavor)
+    if unjudged.everywhere(state, guest):
         return FlavorRoom(flavor.name, None, unjudged.CODE)
-    default = None if zone else hypothetical_guest.default_zone(state)
-    rooms = count(zone or default)
-    unknown = _not_judged(
-        state, hypothetical_guest.guest(flavor, zone or default)
-    )
+    counted = _Counted(asking, guest, scope)
     hosts = collections.Counter[str]()
-    by_zone: dict[str, list[counting.Room]] = {}
-    for uuid, room in rooms.items():
+    by_zone: dict[str, list[str]] = {}
+    for uuid, room in counted.rooms.items():
         name = state.nodes[uuid].name
-        by_zone.setdefault(state.zone_of(name), []).append(room)
+        by_zone.setdefault(state.zone_of(name), []).append(uuid)
         hosts[name] += room.guests
+    zones = [counted.in_zone(name, by_zone[name]) for name in sorted(by_zone)]
+    names = sorted({state.zone_of(host.name) for host in scope.hosts(state)})
+    is_coupled = state.sharing or state.disk_pools or asking.loaded.has_foreign
     # In these cases the total is not the sum over the zones, so each zone is
     # counted on its own.
-    if not zone and (default or state.sharing or asking.loaded.has_foreign):
-        zones = {state.zone_of(host.name) for host in state.hosts}
-        if default or len(zones) > 1:
-            by_zone = {name: list(count(name).values()) for name in zones}
-    limits = _limits(rooms.values())
+    if not scope.zone and (guest.zone or (is_coupled and len(names) > 1)):
+        zones = []
+        for name in names:
+            there = dataclasses.replace(guest, zone=name)
+            alone = _Counted(asking, there, scope)
+            zones.append(alone.in_zone(name, list(alone.rooms)))
+    limits = counted.limits(counted.rooms)
+    unknown = unjudged.hosts(state, guest).intersection(
+        scope.hosts_for(state, guest)
+    )
     return FlavorRoom(
         flavor.name,
         hosts.total(),
         next(iter(limits), 'no-host'),
         dict(sorted((+hosts).items())),
         limits,
-        [
-            ZoneRoom(
-                name,
-                sum(room.guests for room in in_zone),
-                next(iter(_limits(in_zone)), 'no-host'),
-            )
-            for name, in_zone in sorted(by_zone.items())
-        ],
+        zones,
         sorted(state.nodes[uuid].name for uuid in unknown),
     )
 
 
-def _limits(rooms: Iterable[counting.Room]) -> dict[str, int]:
-    """Commonest first, and lasting refusals after resources that run out."""
-    counts = collections.Counter(
-        (room.stop.lasting, label(room.stop)) for room in rooms
+class _Counted:
+    """The room for one guest on each host, by the host's UUID."""
+
+    def __init__(
+        self, asking: evaluator.Evaluator, guest: model.Guest, scope: Scope
+    ) -> None:
+        state, question = asking.state, asking.ask(guest)
+        down = (
+            u for u in scope.hosts_for(state, guest) if not state.nodes[u].up
+        )
+        self.rooms = dict.fromkeys(down, _DOWN) | counting.count(
+            question, usable_hosts(state, guest, scope)
+        )
+        self._question = question
+
+    def in_zone(self, name: str, hosts: Sequence[str]) -> ZoneRoom:
+        fits = sum(self.rooms[uuid].guests for uuid in hosts)
+        return ZoneRoom(name, fits, next(iter(self.limits(hosts)), 'no-host'))
+
+    def limits(self, hosts: Iterable[str]) -> dict[str, int]:
+        """How many hosts each cause stops, the closest hosts' first."""
+        counts = collections.Counter(
+            (_distance(self._question, stop), label(stop))
+            for stop in (self.rooms[uuid].stop for uuid in hosts)
+        )
+        limits = collections.Counter[str]()
+        for key in sorted(counts, key=lambda k: (k[0], -counts[k], k[1])):
+            limits[key[1]] += counts[key]
+        return dict(limits)
+
+
+def _distance(question: Question, stop: Stop) -> int:
+    """0 for a host that is full, 1 if it is kept for others, and else 2."""
+    if not stop.lasting:
+        return 0
+    is_reserved = stop.depends_on == Depends.PROJECT or (
+        stop.code.startswith('aggregate-') and stop.stage == 'placement'
     )
-    ordered = sorted(counts, key=lambda key: (key[0], -counts[key], key[1]))
-    return {key[1]: counts[key] for key in ordered}
+    return 1 if is_reserved else 2
 
 
 def label(stop: Stop) -> str:

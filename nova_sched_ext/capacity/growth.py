@@ -1,36 +1,59 @@
-"""Do so many more guests fit, and is a loss still survived then?"""
+"""Do the wanted guests fit without some hosts, and is a loss survived then?"""
 
 from collections.abc import Sequence
 import dataclasses
 import math
+import random
+from typing import NamedTuple
 
 from nova_sched_ext import reasons
 from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.capacity import place_guests
-from nova_sched_ext.cloud import index
+from nova_sched_ext.capacity.scope import Scope
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import plan
 from nova_sched_ext.evaluator import evaluator
-from nova_sched_ext.evaluator.room import hypothetical_guest
+from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Progress
 from nova_sched_ext.planner.failover import host_loss
+from nova_sched_ext.planner.limits import Limits
+
+#: Nova chooses among equal hosts by chance. An order of several flavors must
+#: also succeed in this many runs that choose differently.
+_RUNS_BY_CHANCE = 3
+#: Guests times hosts. Up to this, a flavor that another follows is placed
+#: exactly as the weighers would.
+_MOST_EXACT = 50_000
+
+
+class Want(NamedTuple):
+    flavor: model.Flavor
+    guests: int
 
 
 @dataclasses.dataclass(frozen=True)
 class Demand:
-    flavor: model.Flavor
-    count: int
-    zone: str | None = None
-    project: str | None = None
+    wants: Sequence[Want] = ()
+    scope: Scope = Scope()
     #: ``host`` or ``rack``, if the loss of each must be survived afterwards.
     survive: str | None = None
 
-    def guest(self, cloud: index.Index, number: int = 1) -> model.Guest:
-        zone = self.zone or hypothetical_guest.default_zone(cloud)
-        guest = hypothetical_guest.guest(
-            self.flavor, zone, self.project, number
-        )
-        return dataclasses.replace(guest, name=f'new-{guest.name}')
+
+@dataclasses.dataclass(frozen=True)
+class Boot:
+    """Field names are those of the JSON output."""
+
+    flavor: str
+    count: int
+    #: The room for it at its turn, or None if that cannot be judged.
+    fits: int | None
+    limited_by: str
+
+    @property
+    def missing(self) -> int:
+        return max(0, self.count - (self.fits or 0))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,10 +61,13 @@ class Answer:
     """Field names are those of the JSON output."""
 
     #: ``yes``, ``no`` or ``not-judged``
-    verdict: str
-    #: How many guests fit, or None if the flavor cannot be judged.
-    fits: int | None
-    limited_by: str
+    verdict: str = host_loss.YES
+    #: The flavors in the order of booting, up to the first that does not fit.
+    order: Sequence[Boot] = ()
+    #: How many of those boot before the retired hosts are drained.
+    drain_after: int | None = None
+    #: The guests of the retired hosts that find no other.
+    unplaced: Sequence[plan.Unplaced] = ()
     #: The losses that would not be survived, or that cannot be judged.
     losses: Sequence[host_loss.Loss] = ()
     #: The memory of the stranded guests, in the loss that strands most.
@@ -50,6 +76,11 @@ class Answer:
     @property
     def is_yes(self) -> bool:
         return self.verdict == host_loss.YES
+
+    @property
+    def unmet(self) -> Boot | None:
+        """The flavor of which too few fit, if that is the obstacle."""
+        return next((boot for boot in self.order if boot.missing), None)
 
     @property
     def stranded(self) -> int:
@@ -68,9 +99,16 @@ def run(
 ) -> tuple[Answer, list[str]]:
     """The answer, and notes for the reader."""
     with evaluator.opened(cloud) as asking:
-        notes = flavor_room.notes_on(asking.state)
+        state = asking.state
+        notes = flavor_room.notes_on(state)
         if demand.survive:
-            notes += host_loss.notes_on(asking.state, demand.survive)
+            notes += host_loss.notes_on(state, demand.survive)
+        subset = state.option('filter_scheduler', 'host_subset_size', 1, int)
+        if subset > 1 and len(demand.wants) > 1:
+            notes.append(
+                f'host_subset_size is {subset}, so nova chooses hosts partly '
+                'at random. Guests that only just fit together may not.'
+            )
         return judge(asking, demand, progress), notes
 
 
@@ -82,50 +120,161 @@ def judge(
     give_up_mb: float = math.inf,
     give_up_guests: float = math.inf,
 ) -> Answer:
-    """With ``demand.survive``, the new guests stay in the evaluator's State.
+    """After a yes for the guests, they may stay in the evaluator's State.
 
     :param give_up_mb: judge no more losses once one strands this much memory.
     :param give_up_guests: nor once the failed ones have this many guests.
     """
-    state = asking.state
-    progress('Counting', 0, 0)
-    room = flavor_room.of_flavor(
-        asking, demand.flavor, demand.zone, demand.project
-    )
-
-    def answer(verdict: str) -> Answer:
-        return Answer(verdict, room.fits, room.limited_by)
-
-    if room.fits is None or room.fits < demand.count:
-        unknown = room.fits is None or room.hosts_not_judged
-        return answer(host_loss.NOT_JUDGED if unknown else host_loss.NO)
-    if not demand.survive:
-        return answer(host_loss.YES)
-
-    progress('Booting the new guests', 0, 0)
-    guests = (demand.guest(state, n + 1) for n in range(demand.count))
-    hosts = flavor_room.usable_hosts(state, demand.guest(state))
-    if not place_guests.boot_all(asking, guests, hosts):
-        return answer(host_loss.NO)
+    progress('Placing guests', 0, 0)
+    state, answer = asking.state, _Orders(asking, demand).best()
+    if not (answer.is_yes and demand.survive):
+        return answer
     state.forget_undo()
-    lost = host_loss.units(state, demand.survive, demand.zone)
+    lost = host_loss.units(state, demand.survive, demand.scope.hosts(state))
+    limits = Limits(excluded_hosts=demand.scope.without)
     found, most_mb = list[host_loss.Loss](), 0
-    for loss in host_loss.losses(Draft(asking, evacuating=True), lost):
-        progress(f'Failing each {demand.survive}', len(found), len(lost))
+    for loss in host_loss.losses(Draft(asking, limits, evacuating=True), lost):
         found.append(loss)
-        left = [state.guests[guest.server] for guest in loss.stranded]
-        most_mb = max(most_mb, sum(guest.flavor.memory_mb for guest in left))
-        if left and most_mb >= give_up_mb and not _is_held_by_caps(loss):
-            break
-        give_up_guests -= loss.guests if left else 0
-        if left and give_up_guests <= 0:
-            break
+        progress(f'Failing each {demand.survive}', len(found), len(lost))
+        most_mb = max(most_mb, _memory_mb(state, loss.stranded))
+        if loss.stranded:
+            give_up_guests -= loss.guests
+            if give_up_guests <= 0 or (
+                most_mb >= give_up_mb and not _is_held_by_caps(loss)
+            ):
+                break
     failing = [loss for loss in found if not loss.survives]
     return dataclasses.replace(
-        answer(host_loss.verdict(found)),
+        answer,
+        verdict=host_loss.verdict(found),
         losses=sorted(failing, key=lambda loss: loss.lost),
         stranded_mb=most_mb,
     )
+
+
+class _Orders:
+    """Looks for an order of steps in which every guest finds a host.
+
+    A step is a Want to boot, or None for draining the retired hosts. The
+    weighers choose the hosts, so an early step can spoil a later one's room.
+    """
+
+    def __init__(self, asking: evaluator.Evaluator, demand: Demand) -> None:
+        self._asking, self._state = asking, asking.state
+        self._demand, self._scope = demand, demand.scope
+        self._at_first = {
+            want.flavor.name: self._count(want) for want in demand.wants
+        }
+
+    def best(self) -> Answer:
+        """The first order that succeeds, or else the first that was tried."""
+        alone = self._at_first
+        # The flavors with the least room have the least choice of hosts.
+        wants = sorted(
+            self._demand.wants, key=lambda w: alone[w.flavor.name].fits or 0
+        )
+        for want in wants:
+            if not (answer := _answer(want, alone[want.flavor.name])).is_yes:
+                return answer
+        steps: list[Want | None] = [None] if self._scope.without else []
+        steps += wants
+        tried: list[list[Want | None]] = []
+        answers = []
+        while steps not in tried and len(tried) < 2 * len(steps):
+            answer, failed = self._try(steps)
+            if answer.is_yes:
+                return answer
+            tried.append(steps)
+            answers.append(answer)
+            steps = [steps[failed], *steps[:failed], *steps[failed + 1 :]]
+        return answers[0] if answers else Answer()
+
+    def _try(self, steps: Sequence[Want | None]) -> tuple[Answer, int]:
+        """The answer and the last step taken. Only a yes changes the State."""
+        runs = _RUNS_BY_CHANCE if len(self._demand.wants) > 1 else 0
+        mark = self._state.mark()
+        for chance in *map(random.Random, range(runs)), None:
+            self._state.undo(mark)
+            answer, last = self._play(steps, chance)
+            if not answer.is_yes:
+                self._state.undo(mark)
+                break
+        return answer, last
+
+    def _play(
+        self, steps: Sequence[Want | None], chance: random.Random | None
+    ) -> tuple[Answer, int]:
+        answer = Answer()
+        for number, want in enumerate(steps):
+            if want:
+                later = steps[number + 1 :]
+                found = self._boot(want, not number, later, chance)
+                order = *answer.order, *found.order
+                answer = dataclasses.replace(
+                    answer, verdict=found.verdict, order=order
+                )
+            else:
+                left = self._drain()
+                answer = dataclasses.replace(
+                    answer,
+                    verdict=host_loss.verdict_on(left),
+                    drain_after=len(answer.order),
+                    unplaced=left,
+                    stranded_mb=_memory_mb(self._state, left),
+                )
+            if not answer.is_yes:
+                break
+        return answer, number
+
+    def _count(self, want: Want) -> flavor_room.FlavorRoom:
+        return flavor_room.of_flavor(self._asking, want.flavor, self._scope)
+
+    def _boot(
+        self,
+        want: Want,
+        is_first: bool,
+        later: Sequence[Want | None],
+        chance: random.Random | None,
+    ) -> Answer:
+        state, scope, flavor = self._state, self._scope, want.flavor
+        room = self._at_first[flavor.name] if is_first else self._count(want)
+        is_needed = later or (self._demand.survive and not chance)
+        if is_needed and (room.fits or 0) >= want.guests:
+            guest = scope.guest(state, flavor)
+            hosts = flavor_room.usable_hosts(state, guest, scope)
+            booted = place_guests.boot_all(
+                self._asking,
+                (
+                    scope.guest(state, flavor, n + 1)
+                    for n in range(want.guests)
+                ),
+                hosts,
+                exactly=any(later) and want.guests * len(hosts) <= _MOST_EXACT,
+                chance=chance,
+            )
+            if booted < want.guests:
+                room = dataclasses.replace(room, fits=booted)
+        return _answer(want, room)
+
+    def _drain(self) -> Sequence[plan.Unplaced]:
+        state = self._state
+        hosts = [h for h in state.hosts if h.uuid in self._scope.without]
+        draft = Draft(self._asking)
+        draft.dead = {host.name for host in hosts if not host.up}
+        leaving = host_loss.needing_a_host(state, hosts)
+        return emptying.empty_hosts(draft, hosts, leaving).unplaced
+
+
+def _answer(want: Want, room: flavor_room.FlavorRoom) -> Answer:
+    boot = Boot(want.flavor.name, want.guests, room.fits, room.limited_by)
+    if not boot.missing:
+        return Answer(host_loss.YES, [boot])
+    verdict = host_loss.NO if room.is_known else host_loss.NOT_JUDGED
+    return Answer(verdict, [boot])
+
+
+def _memory_mb(state: State, left: Sequence[plan.Unplaced]) -> int:
+    return sum(state.guests[guest.server].flavor.memory_mb for guest in left)
 
 
 def _is_held_by_caps(loss: host_loss.Loss) -> bool:

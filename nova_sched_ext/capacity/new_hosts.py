@@ -49,7 +49,7 @@ def emptied_tree(cloud: index.Index, host: model.Host) -> list[model.Provider]:
     for provider in cloud.trees.get(host.uuid, ()):
         inventories = provider.inventories
         # Ironic reserves the whole of a node that is in use or being cleaned.
-        if host.hypervisor_type == 'ironic':
+        if host.is_bare_metal:
             inventories = {
                 name: dataclasses.replace(inventory, reserved=0)
                 for name, inventory in inventories.items()
@@ -78,7 +78,8 @@ class NewHosts:
         zone = cloud.zone_of(like.name)
         for host in cloud.hosts:
             domains = cloud.domains_of(host.name)
-            if domains and cloud.zone_of(host.name) == zone:
+            is_alike = host.is_bare_metal == like.is_bare_metal
+            if domains and is_alike and cloud.zone_of(host.name) == zone:
                 name = '+'.join(sorted(map(str, domains)))
                 self.racks.setdefault(name, []).append(host)
         self.racks = dict(sorted(self.racks.items())) or {NO_RACK: [like]}

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 import math
+import random
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator.evaluator import Evaluator
+from nova_sched_ext.evaluator.question import Question
+from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
 
 #: Up to this many hosts, all of them are ranked anew for every guest.
@@ -12,24 +16,54 @@ _FEW_HOSTS = 64
 
 
 def boot_all(
-    asking: Evaluator, guests: Iterable[model.Guest], hosts: Sequence[str]
-) -> bool:
-    """Boot equal guests one by one. False as soon as one finds no host.
+    asking: Evaluator,
+    guests: Iterable[model.Guest],
+    hosts: Sequence[str],
+    *,
+    exactly: bool = False,
+    chance: random.Random | None = None,
+) -> int:
+    """Boot equal guests until one finds no host. Returns how many did.
 
     With many hosts, each ranking of them all yields a short list of the best,
     on which as many guests are then booted as it has hosts.
+
+    :param exactly: rank all hosts for every guest, however many there are.
+    :param chance: makes the choices that nova leaves to chance, which are
+        those among equal hosts and among the best ``host_subset_size``.
     """
-    size = 1 if len(hosts) <= _FEW_HOSTS else math.isqrt(len(hosts))
+    state, hosts = asking.state, list(hosts)
+    is_exact = exactly or len(hosts) <= _FEW_HOSTS
+    size = 1 if is_exact else math.isqrt(len(hosts))
+    subset = state.option('filter_scheduler', 'host_subset_size', 1, int)
+    if chance:
+        chance.shuffle(hosts)
     short_list: list[str] = []
-    for number, guest in enumerate(guests):
+    booted = 0
+    for guest in guests:
         question = asking.ask(guest)
-        if number % size and any(
-            not isinstance(question.place(fit), Stop)
-            for fit in question.ranked(short_list)
+        if not (
+            booted % size and _boot(question, question.ranked(short_list))
         ):
+            ranked = question.ranked(hosts)
+            short_list = [fit.host for fit in ranked[:size]]
+            if chance:
+                best = ranked[:subset]
+                ranked[:subset] = chance.sample(best, len(best))
+            if not _boot(question, ranked):
+                break
+        booted += 1
+    return booted
+
+
+def _boot(question: Question, ranked: Iterable[Fit]) -> bool:
+    state = question.shape.loaded.state
+    disk_gb = storage.local_gb(question.guest)
+    for fit in ranked:
+        # Placement would grant more than a shared disk pool has.
+        pool = disk_gb and state.disk_pool_of(state.nodes[fit.host].name)
+        if pool and storage.free_gb(state, pool) < disk_gb:
             continue
-        ranked = question.ranked(hosts)
-        short_list = [fit.host for fit in ranked[:size]]
-        if all(isinstance(question.place(fit), Stop) for fit in ranked):
-            return False
-    return True
+        if not isinstance(question.place(fit), Stop):
+            return True
+    return False

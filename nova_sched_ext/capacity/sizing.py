@@ -12,11 +12,14 @@ from nova_sched_ext import errors
 from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.capacity import growth
 from nova_sched_ext.capacity import new_hosts
+from nova_sched_ext.capacity.scope import Scope
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.room import counting
+from nova_sched_ext.evaluator.verdicts import Stop
+from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner.draft import Progress
 from nova_sched_ext.planner.failover import host_loss
 
@@ -30,14 +33,14 @@ _GUESTS_PER_NUMBER = 1500
 
 @dataclasses.dataclass(frozen=True)
 class Purchase:
-    """Field names are those of the JSON output."""
-
     #: None if no number of such hosts gives a yes.
     hosts_to_add: int | None
     #: How many go into each rack. Empty in a zone that has no racks.
     racks: Mapping[str, int] = dataclasses.field(default_factory=dict)
     #: If none would help, the answer even with such hosts.
     obstacle: growth.Answer | None = None
+    #: Otherwise the yes that they give, with its order of booting.
+    answer: growth.Answer | None = None
 
 
 class _Trial(NamedTuple):
@@ -55,12 +58,13 @@ def run(
     """The answer as the cloud is now, what to add for a yes, and notes."""
     now, notes = growth.run(cloud, demand, progress)
     if now.is_yes:
-        return now, Purchase(0), notes
-    if now.fits is None:
-        return now, Purchase(None, obstacle=now), notes
+        return now, Purchase(0, answer=now), notes
     indexed = index.Index(cloud)
-    if like.uuid in unjudged.hosts(indexed, demand.guest(indexed)):
-        unknown = growth.Answer(host_loss.NOT_JUDGED, now.fits, unjudged.CODE)
+    if any(
+        like.uuid in unjudged.hosts(indexed, demand.scope.guest(indexed, f))
+        for f, _ in demand.wants
+    ):
+        unknown = growth.Answer(host_loss.NOT_JUDGED)
         return now, Purchase(None, obstacle=unknown), notes
     if any(
         'pci_passthrough:alias' in guest.flavor.extra_specs
@@ -71,11 +75,15 @@ def run(
             f'{like.name}, so the new hosts lack them, and fewer hosts may '
             'do. Name a host whose devices are all free.'
         )
-    found = _Search(indexed, demand, like, progress).fewest(now.fits)
+    found = _Search(indexed, demand, like, progress).fewest(now)
     if not found.answer.is_yes:
         return now, Purchase(None, obstacle=found.answer), notes
     racks = {rack: n for rack, n in found.racks.items() if rack and n}
-    return now, Purchase(sum(found.racks.values()), racks), notes
+    return (
+        now,
+        Purchase(sum(found.racks.values()), racks, answer=found.answer),
+        notes,
+    )
 
 
 class _Search:
@@ -89,7 +97,7 @@ class _Search:
         progress: Progress,
     ) -> None:
         self._cloud, self._demand, self._like = cloud, demand, like
-        self._progress = progress
+        self._progress, self._trials = progress, 0
         self._guests_left = _GUESTS_PER_NUMBER
         self._memory_mb = max(1, like.memory_mb * like.ram_allocation_ratio)
         self._new = new_hosts.NewHosts(cloud, like)
@@ -98,38 +106,42 @@ class _Search:
         added = one_each.hosts[len(cloud.hosts) :]
         with evaluator.opened(one_each) as asking:
             state = asking.state
-            question = asking.ask(demand.guest(state))
-            self._zone = question.guest.zone
-            #: What one new host takes. A rack's aggregate may limit that.
+            #: What one new host takes, by flavor and then by rack. A rack's
+            #: aggregate may limit that.
             self._rooms = {
-                rack: counting.count(question, [host.uuid])[host.uuid]
-                for rack, host in zip(racks, added, strict=True)
+                flavor.name: {
+                    rack: _room(asking, flavor, demand.scope, host)
+                    for rack, host in zip(racks, added, strict=True)
+                }
+                for flavor, _ in demand.wants
             }
+            retired = [
+                h for h in cloud.hosts if h.uuid in demand.scope.without
+            ]
             lost = host_loss.units(
-                state, demand.survive or 'host', demand.zone
+                state, demand.survive or 'host', demand.scope.hosts(state)
             )
-            largest_loss = len(host_loss.waiting_guests(state)) + max(
+            most_leaving = len(host_loss.waiting_guests(state)) + max(
                 len(host_loss.needing_a_host(state, hosts))
-                for hosts in lost.values()
+                for hosts in (retired, *lost.values())
             )
         #: With so many in each rack, each guest of a loss has an empty host.
-        self._ample = 2 + largest_loss // max(1, len(racks) - 1)
+        self._ample = 2 + most_leaving // max(1, len(racks) - 1)
 
-    def fewest(self, fits_now: int) -> _Trial:
+    def fewest(self, now: growth.Answer) -> _Trial:
         """The smallest trial that gives a yes, or one that shows why none."""
-        demand = self._demand
-        best = max(self._rooms.values(), key=lambda room: room.guests)
-        missing = max(0, demand.count - fits_now)
-        if missing and not best.guests:
-            label = flavor_room.label(best.stop)
-            zone = self._cloud.zone_of(self._like.name)
-            if self._zone not in (None, zone):
-                label = 'other-zone'
-            return _Trial({}, growth.Answer(host_loss.NO, fits_now, label))
-        # Fewer hosts than this cannot even hold the new guests.
-        too_few = max(0, math.ceil(missing / max(1, best.guests)) - 1)
-        enough = demand.count + self._ample * len(self._rooms)
-        step, before = 1, None
+        too_few = 0
+        if (unmet := now.unmet) and _fails_alone(now):
+            best = max(self._rooms[unmet.flavor].values(), key=lambda r: r[0])
+            if not best.guests:
+                label = flavor_room.label(best.stop)
+                order = [dataclasses.replace(unmet, limited_by=label)]
+                return _Trial({}, growth.Answer(host_loss.NO, order))
+            # Fewer hosts than this cannot even hold the new guests.
+            too_few = math.ceil(unmet.missing / best.guests) - 1
+        wanted = sum(want.guests for want in self._demand.wants)
+        enough = wanted + self._ample * len(self._new.racks)
+        step, before = max(1, self._hosts_for(now.stranded_mb)), None
         for doubling in itertools.count():
             if too_few >= MOST_HOSTS:
                 break
@@ -141,28 +153,40 @@ class _Search:
                 return final
             if number >= enough:
                 return found
-            short = math.ceil(found.answer.stranded_mb / self._memory_mb)
+            short = self._hosts_for(found.answer.stranded_mb)
             too_few, step, before = number, max(short, 2**doubling), found
         raise errors.Error(
             f'This needs more than {MOST_HOSTS:,} new hosts, which is the '
             'most that can be tried.'
         )
 
+    def _hosts_for(self, memory_mb: int) -> int:
+        return math.ceil(memory_mb / self._memory_mb)
+
     def _if_hopeless(self, before: _Trial, after: _Trial) -> _Trial | None:
         """A trial that shows why, if more hosts will never help."""
         was, now = before.answer, after.answer
-        if (now.fits or 0) < self._demand.count:
-            # Something that the hosts share has run out, such as a disk pool.
-            return after if now.fits == was.fits else None
-        if now.stranded_mb < was.stranded_mb or not self._probe.answer.losses:
+        if now.unmet:
+            # New hosts bring no more of what all hosts share, such as a pool.
+            cloud = self._cloud
+            is_final = _fails_alone(now) or cloud.sharing or cloud.disk_pools
+            return after if is_final and now.unmet == was.unmet else None
+        if was.unmet or now.stranded_mb < was.stranded_mb:
             return None
-        return self._probe
+        found = self._with_plenty.answer
+        return self._with_plenty if found.losses or found.unplaced else None
 
     @functools.cached_property
-    def _probe(self) -> _Trial:
-        """If one new guest is too many for ample hosts, nothing will help."""
-        ample = dict.fromkeys(self._rooms, self._ample)
-        return self._judge(ample, dataclasses.replace(self._demand, count=1))
+    def _with_plenty(self) -> _Trial:
+        """A trial with very many new hosts, and one guest of each flavor.
+
+        A guest that is stranded even then is not stranded for lack of room.
+        """
+        wants = [want._replace(guests=1) for want in self._demand.wants]
+        return self._judge(
+            dict.fromkeys(self._new.racks, self._ample),
+            dataclasses.replace(self._demand, wants=wants),
+        )
 
     def _narrowed(self, too_few: int, enough: _Trial) -> _Trial:
         """Bisect, starting near ``enough``, which is usually close."""
@@ -178,7 +202,7 @@ class _Search:
 
     def _with(self, number: int) -> _Trial:
         """The best choice of racks that was found for so many new hosts."""
-        most = dict.fromkeys(self._rooms, number)
+        most = dict.fromkeys(self._new.racks, number)
         self._guests_left = _GUESTS_PER_NUMBER
         trials = [self._judge(self._evened_out(number, most))]
         while not trials[-1].answer.is_yes and self._lower(most, trials[-1]):
@@ -201,7 +225,11 @@ class _Search:
         """
         counts = dict.fromkeys(most, 0)
         queue = sorted(
-            (-self._rooms[rack].guests, sum(h.memory_mb for h in hosts), rack)
+            (
+                -sum(rooms[rack].guests for rooms in self._rooms.values()),
+                sum(host.memory_mb for host in hosts),
+                rack,
+            )
             for rack, hosts in self._new.racks.items()
             if most[rack]
         )
@@ -266,7 +294,8 @@ class _Search:
     def _judge(
         self, racks: Mapping[str, int], demand: growth.Demand | None = None
     ) -> _Trial:
-        self._progress(f'Trying {sum(racks.values())} new hosts', 0, 0)
+        self._trials += 1
+        self._progress(f'Sizing, trial {self._trials}', 0, 0)
         with evaluator.opened(self._new.added(racks)) as asking:
             answer = growth.judge(
                 asking,
@@ -276,6 +305,26 @@ class _Search:
             )
         self._guests_left -= sum(loss.guests for loss in answer.losses)
         return _Trial(racks, answer)
+
+
+def _room(
+    asking: evaluator.Evaluator,
+    flavor: model.Flavor,
+    scope: Scope,
+    host: model.Host,
+) -> counting.Room:
+    state = asking.state
+    guest = scope.guest(state, flavor)
+    if host.uuid in scope.hosts_for(state, guest):
+        return counting.count(asking.ask(guest), [host.uuid])[host.uuid]
+    in_zone = guest.zone in (None, state.zone_of(host.name))
+    code = 'aggregate-required' if in_zone else 'other-zone'
+    return counting.Room(0, Stop('request', Refusal(code, lasting=True)))
+
+
+def _fails_alone(answer: growth.Answer) -> bool:
+    """Whether a flavor lacks room even before any other guest is placed."""
+    return len(answer.order) == 1 and answer.drain_after is None
 
 
 def _one_moved(racks: Mapping[str, int]) -> Iterator[dict[str, int]]:

@@ -8,6 +8,7 @@ import random
 
 import pytest
 
+from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.capacity import growth
 from nova_sched_ext.capacity import sizing
 from nova_sched_ext.evaluator.room import hypothetical_guest
@@ -88,10 +89,11 @@ def really_holds(cloud, demand):
     """Nova's scheduler boots the guests, and then each loss is judged."""
     with services.running(cloud) as nova:
         player = conductor.Conductor(nova)
-        for number in range(demand.count):
-            guest = hypothetical_guest.guest(demand.flavor, number=number)
-            if playing.boot(player, guest).vm_state != 'active':
-                return False
+        for flavor, count in demand.wants:
+            for number in range(count):
+                guest = hypothetical_guest.guest(flavor, number=number)
+                if playing.boot(player, guest).vm_state != 'active':
+                    return False
         filled = player.computes.state.current()
     return not demand.survive or all(
         loss.survives for loss in host_loss.run(filled, demand.survive)[0]
@@ -104,11 +106,11 @@ def test_hosts_to_add_is_exact(load, seed):
     content = seeded(rng)
     cloud = load(content)
     flavor = cloud.flavors[0]
-    fits = growth.run(cloud, growth.Demand(flavor, 1))[0].fits
-    demand = growth.Demand(flavor, fits + rng.randint(1, 4), survive=unit)
+    count = flavor_room.run(cloud, [flavor])[0][0].fits + rng.randint(1, 4)
+    demand = growth.Demand([growth.Want(flavor, count)], survive=unit)
     _, purchase, _ = sizing.run(cloud, demand, cloud.hosts[0])
     if purchase.hosts_to_add is None:
-        many = ['r0', 'r1'] * demand.count
+        many = ['r0', 'r1'] * count
         assert not really_holds(load(content, many), demand)
         return
 

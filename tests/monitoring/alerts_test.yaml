@@ -54,3 +54,28 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: No audit has read the cloud for three hours.
+
+  - name: room that shrinks, and losses that strand guests
+    interval: 5m
+    input_series:
+      - {series: nova_sched_ext_audit_read_timestamp_seconds, values: 0+300x600}
+      - {series: 'nova_sched_ext_capacity_read_timestamp_seconds{question="fits"}', values: 0+300x600}
+      - {series: 'nova_sched_ext_capacity_read_timestamp_seconds{question="rack"}', values: 0x600}
+      - {series: 'nova_sched_ext_capacity_fits{flavor="never",zone="a"}', values: 0x600}
+      - {series: 'nova_sched_ext_capacity_fits{flavor="gone",zone="a"}', values: 1x9 0x590}
+      - {series: 'nova_sched_ext_capacity_fits{flavor="slowly",zone="a"}', values: 90000-1x600}
+      - {series: 'nova_sched_ext_capacity_fits{flavor="quickly",zone="a"}', values: 5000-1x600}
+      - {series: 'nova_sched_ext_capacity_fits_known{flavor="pci"}', values: 0x600}
+      - {series: 'nova_sched_ext_capacity_stranded{host="h1",zone="a"}', values: 2x600}
+      - {series: 'nova_sched_ext_capacity_stranded{host="h2",zone="b"}', values: 0x600}
+      - {series: 'nova_sched_ext_capacity_stranded{rack="r",zone="b"}', values: 1x600}
+    promql_expr_test:
+      - expr: count by (alertname, flavor, zone) (ALERTS{alertstate="firing"})
+        eval_time: 48h
+        exp_samples:
+          - {labels: '{alertname="NovaHostLossStrandsGuests",zone="a"}', value: 1}
+          - {labels: '{alertname="NovaRackLossStrandsGuests",zone="b"}', value: 1}
+          - {labels: '{alertname="NovaFlavorHasNoRoom",flavor="gone",zone="a"}', value: 1}
+          - {labels: '{alertname="NovaRoomRunsOut",flavor="quickly",zone="a"}', value: 1}
+          - {labels: '{alertname="NovaCapacityNotJudged"}', value: 1}
+          - {labels: '{alertname="NovaCapacityStale"}', value: 1}

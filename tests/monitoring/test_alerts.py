@@ -12,6 +12,7 @@ import pytest
 from nova_sched_ext.cloud import file
 from nova_sched_ext.scheduler.hook import metrics
 from tests import clouds
+from tests.planner import playing
 from tests.simulator import running
 
 RULES = running.ROOT / 'monitoring' / 'alerts.yaml'
@@ -42,6 +43,19 @@ def audit_metrics(tmp_path_factory):
     ).out
 
 
+@pytest.fixture(scope='module')
+def capacity_metrics(tmp_path_factory):
+    """What each of the three questions prints."""
+    path = tmp_path_factory.mktemp('capacity') / 'cloud.yaml'
+    cloud = playing.load(running.EXAMPLES / 'plans' / 'drain.yaml')
+    file.save(dataclasses.replace(cloud, read_at='2026-01-02T03:04:05Z'), path)
+    argv = 'capacity', '--snapshot', path, '--format=prometheus'
+    return [
+        clouds.command(*argv, *flags).out
+        for flags in ([], ['--survive=host'], ['--survive=rack'])
+    ]
+
+
 @pytest.fixture
 def scheduler_metrics(tmp_path):
     metrics.count(str(tmp_path), metrics.Ending(metrics.PLACED, 1), 0.2)
@@ -61,9 +75,19 @@ def test_metrics_are_well_formed(promtool, audit_metrics, scheduler_metrics):
     assert promtool('check', 'metrics', given=both) == (0, '')
 
 
-def test_rules_use_only_series_that_exist(audit_metrics, scheduler_metrics):
+def test_capacity_files_share_no_series(promtool, capacity_metrics):
+    for text in capacity_metrics:
+        assert promtool('check', 'metrics', given=text) == (0, '')
+    series = re.findall(r'(?m)^(nova.*) \S+$', ''.join(capacity_metrics))
+    assert len(series) == len(set(series)) > 3
+
+
+def test_rules_use_only_series_that_exist(
+    audit_metrics, capacity_metrics, scheduler_metrics
+):
     used = re.findall(r'(nova_sched_ext_\w+)(?:{(.*?)})?', RULES.read_text())
     assert used
+    printed = ''.join([audit_metrics, *capacity_metrics, scheduler_metrics])
     for name, label in used:
-        series = rf'^{name}\b.*{label}'
-        assert re.search(series, audit_metrics + scheduler_metrics, re.M), name
+        series = rf'^{name}\b.*' + label.replace('!=""', '="')
+        assert re.search(series, printed, re.M), name

@@ -5,7 +5,9 @@ import dataclasses
 import pytest
 
 from nova_sched_ext.capacity import flavor_room
+from nova_sched_ext.capacity.scope import Scope
 from nova_sched_ext.cloud import file
+from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.planner.draft import Draft
@@ -27,10 +29,11 @@ def with_down(cloud, *names):
 
 def survived(cloud, unit='host', zone=None):
     """The names of the losses that are, by both ways of asking."""
-    losses, _ = host_loss.run(cloud, unit, zone)
+    among = Scope(zone).hosts(index.Index(cloud))
+    losses, _ = host_loss.run(cloud, unit, among)
     with evaluator.opened(cloud) as asking:
         draft, version = Draft(asking, evacuating=True), asking.state.version
-        units = host_loss.units(asking.state, unit, zone)
+        units = host_loss.units(asking.state, unit, among)
         one_by_one = [n for n in units if host_loss.survives(draft, units[n])]
         assert asking.state.version == version
     assert sorted(one_by_one) == [x.lost for x in losses if x.survives]

@@ -1,7 +1,8 @@
 """``nova-sched-ext capacity``"""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+import contextlib
 from typing import TYPE_CHECKING, NamedTuple
 
 from nova_sched_ext import errors
@@ -9,6 +10,8 @@ from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
+    from nova_sched_ext.capacity import growth
+    from nova_sched_ext.capacity.scope import Scope
     from nova_sched_ext.cloud import model
 
 HELP = (
@@ -33,7 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a flavor's name or ID; repeatable (default: all)",
     )
     add('--zone', help='only the hosts of this availability zone')
+    add('--aggregate', metavar='NAME', help='count and fail only its hosts')
     add('--project', metavar='ID', help='the project that would boot them')
+    add('--volume-backed', action='store_true', help='they boot from volumes')
     add(
         '--survive',
         choices=('host', 'rack'),
@@ -46,9 +51,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='do N more guests of one flavor fit?',
     )
     add(
+        '--want',
+        nargs=2,
+        action='append',
+        default=[],
+        metavar=('N', 'FLAVOR'),
+        help='do all these guests fit together? repeatable',
+    )
+    add(
+        '--without-host',
+        action='append',
+        default=[],
+        metavar='HOST',
+        help='do the guests fit once this host is gone? repeatable',
+    )
+    add(
+        '--without-aggregate',
+        action='append',
+        default=[],
+        metavar='NAME',
+        help="the same for this aggregate's hosts; repeatable",
+    )
+    add(
         '--like',
         metavar='HOST',
-        help='with --count: how many hosts like this one would be needed?',
+        help='how many hosts like this one would make the answer yes?',
     )
     what_if.add_source_options(parser)
     parser.epilog = (
@@ -59,57 +86,108 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_flags(args)
-    ask = _size if args.count else _survive if args.survive else _count
+    ask = _size if _is_sizing(args) else _survive if args.survive else _count
     with (
         progress_bar.Progress() as progress,
         what_if.cloud_of(args, progress) as cloud,
     ):
-        result = ask(args, cloud, what_if.zone(cloud, args.zone), progress)
+        result = ask(args, cloud, _scope(args, cloud), progress)
     result.show()
     return 0 if result.succeeded else what_if.EXIT_SHORT
 
 
+def _is_sizing(args: argparse.Namespace) -> bool:
+    retires = args.without_host or args.without_aggregate
+    return bool(args.count or args.want or retires or args.like is not None)
+
+
 def _check_flags(args: argparse.Namespace) -> None:
-    if args.like is not None and not args.count:
-        raise errors.Error('--like needs --flavor and --count.')
+    wants = args.count or args.want
+    retires = args.without_host or args.without_aggregate
+    if args.want and (args.count or args.flavor):
+        raise errors.Error('--want is not allowed with --count or --flavor.')
     if args.count and len(args.flavor) != 1:
         raise errors.Error('--count needs exactly one --flavor.')
-    if args.count and args.format == 'prometheus':
-        raise errors.Error('--count has no Prometheus format.')
-    if args.survive and not args.count and (args.flavor or args.project):
+    if args.like is not None and not (wants or retires or args.survive):
         raise errors.Error(
-            '--survive is about the present guests. Leave --flavor and '
-            '--project out, or add --count.'
+            '--like needs --count, --want, --survive, --without-host or '
+            '--without-aggregate.'
         )
+    if _is_sizing(args) and args.format == 'prometheus':
+        raise errors.Error(
+            'Only the room by flavor and --survive alone have a Prometheus '
+            'format.'
+        )
+    describes_guests = args.flavor or args.project or args.volume_backed
+    if describes_guests and not wants and (args.survive or retires):
+        raise errors.Error(
+            'This question is about the present guests. Leave --flavor, '
+            '--project and --volume-backed out, or add --count.'
+        )
+    for number, _ in args.want:
+        try:
+            what_if.positive(number)
+        except argparse.ArgumentTypeError as error:
+            raise errors.Error(f'--want N FLAVOR: {error}') from None
+
+
+def _scope(args: argparse.Namespace, cloud: 'model.Cloud') -> 'Scope':
+    from nova_sched_ext.capacity.scope import Scope
+    from nova_sched_ext.evaluator.room import hypothetical_guest
+
+    hypothetical_guest.check_project(cloud, args.project)
+    retired = _hosts(cloud, '--without-host', args.without_host)
+    for name in args.without_aggregate:
+        inside = _aggregate(cloud, '--without-aggregate', name).hosts
+        retired += [host for host in cloud.hosts if host.name in inside]
+    aggregate = None
+    if args.aggregate is not None:
+        aggregate = _aggregate(cloud, '--aggregate', args.aggregate).uuid
+    return Scope(
+        what_if.zone(cloud, args.zone),
+        args.project,
+        args.volume_backed,
+        aggregate,
+        frozenset(host.uuid for host in retired),
+    )
 
 
 def _count(
     args: argparse.Namespace,
     cloud: 'model.Cloud',
-    zone: str | None,
+    scope: 'Scope',
     progress: progress_bar.Progress,
 ) -> _Result:
     from nova_sched_ext.capacity import flavor_room
     from nova_sched_ext.cmd.printing import capacity_report
 
-    flavors = what_if.flavors(cloud, args.flavor) or cloud.flavors
     rooms, notes = flavor_room.run(
-        cloud, flavors, zone, args.project, progress
+        cloud,
+        what_if.flavors(cloud, args.flavor) or cloud.flavors,
+        scope.zone,
+        scope.project,
+        progress,
+        volume_backed=scope.volume_backed,
+        aggregate=scope.aggregate,
     )
     report = capacity_report.Report(args.format, notes, cloud.read_at)
-    return _Result(lambda: report.print_rooms(rooms), True)
+    return _Result(
+        lambda: report.print_rooms(rooms), all(room.is_known for room in rooms)
+    )
 
 
 def _survive(
     args: argparse.Namespace,
     cloud: 'model.Cloud',
-    zone: str | None,
+    scope: 'Scope',
     progress: progress_bar.Progress,
 ) -> _Result:
+    from nova_sched_ext.cloud import index
     from nova_sched_ext.cmd.printing import capacity_report
     from nova_sched_ext.planner.failover import host_loss
 
-    losses, notes = host_loss.run(cloud, args.survive, zone, progress)
+    hosts = scope.hosts(index.Index(cloud))
+    losses, notes = host_loss.run(cloud, args.survive, hosts, progress)
     report = capacity_report.Report(args.format, notes, cloud.read_at)
     return _Result(
         lambda: report.print_losses(args.survive, losses),
@@ -120,7 +198,7 @@ def _survive(
 def _size(
     args: argparse.Namespace,
     cloud: 'model.Cloud',
-    zone: str | None,
+    scope: 'Scope',
     progress: progress_bar.Progress,
 ) -> _Result:
     from nova_sched_ext.capacity import growth
@@ -128,15 +206,17 @@ def _size(
     from nova_sched_ext.cmd.printing import capacity_report
     from nova_sched_ext.cmd.printing import sizing_report
 
-    (flavor,) = what_if.flavors(cloud, args.flavor)
-    demand = growth.Demand(
-        flavor, args.count, zone, args.project, args.survive
-    )
+    demand = growth.Demand(_wants(args, cloud), scope, args.survive)
     purchase = None
     if args.like is None:
         answer, notes = growth.run(cloud, demand, progress)
     else:
-        like = _one_host(cloud, args.like)
+        like, *others = _hosts(cloud, '--like', [args.like])
+        if others:
+            raise errors.Error(
+                f'--like: {like.name} has {len(others) + 1} compute nodes. '
+                f'Name one of them, such as {like.node}.'
+            )
         answer, purchase, notes = sizing.run(cloud, demand, like, progress)
     report = capacity_report.Report(args.format, notes, cloud.read_at)
     return _Result(
@@ -145,14 +225,52 @@ def _size(
     )
 
 
-def _one_host(cloud: 'model.Cloud', name: str) -> 'model.Host':
+def _wants(
+    args: argparse.Namespace, cloud: 'model.Cloud'
+) -> list['growth.Want']:
+    """A flavor that is named twice is wanted once, with the sum."""
+    from nova_sched_ext.capacity import growth
+
+    wants: dict[str, growth.Want] = {}
+    for number, name in args.want or zip(
+        [args.count], args.flavor, strict=False
+    ):
+        with _renaming('--flavor', '--want' if args.want else '--flavor'):
+            (flavor,) = what_if.flavors(cloud, [name])
+        before = wants[flavor.name].guests if flavor.name in wants else 0
+        wants[flavor.name] = growth.Want(flavor, before + int(number))
+    return list(wants.values())
+
+
+def _hosts(
+    cloud: 'model.Cloud', flag: str, names: list[str]
+) -> list['model.Host']:
+    with _renaming('HOST', flag):
+        return what_if.hosts(cloud, names, [])
+
+
+def _aggregate(
+    cloud: 'model.Cloud', flag: str, name: str
+) -> 'model.Aggregate':
+    from nova_sched_ext.cloud.file import location
+    from nova_sched_ext.cloud.file import names
+
+    known = names.Index['model.Aggregate']('aggregate')
+    for aggregate in cloud.aggregates:
+        known.add(aggregate, aggregate.name, aggregate.uuid)
     try:
-        first, *others = what_if.hosts(cloud, [name], [])
+        found = known.one(name)
+    except location.Invalid as error:
+        raise errors.Error(f'{flag}: {error.cause}') from None
+    if not found.hosts:
+        raise errors.Error(f'{flag}: {name} has no hosts')
+    return found
+
+
+@contextlib.contextmanager
+def _renaming(usual: str, flag: str) -> Iterator[None]:
+    """Has an error name the flag that was really given."""
+    try:
+        yield
     except errors.Error as error:
-        raise errors.Error(str(error).replace('HOST', '--like', 1)) from None
-    if others:
-        raise errors.Error(
-            f'--like: {first.name} has {len(others) + 1} compute nodes. Name '
-            f'one of them, such as {first.node}.'
-        )
-    return first
+        raise errors.Error(str(error).replace(usual, flag, 1)) from None

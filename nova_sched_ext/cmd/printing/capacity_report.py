@@ -1,11 +1,12 @@
 """What ``capacity`` prints."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 import dataclasses
 
 from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.checks import base
+from nova_sched_ext.cloud import plan
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import gauges
 from nova_sched_ext.cmd.printing import output
@@ -24,13 +25,7 @@ class Report:
             return
         live_cloud.warn(self.notes)
         if self.format == 'prometheus':
-            fits = gauges.Gauge(
-                'capacity_fits',
-                'How many more guests of a flavor a zone takes.',
-                ('flavor', 'zone'),
-                {(r.flavor, z.zone): z.fits for r in rooms for z in r.zones},
-            )
-            gauges.print_gauges([fits])
+            self._print_gauges('fits', _room_gauges(rooms))
             return
         rows: list[tuple[object, ...]] = []
         for room in rooms:
@@ -61,10 +56,10 @@ class Report:
             return
         live_cloud.warn(self.notes)
         if self.format == 'prometheus':
-            gauges.print_gauges(_loss_gauges(unit, losses))
+            self._print_gauges(unit, _loss_gauges(unit, losses))
             return
         if not losses:
-            print('Not judged: the cloud has no host.')
+            print('Not judged: there is no hypervisor to lose.')
             return
         failing = [loss for loss in losses if not loss.survives]
         print_failing(unit, failing)
@@ -80,6 +75,11 @@ class Report:
             {**fields, 'notes': self.notes, 'read_at': self.read_at}
         )
 
+    def _print_gauges(self, question: str, shown: list[gauges.Gauge]) -> None:
+        # Each question has a file of its own, and no two may share a series.
+        read = gauges.read_time('capacity', self.read_at, question=question)
+        gauges.print_gauges([*shown, *read])
+
 
 def print_failing(unit: str, failing: Sequence[host_loss.Loss]) -> None:
     """A table of the losses that are not survived, if there are any."""
@@ -89,6 +89,25 @@ def print_failing(unit: str, failing: Sequence[host_loss.Loss]) -> None:
             ((x.lost, x.guests, len(x.stranded), _why(x)) for x in failing),
             right=('Guests', 'Stranded'),
         )
+
+
+def _room_gauges(
+    rooms: Sequence[flavor_room.FlavorRoom],
+) -> list[gauges.Gauge]:
+    return [
+        gauges.Gauge(
+            'capacity_fits',
+            'How many more guests of a flavor a zone takes.',
+            ('flavor', 'zone'),
+            {(r.flavor, z.zone): z.fits for r in rooms for z in r.zones},
+        ),
+        gauges.Gauge(
+            'capacity_fits_known',
+            '0 if some or all hosts could not be judged for a flavor.',
+            ('flavor',),
+            {(room.flavor,): room.is_known for room in rooms},
+        ),
+    ]
 
 
 def _loss_gauges(
@@ -115,10 +134,17 @@ def _loss_gauges(
     ]
 
 
-def _why(loss: host_loss.Loss) -> list[str]:
+def by_code(left: Iterable[plan.Unplaced]) -> list[str]:
+    """For each cause, the guests that found no host because of it."""
     names = collections.defaultdict(list)
-    for guest in loss.stranded:
+    for guest in left:
         names[guest.code].append(guest.name)
-    for guest in loss.not_judged:
-        names[host_loss.NOT_JUDGED].append(guest.name)
     return [f'{base.first_few(n)}: {code}' for code, n in names.items()]
+
+
+def _why(loss: host_loss.Loss) -> list[str]:
+    unknown = (
+        dataclasses.replace(guest, code=host_loss.NOT_JUDGED)
+        for guest in loss.not_judged
+    )
+    return by_code([*loss.stranded, *unknown])

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import dataclasses
 import sys
 
+from oslo_utils import timeutils
+
 from nova_sched_ext.cmd.printing import output
 
 _PREFIX = 'nova_sched_ext'
@@ -17,6 +19,18 @@ class Gauge:
     labels: Sequence[str]
     #: By the labels' values. A gauge without labels has the one key ``()``.
     values: Mapping[tuple[str, ...], float]
+
+
+def read_time(command: str, read_at: str | None, **labels: str) -> list[Gauge]:
+    """When the cloud was read. A file written by hand does not say."""
+    try:
+        seconds = timeutils.parse_isotime(read_at or '').timestamp()
+    except ValueError:
+        return []
+    name, values = f'{command}_read_timestamp_seconds', tuple(labels.values())
+    return [
+        Gauge(name, 'When the cloud was read.', [*labels], {values: seconds})
+    ]
 
 
 def print_gauges(gauges: Iterable[Gauge]) -> None:

@@ -1,4 +1,4 @@
-"""What ``capacity --count`` prints."""
+"""What ``capacity`` prints about more guests, or about fewer hosts."""
 
 from collections.abc import Iterator
 import dataclasses
@@ -23,66 +23,117 @@ def show(
     answer: growth.Answer,
     purchase: sizing.Purchase | None,
 ) -> None:
+    obstacle = purchase.obstacle if purchase else None
     if report.format == 'json':
-        report.print_json(
-            flavor=demand.flavor.name,
-            count=demand.count,
-            zone=demand.zone,
-            survive=demand.survive,
-            **dataclasses.asdict(answer),
-            **(dataclasses.asdict(purchase) if purchase else {}),
-        )
+        only = demand.wants[0] if len(demand.wants) == 1 else None
+        fields = {
+            'flavor': only and only.flavor.name,
+            'count': only and only.guests,
+            'zone': demand.scope.zone,
+            'survive': demand.survive,
+            **_fields(answer),
+        }
+        if purchase:
+            fields['hosts_to_add'] = purchase.hosts_to_add
+            fields['racks'] = purchase.racks
+            fields['obstacle'] = obstacle and _fields(obstacle)
+            fields['afterwards'] = purchase.answer and _fields(purchase.answer)
+        report.print_json(**fields)
         return
     live_cloud.warn(report.notes)
     unit = demand.survive or 'host'
     capacity_report.print_failing(unit, answer.losses)
-    output.print_lines([f'{_WORDS[answer.verdict]}: {_why(demand, answer)}'])
+    why = ' '.join(_sentences(demand, answer))
+    output.print_lines(
+        [f'{_WORDS[answer.verdict]}: {why[0].lower()}{why[1:]}']
+    )
     if purchase:
         output.print_lines(_advice(demand, purchase))
-    if purchase and purchase.obstacle:
-        capacity_report.print_failing(unit, purchase.obstacle.losses)
+    if obstacle:
+        capacity_report.print_failing(unit, obstacle.losses)
 
 
-def _why(demand: growth.Demand, answer: growth.Answer) -> str:
-    if answer.fits is None:
+def _fields(answer: growth.Answer) -> dict[str, object]:
+    last = answer.order[-1] if answer.order else None
+    return {
+        **dataclasses.asdict(answer),
+        'fits': last and last.fits,
+        'limited_by': last.limited_by if last else answer.verdict,
+    }
+
+
+def _sentences(demand: growth.Demand, answer: growth.Answer) -> Iterator[str]:
+    steps = _steps(answer)
+    if unmet := answer.unmet:
+        if len(steps) > 1:
+            yield 'No order that was tried fits them all.'
+            yield f'First {", then ".join(steps[:-1])}.'
+        yield _room(unmet, 'Then there' if len(steps) > 1 else 'There')
+        if unmet.fits is not None and answer.verdict == host_loss.NOT_JUDGED:
+            yield 'More may fit on hosts that could not be judged.'
+        return
+    if answer.unplaced:
+        yield _unplaced(answer)
+        return
+    if len(steps) > 1:
+        yield f'They fit in this order: {", then ".join(steps)}.'
+    elif answer.order:
+        yield _room(answer.order[0], 'There')
+    elif steps:
+        yield 'The guests of the retired hosts fit on the others.'
+    if answer.is_yes and demand.survive:
+        yield f'The loss of any one {demand.survive} is then survived.'
+    elif demand.survive:
+        outcome = 'are not survived' if answer.stranded else 'cannot be judged'
+        yield f'{"But then the" if steps else "The"} losses above {outcome}.'
+
+
+def _steps(answer: growth.Answer) -> list[str]:
+    steps = [f'boot {boot.count} of {boot.flavor}' for boot in answer.order]
+    if answer.drain_after is not None:
+        steps.insert(answer.drain_after, 'drain the retired hosts')
+    return steps
+
+
+def _room(boot: growth.Boot, subject: str) -> str:
+    if boot.fits is None:
         return (
-            f'{demand.flavor.name} needs NUMA cells or PCI devices, which the '
-            'APIs do not show. Add --hardware, or run this on a controller.'
+            f'The room for {boot.flavor} depends on something that was not '
+            'read. See the warnings.'
         )
-    room = (
-        f'there is room for {answer.fits} more of {demand.flavor.name} '
-        f'(limited by {answer.limited_by}), and you asked for {demand.count}.'
+    return (
+        f'{subject} is room for {boot.fits} more of {boot.flavor} (limited by '
+        f'{boot.limited_by}), and you asked for {boot.count}.'
     )
-    if answer.fits < demand.count and answer.verdict == host_loss.NOT_JUDGED:
-        return f'{room} More may fit on hosts that could not be judged.'
-    if answer.fits < demand.count or not demand.survive:
-        return room
-    if answer.is_yes:
-        return f'{room} The loss of any one {demand.survive} is then survived.'
-    if not answer.losses:
-        return f'{room} But in the order of the weighers they do not all fit.'
-    outcome = 'are not survived' if answer.stranded else 'cannot be judged'
-    return f'{room} But then the losses listed above {outcome}.'
+
+
+def _unplaced(answer: growth.Answer) -> str:
+    causes = '; '.join(capacity_report.by_code(answer.unplaced))
+    return (
+        f'No other host was found for {len(answer.unplaced)} of the retired '
+        f"hosts' guests ({causes})."
+    )
 
 
 def _advice(demand: growth.Demand, purchase: sizing.Purchase) -> Iterator[str]:
-    obstacle = purchase.obstacle
+    obstacle, never = purchase.obstacle, 'No number of such hosts would help.'
     if obstacle is None:
         yield f'Hosts to add: {purchase.hosts_to_add}.'
         for rack, count in purchase.racks.items():
             yield f'  {count} in rack {rack}'
+        if purchase.answer and len(steps := _steps(purchase.answer)) > 1:
+            yield f'With those, {", then ".join(steps)}.'
     elif obstacle.verdict == host_loss.NOT_JUDGED:
         yield (
-            'The number of hosts to add cannot be judged, because the APIs '
-            'do not show all that it depends on.'
+            'The number of hosts to add cannot be judged, because it depends '
+            'on something that was not read.'
         )
-    elif obstacle.losses:
-        yield (
-            'No number of such hosts would help. Even with many of them, '
-            f'the loss of this {demand.survive} strands guests:'
-        )
+    elif unmet := obstacle.unmet:
+        yield f'{never} With them, {unmet.limited_by} stops {unmet.flavor}.'
+    elif obstacle.unplaced:
+        yield f'{never} {_unplaced(obstacle)}'
     else:
         yield (
-            'No number of such hosts would help. What keeps the guests off '
-            f'them: {obstacle.limited_by}.'
+            f'{never} Even with many of them, the loss of this '
+            f'{demand.survive} strands guests:'
         )

@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 import os_resource_classes as orc
 
+from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator import resource_claim
 from nova_sched_ext.evaluator import verdicts
 from nova_sched_ext.evaluator.question import Question
 from nova_sched_ext.evaluator.room.bulk_placement import Copies
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
+from nova_sched_ext.model import Refusal
 
 # Hosts are judged in batches: each request has a fixed cost, but one for all
 # hosts would hold too many of nova's objects in memory.
 _HOSTS_AT_ONCE = 250
+_POOL_FULL = Stop('claim', Refusal('provider-full', {'resource': orc.DISK_GB}))
 
 
 class Room(NamedTuple):
@@ -43,7 +46,23 @@ def count(question: Question, hosts: Iterable[str]) -> dict[str, Room]:
     with state.trial():
         for uuid in coupled:
             rooms.update(_fill(question, [uuid]))
+    _limit_by_disk_pools(question, rooms)
     return rooms
+
+
+def _limit_by_disk_pools(question: Question, rooms: dict[str, Room]) -> None:
+    """Each host of such a pool reports all of it to Placement as its own."""
+    state = question.shape.loaded.state
+    disk_gb = storage.local_gb(question.guest)
+    for pool, hosts in state.disk_pools.items() if disk_gb else ():
+        left = max(0, storage.free_gb(state, pool)) // disk_gb
+        there = [h.uuid for h in hosts if h.uuid in rooms]
+        if sum(rooms[uuid].guests for uuid in there) <= left:
+            continue
+        for uuid in there:
+            if rooms[uuid].guests or not rooms[uuid].stop.lasting:
+                rooms[uuid] = Room(min(left, rooms[uuid].guests), _POOL_FULL)
+                left -= rooms[uuid].guests
 
 
 def _fill(question: Question, hosts: Sequence[str]) -> dict[str, Room]:

@@ -30,7 +30,7 @@ class SpareRoom:
         #: The states in which all losses were judged, and are survived.
         self._held: set[Hashable] = set()
         self._ample = AmpleRoom(self._failing)
-        self._down = [host for host in self._state.hosts if not host.up]
+        self._down = [host for host in self._state.hypervisors if not host.up]
         #: The UUIDs of the hosts that the plan powers off.
         self.off = self._failing.closed
         units = {} if unit == 'none' else host_loss.units(self._state, unit)

@@ -48,16 +48,19 @@ class _Waiting(NamedTuple):
 def run(
     cloud: model.Cloud,
     unit: str,
-    zone: str | None = None,
+    among: Iterable[model.Host] | None = None,
     progress: Progress = lambda stage, done, total: None,
 ) -> tuple[list[Loss], list[str]]:
-    """:param unit: ``host`` or ``rack``."""
+    """The loss of each ``host`` or ``rack``, and notes for the reader.
+
+    :param among: the hosts that can fail, if not all.
+    """
     with evaluator.opened(cloud) as asking:
         state = asking.state
-        lost, found = units(state, unit, zone), list[Loss]()
+        lost, found = units(state, unit, among), list[Loss]()
         for loss in losses(Draft(asking, evacuating=True), lost):
-            progress(f'Failing each {unit}', len(found), len(lost))
             found.append(loss)
+            progress(f'Failing each {unit}', len(found), len(lost))
         notes = [*unjudged.notes(state), *notes_on(state, unit)]
     return sorted(found, key=lambda loss: loss.lost), notes
 
@@ -69,13 +72,21 @@ def verdict(found: Sequence[Loss]) -> str:
     return YES if found and all(x.survives for x in found) else NOT_JUDGED
 
 
+def verdict_on(left: Sequence[plan.Unplaced]) -> str:
+    """The same for an emptied host, from the guests that found no other."""
+    if not left:
+        return YES
+    return NOT_JUDGED if all(map(_is_unknown, left)) else NO
+
+
 def units(
-    state: State, unit: str, zone: str | None = None
+    state: State, unit: str, among: Iterable[model.Host] | None = None
 ) -> dict[str, list[model.Host]]:
     """The hosts that fail together, by the name of the host or the rack."""
     found: dict[str, list[model.Host]] = {}
-    for host in state.hosts:
-        if zone in (None, state.zone_of(host.name)):
+    for host in state.hosts if among is None else among:
+        # Nova cannot evacuate an Ironic node.
+        if not host.is_bare_metal:
             racks = state.domains_of(host.name) if unit == 'rack' else ()
             for name in sorted(map(str, racks)) or [host.name]:
                 found.setdefault(name, []).append(host)
@@ -158,7 +169,7 @@ def notes_on(state: State, unit: str) -> Iterator[str]:
             f'Down already: {", ".join(names)}. The guests there need room '
             'too, so they are evacuated together with each loss.'
         )
-    guests = [guest for guest, _ in state.placed]
+    guests = [guest for guest, host in state.placed if not host.is_bare_metal]
     if deleted := sum(map(mobility.is_discarded, guests)):
         yield f'Soft-deleted guests, which need no new host: {deleted}.'
     if resets := sum(_needs_reset(state, guest) for guest in guests):
@@ -167,14 +178,16 @@ def notes_on(state: State, unit: str) -> Iterator[str]:
             f'{resets}. Nova evacuates them only after "openstack server set '
             '--state error", which is assumed here.'
         )
+    if len(state.hypervisors) < len(state.hosts):
+        yield 'Ironic nodes are left out, since nova cannot evacuate them.'
     if unit == 'rack' and not all(
-        state.domains_of(host.name) for host in state.hosts
+        state.domains_of(host.name) for host in state.hypervisors
     ):
         yield 'A host that is in no rack counts as its own.'
 
 
 def _down(state: State) -> list[model.Host]:
-    return [host for host in state.hosts if not host.up]
+    return [host for host in state.hypervisors if not host.up]
 
 
 def _evacuate_waiting(draft: Draft) -> _Waiting:

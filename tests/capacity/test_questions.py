@@ -1,0 +1,165 @@
+"""Several flavors at once, retired hosts, and which hosts are counted."""
+
+import os
+import random
+
+import pytest
+
+from nova_sched_ext.capacity import flavor_room
+from nova_sched_ext.capacity import growth
+from nova_sched_ext.cloud import file
+from tests import clouds as command_line
+from tests.capacity import test_sizing
+from tests.planner import clouds
+from tests.planner import playing
+
+CLOUDS = int(os.environ.get('NSE_WANT_CLOUDS', 4))
+HOST = 'cores: 16, cpu_shared_set: 0-15, reserved_host_memory_mb: 0'
+FLAVORS = """
+flavors:
+  - {name: small, vcpus: 1, memory_mb: 2048, root_gb: 10}
+  - {name: huge, vcpus: 4, memory_mb: 7168}
+  - {name: gpu, vcpus: 1, memory_mb: 1024, extra_specs: {"resources:VGPU": 1}}
+"""
+
+
+@pytest.mark.parametrize('seed', range(CLOUDS))
+def test_the_real_scheduler_boots_the_largest_want_that_gets_a_yes(seed):
+    rng = random.Random(seed)
+    scheduler = rng.choice(['plugin', 'stock'])
+    cloud = clouds.filled(rng, 6, hosts=5, scheduler=scheduler, odd=False)
+    rooms, _ = flavor_room.run(cloud, cloud.flavors)
+    fitting = [f for f, r in zip(cloud.flavors, rooms, strict=True) if r.fits]
+    flavors = {flavor.name: flavor for flavor in rng.sample(fitting, 3)}
+    counts, growing, best = dict.fromkeys(flavors, 0), list(flavors), None
+    while growing:
+        name = rng.choice(growing)
+        more = {**counts, name: counts[name] + 1}
+        wants = [growth.Want(flavors[f], n) for f, n in more.items() if n]
+        answer, _ = growth.run(cloud, growth.Demand(wants))
+        if answer.is_yes:
+            counts, best = more, answer
+        else:
+            growing.remove(name)
+    order = [growth.Want(flavors[b.flavor], b.count) for b in best.order]
+    assert sum(want.guests for want in order) == sum(counts.values())
+    assert test_sizing.really_holds(cloud, growth.Demand(order))
+
+
+@pytest.fixture
+def ask(write):
+    def ask(hosts, flags, rest='', form='json'):
+        entries = ', '.join(
+            f'{{{host}, {HOST}, memory_mb: 8192}}' for host in hosts
+        )
+        path = write(f'hosts: [{entries}]{FLAVORS}{rest}')
+        return command_line.command(
+            'capacity', '--snapshot', path, '--format', form, *flags.split()
+        )
+
+    return ask
+
+
+def test_flavors_that_fit_alone_may_not_fit_together(ask):
+    hosts = ['name: h, count: 4']
+    said = ask(hosts, '--want 8 small --want 2 huge', form='table').out
+    assert 'boot 2 of huge, then boot 8 of small' in said
+    flags = '--want 5 small --want 2 huge --want 4 small'
+    result = ask(hosts, flags)
+    assert (result.status, result.json['fits']) == (3, 8)
+    assert 'room for 8 more of small' in ask(hosts, flags, form='table').out
+    bought = ask(hosts, f'{flags} --like h-1').json
+    assert bought['hosts_to_add'] == 1
+    assert bought['afterwards']['order'][0]['flavor'] == 'huge'
+
+
+OLD_AND_NEW = 'name: old, count: 2, aggregates: [gen1]', 'name: new, count: 2'
+GUESTS = """aggregates: [{name: gen1}]
+guests: [{flavor: small, host: old, count: %d}]
+"""
+
+
+@pytest.mark.parametrize(
+    ('each', 'flags', 'status', 'hosts_to_add'),
+    [
+        (4, '', 0, None),
+        (4, '--without-host new-1', 3, None),
+        (4, '--survive host', 3, None),
+        (4, '--want 1 small', 3, None),
+        (4, '--survive host --like old-1', 0, 1),
+        (4, '--survive host --want 5 small --like new-1', 0, 3),
+        # A drain would leave a small guest on each host.
+        (2, '--want 1 huge', 0, None),
+    ],
+)
+def test_retired_hosts(ask, each, flags, status, hosts_to_add):
+    result = ask(
+        OLD_AND_NEW, f'--without-aggregate gen1 {flags}', GUESTS % each
+    )
+    assert result.status == status
+    assert result.json.get('hosts_to_add') == hosts_to_add
+
+
+def test_a_guest_that_no_new_host_takes_is_named(ask):
+    hosts = 'name: g, gpus: [{owner: nova}]', 'name: h'
+    rest = 'guests: [{name: trainer, flavor: gpu, host: g}]'
+    result = ask(hosts, '--without-host g --like h', rest, 'table')
+    assert result.status == 3
+    assert 'trainer' in result.out.partition('would help.')[2]
+
+
+def test_an_aggregate_keeps_other_hosts_out_of_the_answer(ask):
+    hosts = (
+        'name: g, gpus: [{owner: nova}]',
+        'name: h, count: 2, aggregates: [a]',
+    )
+    rest = 'aggregates: [{name: a}]\nguests: [{flavor: gpu, host: g}]'
+    assert ask(hosts, '--survive host', rest).status == 3
+    assert ask(hosts, '--survive host --aggregate a', rest).status == 0
+    flags = '--aggregate a --survive host --want 12 small --like h-1'
+    assert ask(hosts, flags, rest).json['hosts_to_add'] == 2
+    (room,) = ask(hosts, '--aggregate a --flavor small', rest).json['flavors']
+    assert room['hosts'] == {'h-1': 4, 'h-2': 4}
+
+
+POOL = 'aggregates: [{name: ceph, metadata: {shared_disk_pool: vms}}]'
+
+
+def test_a_disk_pool_is_counted_once(ask):
+    hosts = ['name: h, count: 3, disk_gb: 50, aggregates: [ceph]']
+    (room,) = ask(hosts, '--flavor small', POOL).json['flavors']
+    assert (room['fits'], room['limited_by']) == (5, 'DISK_GB')
+    result = ask(hosts, '--want 6 small --like h-1', POOL)
+    assert (result.status, result.json['hosts_to_add']) == (3, None)
+    assert result.json['obstacle']['limited_by'] == 'DISK_GB'
+    assert ask(hosts, '--want 12 small --volume-backed', POOL).status == 0
+
+
+def test_ironic_nodes_do_not_fail(write):
+    hosts = 'hosts: [{name: h, count: 2}, {name: metal}]'
+    path = write(f'{hosts}{FLAVORS}guests: [{{flavor: huge, host: metal}}]')
+    cloud = playing.with_hosts(
+        playing.load(path),
+        hypervisor_type=lambda h: 'ironic' if h.name == 'metal' else 'QEMU',
+    )
+    file.save(cloud, path)
+    argv = 'capacity', '--snapshot', path, '--survive=host', '--format=json'
+    losses = command_line.command(*argv).json['losses']
+    assert [loss['lost'] for loss in losses] == ['h-1', 'h-2']
+
+
+@pytest.mark.parametrize(
+    ('flags', 'cause'),
+    [
+        ('--want small 3', '--want N FLAVOR: expected a whole number'),
+        ('--want 3 smal', "--want: there is no flavor 'smal'"),
+        ('--want 3 small --count 2', 'not allowed with --count'),
+        ('--without-host x', "--without-host: there is no host 'x'"),
+        ('--without-aggregate x', '--without-aggregate: there is no'),
+        ('--without-host h --flavor small', 'or add --count'),
+        ('--project physics', 'openstack project show -f value -c id physics'),
+    ],
+)
+def test_bad_input_is_named(ask, flags, cause):
+    result = ask(['name: h'], flags)
+    assert result.status == 1 and cause in result.err
