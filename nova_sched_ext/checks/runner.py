@@ -119,10 +119,7 @@ class Result:
 
 def select(wanted: Iterable[str] = ()) -> set[str]:
     """These checks' names, or all that are installed."""
-    manager: Any = extension.ExtensionManager(
-        NAMESPACE, on_load_failure_callback=lambda *_: None
-    )
-    known = set(manager.entry_points_names())
+    known = metadata.entry_points(group=NAMESPACE).names
     names = {name.strip() for each in wanted for name in each.split(',')}
     if unknown := names - known:
         raise errors.Error(

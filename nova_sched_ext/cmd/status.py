@@ -4,21 +4,21 @@ import argparse
 from collections.abc import Sequence
 import itertools
 import sys
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from oslo_config import cfg
 from oslo_upgradecheck import upgradecheck
 
 from nova_sched_ext import errors
+from nova_sched_ext.checks import base
+from nova_sched_ext.checks import runner
+from nova_sched_ext.cloud import model
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import main as main_command
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 from nova_sched_ext.cmd.printing import stdout
 from nova_sched_ext.cmd.printing import wrapping
-
-if TYPE_CHECKING:
-    from nova_sched_ext.checks import runner
 
 PROGRAM = 'nova-sched-ext-status'
 
@@ -50,10 +50,7 @@ class Checks(upgradecheck.UpgradeCommands):
         )
         return super().check()
 
-    def _results(self) -> list['runner.Result']:
-        from nova_sched_ext.checks import runner
-        from nova_sched_ext.cloud import model
-
+    def _results(self) -> list[runner.Result]:
         with progress_bar.Progress() as progress:
             try:
                 cloud = live_cloud.connect(self._args, progress).read()
@@ -75,9 +72,7 @@ class Checks(upgradecheck.UpgradeCommands):
         )
 
 
-def _row(checks: Checks, result: 'runner.Result') -> upgradecheck.Result:
-    from nova_sched_ext.checks import base
-
+def _row(checks: Checks, result: runner.Result) -> upgradecheck.Result:
     if not result.checked:
         details = ' '.join(('Not checked.', *result.unseen))
         return upgradecheck.Result(

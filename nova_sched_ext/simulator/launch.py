@@ -14,7 +14,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from nova_sched_ext import errors
 from nova_sched_ext.checks import runner
@@ -58,15 +58,8 @@ class Simulator:
         fast: bool = False,
     ) -> list[results.Run]:
         self._check(given.cloud)
-        runs: list[results.Run] = self._call(
-            'simulator.play.simulation',
-            'simulate',
-            given,
-            compare,
-            self.seed,
-            fast=fast,
-        )
-        return runs
+        job = 'simulator.play.simulation', 'simulate'
+        return list(self._call(*job, given, compare, self.seed, fast=fast))
 
     def explain(
         self,
@@ -75,15 +68,9 @@ class Simulator:
         **options: str,
     ) -> results.Explanation:
         self._check(given.cloud)
-        explanation: results.Explanation = self._call(
-            'simulator.explain.explanation',
-            'explain',
-            given,
-            asked,
-            self.seed,
-            **options,
-        )
-        return explanation
+        job = 'simulator.explain.explanation', 'explain'
+        answer = self._call(*job, given, asked, self.seed, **options)
+        return cast(results.Explanation, answer)
 
     def _check(self, cloud: model.Cloud) -> None:
         require_extra()

@@ -5,13 +5,14 @@ import dataclasses
 
 from nova_sched_ext import conf
 from nova_sched_ext.capacity import new_hosts
-from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.scheduler import loaded
 from nova_sched_ext.checks.scheduler import required_filters
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names as uuids
+from nova_sched_ext.evaluator.to_nova import flavors
+from nova_sched_ext.evaluator.to_nova import loading
 from nova_sched_ext.policy import overcommit
 
 _STANDARD_PATHS = classes.NOVA_ALL_FILTERS, classes.OUR_ALL_FILTERS
@@ -96,7 +97,7 @@ def guest(flavor: model.Flavor) -> model.Guest:
         uuids.uuid_of('guest', 'trial'),
         'trial',
         flavor,
-        image_properties=nova_adapter.least_image(flavor),
+        image_properties=flavors.least_image(flavor),
     )
 
 
@@ -130,7 +131,7 @@ def _flavor_filters(cloud: index.Index) -> dict[type, str]:
     available = {
         cls.__name__: (cls, path)
         for path in dict.fromkeys(paths)
-        for cls in nova_adapter.flavor_filters(path)
+        for cls in loading.flavor_filters(path)
     }
     names = [
         name

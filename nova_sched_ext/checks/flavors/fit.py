@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 import dataclasses
-from typing import TYPE_CHECKING
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.flavors import aliases
 from nova_sched_ext.checks.flavors import emptied
 from nova_sched_ext.checks.hosts import smt
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.evaluator import evaluator
+from nova_sched_ext.evaluator.to_nova import flavors
+from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.policy.smt import ALIAS as ALIAS_TRAIT
-
-if TYPE_CHECKING:
-    from nova_sched_ext.evaluator import evaluator
 
 FLAVOR_FITS_NOWHERE = base.Problem(
     'flavor-fits-nowhere',
@@ -40,14 +38,12 @@ class FitCheck(base.Check):
         # A host that could not be read might hold any flavor.
         if cloud.lacks('cell', 'placement') or not cloud.providers:
             return
-        flavors = list(_judgeable(cloud))
-        if not (flavors and cloud.hosts):
+        judged = list(_judgeable(cloud))
+        if not (judged and cloud.hosts):
             return
-        from nova_sched_ext.evaluator import evaluator
-
         with evaluator.opened(emptied.of(cloud)) as asking:
             hosts = _Hosts(asking)
-            found = [f for flavor in flavors for f in _judge(hosts, flavor)]
+            found = [f for flavor in judged for f in _judge(hosts, flavor)]
         if found:
             # The SMT check reports these flavors too, and names the cause
             # better.
@@ -62,14 +58,12 @@ class FitCheck(base.Check):
 class _Hosts:
     """Tries first the hosts that took earlier flavors, to save time."""
 
-    def __init__(self, asking: 'evaluator.Evaluator') -> None:
+    def __init__(self, asking: evaluator.Evaluator) -> None:
         self._asking = asking
         self._order = list(asking.state.nodes)
 
     def refusals(self, guest: model.Guest) -> _Refusals:
         """Empty if some host takes the guest."""
-        from nova_sched_ext.evaluator.verdicts import Stop
-
         question, nodes = self._asking.ask(guest), self._asking.state.nodes
         found: _Refusals = {}
         start = 0
@@ -103,8 +97,8 @@ def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
 
     for flavor in cloud.cloud.flavors:
         try:
-            nova_adapter.has_numa_topology(flavor)
-        except nova_adapter.InvalidFlavor:
+            flavors.numa_topology(flavor)
+        except flavors.Invalid:
             # The flavors check reports it.
             continue
         specs = {k: v for k, v in flavor.extra_specs.items() if is_known(k, v)}

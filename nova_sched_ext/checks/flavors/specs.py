@@ -5,11 +5,11 @@ import functools
 import re
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.config import names
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.evaluator.to_nova import flavors
 from nova_sched_ext.policy import smt
 from nova_sched_ext.policy import spread
 
@@ -79,9 +79,9 @@ class FlavorCheck(base.Check):
 def _contradictions(cloud: index.Index, flavor: model.Flavor) -> Iterator[str]:
     specs = flavor.extra_specs
     try:
-        policy = nova_adapter.cpu_demand(flavor).thread_policy
-        nova_adapter.check_hardware(flavor)
-    except nova_adapter.InvalidFlavor as error:
+        policy = flavors.cpu_demand(flavor).thread_policy
+        flavors.check_hardware(flavor)
+    except flavors.Invalid as error:
         yield f'Nova refuses it: {error}'
         policy = None
     wishes = {smt.wants_smt(policy)}
@@ -171,17 +171,17 @@ def meant(key: str) -> str | None:
 
 def _is_read(key: str) -> bool:
     scope, colon, name = key.partition(':')
-    if scope.startswith('trait'):
-        return name == smt.ALIAS or nova_adapter.knows_extra_spec(key)
-    if colon and scope in _OPEN:
+    if flavors.known_extra_specs().fullmatch(key) or key in _UNLISTED:
         return True
-    return key in _UNLISTED or nova_adapter.knows_extra_spec(key)
+    if scope.startswith('trait'):
+        return name == smt.ALIAS
+    return bool(colon) and scope in _OPEN
 
 
 @functools.cache
 def _keys() -> set[str]:
     # Placement refuses any other wrong trait, and the fit check says so.
-    novas = (n.replace('{group}', '') for n in nova_adapter.extra_specs())
+    novas = (n.replace('{group}', '') for n in flavors.extra_specs())
     return {*_TRAITS, *_UNLISTED} | {
         name for name in novas if '{' not in name and 'trait:' not in name
     }

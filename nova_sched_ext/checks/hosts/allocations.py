@@ -7,12 +7,12 @@ import os_resource_classes as orc
 import os_traits
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.hosts import lost
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_allocations
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.evaluator.to_nova import flavors
 from nova_sched_ext.policy import overcommit
 
 OVER_CAPACITY = base.Problem(
@@ -173,7 +173,7 @@ def _oversized(
     memory_mb = held.get(orc.MEMORY_MB, 0)
     if not home or memory_mb <= guest.flavor.memory_mb:
         return
-    due = nova_adapter.resources(guest)
+    due = flavors.resources(guest)
     if memory_mb <= due.get(orc.MEMORY_MB, memory_mb):
         return
     # A pinned guest may take more CPUs than its flavor has.

@@ -1,18 +1,17 @@
 """How to give a guest back the allocation that it has lost."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 import dataclasses
 import shlex
 
 import os_resource_classes as orc
-import os_traits
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_allocations
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.evaluator.to_nova import flavors
 
 _HEAL_ALLOCATIONS = (
     'Run "nova-manage placement heal_allocations --instance UUID", then '
@@ -36,7 +35,7 @@ def with_remedy(
     cpus: Mapping[str, int],
 ) -> base.Finding:
     """:param cpus: the VCPU and PCPU that the guest is due."""
-    asked = nova_adapter.resources(guest)
+    asked = flavors.resources(guest)
     root = cloud.providers.get(host.uuid)
     offered = root.inventories if root else {}
     has_profile = guest.accelerated_ports or bool(
@@ -60,13 +59,14 @@ def with_remedy(
     }
     holds_devices = bool(allocations)
     allocations[host.uuid] = dict(cpus)
+    pools = [p for p in cloud.serving(host.uuid) if p in cloud.sharing]
     unplaced = False
     for name, amount in others.items():
         if any(name in amounts for amounts in allocations.values()):
             continue
         if name in offered:
             allocations[host.uuid][name] = amount
-        elif pool := next(_pools(cloud, root, name), None):
+        elif pool := next((p for p in pools if name in p.inventories), None):
             allocations.setdefault(pool.uuid, {})[name] = amount
         else:
             unplaced = True
@@ -76,20 +76,6 @@ def with_remedy(
         remedy=_BY_HAND + (_ADD_DEVICES if lacks_devices else ''),
         facts={**finding.facts, 'commands': [command(guest, allocations)]},
     )
-
-
-def _pools(
-    cloud: index.Index, root: model.Provider | None, resource_class: str
-) -> Iterator[model.Provider]:
-    """The providers that share this class with a host."""
-    for provider in cloud.providers.values():
-        if (
-            root
-            and resource_class in provider.inventories
-            and os_traits.MISC_SHARES_VIA_AGGREGATE in provider.traits
-            and provider.aggregates & root.aggregates
-        ):
-            yield provider
 
 
 def command(guest: model.Guest, allocations: model.Allocations) -> str:

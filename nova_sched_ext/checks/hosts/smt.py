@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import conversion
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import threads
+from nova_sched_ext.evaluator.to_nova import flavors
 from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import empty_host
 from nova_sched_ext.policy import smt
@@ -123,11 +123,11 @@ def _stranded(
     cloud: index.Index, flavor: model.Flavor, offers: set[_Offer]
 ) -> Iterator[base.Finding]:
     try:
-        demand = nova_adapter.cpu_demand(flavor)
-    except nova_adapter.InvalidFlavor:
+        demand = flavors.cpu_demand(flavor)
+    except flavors.Invalid:
         # The flavors check reports it.
         return
-    cells = nova_adapter.guest_cells(flavor)
+    cells = flavors.numa_nodes(flavor)
     asked = dict(guests.requested(flavor.extra_specs, 'trait'))
     by_trait = guests.smt_by_trait(asked, cloud.smt_trait)
     wanted = smt.wants_smt(by_trait or demand.thread_policy)

@@ -12,6 +12,7 @@ from nova_sched_ext.checks.flavors import emptied
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.policy import ownership
 
 PLACEMENT_LIMIT = base.Problem(
@@ -84,8 +85,6 @@ def _by_choices(cloud: index.Index, limit: int) -> base.Finding | None:
     flavors = [f for f in cloud.cloud.flavors if _asks_for_devices(cloud, f)]
     if not flavors or all(len(tree) < 3 for tree in cloud.trees.values()):
         return None
-    from nova_sched_ext.evaluator import evaluator
-
     alike = {
         hosts[0].uuid: sum(_is_enabled(cloud, host.uuid) for host in hosts)
         for hosts in emptied.kinds(cloud)

@@ -6,6 +6,7 @@ import contextlib
 from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.evaluator.to_nova import flavors
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import spread
 
@@ -53,9 +54,9 @@ _OPTIONS = {
 
 def of_flavor(flavor: model.Flavor, metadata_keys: Collection[str]) -> Wishes:
     try:
-        if nova_adapter.has_numa_topology(flavor):
+        if flavors.numa_topology(flavor):
             yield _NUMA
-    except nova_adapter.InvalidFlavor:
+    except flavors.Invalid:
         # The flavors check reports it.
         return
     yield from _of_specs(flavor, metadata_keys)
@@ -71,14 +72,13 @@ def of_hardware(
     :param is_off: spares nova's slow parsers for a filter that is on.
     """
     image = guest.image_properties
-    with contextlib.suppress(nova_adapter.InvalidFlavor):
+    with contextlib.suppress(flavors.Invalid):
         if is_off(_NUMA[0]) and (
-            guest.numa_cells
-            or nova_adapter.has_numa_topology(guest.flavor, image)
+            guest.numa_cells or flavors.numa_topology(guest.flavor, image)
         ):
             yield _NUMA
         if is_off(_BY_PLATFORM):
-            for name in sorted(_PLATFORM & nova_adapter.image_fields(image)):
+            for name in sorted(_PLATFORM & flavors.image_fields(image)):
                 yield _BY_PLATFORM, f'the image property {name}'
     yield from _of_specs(guest.flavor, metadata_keys)
 
@@ -120,7 +120,7 @@ def of_aggregate(
             yield 'AggregateMultiTenancyIsolation', key
         elif overcommit.read_ratios({key: value})[0]:
             yield 'OvercommitFilter', key
-        elif key not in asked and nova_adapter.is_image_field(key):
+        elif key not in asked and flavors.is_image_field(key):
             yield 'AggregateImagePropertiesIsolation', key
 
 

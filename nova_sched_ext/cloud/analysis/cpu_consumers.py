@@ -68,9 +68,8 @@ def on(cloud: index.Index, host: model.Host) -> list[Stay]:
             *cloud.guests_on(host),
         )
     }
-    stays = [_stay(cloud, host, present[uuid]) for uuid in sorted(present)]
     return [
-        *_with_unclaimed_pins(stays, host, present),
+        *(_stay(cloud, host, present[uuid]) for uuid in sorted(present)),
         *visitors.leaks.get(host.uuid, ()),
     ]
 
@@ -178,20 +177,3 @@ def _holdings(
         # Its allocation is lost, and needs room when it is restored.
         found.append(Holding(guests.floating_vcpus(guest), 0))
     return tuple(found)
-
-
-def _with_unclaimed_pins(
-    stays: Sequence[Stay], host: model.Host, present: Mapping[str, model.Guest]
-) -> Iterator[Stay]:
-    """Older snapshots lack a move's pins, but the host's record has them."""
-    unclaimed = frozenset(
-        cpu for cell in host.numa_cells for cpu in cell.pinned_cpus
-    ).difference(*(stay.taken for stay in stays))
-    for stay in stays:
-        move = present[stay.uuid].migration
-        if unclaimed and move and not (move.source_cells or move.dest_cells):
-            stay = dataclasses.replace(
-                stay, pins=stay.pins | unclaimed, taken=stay.taken | unclaimed
-            )
-            unclaimed = frozenset()
-        yield stay

@@ -44,7 +44,9 @@ def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.checks import acceptance
     from nova_sched_ext.checks import runner
     from nova_sched_ext.cmd.printing import audit_report
+    from nova_sched_ext.simulator import launch
 
+    launch.require_extra('nova')
     # Reading the cloud is slow, so mistakes in the arguments are found first.
     names = runner.select(args.check)
     entries = [e for path in args.accept for e in acceptance.read(path)]

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 import dataclasses
 
 from nova_sched_ext import errors
+from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.logs import tally
 from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import wrapping
 from nova_sched_ext.scheduler import log_lines
 
 HELP = "Sum up from the scheduler's logs what report mode would have changed."
 READS_CONFIG = False
 
 _EXIT_NOT_SAFE = 3
-_NAMES_SHOWN = 3
+_NAMES_WIDTH = 30
 _FAILURES_SHOWN = 10
 
 
@@ -82,10 +84,8 @@ def _print_tables(found: tally.Tally) -> None:
 
 
 def _top(counts: dict[str, int]) -> list[str]:
-    lines = [f'{name} ({count})' for name, count in counts.items()]
-    if len(lines) > _NAMES_SHOWN + 1:
-        lines[_NAMES_SHOWN:] = [f'{len(lines) - _NAMES_SHOWN} more']
-    return lines
+    names = [f'{output.text(name)} ({n})' for name, n in counts.items()]
+    return wrapping.lines(base.first_few(names), 0, width=_NAMES_WIDTH)
 
 
 def _conclusion(found: tally.Tally) -> Iterator[str]:

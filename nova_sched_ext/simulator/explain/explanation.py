@@ -22,6 +22,7 @@ from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.explain import host_verdicts
 from nova_sched_ext.simulator.explain import recorder
 from nova_sched_ext.simulator.explain import server
+from nova_sched_ext.simulator.play import api_checks
 from nova_sched_ext.simulator.play import conductor
 
 LOG = logging.getLogger(__name__)
@@ -85,7 +86,7 @@ def explain(
     ):
         return not_judged
 
-    fault = conductor.describe(refusal) if refusal else None
+    fault = api_checks.describe(refusal) if refusal else None
     barred = _barred(before, guest, action)
     with services.running(cloud, progress=progress) as nova:
         progress('Scheduling', 0, 0)
@@ -147,12 +148,12 @@ def _why_refused(
     if action == 'evacuate' and mobility.needs_reset(guest):
         LOG.warning('Nova evacuates it only after its state is set to error.')
         guest = mobility.after_reset(guest)
-    refusal = conductor.why_refused(cloud, guest, action, flavor)
+    refusal = api_checks.why_refused(cloud, guest, action, flavor)
     if refusal and refusal.code == 'guest-busy':
         LOG.warning(mobility.describe(refusal))
         settled = 'active' if guest.vm_state == 'resized' else guest.vm_state
         guest = dataclasses.replace(guest, vm_state=settled, task_state=None)
-        return conductor.why_refused(cloud, guest, action, flavor)
+        return api_checks.why_refused(cloud, guest, action, flavor)
     return refusal
 
 

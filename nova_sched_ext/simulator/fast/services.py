@@ -1,6 +1,6 @@
 """Has nova and the plugin read a State where they would read a database."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 import contextlib
 import dataclasses
 import functools
@@ -36,24 +36,12 @@ from nova_sched_ext.simulator.fast import hosts
 from nova_sched_ext.simulator.fast.placement import Placement
 
 
-class _NoDatabases:
-    """The State has every record already."""
-
-    def add_guests(self, guests: Sequence[model.Guest]) -> None:
-        pass
-
-    def remove_guest(self, guest: model.Guest) -> None:
-        pass
-
-    def update_host(self, host: model.Host, guests: int) -> None:
-        pass
-
-
 @dataclasses.dataclass
 class InMemory:
     cloud: model.Cloud
     placement: Any = None
-    databases: _NoDatabases = dataclasses.field(default_factory=_NoDatabases)
+    #: There are none to keep up to date, since the State has every record.
+    databases: None = None
     _obstacle: str | None = None
 
     def cannot_play(self, why: str) -> None:

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable
 import dataclasses
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nova import objects
 import nova.conf
@@ -13,16 +13,22 @@ from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.evaluator import resource_claim
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.policy import spread
-from nova_sched_ext.simulator.play.backend import Backend
+
+if TYPE_CHECKING:
+    from nova_sched_ext.simulator.embedded.services import Embedded
+    from nova_sched_ext.simulator.fast.services import InMemory
 
 CONF = nova.conf.CONF
 
 
 class Computes:
     def __init__(
-        self, nova: Backend, host_manager: Any, state: State | None = None
+        self,
+        nova: 'Embedded | InMemory',
+        host_manager: Any,
+        state: State | None = None,
     ) -> None:
-        self._nova = nova
+        self._databases = nova.databases
         self._host_manager = host_manager
         self._groups = {group.uuid: group for group in nova.cloud.groups}
         self.state = state or State(nova.cloud)
@@ -38,7 +44,8 @@ class Computes:
     ) -> None:
         """Record a guest, and free what it took from a host that it left."""
         left = self._remove(guest.uuid)
-        self._nova.databases.add_guests([guest])
+        if self._databases:
+            self._databases.add_guests([guest])
         self.state.place(guest, pci_pools)
         host = self.state.host_of(guest)
         self._report(host)
@@ -96,13 +103,14 @@ class Computes:
         if uuid not in self.state.guests:
             return None
         guest = self.state.remove(uuid)
-        self._nova.databases.remove_guest(guest)
+        if self._databases:
+            self._databases.remove_guest(guest)
         return self.state.host_of(guest)
 
     def _report(self, host: model.Host | None) -> None:
+        if host and self._databases:
+            self._databases.update_host(host, len(self.state.guests_on(host)))
         if host:
-            guests = len(self.state.guests_on(host))
-            self._nova.databases.update_host(host, guests)
             self._report_instances([host.name])
 
     def _report_instances(self, host_names: Iterable[str]) -> None:

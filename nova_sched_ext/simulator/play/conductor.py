@@ -3,27 +3,28 @@
 from collections.abc import Collection, Hashable, Iterator, Sequence
 import dataclasses
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nova import context as nova_context
 from nova import objects
 import nova.conf
 from nova.scheduler import utils as scheduler_utils
 
-from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests as guest_facts
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.evaluator import resource_claim
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.to_nova import specs
-from nova_sched_ext.model import Refusal
 from nova_sched_ext.simulator.embedded import scheduler
+from nova_sched_ext.simulator.play import api_checks
 from nova_sched_ext.simulator.play import computes
 from nova_sched_ext.simulator.play import ties
-from nova_sched_ext.simulator.play.backend import Backend
+
+if TYPE_CHECKING:
+    from nova_sched_ext.simulator.embedded.services import Embedded
+    from nova_sched_ext.simulator.fast.services import InMemory
 
 CONF = nova.conf.CONF
 
@@ -34,7 +35,6 @@ _MOVES = {
     'live-migrate': ('live-migration', 'migrating'),
     'evacuate': ('evacuation', 'rebuilding'),
 }
-_NO_RESIZE = 'resize-refused'
 _EXHAUSTED = 'Exhausted all hosts available for retrying build failures.'
 
 
@@ -51,7 +51,9 @@ class Task:
 
 
 class Conductor:
-    def __init__(self, nova: Backend, state: State | None = None) -> None:
+    def __init__(
+        self, nova: 'Embedded | InMemory', state: State | None = None
+    ) -> None:
         self._nova = nova
         self._context = nova_context.get_admin_context()
         self._specs: dict[Hashable, Any] = {}
@@ -143,8 +145,10 @@ class Conductor:
         to: model.Host | None = None,
     ) -> Task:
         """Move a guest and confirm, or leave it as it was."""
-        if refusal := why_refused(self.state, guest, action, flavor, to):
-            return Task(guest, error=describe(refusal))
+        if refusal := api_checks.why_refused(
+            self.state, guest, action, flavor, to
+        ):
+            return Task(guest, error=api_checks.describe(refusal))
         source = self.state.host_of(guest)
         task = self.schedule_move(guest, action, flavor, to)
         migration = task.guest.migration
@@ -290,54 +294,6 @@ class Conductor:
             placement.remove_provider_tree_from_instance_allocation(
                 self._context, uuid, source.uuid
             )
-
-
-def why_refused(
-    cloud: index.Index,
-    guest: model.Guest,
-    action: str,
-    flavor: model.Flavor | None,
-    to: model.Host | None = None,
-) -> Refusal | None:
-    """Why a move never reaches the scheduler."""
-    if refusal := mobility.why_not_movable(cloud, guest, action):
-        return refusal
-    if flavor and flavor.extra_specs.get(scenario.DEVICE_PROFILE):
-        return Refusal('device-profile')
-    if flavor and (cause := _why_not_resized(guest, flavor)):
-        return Refusal(_NO_RESIZE, {'cause': cause})
-    if to and (source := cloud.host_of(guest)):
-        return mobility.why_not_to(cloud, guest, source, to, action)
-    return None
-
-
-def _why_not_resized(guest: model.Guest, new: model.Flavor) -> str | None:
-    """The checks of nova's API and of the libvirt driver."""
-    old = guest.flavor
-    # The guest's copy of its flavor may lack the ID, or have older specs.
-    if new == dataclasses.replace(
-        old, flavorid=old.flavorid or new.flavorid, extra_specs=new.extra_specs
-    ):
-        return 'it has that flavor already'
-    if new.root_gb < old.root_gb and not guest.volume_backed:
-        return f'its root disk would shrink from {old.root_gb} GB'
-    if new.ephemeral_gb < old.ephemeral_gb:
-        return f'its ephemeral disk would shrink from {old.ephemeral_gb} GB'
-    least_mb = guest.image_properties.get('min_ram', '')
-    if least_mb.isdecimal() and new.memory_mb < int(least_mb):
-        return f'its image needs {least_mb} MB of memory'
-    both = guest, dataclasses.replace(guest, flavor=new)
-    modes = [g.flavor.extra_specs.get('hw:tpm_secret_security') for g in both]
-    if all(map(mobility.has_vtpm, both)) and modes.count('deployment') == 1:
-        return "its vTPM's secret would get another owner"
-    return None
-
-
-def describe(refusal: Refusal) -> str:
-    """A sentence for an answer of ``why_refused``."""
-    if refusal.code == _NO_RESIZE:
-        return f'Nova refuses the resize: {refusal.facts["cause"]}.'
-    return mobility.describe(refusal)
 
 
 def amounts_of(allocations: Any) -> model.Allocations:

@@ -68,21 +68,18 @@ def _check_requests(given: scenario.Scenario) -> None:
 
 
 @contextlib.contextmanager
-def _embedded(
-    cloud: model.Cloud, progress: Progress
+def _started(
+    cloud: model.Cloud, progress: Progress, fast: bool
 ) -> Iterator[conductor.Conductor]:
+    if fast:
+        with fast_services.running(state := State(cloud)) as in_memory:
+            yield conductor.Conductor(in_memory, state)
+        return
     # Importing Placement takes a second, which --fast does without.
     from nova_sched_ext.simulator.embedded import services
 
     with services.running(cloud, progress=progress) as nova:
         yield conductor.Conductor(nova)
-
-
-@contextlib.contextmanager
-def _in_memory(cloud: model.Cloud) -> Iterator[conductor.Conductor]:
-    state = State(cloud)
-    with fast_services.running(state) as nova:
-        yield conductor.Conductor(nova, state)
 
 
 def _run(
@@ -97,7 +94,7 @@ def _run(
         len(r.guests) for r in requests if isinstance(r, scenario.Boot)
     )
     provider_names = {p.uuid: p.name for p in cloud.providers}
-    with _in_memory(cloud) if fast else _embedded(cloud, progress) as nova:
+    with _started(cloud, progress, fast) as nova:
         random.seed(seed)
         player = _Player(nova)
         for booted in player.play(requests):
