@@ -47,11 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             argument_default=argparse.SUPPRESS,
         )
         _add_common(added, 'goal_')
-        added.add_argument(
-            '--format',
-            choices=('table', 'json', *FORMATS),
-            help='json is what "apply" reads (default: table)',
-        )
+        main.add_format_option(added, FORMATS)
         main.add_config_options(added, 'goal_')
         return added
 
