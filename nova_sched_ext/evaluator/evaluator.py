@@ -6,18 +6,23 @@ and no Placement.
 
 from collections.abc import Hashable, Iterator
 import contextlib
+import functools
 import gc
 import logging
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.evaluator import verdicts
+from nova_sched_ext.evaluator.host_table import HostTable
 from nova_sched_ext.evaluator.offline_scheduler import Loaded
+from nova_sched_ext.evaluator.offline_scheduler import is_foreign
 from nova_sched_ext.evaluator.question import Question
 from nova_sched_ext.evaluator.shape import Shape
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.to_nova import options
 from nova_sched_ext.evaluator.to_nova import plugin_switch
+from nova_sched_ext.filters.overcommit import OvercommitFilter
+from nova_sched_ext.model import Depends
 
 # Verdicts take up to 6 KiB each, and a shape as much as twenty of them.
 _LEAST_VERDICTS_KEPT = 50_000
@@ -28,7 +33,24 @@ _SHAPE_SIZE = 20
 class Evaluator:
     def __init__(self, state: State) -> None:
         self.state = state
-        self.loaded = Loaded(state)
+        self.loaded = loaded = Loaded(state)
+        filters, weighers = (
+            loaded.manager.enabled_filters,
+            loaded.manager.weighers,
+        )
+        self.table = HostTable(
+            state,
+            with_ratios=loaded.settings.enforcing
+            and any(isinstance(each, OvercommitFilter) for each in filters),
+        )
+        # Another package's code may tell any two projects apart, and its
+        # prefilter may write each guest a query of its own.
+        self._reads_projects = (
+            Depends.PROJECT in loaded.foreign_depends_on
+            or any(map(is_foreign, weighers))
+        )
+        self._query_per_guest = bool(loaded.query_depends_on & ~verdicts.SHAPE)
+        self._is_named_project = functools.cache(self._has_aggregate)
         self._shapes: dict[Hashable, Shape] = {}
         self._most_kept = max(
             _LEAST_VERDICTS_KEPT, _VERDICTS_KEPT_PER_HOST * len(state.nodes)
@@ -51,20 +73,37 @@ class Evaluator:
             gc.collect()
             loaded.kept = 0
         source = None if action == 'boot' else self.state.host_of(guest)
+        # Naming a host only hides the sharing providers.
+        named = named and bool(self.state.sharing or loaded.has_foreign)
+        project = self.project_key(guest)
         key = (
             guests.needs(guest),
             guest.zone,
-            loaded.minds_projects and (guest.project_id, guest.user_id),
+            project,
             frozenset(h for h in guest.hints.items() if h[0] != 'group'),
             source and source.cell,
             named,
-            # Another package's prefilter may write each guest its own query.
-            bool(loaded.query_depends_on & ~verdicts.SHAPE) and guest.uuid,
+            self._query_per_guest and guest.uuid,
         )
         if key not in self._shapes:
-            self._shapes[key] = Shape(loaded, guest, source, named)
+            self._shapes[key] = Shape(loaded, guest, source, named, project)
             loaded.kept += _SHAPE_SIZE
-        return Question(self._shapes[key], guest, source)
+        return Question(self._shapes[key], guest, source, self.table)
+
+    def project_key(self, guest: model.Guest) -> Hashable:
+        """Equal for guests whose projects and users no filter tells apart."""
+        if self._reads_projects:
+            return guest.project_id, guest.user_id
+        return self._is_named_project(guest.project_id) and guest.project_id
+
+    def _has_aggregate(self, project: str) -> bool:
+        """Nova treats all projects alike that no aggregate names."""
+        return any(
+            project in value
+            for aggregate in self.state.cloud.aggregates
+            for key, value in aggregate.metadata.items()
+            if key.startswith('filter_tenant_id')
+        )
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """One guest's request, answered for the State as it is at each call."""
 
+import collections
 from collections.abc import Callable, Hashable, Iterable, Sequence
 import dataclasses
 from typing import Any
@@ -12,6 +13,9 @@ from nova_sched_ext.evaluator import facts
 from nova_sched_ext.evaluator import ranking
 from nova_sched_ext.evaluator import resource_claim
 from nova_sched_ext.evaluator import verdicts
+from nova_sched_ext.evaluator.host_table import HostTable
+from nova_sched_ext.evaluator.host_table import Mask
+from nova_sched_ext.evaluator.screen import Screen
 from nova_sched_ext.evaluator.shape import Shape
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
@@ -35,13 +39,62 @@ _NEEDED_BY_POLICY = {
 
 class Question:
     def __init__(
-        self, shape: Shape, guest: model.Guest, source: model.Host | None
+        self,
+        shape: Shape,
+        guest: model.Guest,
+        source: model.Host | None,
+        table: HostTable,
     ) -> None:
         self.shape = shape
         self.guest = guest
-        self._source = source
+        self._source, self._table = source, table
         self._state = shape.loaded.state
         self._group = self._state.groups.get(guest.group or '')
+
+    @property
+    def screen(self) -> Screen:
+        shape = self.shape
+        screen = shape.screen or Screen(shape, self.guest, self._table)
+        shape.screen = screen
+        return screen
+
+    def hopeful(self) -> Mask:
+        """For all hosts at once: False where the guest is sure to be refused.
+
+        The other hosts are worth a verdict.
+        """
+        found, table = self.screen.hopeful(), self._table
+        if self._source:
+            found[table.position[self._source.uuid]] = False
+        if not (group := self._group):
+            return found
+        state = self._state
+        members = collections.Counter(
+            host.uuid
+            for member in state.members_of(group.uuid)
+            if (host := state.host_of(member))
+        )
+        if limit := spread.host_limit(group.policy, group.max_server_per_host):
+            found &= ~table.mask(u for u, n in members.items() if n >= limit)
+        if group.policy == 'affinity' and members:
+            names = {state.nodes[uuid].name for uuid in members}
+            found &= [host.name in names for host in state.hosts]
+        return found
+
+    def certain(self) -> Mask:
+        """The hosts on which ``hopeful`` is the whole verdict.
+
+        That stays so as other such guests arrive, so they can be packed by
+        ``screen.needs`` and their groups' limits on each host alone.
+        """
+        guest, group = self.guest, self._group
+        if group and (
+            group.policy == 'affinity'
+            or self.unsupported_policy()
+            or spread.read_cap(guest.hints, guest.flavor.extra_specs).limit
+        ):
+            return self._table.mask(())
+        return self.screen.certain()
 
     def verdicts(
         self, hosts: Iterable[str] | None = None

@@ -47,8 +47,11 @@ class Shape:
         guest: model.Guest,
         source: model.Host | None,
         named: bool,
+        project: Hashable,
     ) -> None:
         self.loaded = loaded
+        #: Equal for the projects that no filter tells apart.
+        self.project = project
         #: Verdicts, by a host's UUID and all that they depend on.
         self.known: dict[Hashable, Verdict] = {}
         #: The weights that ``ranking`` remembers between requests.
@@ -56,9 +59,12 @@ class Shape:
         #: Set if nova refuses the request before it looks at any host.
         self.refused: Stop | None = None
         self.generators: list[Generator] = []
-        self._cell = source.cell if source else None
+        #: The cell that a move must stay in.
+        self.cell = source.cell if source else None
         self._queries: list[Query] = []
         self._last: Request | None = None
+        #: Set by the first question that needs it.
+        self.screen: Any = None
         self._claims: dict[Hashable, resource_claim.Claim] = {}
         try:
             self._prepare(guest, named)
@@ -70,8 +76,8 @@ class Shape:
     def _prepare(self, guest: model.Guest, named: bool) -> None:
         loaded = self.loaded
         self.spec = specs.build(guest, loaded.state.cloud.device_profiles)
-        if self._cell:
-            cell = objects.CellMapping(uuid=names.uuid_of('cell', self._cell))
+        if self.cell:
+            cell = objects.CellMapping(uuid=names.uuid_of('cell', self.cell))
             self.spec.requested_destination = objects.Destination(cell=cell)
         asked = nova_queries.resource_requests(loaded, self.spec, named)
         request = self.request(guest, None)
@@ -103,7 +109,7 @@ class Shape:
         found: dict[str, Verdict] = {}
         states, fallback_only = [], []
         for host in hosts:
-            if stop := self.refused or self._by_cell(host):
+            if stop := self.refused or self.by_cell(host):
                 found[host.uuid] = stop
                 continue
             by_query = {g: g.candidates(host) for g in self.generators}
@@ -130,8 +136,12 @@ class Shape:
                 found[host.uuid] = self._by_placement(host)
         return found
 
+    def passes(self, each: Any, host: model.Host) -> bool:
+        """Whether a host passes one of nova's filters that reads no usage."""
+        return bool(_kept(each, [self.loaded.host_states.of(host)], self.spec))
+
     def claim(self, fit: Fit) -> resource_claim.Claim:
-        """Where the compute would put the guest. Raises tracker.Refused."""
+        """Where the compute would put the guest. Raises Refused."""
         host = self.loaded.state.nodes[fit.host]
         limits = fit.host_state.limits.get('numa_topology')
         mapping = fit.candidate['mappings']
@@ -149,12 +159,12 @@ class Shape:
             self.loaded.kept += 1
         return self._claims[key]
 
-    def _by_cell(self, host: model.Host) -> Stop | None:
+    def by_cell(self, host: model.Host) -> Stop | None:
         facts = {'cell': host.cell}
-        if self._cell and host.cell != self._cell:
+        if self.cell and host.cell != self.cell:
             return Stop('request', Refusal('other-cell', facts, lasting=True))
         disabled = self.loaded.state.cloud.disabled_cells
-        if not self._cell and host.cell in disabled:
+        if not self.cell and host.cell in disabled:
             return Stop(
                 'request', Refusal('cell-disabled', facts, lasting=True)
             )
@@ -186,20 +196,23 @@ class Shape:
         return Stop('claim', Refusal('claim-refused'), verdicts.SHAPE)
 
 
+def _kept(each: Any, states: list[Any], spec: Any) -> list[Any]:
+    try:
+        return list(each.filter_all(states, spec) or ())
+    except Exception as error:
+        raise errors.Error(
+            f"The filter {type(each).__name__} cannot judge without nova's "
+            f'databases, or failed: {type(error).__name__}: {error}'
+        ) from error
+
+
 def _filter(
     each: Any, states: list[Any], request: Request, found: dict[str, Verdict]
 ) -> list[Any]:
     """The states that pass. The others' verdicts go into ``found``."""
     if not states:
         return states
-    name = type(each).__name__
-    try:
-        kept = list(each.filter_all(states, request.spec) or ())
-    except Exception as error:
-        raise errors.Error(
-            f"The filter {name} cannot judge without nova's databases, or "
-            f'failed: {type(error).__name__}: {error}'
-        ) from error
+    name, kept = type(each).__name__, _kept(each, states, request.spec)
     if len(kept) < len(states):
         ours = request.refusals if isinstance(each, RuleFilter) else {}
         depends_on = filter_facts.depends_on(type(each))

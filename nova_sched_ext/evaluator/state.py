@@ -34,7 +34,8 @@ class State(index.Index):
         self.versions = collections.defaultdict[str, int](int)
         #: The UUID of a host for each change to it, undoing included.
         self.changed_hosts: list[str] = []
-        self._positions = {uuid: i for i, uuid in enumerate(self.nodes)}
+        #: Each host's place in ``hosts``, by UUID.
+        self.positions = {uuid: i for i, uuid in enumerate(self.nodes)}
         # Guests' UUIDs, by the UUID of a host or a server group.
         self._on = collections.defaultdict[str, set[str]](set)
         self._holding = collections.defaultdict[str, set[str]](set)
@@ -192,7 +193,7 @@ class State(index.Index):
         self._store(host)
 
     def _store(self, host: model.Host) -> None:
-        self.nodes[host.uuid] = self.hosts[self._positions[host.uuid]] = host
+        self.nodes[host.uuid] = self.hosts[self.positions[host.uuid]] = host
 
     def _enter(self, guest: model.Guest, copies: int) -> None:
         """:param copies: below 0 to take them out."""

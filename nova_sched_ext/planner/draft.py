@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 import contextlib
+import copy
 import dataclasses
 import functools
 import math
@@ -103,6 +104,12 @@ class Draft:
     @property
     def is_full(self) -> bool:
         return len(self.moves) >= self.limits.most_moves
+
+    def but(self, **terms: Any) -> 'Draft':
+        """The same plan, to be continued on other terms."""
+        other = copy.copy(self)
+        vars(other).update(terms, by_load=self.by_load)
+        return other
 
     @contextlib.contextmanager
     def using(self, **values: Any) -> Iterator[None]:

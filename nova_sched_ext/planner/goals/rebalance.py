@@ -98,9 +98,9 @@ def run(
 
 def can_improve(
     cloud: model.Cloud, pools: Sequence[load.Pool], within: float
-) -> list[load.Pool]:
-    """Those of the pools in which a move or an exchange would help."""
-    helped = []
+) -> dict[load.Pool, tuple[str, str]]:
+    """By pool, the two hosts that a move or an exchange would even out."""
+    helped = {}
     with plans.drafting(cloud) as draft:
         # In a large cloud one move hardly matters to the loss of a host, and
         # judging every loss would take longer than the rest of an audit.
@@ -110,8 +110,9 @@ def can_improve(
             with draft.state.trial():
                 tried = _Pool(draft, pool, within)
                 spare.keep(functools.partial(tried.move_one, spare, set()))
-                if draft.moves:
-                    helped.append(pool)
+                for made in draft.moves[:1]:
+                    ends = made.before.host or '', made.after.host or ''
+                    helped[pool] = ends
     return helped
 
 

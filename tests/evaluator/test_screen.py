@@ -1,0 +1,78 @@
+"""The screen of all hosts, against the filters' verdicts on each.
+
+NSE_SCREEN_CLOUDS=200 makes it the long run.
+"""
+
+import collections
+import dataclasses
+import os
+import random
+
+import pytest
+
+from nova_sched_ext.cloud import model
+from nova_sched_ext.evaluator import evaluator
+from nova_sched_ext.evaluator.verdicts import Fit
+from tests.planner import clouds
+from tests.planner import playing
+
+CLOUDS = int(os.environ.get('NSE_SCREEN_CLOUDS', 6))
+
+
+def takes(question, verdict):
+    with question.shape.loaded.state.trial():
+        return isinstance(verdict, Fit) and isinstance(
+            question.place(verdict), model.Guest
+        )
+
+
+@pytest.mark.parametrize('seed', range(CLOUDS))
+def test_it_agrees_with_the_filters_as_guests_come_and_go(seed):
+    rng, seen = random.Random(seed), collections.Counter()
+    scheduler = ('plugin', 'stock', 'report')[seed % 3]
+    kinds = ['plain', *rng.sample(sorted(clouds.SPECS), 6)]
+    cloud = clouds.empty(rng, scheduler=scheduler, kinds=dict.fromkeys(kinds))
+    if seed % 6 < 5:
+        section = cloud.options['filter_scheduler']
+        section['enabled_filters'] = [
+            name
+            for name in section['enabled_filters']
+            if name != 'NumInstancesFilter'
+        ]
+    with evaluator.opened(cloud) as asking:
+        state = asking.state
+        for _ in range(70):
+            question = asking.ask(clouds.new_guest(rng, state))
+            if state.guests and rng.random() < 0.3:
+                guest = rng.choice(list(state.guests.values()))
+                question = asking.ask(guest, 'evacuate')
+            hopeful, certain = question.hopeful(), question.certain()
+            for number, verdict in enumerate(question.verdicts().values()):
+                if not hopeful[number] or certain[number]:
+                    assert takes(question, verdict) == hopeful[number], verdict
+                    seen[bool(hopeful[number])] += 1
+            clouds.place_anywhere(rng, question)
+    assert seen[False]
+    # A limit on the number of guests is no sum that the screen knows.
+    assert bool(seen[True]) == (seed % 6 < 5)
+
+
+def test_only_a_project_with_an_aggregate_gets_its_own_verdicts(write):
+    cloud = playing.load(
+        write("""
+        options:
+          filter_scheduler: {enabled_filters: AggregateMultiTenancyIsolation}
+        aggregates: [{name: own, metadata: {filter_tenant_id: "x, owner"}}]
+        hosts: [{name: kept, aggregates: [own]}, {name: open}]
+        flavors: [{name: f, vcpus: 1, memory_mb: 1024}]
+        """)
+    )
+    guest = model.Guest('0' * 32, 'new', cloud.flavors[0])
+    with evaluator.opened(cloud) as asking:
+        one, owner, other = (
+            asking.ask(dataclasses.replace(guest, project_id=project))
+            for project in ('one', 'owner', 'other')
+        )
+        assert one.shape is other.shape
+        assert list(other.hopeful()) == [False, True]
+        assert list(owner.hopeful()) == [True, True]
