@@ -8,6 +8,7 @@ from nova_sched_ext import errors
 from nova_sched_ext.cmd import exclusions
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import main
+from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
@@ -94,6 +95,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _add_common(parser: argparse.ArgumentParser, prefix: str = '') -> None:
     add = parser.add_argument
     what_if.add_source_options(parser)
+    usage.add_arguments(parser)
     exclusions.add_arguments(parser, prefix)
     add('--live-only', action='store_true', help='never stop a running guest')
     add(
