@@ -8,6 +8,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import mobility
+from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.to_nova import plugin_switch
@@ -15,12 +16,6 @@ from nova_sched_ext.planner import draft as drafts
 from nova_sched_ext.planner import steps
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.limits import Limits
-
-_KINDS: dict[str, plan.Kind] = {
-    drafts.LIVE: 'live',
-    drafts.COLD: 'cold',
-    drafts.EVACUATE: 'evacuate',
-}
 
 
 @contextlib.contextmanager
@@ -38,17 +33,20 @@ def drafting(
 
 
 def move_of(draft: Draft, made: drafts.Made, step: int = 1) -> plan.Move:
-    guest = made.before
+    guest, kind = made.before, plan.KIND_OF_ACTION[made.action]
+    hosts = draft.host_of(guest), draft.host_of(made.after)
     return plan.Move(
         guest.uuid,
         guest.name,
         guest.host or '',
         made.after.host or '',
-        _KINDS[made.action],
+        kind,
         step,
         guest.flavor.memory_mb,
         drafts.stops(guest, made.action),
-        draft.disk_gb(guest),
+        storage.copied_gb(draft.state, guest, *hosts),
+        guest.project_id,
+        kind == 'evacuate' and storage.loses_disk(draft.state, guest, *hosts),
     )
 
 

@@ -2,14 +2,17 @@
 
 import argparse
 import dataclasses
+import math
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
+from nova_sched_ext.cloud import pace
 from nova_sched_ext.cmd import exclusions
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import main
 from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd import what_if
+from nova_sched_ext.cmd.commands import apply
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
@@ -36,6 +39,7 @@ def _points(text: str) -> float:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_common(parser)
+    parser.set_defaults(copy_rate=pace.COPY_RATE)
     goals = parser.add_subparsers(dest='goal', metavar='GOAL', required=True)
 
     def goal(name: str, summary: str) -> argparse.ArgumentParser:
@@ -97,6 +101,7 @@ def _add_common(parser: argparse.ArgumentParser, prefix: str = '') -> None:
     what_if.add_source_options(parser)
     usage.add_arguments(parser)
     exclusions.add_arguments(parser, prefix)
+    apply.add_copy_rate_option(parser, argparse.SUPPRESS)
     add('--live-only', action='store_true', help='never stop a running guest')
     add(
         '--allow-cold',
@@ -139,6 +144,8 @@ def run(args: argparse.Namespace) -> int:
         plan, boots = _plan(args, cloud, progress)
         if args.verify:
             plan = _verified(cloud, plan, boots, progress)
+    seconds = pace.Pace(args.copy_rate).of_moves(plan.moves)
+    plan = dataclasses.replace(plan, seconds=math.ceil(seconds))
     paused = [g.uuid for g in cloud.guests if g.vm_state == 'paused']
     plan_report.print_plan(plan, args.format, paused)
     return 0 if plan.complete else what_if.EXIT_SHORT

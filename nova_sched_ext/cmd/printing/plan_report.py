@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 import dataclasses
+import math
 import textwrap
 
 from nova_sched_ext.cloud import disabling
@@ -124,8 +125,7 @@ def _print_tables(plan: plans.Plan) -> None:
 
 
 def _disk(move: plans.Move) -> str:
-    is_lost = move.kind == 'evacuate' and move.disk_gb
-    return f'{move.disk_gb} lost' if is_lost else str(move.disk_gb)
+    return f'{move.disk_gb} lost' if move.loses_disk else str(move.disk_gb)
 
 
 def _bars(plan: plans.Plan) -> Iterator[str]:
@@ -150,10 +150,11 @@ def _summary(plan: plans.Plan) -> str:
     copied = [move for move in plan.moves if move.kind != 'evacuate']
     memory_gb = sum(move.memory_mb for move in copied) / 1024
     disk_gb = sum(move.disk_gb for move in copied)
+    minutes = math.ceil((plan.seconds or 0) / 60)
     fewest = ', the fewest possible' if plan.fewest_possible else ''
     return (
         f'The plan is {verdict}. Moves: {len(plan.moves)}{fewest}. Guests '
         f'stopped: {stops}. Memory: {memory_gb:,.1f} GiB. Disk copied: '
-        f'{disk_gb:,} GB. Save it with --format json, and give the file to '
-        '"nova-sched-ext apply".'
+        f'{disk_gb:,} GB. Time: about {minutes:,} min. Save it with --format '
+        'json, and give the file to "nova-sched-ext apply".'
     )

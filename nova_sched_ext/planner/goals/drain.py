@@ -8,7 +8,6 @@ from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner import plans
-from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 
 
@@ -54,11 +53,12 @@ def _empty(
     if losing := sorted(
         made.before.name
         for made in draft.moves
-        if made.action == EVACUATE and draft.disk_gb(made.before)
+        if plans.move_of(draft, made).loses_disk
     ):
         notes.append(
             'Unless their storage is shared, these guests lose their local '
-            f'disks and start again from their images: {", ".join(losing)}.'
+            f'disks and start again from their images, so apply needs '
+            f'--lose-disks: {", ".join(losing)}.'
         )
     return plans.finish(
         draft,
