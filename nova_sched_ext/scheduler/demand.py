@@ -8,7 +8,7 @@ from nova.virt import hardware
 
 from nova_sched_ext import model
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.request_state import Progress
+from nova_sched_ext.scheduler.request_state import RequestState
 
 _DEVICE_PROFILE_PREFIX = 'device_profile_'
 
@@ -30,7 +30,7 @@ def of_flavor(flavor: Any, image: Any) -> model.CPUDemand:
     return of_topology(hardware.numa_get_constraints(flavor, image))
 
 
-def cpus(request: Progress) -> model.CPUDemand:
+def cpus(request: RequestState) -> model.CPUDemand:
     """The CPUs that the flavor and the image ask for, as nova reads them."""
     try:
         return of_flavor(request.spec.flavor, image_of(request.spec))
@@ -39,7 +39,7 @@ def cpus(request: Progress) -> model.CPUDemand:
         return of_topology(field(request.spec, 'numa_topology'))
 
 
-def thread_policy(request: Progress) -> str | None:
+def thread_policy(request: RequestState) -> str | None:
     """The flavor's or the image's. Nova treats a boot volume as the image."""
     policy: str | None = hardware.get_cpu_thread_policy_constraint(
         request.spec.flavor, image_of(request.spec)
@@ -58,7 +58,7 @@ def image_of(spec: Any) -> Any:
 class DeviceOwners:
     """Which service will attach the devices of each request group."""
 
-    def __init__(self, request: Progress) -> None:
+    def __init__(self, request: RequestState) -> None:
         pci = field(request.spec, 'pci_requests')
         aliases = {
             field(wanted, 'request_id')

@@ -16,11 +16,11 @@ from nova_sched_ext.scheduler.facts.hooked import HookedFacts
 from nova_sched_ext.scheduler.facts.unhooked import UnhookedFacts
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request_state import Pick
-from nova_sched_ext.scheduler.request_state import Progress
+from nova_sched_ext.scheduler.request_state import RequestState
 from nova_sched_ext.scheduler.usage import Usage
 
 
-class Request(Progress):
+class Request(RequestState):
     """One call of ``select_destinations``.
 
     :param host_manager: nova's HostManager; given only by the hook.

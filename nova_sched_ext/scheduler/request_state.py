@@ -15,7 +15,7 @@ from nova_sched_ext.scheduler.placement import Placement
 from nova_sched_ext.scheduler.usage import Usage
 
 T = TypeVar('T')
-P = TypeVar('P', bound='Progress')
+P = TypeVar('P', bound='RequestState')
 
 
 class Pick(NamedTuple):
@@ -26,7 +26,7 @@ class Pick(NamedTuple):
     candidate: candidates.Candidate
 
 
-class Progress(abc.ABC):
+class RequestState(abc.ABC):
     def __init__(
         self, spec: Any, context: Any, host_manager: Any, guests: Sequence[str]
     ) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 
 from nova import context as nova_context
 
-from nova_sched_ext.scheduler.request_state import Progress
+from nova_sched_ext.scheduler.request_state import RequestState
 
 
 class Cells:
     """Asks a cell that is down only once, since each try takes a time-out."""
 
-    def __init__(self, request: Progress) -> None:
+    def __init__(self, request: RequestState) -> None:
         self._down: set[str] = set()
 
     def ask(

@@ -8,7 +8,7 @@ changed.
 
 from collections.abc import Collection
 
-from nova_sched_ext.scheduler.request_state import Progress
+from nova_sched_ext.scheduler.request_state import RequestState
 
 # In a large cloud the listing costs about as much as this many small calls.
 _FEW = 4
@@ -19,7 +19,7 @@ class _Unreadable(Exception):
 
 
 class Claimed:
-    def __init__(self, request: Progress) -> None:
+    def __init__(self, request: RequestState) -> None:
         self._request = request
         self._providers: dict[str, set[str]] = {}
         self._generations: dict[str, int] = {}

@@ -6,14 +6,14 @@ from typing import Any
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.facts import live
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.request_state import Progress
+from nova_sched_ext.scheduler.request_state import RequestState
 from nova_sched_ext.scheduler.usage import Usage
 
 
 class HookedFacts(live.LiveFacts):
     supervised = True
 
-    def __init__(self, request: Progress) -> None:
+    def __init__(self, request: RequestState) -> None:
         super().__init__(request)
         self._usage = Usage()
         self._metadata_keys: set[str] | None = None

@@ -20,7 +20,7 @@ from nova_sched_ext.scheduler.facts import usable
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.query import Query
-from nova_sched_ext.scheduler.request_state import Progress
+from nova_sched_ext.scheduler.request_state import RequestState
 from nova_sched_ext.scheduler.sizes import Size
 
 LOG = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ LOG = logging.getLogger(__name__)
 class LiveFacts(base.Facts):
     parallel = True
 
-    def __init__(self, request: Progress) -> None:
+    def __init__(self, request: RequestState) -> None:
         config = nova.conf.CONF
         self.settings = conf.read(config)
         self.enabled_filters: Collection[str] = (
@@ -101,10 +101,10 @@ class LiveFacts(base.Facts):
             return aggregates
         return once(self._index_aggregates).get(host_name, ())
 
-    def _index_offered(self, request: Progress) -> dict[str, Any]:
+    def _index_offered(self, request: RequestState) -> dict[str, Any]:
         return {host.name: host.state for host in request.seen_hosts()}
 
-    def _index_aggregates(self, request: Progress) -> dict[str, list[Any]]:
+    def _index_aggregates(self, request: RequestState) -> dict[str, list[Any]]:
         by_host = collections.defaultdict(list)
         for aggregate in self._all_aggregates():
             for host in aggregate.hosts:

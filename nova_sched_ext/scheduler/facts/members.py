@@ -20,7 +20,7 @@ from nova_sched_ext.scheduler.facts.base import Members
 from nova_sched_ext.scheduler.facts.cells import Cells
 from nova_sched_ext.scheduler.facts.claimed import Claimed
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.request_state import Progress
+from nova_sched_ext.scheduler.request_state import RequestState
 
 LOG = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ _MAY_RETURN = frozenset(
 _REVERTIBLE_MIGRATIONS = ['post-migrating', 'finished', 'reverting']
 
 
-def locate(request: Progress) -> Members:
+def locate(request: RequestState) -> Members:
     """Read the group afresh. Never raises."""
     members = Members()
     try:
@@ -59,7 +59,7 @@ def locate(request: Progress) -> Members:
     return members
 
 
-def is_move(request: Progress) -> bool:
+def is_move(request: RequestState) -> bool:
     """Whether the guest has run before; a new one is in no cell yet."""
     destination = field(request.spec, 'requested_destination')
     if destination and field(destination, 'cell'):
@@ -71,7 +71,7 @@ def is_move(request: Progress) -> bool:
 
 
 class _Search:
-    def __init__(self, request: Progress, members: Members) -> None:
+    def __init__(self, request: RequestState, members: Members) -> None:
         self._request = request
         self._members = members
         self._context = nova_context.get_admin_context()

@@ -22,7 +22,7 @@ from nova_sched_ext.scheduler.facts.base import Occupants
 from nova_sched_ext.scheduler.facts.cells import Cells
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
-from nova_sched_ext.scheduler.request_state import Progress
+from nova_sched_ext.scheduler.request_state import RequestState
 
 _BETWEEN_FLAVORS = (
     task_states.RESIZE_PREP,
@@ -32,7 +32,7 @@ _BETWEEN_FLAVORS = (
 )
 
 
-def read(request: Progress, host: Host) -> Occupants | None:
+def read(request: RequestState, host: Host) -> Occupants | None:
     """None if Placement cannot be read. Database errors are raised."""
     body = request.placement.get(
         f'/resource_providers/{host.uuid}/allocations'
@@ -84,7 +84,7 @@ def read(request: Progress, host: Host) -> Occupants | None:
     )
 
 
-def held_before(request: Progress, host: Host) -> Mapping[str, int]:
+def held_before(request: RequestState, host: Host) -> Mapping[str, int]:
     """The old flavor's allocation, which the migration holds by now."""
     with _cell_of(host) as context:
         moves = _migrations(
@@ -177,7 +177,7 @@ def _was_pinned(context: Any, migration: Any, host: Host) -> bool | None:
 
 
 def _arriving(
-    request: Progress, uuids: Collection[str]
+    request: RequestState, uuids: Collection[str]
 ) -> Iterator[tuple[str, bool | None]]:
     """Whether each guest that the host's cell does not know yet is pinned."""
     if not uuids:

@@ -16,7 +16,7 @@ from nova_sched_ext.scheduler.request import Request
 LOG = logging.getLogger(__name__)
 
 
-class Offers:
+class Candidates:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._candidates: list[Candidate] = []

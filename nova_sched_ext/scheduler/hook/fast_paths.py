@@ -17,11 +17,11 @@ from nova_sched_ext.scheduler import noop_filters
 from nova_sched_ext.scheduler import releases
 from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.hook import patching
-from nova_sched_ext.scheduler.hook.filter_trace import Trail
+from nova_sched_ext.scheduler.hook.filter_trace import FilterTrace
 from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
-from nova_sched_ext.scheduler.hook.report_mode import Rehearsal
+from nova_sched_ext.scheduler.hook.report_mode import ReportMode
 
 _SCALARS = str, int
 # The host cache replaces these methods of nova, or depends on what they do.
@@ -105,7 +105,7 @@ def _get_filtered_objects(proceed: Proceed, given: Given) -> Any:
         if weighing_loop.can_replace_novas():
             found = noop_filters.shorten(found, given['spec_obj'])
         if request.settings.enforcing:
-            found = list(map(request.once(Trail).watch, found))
+            found = list(map(request.once(FilterTrace).watch, found))
         return found
 
     return proceed(
@@ -131,7 +131,7 @@ def _get_weighed_objects(proceed: Proceed, given: Given) -> Any:
     else:
         weighed = proceed(obj_list=states)
     if not request.settings.enforcing:
-        fallback.safely(request.once(Rehearsal).note_ranking, weighed)
+        fallback.safely(request.once(ReportMode).note_ranking, weighed)
     return weighed
 
 

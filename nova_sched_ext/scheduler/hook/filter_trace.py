@@ -7,7 +7,7 @@ from typing import Any
 from nova_sched_ext.scheduler.request import Request
 
 
-class Trail:
+class FilterTrace:
     """It only keeps nova's lists. They are compared if the request fails."""
 
     def __init__(self, request: Request) -> None:

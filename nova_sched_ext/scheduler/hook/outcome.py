@@ -28,7 +28,7 @@ def failed(request: Request, no_valid_host: Any) -> str | None:
         return None
     diagnosis = Diagnosis(request)
     summary.log_failure(
-        request, diagnosis.code, diagnosis.refusals, diagnosis.wishes
+        request, diagnosis.code, diagnosis.refusals, diagnosis.constraints
     )
     if request.settings.reason_in_fault:
         _append_reason(no_valid_host, diagnosis.code)

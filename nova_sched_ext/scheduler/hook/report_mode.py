@@ -21,7 +21,7 @@ class Verdict(NamedTuple):
     instead: str | None
 
 
-class Rehearsal:
+class ReportMode:
     def __init__(self, request: Request) -> None:
         self._request = request
         #: The hosts that passed every filter, in nova's order.

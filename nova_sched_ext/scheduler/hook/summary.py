@@ -10,9 +10,11 @@ from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.hook.allocation_candidates import Offers
-from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import Wishes
-from nova_sched_ext.scheduler.hook.report_mode import Rehearsal
+from nova_sched_ext.scheduler.hook.allocation_candidates import Candidates
+from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import (
+    Constraints,
+)
+from nova_sched_ext.scheduler.hook.report_mode import ReportMode
 from nova_sched_ext.scheduler.hook.report_mode import Verdict
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
@@ -30,20 +32,20 @@ def log_failure(
     request: Request,
     code: str,
     refusals: Mapping[str, model.Refusal],
-    wishes: Wishes,
+    constraints: Constraints,
 ) -> None:
     queries = request.facts.queries
     if refusals:
         counts = _counts(map(_label, refusals.values()))
         why = ', '.join(f'{count} {label}' for label, count in counts.items())
-    elif request.once(Offers).failed:
+    elif request.once(Candidates).failed:
         asked = parse.unquote(queries[0].resources.to_querystring())
         why = f'Placement failed or rejected the query {asked!r}'
     elif queries:
         why = 'Placement has no host'
     else:
         why = 'nova refused the request before any filter saw a host'
-    why += _where(wishes)
+    why += _where(constraints)
     if request.picks:
         why += f', after placing {len(request.picks)} of its guests'
     LOG.info(
@@ -68,13 +70,13 @@ def _label(refusal: model.Refusal) -> str:
     return code
 
 
-def _where(wishes: Wishes) -> str:
-    required, forbidden = wishes.aggregate_names()
+def _where(constraints: Constraints) -> str:
+    required, forbidden = constraints.aggregate_names()
     places = {
-        'in zone': [wishes.zone] if wishes.zone else [],
+        'in zone': [constraints.zone] if constraints.zone else [],
         'in aggregates': required,
         'outside aggregates': forbidden,
-        'on host': [wishes.host] if wishes.host else [],
+        'on host': [constraints.host] if constraints.host else [],
     }
     return ''.join(
         f', {words} {" ".join(map(log_lines.encode, names))}'
@@ -85,14 +87,14 @@ def _where(wishes: Wishes) -> str:
 
 def log_report(request: Request) -> str | None:
     """Report mode: log how ``enforce`` would have differed, if it would."""
-    verdicts = request.once(Rehearsal).verdicts
+    verdicts = request.once(ReportMode).verdicts
     if not verdicts:
         # A forced host and a rebuild leave no pick, and no rule judges them.
         if request.picks:
             log_judged(request)
         return None
     worst = verdicts[0]
-    hosts = len(request.once(Offers).by_host())
+    hosts = len(request.once(Candidates).by_host())
     _log_difference(request, worst, len(verdicts), hosts)
     return worst.outcome
 
@@ -114,7 +116,7 @@ def log_filter(
     if request.settings.enforcing:
         if len(refused) == len(hosts):
             code = f'emptied by {name}'
-            log_failure(request, code, request.refusals, Wishes(request))
+            log_failure(request, code, request.refusals, Constraints(request))
         return
     none_left = all(host.uuid in request.refusals for host in hosts)
     if none_left or not request.picks:

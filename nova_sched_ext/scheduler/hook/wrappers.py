@@ -31,12 +31,12 @@ from nova_sched_ext.scheduler.hook import log_routing
 from nova_sched_ext.scheduler.hook import metrics
 from nova_sched_ext.scheduler.hook import outcome
 from nova_sched_ext.scheduler.hook import startup
-from nova_sched_ext.scheduler.hook.allocation_candidates import Offers
+from nova_sched_ext.scheduler.hook.allocation_candidates import Candidates
 from nova_sched_ext.scheduler.hook.claims import Claim
 from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
-from nova_sched_ext.scheduler.hook.report_mode import Rehearsal
+from nova_sched_ext.scheduler.hook.report_mode import ReportMode
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.request_state import Pick
 from nova_sched_ext.scheduler.weighing import inflight
@@ -185,7 +185,7 @@ def _get_allocation_candidates(proceed: Proceed, given: Given) -> Any:
     if request is None:
         return proceed()
     with current.serving(None):
-        return request.once(Offers).ask(
+        return request.once(Candidates).ask(
             given['resources'],
             _prefilters or (),
             lambda resources: fast_paths.quick_to_copy(
@@ -202,7 +202,7 @@ def _claim_resources(proceed: Proceed, given: Given) -> Any:
         return proceed()
     pick = Pick(given['consumer_uuid'], host, candidate)
     if not request.settings.enforcing:
-        fallback.safely(request.once(Rehearsal).note_attempt, pick)
+        fallback.safely(request.once(ReportMode).note_attempt, pick)
     with current.serving(None):
         return Claim(request, pick, given['self'], proceed).make()
 

@@ -23,7 +23,7 @@ from nova_sched_ext.scheduler.weighing.keep_room import KeepRoom
 _CONTESTED = operator.attrgetter('contested')
 
 
-class _Standing(NamedTuple):
+class _Rank(NamedTuple):
     """A host's key is ``before``, then its loss of room, then ``after``."""
 
     before: load.Key
@@ -37,12 +37,12 @@ class _Standing(NamedTuple):
 
 def last_room_taken(request: Request, host: Host) -> Sequence[Size]:
     """The sizes that counted against a host when it was last weighed."""
-    standing = request.once(_standings).get(host)
+    rank = request.once(_ranks).get(host)
     lost = request.once(_lost_room)
-    return lost.get(standing.outlook, ()) if standing else ()
+    return lost.get(rank.outlook, ()) if rank else ()
 
 
-def _standings(request: Request) -> dict[Host, _Standing | None]:
+def _ranks(request: Request) -> dict[Host, _Rank | None]:
     return {}
 
 
@@ -57,7 +57,7 @@ class Fullness:
         self._pinned = request.once(demand.cpus).pinned
         self._devices = request.once(Devices)
         self._room = KeepRoom(request) if request.settings.keep_room else None
-        self._standings = request.once(_standings)
+        self._ranks = request.once(_ranks)
         self._lost = request.once(_lost_room)
         self._corrected: set[str] = set()
         self._keep_empty = False
@@ -69,10 +69,10 @@ class Fullness:
 
         :param multipliers: by HostState. A negative one packs.
         """
-        standings, in_flight = self._standings, inflight.Load(self._request)
+        ranks, in_flight = self._ranks, inflight.Load(self._request)
         if self._keep_empty != self._other_kind_needs_hosts(hosts):
             self._keep_empty = not self._keep_empty
-            standings.clear()
+            ranks.clear()
         # Between the passes of a multi-create, a host changes only if this
         # request or a parallel one has picked it.
         corrected = in_flight.providers
@@ -80,20 +80,18 @@ class Fullness:
         changed.update(pick.host.uuid for pick in self._request.picks[-1:])
         self._corrected = corrected
         for host in hosts:
-            if host not in standings or host.uuid in changed:
-                standings[host] = self._standing(
+            if host not in ranks or host.uuid in changed:
+                ranks[host] = self._rank(
                     host,
                     in_flight if host.uuid in corrected else None,
                     pack=multipliers[host.state] < 0,
                 )
-        return self._keys(list(map(standings.__getitem__, hosts)))
+        return self._keys(list(map(ranks.__getitem__, hosts)))
 
-    def _keys(
-        self, standings: list[_Standing | None]
-    ) -> list[load.Key | None]:
+    def _keys(self, ranks: list[_Rank | None]) -> list[load.Key | None]:
         if not (self._room and self._room.larger.sizes):
-            return [s and (*s.before, *s.after) for s in standings]
-        larger, known = self._room.larger, list(filter(None, standings))
+            return [s and (*s.before, *s.after) for s in ranks]
+        larger, known = self._room.larger, list(filter(None, ranks))
         self._lost.update(larger.lost([each.outlook for each in known]))
         losses = {key: larger.loss(lost) for key, lost in self._lost.items()}
         # A scarce host is not used early just to save another host's room,
@@ -118,7 +116,7 @@ class Fullness:
                 else losses[s.outlook],
                 *s.after,
             )
-            for s in standings
+            for s in ranks
         ]
 
     def _other_kind_needs_hosts(self, hosts: list[Host]) -> bool:
@@ -147,9 +145,9 @@ class Fullness:
             (self._usage.of(uuid, orc.VCPU) or (0, 0))[0] for uuid in newer
         )
 
-    def _standing(
+    def _rank(
         self, host: Host, in_flight: inflight.Load | None, pack: bool
-    ) -> _Standing | None:
+    ) -> _Rank | None:
         if not (offered := host.state.allocation_candidates):
             return None
         pools = self._pools(host, in_flight)
@@ -175,18 +173,18 @@ class Fullness:
             shares, scarce=scarce, last_resort=last_resort, pack=pack
         )
         if not self._room:
-            return _Standing(key, (), (), False, False)
+            return _Rank(key, (), (), False, False)
         outlook = self._room.outlook(host, pools, orc.DISK_GB in with_guest)
         if pack:
             # A cloud that packs opens an empty host last, whatever the loss.
             is_empty = not any(used for used, _ in pools.values())
             before = last_resort, scarce, is_empty
             after = self._room.misfit(host, shares), *key
-            return _Standing(before, after, outlook, False, False)
+            return _Rank(before, after, outlook, False, False)
         precedes = not (scarce or last_resort) and (
             max(shares) <= load.NEARLY_FULL
         )
-        return _Standing((last_resort,), key, outlook, bool(scarce), precedes)
+        return _Rank((last_resort,), key, outlook, bool(scarce), precedes)
 
     def _pools(
         self, host: Host, in_flight: inflight.Load | None

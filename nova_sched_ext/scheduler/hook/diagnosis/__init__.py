@@ -22,10 +22,12 @@ from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.hook.allocation_candidates import Offers
-from nova_sched_ext.scheduler.hook.diagnosis.closest_host import Survey
+from nova_sched_ext.scheduler.hook.allocation_candidates import Candidates
+from nova_sched_ext.scheduler.hook.diagnosis.closest_host import ClosestHost
 from nova_sched_ext.scheduler.hook.diagnosis.hosts import Hosts
-from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import Wishes
+from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import (
+    Constraints,
+)
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import spread
@@ -63,9 +65,9 @@ class Diagnosis:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._offers = request.once(Offers)
-        self._hosts = Hosts(request, self._offers.by_host())
-        self.wishes = Wishes(request)
+        self._candidates = request.once(Candidates)
+        self._hosts = Hosts(request, self._candidates.by_host())
+        self.constraints = Constraints(request)
         self.code = self._find_code()
         #: The first reason against each host, by compute node UUID.
         self.refusals = self._hosts.refusals
@@ -78,15 +80,15 @@ class Diagnosis:
         code = (
             self._why_not_judged()
             or self._only_obstacle()
-            or fallback.safely(self._survey)
+            or fallback.safely(self._search)
             or reasons.NO_SUITABLE_HOST
         )
-        if self.wishes.host:
+        if self.constraints.host:
             return _FOR_A_REQUESTED_HOST.get(code, code)
         return code
 
-    def _survey(self) -> str:
-        return Survey(self._request, self.wishes, self._hosts).code()
+    def _search(self) -> str:
+        return ClosestHost(self._request, self.constraints, self._hosts).code()
 
     def _why_not_judged(self) -> str | None:
         request = self._request
@@ -97,9 +99,9 @@ class Diagnosis:
             return reasons.INVALID_HINT
         if self._refused_for(reasons.GROUP_UNREADABLE):
             return reasons.GROUP_UNREADABLE
-        if self._offers.failed and self._image_has_an_unknown_trait():
+        if self._candidates.failed and self._image_has_an_unknown_trait():
             return reasons.IMAGE_FITS_NO_HOST
-        if self._offers.failed or self._refused_for(
+        if self._candidates.failed or self._refused_for(
             reasons.PLACEMENT_UNAVAILABLE
         ):
             return reasons.PLACEMENT_UNAVAILABLE
@@ -182,7 +184,7 @@ class Diagnosis:
             refusal = model.Refusal(
                 reasons.SMT_REQUIRED if wanted else reasons.SMT_FORBIDDEN
             )
-            for uuid, candidates in self._offers.probe(query).items():
+            for uuid, candidates in self._candidates.probe(query).items():
                 # Free VCPU is no room for a pinned guest where there is PCPU.
                 if not (is_fallback and request.usage.of(uuid, orc.PCPU)):
                     self._hosts.offered.setdefault(uuid, candidates)

@@ -20,8 +20,10 @@ from nova_sched_ext.scheduler import placement_refusals
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.hook.diagnosis.hosts import Hosts
 from nova_sched_ext.scheduler.hook.diagnosis.provider_trees import Trees
+from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import (
+    Constraints,
+)
 from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import Needs
-from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import Wishes
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules.ownership import OwnershipRule
 from nova_sched_ext.scheduler.rules.smt import SMTRule
@@ -80,10 +82,12 @@ _NOT_LOADED = Refusal('host-not-loaded')
 Stop = tuple[Stage, Refusal]
 
 
-class Survey:
-    def __init__(self, request: Request, wishes: Wishes, hosts: Hosts) -> None:
+class ClosestHost:
+    def __init__(
+        self, request: Request, constraints: Constraints, hosts: Hosts
+    ) -> None:
         self._request = request
-        self._wishes = wishes
+        self._constraints = constraints
         self._hosts = hosts
         self._trees = Trees(request)
         self._best = Stage.NO_HOSTS
@@ -92,24 +96,26 @@ class Survey:
     def code(self) -> str:
         """Also adds the hosts that it looks at to ``hosts.refusals``."""
         offered = list(self._hosts.offered)
-        self._survey(offered)
+        self._search(offered)
         if self._best < Stage.ROOM:
-            in_scope = self._trees.listing(self._wishes.scope)
-            self._survey_scope([r for r in in_scope if r not in offered])
-            if self._best <= Stage.IMAGE and self._wishes.scope:
-                self._survey_elsewhere({*in_scope, *offered})
+            in_scope = self._trees.listing(self._constraints.scope)
+            self._search_scope([r for r in in_scope if r not in offered])
+            if self._best <= Stage.IMAGE and self._constraints.scope:
+                self._search_elsewhere({*in_scope, *offered})
         if self._request.placement.failed and self._best < Stage.ROOM:
             return reasons.NO_SUITABLE_HOST
         return _CODES.get(self._best, reasons.NO_SUITABLE_HOST)
 
-    def _survey_scope(self, roots: list[str]) -> None:
+    def _search_scope(self, roots: list[str]) -> None:
         """The hosts in the request's zone and aggregates."""
         queries, refusals = (
-            self._wishes.everything.queries,
+            self._constraints.everything.queries,
             self._hosts.refusals,
         )
-        for read in self._trees.read(roots, self._wishes.scope, queries[0]):
-            self._survey(read)
+        for read in self._trees.read(
+            roots, self._constraints.scope, queries[0]
+        ):
+            self._search(read)
             for root in read:
                 if root not in refusals:
                     refusals[root] = self._why_not_offered(root)
@@ -120,16 +126,18 @@ class Survey:
         if not all(map(self._request.usage.knows, roots)):
             self._best = max(self._best, Stage.UNKNOWN)
 
-    def _survey_elsewhere(self, surveyed: set[str]) -> None:
+    def _search_elsewhere(self, searched: set[str]) -> None:
         """Would the flavor and the image fit a host that was not allowed?"""
-        wishes, trees = self._wishes, self._trees
-        rings = [(wishes.zone_scope, Stage.OTHER)]
-        if wishes.zone_scope:
+        constraints, trees = self._constraints, self._trees
+        rings = [(constraints.zone_scope, Stage.OTHER)]
+        if constraints.zone_scope:
             rings.append(('', Stage.ZONE))
         for scope, stage in rings:
-            roots = [r for r in trees.listing(scope) if r not in surveyed]
-            surveyed.update(roots)
-            for read in trees.read(roots, scope, wishes.everything.queries[0]):
+            roots = [r for r in trees.listing(scope) if r not in searched]
+            searched.update(roots)
+            for read in trees.read(
+                roots, scope, constraints.everything.queries[0]
+            ):
                 for _, (reached, _) in self._stops(read):
                     if reached > Stage.IMAGE:
                         self._best = stage
@@ -139,7 +147,7 @@ class Survey:
                 self._best = stage
                 return
 
-    def _survey(self, roots: Sequence[str]) -> None:
+    def _search(self, roots: Sequence[str]) -> None:
         if self._best is Stage.ROOM:
             return
         refusals = self._hosts.refusals
@@ -158,7 +166,7 @@ class Survey:
 
     def _stops(self, roots: Sequence[str]) -> Iterator[tuple[str, Stop]]:
         """Loads a host's state only if its providers could hold the flavor."""
-        queries, large_enough = self._wishes.of_flavor.queries, []
+        queries, large_enough = self._constraints.of_flavor.queries, []
         for root in roots:
             refusal = self._trees.judge(root, queries, empty=True)
             if refusal and not self._image_lifts_it(root):
@@ -172,15 +180,15 @@ class Survey:
 
     def _image_lifts_it(self, root: str) -> bool:
         """An image that asks for pinned CPUs needs no VCPU, for example."""
-        queries = self._wishes.with_image.queries
+        queries = self._constraints.with_image.queries
         return not self._trees.judge(root, queries, empty=True)
 
     def _stop(self, root: str, state: Any) -> Stop:
-        wishes = self._wishes
+        constraints = self._constraints
         by_filter = self._judge_filters(state) if state else {}
-        refusal = self._judge_needs(root, state, wishes.with_image)
+        refusal = self._judge_needs(root, state, constraints.with_image)
         of_flavor = by_filter.get(Stage.FLAVOR) or (
-            refusal and self._judge_needs(root, state, wishes.of_flavor)
+            refusal and self._judge_needs(root, state, constraints.of_flavor)
         )
         if of_flavor:
             return Stage.FLAVOR, of_flavor
@@ -231,7 +239,7 @@ class Survey:
         owned_only = request.settings.refuse_unowned and request.is_enabled(
             OwnershipRule.filter_name
         )
-        queries = self._wishes.everything.queries
+        queries = self._constraints.everything.queries
         return self._trees.judge(
             root, queries, empty=empty, owned_only=owned_only
         )

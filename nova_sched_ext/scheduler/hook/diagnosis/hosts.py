@@ -12,7 +12,7 @@ from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.hook.filter_trace import Trail
+from nova_sched_ext.scheduler.hook.filter_trace import FilterTrace
 from nova_sched_ext.scheduler.request import Request
 
 # A failing request must not cost much more than one that succeeds.
@@ -37,7 +37,7 @@ class Hosts:
         self.next_refusals: dict[str, model.Refusal] = {}
         #: The name of the filter that removed each host.
         self.removed_by: dict[str, str] = {}
-        for each, state in request.once(Trail).removals():
+        for each, state in request.once(FilterTrace).removals():
             self._states[state.uuid] = state
             self.removed_by[state.uuid] = type(each).__name__
             self.refusals[state.uuid] = self._reason(each, state)

@@ -41,7 +41,7 @@ class Needs(NamedTuple):
     topology: Any
 
 
-class Wishes:
+class Constraints:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._spec = spec = request.spec
