@@ -35,6 +35,8 @@ class Query:
         self.groups = collections.defaultdict[str, Group](Group)
         self.group_policy: str | None = None
         self.limit: int | None = None
+        #: The keys and values that are not taken apart here.
+        self.others: list[tuple[str, str]] = []
         for key, value in parse.parse_qsl(text, keep_blank_values=True):
             if key == 'limit':
                 self.limit = int(value)
@@ -44,6 +46,8 @@ class Query:
                 self.root.add_traits(value)
             elif found := _GROUP_KEY.fullmatch(key):
                 self._add(self.groups[found[2]], found[1], value)
+            else:
+                self.others.append((key, value))
 
     @functools.cached_property
     def totals(self) -> dict[str, int]:
