@@ -10,7 +10,6 @@ from nova_sched_ext.scheduler import amending
 from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler import placement
 from nova_sched_ext.scheduler.candidates import Candidate
-from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 
 LOG = logging.getLogger(__name__)
@@ -63,28 +62,11 @@ class Candidates:
     def _is_failure(reply: Any) -> bool:
         return not reply or reply[0] is None
 
-    def probe(self, query: Query) -> dict[str, list[Candidate]]:
-        """What Placement would have offered to another query, by host."""
-        request, asked_at = self._request, time.monotonic()
-        body = request.placement.get(
-            f'/allocation_candidates?{query.resources.to_querystring()}'
-        )
-        if body is None:
-            return {}
-        summaries = body['provider_summaries']
-        request.usage.absorb(summaries, asked_at, time.monotonic())
-        return self._by_host(body['allocation_requests'])
-
     def by_host(self) -> dict[str, list[Candidate]]:
         """The candidates of each compute node, by its UUID."""
-        return self._by_host(self._candidates)
-
-    def _by_host(
-        self, candidates: list[Candidate]
-    ) -> dict[str, list[Candidate]]:
         usage = self._request.usage
         offered: dict[str, list[Candidate]] = {}
-        for candidate in candidates:
+        for candidate in self._candidates:
             for uuid in candidate['allocations']:
                 if usage.is_host(uuid):
                     offered.setdefault(uuid, []).append(candidate)

@@ -28,7 +28,11 @@ def failed(request: Request, no_valid_host: Any) -> str | None:
         return None
     diagnosis = Diagnosis(request)
     summary.log_failure(
-        request, diagnosis.code, diagnosis.refusals, diagnosis.constraints
+        request,
+        diagnosis.code,
+        diagnosis.refusals,
+        diagnosis.constraints,
+        diagnosis.cut_short,
     )
     if request.settings.reason_in_fault:
         _append_reason(no_valid_host, diagnosis.code)

@@ -33,6 +33,7 @@ def log_failure(
     code: str,
     refusals: Mapping[str, model.Refusal],
     constraints: Constraints,
+    cut_short: bool = False,
 ) -> None:
     queries = request.facts.queries
     if refusals:
@@ -48,6 +49,8 @@ def log_failure(
     why += _where(constraints)
     if request.picks:
         why += f', after placing {len(request.picks)} of its guests'
+    if cut_short:
+        why += ', and no more hosts were read, to save work'
     LOG.info(
         '0/%d hosts fit: %s (%s; request %s, instance %s)',
         len(refusals),

@@ -33,6 +33,7 @@ from nova_sched_ext.scheduler.hook import outcome
 from nova_sched_ext.scheduler.hook import startup
 from nova_sched_ext.scheduler.hook.allocation_candidates import Candidates
 from nova_sched_ext.scheduler.hook.claims import Claim
+from nova_sched_ext.scheduler.hook.diagnosis import budget
 from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
@@ -79,6 +80,7 @@ def install(prefilters: Sequence[Amender]) -> None:
     if starting:
         inflight.forget()
         census.forget()
+        budget.forget()
         _announce(settings, hook=settings.placement_hook and not problems)
 
 

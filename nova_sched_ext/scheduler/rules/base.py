@@ -25,6 +25,9 @@ class Rule(abc.ABC):
     filter_name = ''
     #: The codes that it refuses hosts with.
     codes: tuple[str, ...] = ()
+    #: Those of them that mean a lack of room. The user may then be told
+    #: ``no-capacity``.
+    room_codes: tuple[str, ...] = ()
     #: The parts of the request that ``judge`` reads. The tools reuse a verdict
     #: for every guest that is the same in those parts.
     depends_on = model.Depends.ANYTHING

@@ -23,12 +23,8 @@ _MOST_HOSTS_REJUDGED = 5
 
 class CPURule(base.Rule):
     filter_name = 'CPUAccountingFilter'
-    codes = (
-        reasons.PINNED_FLOATING_CONFLICT,
-        reasons.PINNED_HOLDS_VCPU,
-        reasons.PINNED_CPUS_FULL,
-        reasons.GUESTS_UNREADABLE,
-    )
+    room_codes = (reasons.PINNED_FLOATING_CONFLICT, reasons.PINNED_CPUS_FULL)
+    codes = (*room_codes, reasons.PINNED_HOLDS_VCPU, reasons.GUESTS_UNREADABLE)
     depends_on = model.Depends.FLAVOR | model.Depends.IMAGE
 
     def __init__(self, request: Request) -> None:

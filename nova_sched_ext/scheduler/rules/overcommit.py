@@ -17,7 +17,7 @@ from nova_sched_ext.scheduler.rules import cpu
 
 class OvercommitRule(base.Rule):
     filter_name = 'OvercommitFilter'
-    codes = (reasons.OVERCOMMIT_LIMIT, reasons.PROVIDER_FULL)
+    codes = room_codes = (reasons.OVERCOMMIT_LIMIT, reasons.PROVIDER_FULL)
     depends_on = model.Depends.FLAVOR | model.Depends.IMAGE
 
     def __init__(self, request: Request) -> None:

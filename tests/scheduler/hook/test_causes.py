@@ -2,9 +2,11 @@
 
 import re
 
+import fixtures
 from nova import objects
 from nova.scheduler import filters as nova_filters
 
+from nova_sched_ext.scheduler.hook.diagnosis import budget
 from tests.scheduler import base
 from tests.scheduler.base import PINNED
 
@@ -189,6 +191,40 @@ class Causes(base.Scheduler):
         ):
             self.assertEqual('requested-host-refused', self.code(**ask))
 
+    def test_a_named_host_with_the_other_kind_of_guest_is_not_full(self):
+        self.host('old', legacy=True)
+        self.arrive(self.boot())
+        self.assertEqual(
+            (
+                'requested-host-refused',
+                '1 pinned-floating-conflict, on host old',
+            ),
+            self.cause(PINNED, only='old'),
+        )
+
+    def test_several_device_groups_are_judged_without_asking_again(self):
+        # AggregateInstanceExtraSpecsFilter would refuse ``group_policy``.
+        self.restart([*base.Scheduler.FILTERS, 'FastNUMATopologyFilter'])
+        self.host('smt', threads=2)
+        for number in range(4):
+            self.provider(f'gpu{number}', {'VGPU': 1}, ['OWNER_NOVA'], 'smt')
+
+        def gpus(count):
+            groups = {f'resources{n + 1}:VGPU': '1' for n in range(count)}
+            return {**groups, 'group_policy': 'none'}
+
+        no_smt = {'trait:COMPUTE_SMT': 'forbidden'}
+        self.calls.clear()
+        self.assertEqual(
+            'thread-policy-unavailable', self.code(gpus(3) | no_smt)
+        )
+        queries = [c for c in self.calls if 'allocation_candidates' in c]
+        self.assertEqual(1, sum('resources2' in query for query in queries))
+        self.assertTrue(all('limit=' in query for query in queries), queries)
+        self.assertEqual('no-suitable-host', self.code(gpus(5) | no_smt))
+        self.boot(gpus(2))
+        self.assertEqual('no-capacity', self.code(gpus(3) | no_smt))
+
     def test_a_rebuild(self):
         self.host('a')
         rebuild = {
@@ -290,6 +326,13 @@ class Causes(base.Scheduler):
             ('devices-unavailable', '1 pci-no-fit [PciPassthroughFilter]'),
             self.cause(changes=changes),
         )
+        # Nova leaves them unset until the compute has reported its usage.
+        self.useFixture(
+            fixtures.MockPatch(
+                'nova.pci.stats.PciDeviceStats', return_value=None
+            )
+        )
+        self.assertEqual('devices-unavailable', self.code(changes=changes))
 
     def test_a_move_with_no_other_host(self):
         self.host('a')
@@ -321,3 +364,42 @@ class Causes(base.Scheduler):
             ('no-capacity', '12 provider-full [MEMORY_MB]'), self.cause()
         )
         self.assertLessEqual(len(self.calls), 5, self.calls)
+
+    def as_a_large_cloud(self, **constants):
+        self.addCleanup(budget.forget)
+        constants['_MOST_HOSTS_OF_A_SMALL_CLOUD'] = 1
+        for name, value in constants.items():
+            self.useFixture(fixtures.MockPatchObject(budget, name, value))
+
+    def test_the_failures_of_a_large_cloud_share_their_reads(self):
+        self.as_a_large_cloud(_PERIOD_SECONDS=3600)
+        for name in 'ab':
+            self.hold(self.host(name), VCPU=31)
+        asks = (
+            ('no-capacity', {}),
+            ('flavor-fits-no-host', {'vcpus': 99}),
+            ('image-fits-no-host', {'image': {f'trait:{AVX}': 'required'}}),
+        )
+        for _ in range(2):
+            self.calls.clear()
+            for code, ask in asks:
+                self.assertEqual(code, self.code(**ask))
+        self.assertEqual(len(asks), len(self.calls), self.calls)
+        # Once the period is over, a change in the cloud is seen.
+        self.hold(self.host('large', 32), VCPU=127)
+        self.as_a_large_cloud(_PERIOD_SECONDS=0)
+        self.assertEqual('no-capacity', self.code(vcpus=99))
+
+    def test_a_spent_budget_gives_a_neutral_code_and_no_wrong_one(self):
+        for name in 'abc':
+            self.host(name, 1)
+        self.hold(self.host('large', 32), MEMORY_MB=65536)
+        codes = []
+        for size in range(0, 400, 40):
+            self.as_a_large_cloud(_BUDGET=size, _PERIOD_SECONDS=0)
+            code, line = self.cause(vcpus=99)
+            self.assertEqual(code != 'no-capacity', 'to save work' in line)
+            codes.append(code)
+        self.assertEqual(
+            ['no-suitable-host', 'no-capacity'], list(dict.fromkeys(codes))
+        )

@@ -5,15 +5,17 @@ nothing but room. So a ``Diagnosis`` asks two questions in turn:
 
 1. Did a host with room fail only for a server group, a hint or the thread
    policy? ``hosts.py`` runs the other filters again to find out.
-2. Otherwise, how close does the best host come? ``survey.py`` takes hosts
-   through a series of stages, as if they were empty. It also looks at the
-   hosts that Placement did not offer, which ``trees.py`` reads.
+2. Otherwise, how close does the best host come? ``closest_host.py`` takes the
+   hosts through a series of stages, as if they were empty.
+
+Both may need hosts that Placement did not offer. ``provider_trees.py`` reads
+those, within the limit of ``budget.py``. Past that limit the code is neutral.
 """
 
+from collections.abc import Iterator
 from urllib import parse
 
 from nova.scheduler import utils as scheduler_utils
-import os_resource_classes as orc
 
 from nova_sched_ext import model
 from nova_sched_ext import reasons
@@ -23,12 +25,13 @@ from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.hook.allocation_candidates import Candidates
+from nova_sched_ext.scheduler.hook.diagnosis import budget
 from nova_sched_ext.scheduler.hook.diagnosis.closest_host import ClosestHost
 from nova_sched_ext.scheduler.hook.diagnosis.hosts import Hosts
+from nova_sched_ext.scheduler.hook.diagnosis.provider_trees import Trees
 from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import (
     Constraints,
 )
-from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import spread
 from nova_sched_ext.scheduler.rules.smt import SMTRule
@@ -68,6 +71,8 @@ class Diagnosis:
         self._candidates = request.once(Candidates)
         self._hosts = Hosts(request, self._candidates.by_host())
         self.constraints = Constraints(request)
+        #: Whether the budget ran out before the cause was found.
+        self.cut_short = False
         self.code = self._find_code()
         #: The first reason against each host, by compute node UUID.
         self.refusals = self._hosts.refusals
@@ -77,18 +82,26 @@ class Diagnosis:
             if self._refused_by(self._filters_that_read(model.Depends.IMAGE)):
                 return reasons.REBUILD_IMAGE_UNSUPPORTED
             return reasons.NO_SUITABLE_HOST
-        code = (
-            self._why_not_judged()
-            or self._only_obstacle()
-            or fallback.safely(self._search)
-            or reasons.NO_SUITABLE_HOST
-        )
-        if self.constraints.host:
-            return _FOR_A_REQUESTED_HOST.get(code, code)
-        return code
+        code = fallback.safely(self._find_cause) or reasons.NO_SUITABLE_HOST
+        if not self.constraints.host:
+            return code
+        # Room would not help a host that runs the other kind of guest.
+        conflicts = self._refused_for(reasons.PINNED_FLOATING_CONFLICT)
+        if code == reasons.NO_CAPACITY and conflicts:
+            return reasons.REQUESTED_HOST_REFUSED
+        return _FOR_A_REQUESTED_HOST.get(code, code)
 
-    def _search(self) -> str:
-        return ClosestHost(self._request, self.constraints, self._hosts).code()
+    def _find_cause(self) -> str | None:
+        request, hosts = self._request, self._hosts
+        try:
+            return (
+                self._why_not_judged()
+                or self._only_obstacle()
+                or ClosestHost(request, self.constraints, hosts).code()
+            )
+        except budget.BudgetSpent:
+            self.cut_short = True
+            return None
 
     def _why_not_judged(self) -> str | None:
         request = self._request
@@ -109,7 +122,7 @@ class Diagnosis:
         return None if request.facts.queries else reasons.NO_SUITABLE_HOST
 
     def _only_obstacle(self) -> str | None:
-        """The wish without which a host would have taken the guest."""
+        """The code of a condition that alone rules out a host with room."""
         any_fits = self._hosts.any_fits
         self._note_hosts_against_the_policy()
         if any_fits(self._refused_for(*_DOMAIN_CODES), _CAP_FILTER):
@@ -120,8 +133,9 @@ class Diagnosis:
         for_hints = self._filters_that_read(model.Depends.HINTS)
         if any_fits(self._refused_by(for_hints), *for_hints):
             return reasons.HINT_UNMET
-        self._note_hosts_hidden_by_smt()
-        if any_fits(self._refused_for(*SMTRule.codes), *_SMT_FILTERS):
+        if any_fits(
+            self._refused_for(*SMTRule.codes), *_SMT_FILTERS
+        ) or any_fits(self._hosts_hidden_by_smt(), *_SMT_FILTERS):
             return reasons.THREAD_POLICY_UNAVAILABLE
         return None
 
@@ -166,26 +180,30 @@ class Diagnosis:
                             code, {'filter': name}
                         )
 
-    def _note_hosts_hidden_by_smt(self) -> None:
-        """Ask Placement for the hosts that the SMT trait ruled out."""
-        request = self._request
+    def _hosts_hidden_by_smt(self) -> Iterator[str]:
+        """The hosts with room that the query left out for their SMT trait."""
+        request, hosts = self._request, self._hosts
+        sent = request.facts.queries[0]
         trait = smt.placement_trait(request.settings.smt_trait)
         wanted = smt.wants_smt(request.once(demand.thread_policy))
-        for is_fallback, sent in enumerate(request.facts.queries):
-            if wanted is None:
-                wanted = sent.host_trait(trait)
-            if wanted is None:
-                return
-            query = Query(sent.resources)
-            query.drop_trait(smt.STANDARD_TRAIT)
-            query.drop_trait(trait)
-            if not sent.contradicts_itself:
-                query.set_host_trait(trait, required=not wanted)
-            refusal = model.Refusal(
-                reasons.SMT_REQUIRED if wanted else reasons.SMT_FORBIDDEN
-            )
-            for uuid, candidates in self._candidates.probe(query).items():
-                # Free VCPU is no room for a pinned guest where there is PCPU.
-                if not (is_fallback and request.usage.of(uuid, orc.PCPU)):
-                    self._hosts.offered.setdefault(uuid, candidates)
-                    self._hosts.refusals.setdefault(uuid, refusal)
+        if wanted is None and (wanted := sent.host_trait(trait)) is None:
+            return
+        refusal = model.Refusal(
+            reasons.SMT_REQUIRED if wanted else reasons.SMT_FORBIDDEN
+        )
+        trees, queries = (
+            request.once(Trees),
+            self.constraints.everything.queries,
+        )
+        for roots in trees.read(self.constraints.scope, queries[0]):
+            for root in roots:
+                has_smt = trait in request.usage.traits(root)
+                hidden = has_smt != wanted or sent.contradicts_itself
+                if (
+                    hidden
+                    and root not in hosts.offered
+                    and not trees.judge_now(root, queries)
+                ):
+                    hosts.offered[root] = [trees.candidate(root, queries)]
+                    hosts.refusals[root] = refusal
+                    yield root

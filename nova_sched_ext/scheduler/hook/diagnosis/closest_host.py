@@ -5,11 +5,9 @@ latest stage that any host reaches is the cause. For example, the image is to
 blame only if some host suits the flavor and none of those suits the image.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 import enum
 from typing import Any
-
-import os_traits
 
 from nova_sched_ext import reasons
 from nova_sched_ext.model import Depends
@@ -18,6 +16,7 @@ from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler import numa
 from nova_sched_ext.scheduler import placement_refusals
 from nova_sched_ext.scheduler.fields import field
+from nova_sched_ext.scheduler.hook.diagnosis import budget
 from nova_sched_ext.scheduler.hook.diagnosis.hosts import Hosts
 from nova_sched_ext.scheduler.hook.diagnosis.provider_trees import Trees
 from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import (
@@ -39,7 +38,7 @@ class Stage(enum.IntEnum):
     OTHER = enum.auto()
     DEVICES = enum.auto()
     SERVICE = enum.auto()
-    #: Nothing that the survey can see stops the host.
+    #: The host refuses the guest for no reason that is known here.
     UNKNOWN = enum.auto()
     ROOM = enum.auto()
 
@@ -60,14 +59,11 @@ _STAGE_BY_CODE = {
     'io-limit': Stage.SERVICE,
     'instance-limit': Stage.ROOM,
     'numa-no-fit': Stage.ROOM,
-    reasons.OVERCOMMIT_LIMIT: Stage.ROOM,
-    reasons.PINNED_CPUS_FULL: Stage.ROOM,
-    reasons.PINNED_FLOATING_CONFLICT: Stage.ROOM,
+    placement_refusals.HOST_DISABLED: Stage.SERVICE,
     reasons.PROVIDER_FULL: Stage.ROOM,
 }
-#: The survey need not run the filters that refuse with these codes.
+#: ``Diagnosis`` has dealt with these, so their filters need not run again.
 _EXPLAINED = {
-    *_STAGE_BY_CODE,
     *SMTRule.codes,
     *SpreadRule.codes,
     reasons.AFFINITY_HOST_UNAVAILABLE,
@@ -75,8 +71,7 @@ _EXPLAINED = {
     reasons.HINT_UNMET,
     reasons.PINNED_HOLDS_VCPU,
 }
-# In a cloud that is merely full, one of the first few hosts settles it.
-_FIRST_BATCH = 10
+_FEW_HOSTS = 8
 _NOT_LOADED = Refusal('host-not-loaded')
 
 Stop = tuple[Stage, Refusal]
@@ -89,71 +84,57 @@ class ClosestHost:
         self._request = request
         self._constraints = constraints
         self._hosts = hosts
-        self._trees = Trees(request)
+        self._trees = request.once(Trees)
         self._best = Stage.NO_HOSTS
+        self._stages = dict(_STAGE_BY_CODE)
+        for each in request.host_manager.enabled_filters:
+            codes = getattr(getattr(each, 'rule', None), 'room_codes', ())
+            self._stages.update(dict.fromkeys(codes, Stage.ROOM))
         self._filters = self._filters_to_run()
+        self._searched: set[str] = set()
 
     def code(self) -> str:
         """Also adds the hosts that it looks at to ``hosts.refusals``."""
-        offered = list(self._hosts.offered)
-        self._search(offered)
+        self._search(list(self._hosts.offered))
         if self._best < Stage.ROOM:
-            in_scope = self._trees.listing(self._constraints.scope)
-            self._search_scope([r for r in in_scope if r not in offered])
-            if self._best <= Stage.IMAGE and self._constraints.scope:
-                self._search_elsewhere({*in_scope, *offered})
+            self._search_scope()
+        if self._best <= Stage.IMAGE and self._constraints.scope:
+            self._search_elsewhere()
         if self._request.placement.failed and self._best < Stage.ROOM:
             return reasons.NO_SUITABLE_HOST
         return _CODES.get(self._best, reasons.NO_SUITABLE_HOST)
 
-    def _search_scope(self, roots: list[str]) -> None:
-        """The hosts in the request's zone and aggregates."""
-        queries, refusals = (
-            self._constraints.everything.queries,
-            self._hosts.refusals,
-        )
-        for read in self._trees.read(
-            roots, self._constraints.scope, queries[0]
-        ):
-            self._search(read)
-            for root in read:
-                if root not in refusals:
-                    refusals[root] = self._why_not_offered(root)
+    def _read(self, scope: str) -> Iterator[list[str]]:
+        return self._trees.read(scope, self._constraints.everything.queries[0])
+
+    def _search_scope(self) -> None:
+        """Look at the hosts in the request's zone and aggregates."""
+        hosts = len(self._trees.listing(self._constraints.scope))
+        for roots in self._read(self._constraints.scope):
+            self._search(roots)
             # The cause is known. In a small cloud the reads go on, so that
             # the log line counts every host.
-            if self._best is Stage.ROOM and len(refusals) > _FIRST_BATCH:
+            if self._best is Stage.ROOM and hosts > _FEW_HOSTS:
                 return
-        if not all(map(self._request.usage.knows, roots)):
-            self._best = max(self._best, Stage.UNKNOWN)
 
-    def _search_elsewhere(self, searched: set[str]) -> None:
+    def _search_elsewhere(self) -> None:
         """Would the flavor and the image fit a host that was not allowed?"""
-        constraints, trees = self._constraints, self._trees
-        rings = [(constraints.zone_scope, Stage.OTHER)]
-        if constraints.zone_scope:
-            rings.append(('', Stage.ZONE))
-        for scope, stage in rings:
-            roots = [r for r in trees.listing(scope) if r not in searched]
-            searched.update(roots)
-            for read in trees.read(
-                roots, scope, constraints.everything.queries[0]
-            ):
-                for _, (reached, _) in self._stops(read):
+        scopes = [(self._constraints.zone_scope, Stage.OTHER)]
+        if self._constraints.zone_scope:
+            scopes.append(('', Stage.ZONE))
+        for scope, stage in scopes:
+            for roots in self._read(scope):
+                for _, (reached, _) in self._stops(roots):
                     if reached > Stage.IMAGE:
                         self._best = stage
                         return
                     self._best = max(self._best, reached)
-            if not all(map(self._request.usage.knows, roots)):
-                self._best = stage
-                return
 
-    def _search(self, roots: Sequence[str]) -> None:
-        if self._best is Stage.ROOM:
-            return
+    def _search(self, roots: Iterable[str]) -> None:
         refusals = self._hosts.refusals
         for root, (stage, refusal) in self._stops(roots):
             first = refusals.get(root)
-            # The survey may know more: which resource a failed claim was
+            # The new reason may say more: which resource a failed claim was
             # short of, or why an offered host never reached the filters.
             if first is None or (
                 first.code in (refusal.code, reasons.OTHER_FILTER)
@@ -161,52 +142,71 @@ class ClosestHost:
             ):
                 refusals[root] = refusal
             self._best = max(self._best, stage)
-            if stage is Stage.ROOM:
-                return
 
-    def _stops(self, roots: Sequence[str]) -> Iterator[tuple[str, Stop]]:
-        """Loads a host's state only if its providers could hold the flavor."""
-        queries, large_enough = self._constraints.of_flavor.queries, []
-        for root in roots:
-            refusal = self._trees.judge(root, queries, empty=True)
-            if refusal and not self._image_lifts_it(root):
-                yield root, (Stage.FLAVOR, refusal)
-            else:
-                large_enough.append(root)
-        for batch in large_enough[:_FIRST_BATCH], large_enough[_FIRST_BATCH:]:
+    def _stops(self, roots: Iterable[str]) -> Iterator[tuple[str, Stop]]:
+        """Where each host stops.
+
+        A HostState is dear to load. So a host whose providers already show
+        that it cannot beat the best one is judged by those alone.
+        """
+        beaten: list[tuple[str, Stop]] = []
+
+        def may_beat_the_best(root: str) -> bool:
+            known = root in self._searched or (
+                self._best is Stage.ROOM and root in self._hosts.refusals
+            )
+            self._searched.add(root)
+            if known:
+                return False
+            stop = self._stop(root, None, units=False)
+            if stop[0] > max(self._best, Stage.FLAVOR):
+                stop = self._stop(root, None)
+            if stop[0] > max(self._best, Stage.FLAVOR):
+                return True
+            beaten.append((root, stop))
+            return False
+
+        for batch in budget.batches(filter(may_beat_the_best, roots)):
             states = self._hosts.states(batch)
             for root in batch:
-                yield root, self._stop(root, states.get(root))
+                stop = self._stop(root, states.get(root))
+                if root not in states and stop[0] > Stage.IMAGE:
+                    stop = Stage.OTHER, _NOT_LOADED
+                yield root, stop
+        yield from beaten
 
-    def _image_lifts_it(self, root: str) -> bool:
-        """An image that asks for pinned CPUs needs no VCPU, for example."""
-        queries = self._constraints.with_image.queries
-        return not self._trees.judge(root, queries, empty=True)
+    def _stop(self, root: str, state: Any, units: bool = True) -> Stop:
+        """Without a state, this is the latest stage that the host may reach.
 
-    def _stop(self, root: str, state: Any) -> Stop:
-        constraints = self._constraints
-        by_filter = self._judge_filters(state) if state else {}
-        refusal = self._judge_needs(root, state, constraints.with_image)
-        of_flavor = by_filter.get(Stage.FLAVOR) or (
-            refusal and self._judge_needs(root, state, constraints.of_flavor)
-        )
-        if of_flavor:
-            return Stage.FLAVOR, of_flavor
+        :param units: whether to judge the inventories' ``max_unit``.
+        """
+        constraints, hosts = self._constraints, self._hosts
+        # Placement has checked the units of the hosts that it offered.
+        units = units and root not in hosts.offered
+        refusal = self._judge_needs(root, state, constraints.with_image, units)
+        # The flavor alone may fail where it fits with the image: one that asks
+        # for pinned CPUs needs no VCPU, for example.
+        if refusal and (
+            why := self._judge_needs(root, state, constraints.of_flavor, units)
+        ):
+            return Stage.FLAVOR, why
+        by_filter = self._judge_filters(root, state)
+        if why := by_filter.get(Stage.FLAVOR):
+            return Stage.FLAVOR, why
         if refusal := refusal or by_filter.get(Stage.IMAGE):
             return Stage.IMAGE, refusal
-        if state is None:
-            return Stage.OTHER, _NOT_LOADED
-        if self._hosts.is_ignored(state):
+        if state and hosts.is_ignored(state):
             return Stage.OTHER, Refusal('source-host')
         if refusal := by_filter.get(Stage.OTHER):
             return Stage.OTHER, refusal
-        if refusal := self._judge_everything(root, empty=True):
+        queries = constraints.everything.queries
+        if refusal := self._trees.judge_empty(root, queries, owners=True):
             of_devices = refusal.code in (
                 *OwnershipRule.codes,
                 placement_refusals.RESOURCE_MISSING,
             )
             return Stage.DEVICES if of_devices else Stage.OTHER, refusal
-        if not self._has_devices(state):
+        if state and not self._has_devices(state):
             return Stage.DEVICES, Refusal('pci-no-fit')
         if refusal := by_filter.get(Stage.SERVICE):
             return Stage.SERVICE, refusal
@@ -214,45 +214,21 @@ class ClosestHost:
 
     def _last_stop(self, root: str, state: Any) -> Stop:
         """For a host that would take the guest if it were empty."""
-        refusal = self._why_not_offered(root)
-        if refusal.code == placement_refusals.HOST_DISABLED:
-            return Stage.SERVICE, refusal
-        if refusal.code != reasons.PROVIDER_FULL:
-            hosts = self._hosts
+        hosts, queries = self._hosts, self._constraints.everything.queries
+        refusal = self._trees.judge_now(root, queries)
+        if refusal is None or refusal.code not in self._stages:
             found = hosts.next_refusals.get(root) or hosts.refusals.get(root)
-            refusal = found or refusal
+            refusal = found or refusal or Refusal('not-offered')
         # NUMA can refuse an empty host too, for its networks or devices.
-        if refusal.code == 'numa-no-fit' and not state.num_instances:
+        if refusal.code == 'numa-no-fit' and state and not state.num_instances:
             return Stage.UNKNOWN, refusal
-        return _STAGE_BY_CODE.get(refusal.code, Stage.UNKNOWN), refusal
-
-    def _why_not_offered(self, root: str) -> Refusal:
-        traits = self._request.usage.traits(root)
-        if os_traits.COMPUTE_STATUS_DISABLED in traits:
-            return Refusal(placement_refusals.HOST_DISABLED)
-        refusal = self._judge_everything(root, empty=False)
-        return refusal or Refusal('not-offered')
-
-    def _judge_everything(self, root: str, *, empty: bool) -> Refusal | None:
-        request = self._request
-        # No trait can keep a device without an owner out of a query.
-        owned_only = request.settings.refuse_unowned and request.is_enabled(
-            OwnershipRule.filter_name
-        )
-        queries = self._constraints.everything.queries
-        return self._trees.judge(
-            root, queries, empty=empty, owned_only=owned_only
-        )
+        return self._stages.get(refusal.code, Stage.UNKNOWN), refusal
 
     def _judge_needs(
-        self, root: str, state: Any, needs: Needs
+        self, root: str, state: Any, needs: Needs, units: bool
     ) -> Refusal | None:
         """Could the host hold such a guest, if it were empty?"""
-        # Placement has checked the units of the hosts that it offered.
-        for_units = None if root in self._hosts.offered else state
-        refusal = self._trees.judge(
-            root, needs.queries, empty=True, state=for_units
-        )
+        refusal = self._trees.judge_empty(root, needs.queries, units=units)
         if refusal or state is None:
             return refusal
         if numa.may_fit_when_empty(needs.topology, state):
@@ -267,10 +243,15 @@ class ClosestHost:
         pools = state.pci_stats
         return bool(pools and pools.support_requests(asked.requests, {}))
 
-    def _judge_filters(self, state: Any) -> dict[Stage, Refusal]:
-        found: dict[Stage, Refusal] = {}
+    def _judge_filters(self, root: str, state: Any) -> dict[Stage, Refusal]:
+        """Without a state, only the filter that removed the host counts."""
+        hosts, found = self._hosts, dict[Stage, Refusal]()
         for each, stage in self._filters:
-            if refusal := self._hosts.judge(each, state):
+            if type(each).__name__ == hosts.removed_by.get(root):
+                refusal: Refusal | None = hosts.original_refusals[root]
+            else:
+                refusal = state and hosts.judge(each, state)
+            if refusal:
                 found.setdefault(
                     stage if refusal.lasting else Stage.OTHER, refusal
                 )
@@ -279,13 +260,13 @@ class ClosestHost:
     def _filters_to_run(self) -> list[tuple[Any, Stage]]:
         """The filters that may refuse even an empty host, with their stages.
 
-        Of those that are not known here, only the ones that removed a host.
+        A filter that is not known here is run only if it has removed a host.
         """
-        hosts = self._hosts
+        hosts, explained = self._hosts, {*_EXPLAINED, *self._stages}
         unexplained = {
             name
             for uuid, name in hosts.removed_by.items()
-            if hosts.refusals[uuid].code not in _EXPLAINED
+            if hosts.refusals[uuid].code not in explained
         }
         found = []
         for each in self._request.host_manager.enabled_filters:

@@ -1,22 +1,20 @@
 """The hosts of a failed request, and what the filters had against each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 import dataclasses
-import time
 from typing import Any
-
-from nova import context as nova_context
 
 from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.fields import field
+from nova_sched_ext.scheduler.hook.diagnosis import budget
 from nova_sched_ext.scheduler.hook.filter_trace import FilterTrace
 from nova_sched_ext.scheduler.request import Request
 
-# A failing request must not cost much more than one that succeeds.
-_MOST_HOSTS_RETRIED = 200
+# To run all filters on one host at a time is slower than nova's own pass.
+_MOST_HOSTS_RETRIED = 310
 
 
 class Hosts:
@@ -41,28 +39,20 @@ class Hosts:
             self._states[state.uuid] = state
             self.removed_by[state.uuid] = type(each).__name__
             self.refusals[state.uuid] = self._reason(each, state)
-        self._looked_for = set(self._states)
-        self._cell_timed_out = False
+        #: The reasons as the filters gave them, before any was replaced.
+        self.original_refusals = dict(self.refusals)
         self._ignored = {
             name.lower() for name in field(request.spec, 'ignore_hosts') or ()
         }
 
     def states(self, uuids: Sequence[str]) -> dict[str, Any]:
-        """Nova's HostStates. Those of a cell that is out of reach lack."""
-        request = self._request
-        unseen = [uuid for uuid in uuids if uuid not in self._looked_for]
-        # A cell that is down makes every read wait for the whole time-out.
-        if unseen and not self._cell_timed_out:
-            self._looked_for.update(unseen)
-            started = time.monotonic()
-            for state in request.host_manager.get_host_states_by_uuids(
-                nova_context.get_admin_context(), unseen, request.spec
-            ):
-                state.allocation_candidates = self.offered.get(state.uuid, [])
-                self._states.setdefault(state.uuid, state)
-            waited = time.monotonic() - started
-            self._cell_timed_out = waited >= nova_context.CELL_TIMEOUT
-        return {u: self._states[u] for u in uuids if u in self._states}
+        """Nova's HostStates, without those of a cell that is out of reach."""
+        known, reader = self._states, self._request.once(budget.Reader)
+        unseen = [uuid for uuid in uuids if uuid not in known]
+        for uuid, state in reader.host_states(unseen).items():
+            state.allocation_candidates = self.offered.get(uuid, [])
+            known[uuid] = state
+        return {uuid: known[uuid] for uuid in uuids if uuid in known}
 
     def is_ignored(self, state: Any) -> bool:
         """Nova ignores the host that a moving guest is leaving."""
@@ -72,22 +62,26 @@ class Hosts:
         states = self.states(uuids).values()
         return [state for state in states if not self.is_ignored(state)]
 
-    def any_fits(self, uuids: list[str], *but_for: str) -> bool:
-        """Would one of these hosts do, without the filters named?"""
+    def any_fits(self, uuids: Iterable[str], *but_for: str) -> bool:
+        """Would one of these hosts take the guest, but for these filters?"""
         others = [
             each
             for each in self._request.host_manager.enabled_filters
             if type(each).__name__ not in but_for
         ]
-        has_room_for = self._request.usage.has_room_for
-        for state in self.allowed_states(uuids[:_MOST_HOSTS_RETRIED]):
-            refusals = (self.judge(each, state) for each in others)
-            refusal = next(filter(None, refusals), None)
-            if refusal is None:
-                if any(map(has_room_for, state.allocation_candidates)):
-                    return True
-                refusal = model.Refusal(reasons.PROVIDER_FULL)
-            self.next_refusals[state.uuid] = refusal
+        has_room_for, tried = self._request.usage.has_room_for, 0
+        for batch in budget.batches(uuids):
+            tried += len(batch)
+            if tried > _MOST_HOSTS_RETRIED:
+                raise budget.BudgetSpent
+            for state in self.allowed_states(batch):
+                refusals = (self.judge(each, state) for each in others)
+                refusal = next(filter(None, refusals), None)
+                if refusal is None:
+                    if any(map(has_room_for, state.allocation_candidates)):
+                        return True
+                    refusal = model.Refusal(reasons.PROVIDER_FULL)
+                self.next_refusals[state.uuid] = refusal
         return False
 
     def judge(self, each: Any, state: Any) -> model.Refusal | None:
@@ -111,7 +105,8 @@ class Hosts:
         name = type(each).__name__
         try:
             refusal = filter_facts.describe(name, state, self._request.spec)
-        except NotImplementedError:
-            # The request spec of an old guest lacks a field.
+        except Exception:
+            # An old guest's request spec or a new host's record may lack a
+            # field. The other hosts can still show the cause.
             refusal = model.Refusal(reasons.OTHER_FILTER)
         return dataclasses.replace(refusal, facts={'filter': name})

@@ -3,41 +3,56 @@
 Only /allocation_candidates gives traits, capacity and usage in bulk. Asked for
 one unit of a resource, it describes every host that has any of it left. The
 few hosts that are left over are read one provider at a time.
+
+A failed query is never sent again with a condition removed. With several
+request groups, Placement would work out every combination of every host's
+devices before it applied the limit, and that can take minutes.
 """
 
+import collections
 from collections.abc import Iterator, Sequence
 import functools
 import time
 from typing import Any
 
-import nova.conf
 import os_resource_classes as orc
 import os_traits
 
-from nova_sched_ext import model
+from nova_sched_ext import reasons
+from nova_sched_ext.model import Refusal
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.scheduler import placement_refusals
-from nova_sched_ext.scheduler import query_string
+from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.hook.diagnosis import budget
+from nova_sched_ext.scheduler.query_string import Query
 from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.rules.ownership import OwnershipRule
 
-# These limits keep a failed request from making a call for each host.
-_MOST_PROVIDERS_READ = 24
-_MOST_POOLS_READ = 8
-_MOST_UNITS_READ = 10
-_MOST_BULK_READS = 3
+_MOST_HOSTS_IN_BULK = 2000
+_MOST_HOSTS_READ_SINGLY = 8
 _NEVER_SHARED = orc.VCPU, orc.PCPU, orc.MEMORY_MB
 
 
 class Trees:
-    """A host goes by the UUID of its root provider."""
+    """A host is known here by the UUID of its root provider.
+
+    Most methods take a list of queries. A pinned guest has two: the first is
+    for hosts with PCPU, and the second for all others.
+    """
 
     def __init__(self, request: Request) -> None:
         self._request = request
         self._usage = request.usage
-        self._get = request.placement.get
-        self._providers_left = _MOST_PROVIDERS_READ
-        self._inventories: dict[object, Any] = {}
+        self._get = request.once(budget.Reader).get
+        # No trait can keep a device without an owner out of a query.
+        self._owned_only = request.settings.refuse_unowned and (
+            request.is_enabled(OwnershipRule.filter_name)
+        )
+        self._kinds: dict[str, int] = {}
+        self._kind_numbers: dict[object, int] = {}
+        self._verdicts: dict[object, Refusal | None] = {}
+        self._units_by_size: dict[object, Any] = {}
 
     def listing(self, scope: str) -> dict[str, list[str]]:
         """The providers of each tree in a scope, which is a query string."""
@@ -48,82 +63,144 @@ class Trees:
             trees.setdefault(root, []).append(each['uuid'])
         return trees
 
-    def read(
-        self, roots: Sequence[str], scope: str, query: query_string.Query
-    ) -> Iterator[list[str]]:
-        """Yields more of the hosts after each read, until a limit is met."""
+    def read(self, scope: str, query: Query) -> Iterator[list[str]]:
+        """Yields the hosts of a scope, some more after each read."""
+        waiting = list(self.listing(scope))
+        limit = min(len(waiting), _MOST_HOSTS_IN_BULK)
         # A bare metal node has a class of its own, and no memory or disk.
         devices = sorted(query.totals.keys() - ownership.HOST_CLASSES)
-        names = [orc.MEMORY_MB, orc.DISK_GB, *devices][:_MOST_BULK_READS]
-        asked = [f'resources={name}:1' for name in names]
-        limit = nova.conf.CONF.scheduler.max_placement_results
-        if len(roots) > limit:
-            asked.insert(0, f'{asked[0]}&limit={limit}')
-        waiting = list(roots)
-        for number, resources in enumerate(asked):
-            unread = [root for root in waiting if not self._usage.knows(root)]
-            if len(unread) > (self._providers_left // 3 if number else 0):
-                url = f'/allocation_candidates?{resources}&{scope}'
-                body = self._get(url.rstrip('&'))
+        few = 0
+        for name in orc.MEMORY_MB, orc.DISK_GB, *devices[:1]:
+            if len(self._unread(waiting)) > few:
+                asked = f'resources={name}:1&limit={limit}&{scope}'.rstrip('&')
+                body = self._get(f'/allocation_candidates?{asked}', limit)
                 self._absorb(body['provider_summaries'] if body else {})
-                unread = [r for r in unread if not self._usage.knows(r)]
-            yield self._hosts_among(waiting)
-            waiting = unread
+            yield list(filter(self._usage.is_host, waiting))
+            waiting, few = self._unread(waiting), _MOST_HOSTS_READ_SINGLY
+        if len(waiting) > _MOST_HOSTS_READ_SINGLY:
+            raise budget.BudgetSpent
         for root in waiting:
-            if self._providers_left > 0:
-                self._read_tree(root)
-        yield self._hosts_among(waiting)
+            tree = self.listing(f'in_tree={root}').get(root, [])
+            self._absorb(self._summaries(root, tree))
+            yield [root] if self._usage.is_host(root) else []
 
-    def judge(
+    def judge_empty(
         self,
         root: str,
-        queries: Sequence[query_string.Query],
+        queries: Sequence[Query],
         *,
-        empty: bool,
-        state: Any = None,
-        owned_only: bool = False,
-    ) -> model.Refusal | None:
-        """Why Placement would not offer the host.
+        units: bool = False,
+        owners: bool = False,
+    ) -> Refusal | None:
+        """Why Placement would not offer the host even if it had no guests.
 
-        :param empty: judge the host as if it had no guests.
-        :param state: its HostState, to judge ``max_unit`` too.
-        :param owned_only: leave out the devices that have no owner.
+        :param units: judge ``max_unit`` too, which may cost a call.
+        :param owners: leave out the devices that the ownership rule refuses.
         """
-        query = queries[0 if self._usage.of(root, orc.PCPU) else -1]
-        units = self._inventories_of(state) if state else {}
-        own = self._supply(root, empty, units)
-        children = [
-            child
-            for child in sorted(self._usage.children(root))
-            if not (owned_only and self._is_unowned(child))
-        ]
-        providers = [own, *(self._supply(c, empty, {}) for c in children)]
-        trait = self._request.settings.smt_trait
-        refusal = placement_refusals.judge(query, own, providers, trait)
+        query = self._query_for(root, queries)
+        return self._judge(root, query, True, units, owners)
+
+    def judge_now(self, root: str, queries: Sequence[Query]) -> Refusal | None:
+        """Why Placement would not offer the host with its present guests."""
+        if os_traits.COMPUTE_STATUS_DISABLED in self._usage.traits(root):
+            return Refusal(placement_refusals.HOST_DISABLED)
+        query = self._query_for(root, queries)
+        if not self._serves_all_groups(root, query, empty=True):
+            return Refusal('no-combination')
+        if refusal := self._judge(root, query, False, False, True):
+            return refusal
+        if not self._serves_all_groups(root, query, empty=False):
+            return Refusal(reasons.PROVIDER_FULL)
+        return None
+
+    def candidate(self, root: str, queries: Sequence[Query]) -> Candidate:
+        """What the guest would take from the root provider, for filters."""
+        totals = self._query_for(root, queries).totals
+        own = {c: n for c, n in totals.items() if self._usage.of(root, c)}
+        return {'allocations': {root: {'resources': own}}, 'mappings': {}}
+
+    def _query_for(self, root: str, queries: Sequence[Query]) -> Query:
+        return queries[0 if self._usage.of(root, orc.PCPU) else -1]
+
+    def _judge(
+        self, root: str, query: Query, empty: bool, units: bool, owners: bool
+    ) -> Refusal | None:
+        def judge_with(pools: Sequence[str]) -> Refusal | None:
+            # Empty hosts of one kind get the same verdict.
+            host = self._kind(root) if empty else root
+            key = host, query, units, owners, *pools
+            if key not in self._verdicts:
+                _, *others = *self._tree(root, owners), *pools
+                limits = self._units(root) if units else {}
+                own = self._provider(root, empty, limits)
+                self._verdicts[key] = placement_refusals.judge(
+                    query,
+                    own,
+                    [own, *(self._provider(p, empty, {}) for p in others)],
+                    self._request.settings.smt_trait,
+                )
+            return self._verdicts[key]
+
+        refusal = judge_with(())
         if refusal is None or refusal.facts.get('resource') in _NEVER_SHARED:
             return refusal
-        if self._pools is None:
-            return None
-        providers += (
-            self._supply(pool, empty, {})
-            for pool, sharers in self._pools.items()
-            if root in sharers
-        )
-        return placement_refusals.judge(query, own, providers, trait)
+        return judge_with([p for p, its in self._pools.items() if root in its])
 
-    def _is_unowned(self, uuid: str) -> bool:
-        facts = self._usage.facts(uuid)
-        return ownership.is_device_provider(facts) and not ownership.owners(
-            facts.traits
-        )
+    def _serves_all_groups(self, root: str, query: Query, empty: bool) -> bool:
+        """Gives each numbered request group the first provider that has room.
 
-    def _hosts_among(self, roots: Sequence[str]) -> list[str]:
-        return [root for root in roots if self._usage.is_host(root)]
+        Another order might succeed where this fails, so False is no proof.
+        """
+        groups = [group for suffix, group in query.groups.items() if suffix]
+        if len(groups) < 2:
+            return True
+        tree = self._tree(root, True)
+        taken = collections.Counter[tuple[str, str]]()
 
-    def _supply(
+        def serves(uuid: str, group: Any) -> bool:
+            for name, amount in group.resources.items():
+                used, capacity = self._usage.of(uuid, name) or (0, 0)
+                if used * (not empty) + taken[uuid, name] + amount > capacity:
+                    return False
+            traits = set(self._usage.traits(uuid))
+            return traits >= {*group.required} and traits.isdisjoint(
+                group.forbidden
+            )
+
+        for group in groups:
+            chosen = next((u for u in tree if serves(u, group)), None)
+            if chosen is None:
+                return False
+            taken.update({(chosen, c): n for c, n in group.resources.items()})
+            if query.group_policy == 'isolate':
+                tree.remove(chosen)
+        return True
+
+    def _tree(self, root: str, owners: bool) -> list[str]:
+        children = sorted(self._usage.children(root))
+        if owners and self._owned_only:
+            facts = self._usage.facts
+            children = [
+                uuid
+                for uuid in children
+                if ownership.owners(facts(uuid).traits)
+                or not ownership.is_device_provider(facts(uuid))
+            ]
+        return [root, *children]
+
+    def _kind(self, root: str) -> int:
+        """Hosts with the same traits and capacities have the same number."""
+        if root not in self._kinds:
+            numbers = self._kind_numbers
+            tree = root, *self._usage.children(root)
+            kind = tuple(map(self._usage.inventory_key, tree))
+            self._kinds[root] = numbers.setdefault(kind, len(numbers))
+        return self._kinds[root]
+
+    def _provider(
         self, uuid: str, empty: bool, units: Any
     ) -> placement_refusals.Provider:
-        def judge_amount(name: str, amount: int) -> model.Refusal | None:
+        def judge_amount(name: str, amount: int) -> Refusal | None:
             used, capacity = self._usage.of(uuid, name) or (0, 0)
             # Ironic reserves the whole of a node that is in use.
             if empty and not capacity and name not in ownership.HOST_CLASSES:
@@ -134,7 +211,7 @@ class Trees:
                 wanted=amount,
                 capacity=capacity,
             )
-            if refusal or name not in units:
+            if refusal or name not in units or name not in _NEVER_SHARED:
                 return refusal
             keys = 'min_unit', 'max_unit', 'step_size'
             limits = {key: units[name][key] for key in keys}
@@ -144,41 +221,28 @@ class Trees:
             self._usage.facts(uuid), judge_amount
         )
 
-    def _inventories_of(self, state: Any) -> Any:
-        """One read serves all hosts of a size. Empty past the limit."""
-        size = (
-            state.vcpus_total,
-            state.total_usable_ram_mb,
-            state.total_usable_disk_gb,
-            (self._usage.of(state.uuid, orc.PCPU) or (0, 0))[1],
-        )
-        known = self._inventories
-        if size not in known and len(known) < _MOST_UNITS_READ:
-            body = self._get(f'/resource_providers/{state.uuid}/inventories')
-            known[size] = body['inventories'] if body else {}
-        return known.get(size, {})
+    def _units(self, root: str) -> Any:
+        """The inventories. One read serves all hosts of the same size."""
+        pools = (self._usage.of(root, name) for name in _NEVER_SHARED)
+        size = tuple(pool and pool[1] for pool in pools)
+        if size not in self._units_by_size:
+            body = self._get(f'/resource_providers/{root}/inventories')
+            self._units_by_size[size] = body['inventories'] if body else {}
+        return self._units_by_size[size]
 
     @functools.cached_property
-    def _pools(self) -> dict[str, set[str]] | None:
-        """The hosts that share each pool. None if there are too many pools."""
+    def _pools(self) -> dict[str, set[str]]:
+        """The hosts that share each sharing provider."""
         trees = self.listing(f'required={os_traits.MISC_SHARES_VIA_AGGREGATE}')
-        if len(trees) > _MOST_POOLS_READ:
-            return None
         sharers = {}
         for root, pools in trees.items():
             for pool in pools:
-                if not self._usage.knows(pool):
-                    self._absorb(self._summaries(root, [pool]))
+                self._absorb(self._summaries(root, self._unread([pool])))
                 body = self._get(f'/resource_providers/{pool}/aggregates')
                 if body and body['aggregates'] and self._usage.knows(pool):
                     joined = ','.join(body['aggregates'])
                     sharers[pool] = set(self.listing(f'member_of=in:{joined}'))
         return sharers
-
-    def _read_tree(self, root: str) -> None:
-        uuids = self.listing(f'in_tree={root}').get(root, [])
-        self._providers_left -= len(uuids) or 1
-        self._absorb(self._summaries(root, uuids))
 
     def _summaries(self, root: str, uuids: Sequence[str]) -> dict[str, Any]:
         """As /allocation_candidates gives them. Empty if a read fails."""
@@ -207,6 +271,10 @@ class Trees:
             }
         return summaries
 
+    def _unread(self, uuids: Sequence[str]) -> list[str]:
+        return [uuid for uuid in uuids if not self._usage.knows(uuid)]
+
     def _absorb(self, summaries: dict[str, Any]) -> None:
-        now = time.monotonic()
-        self._usage.absorb(summaries, now, now)
+        # What the request has read for itself is newer, so it is kept.
+        new = {uuid: summaries[uuid] for uuid in self._unread([*summaries])}
+        self._usage.absorb(new, time.monotonic(), time.monotonic())
