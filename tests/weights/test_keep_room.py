@@ -1,6 +1,7 @@
 """``keep_room`` in nova's scheduler. A host has 32 VCPU and 64 GiB."""
 
 import collections
+import threading
 
 from nova import objects
 import pytest
@@ -98,6 +99,34 @@ class Sizes(Cloud):
         self.stub_out(f'{census.__name__}._count_cell', lambda _: 1 / 0)
         census._census.requests_until_count = 0
         self.assertEqual('fuller', self.boot().host)
+
+    def test_a_slow_count_is_used_when_it_ends_and_is_not_soon_repeated(self):
+        self.two_hosts()
+        self.run_guest(on='fuller', **LARGE)
+        self.restart()
+        may_end, counts, real = threading.Event(), [], census._count_cell
+        self.addCleanup(may_end.set)
+
+        def slow(context):
+            counts.append(may_end.wait(60))
+            return real(context)
+
+        self.stub_out(f'{census.__name__}._count_cell', slow)
+        self.stub_out(f'{census.__name__}._LONGEST_WAIT_SECONDS', 0)
+        self.stub_out(f'{census.__name__}._REST_AFTER_A_SLOW_COUNT', 1e9)
+
+        def next_host():
+            census._census.requests_until_count = 0
+            guest = self.boot()
+            self.release(guest)
+            return guest.host
+
+        self.assertEqual(['last-room'] * 2, [next_host(), next_host()])
+        may_end.set()
+        with census._census.counting:
+            pass
+        self.assertEqual(['fuller'] * 2, [next_host(), next_host()])
+        self.assertEqual([True], counts)
 
 
 class Precedence(Cloud):

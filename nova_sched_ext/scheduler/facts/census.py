@@ -9,6 +9,7 @@ size only by running guests of it, within the project's quota.
 import collections
 from collections.abc import Mapping
 import threading
+import time
 from typing import Any
 
 from nova import context as nova_context
@@ -25,7 +26,9 @@ LOG = logging.getLogger(__name__)
 _FEWEST_REQUESTS_BETWEEN_COUNTS = 10
 _GUESTS_PER_REQUEST_BETWEEN_COUNTS = 50
 # The count only improves the ranking, so a request does not wait long for it.
-_TIMEOUT_SECONDS = 2
+_LONGEST_WAIT_SECONDS = 2.0
+# After a count that took longer, the databases rest this many times as long.
+_REST_AFTER_A_SLOW_COUNT = 20
 
 
 #: How many guests there are, by availability zone and size.
@@ -39,6 +42,8 @@ class _Census:
         self.total: Counts = {}
         self.requests_until_count = 0
         self.counting = threading.Lock()
+        #: After a slow count, the ``time.monotonic()`` of the next one.
+        self.resting_until: float | None = None
 
 
 _census = _Census()
@@ -59,11 +64,15 @@ def guests_by_size(flavor: Any, zone: str | None = None) -> Mapping[Size, int]:
     """
     census = _census
     census.requests_until_count -= 1
-    if census.requests_until_count <= 0 and census.counting.acquire(False):
-        try:
-            _count_again(census)
-        finally:
-            census.counting.release()
+    if census.requests_until_count <= 0:
+        total = collections.Counter[tuple[str | None, Size]]()
+        for counts in count_cells().values():
+            total.update(counts)
+        census.total = total
+        census.requests_until_count = max(
+            _FEWEST_REQUESTS_BETWEEN_COUNTS,
+            total.total() // _GUESTS_PER_REQUEST_BETWEEN_COUNTS,
+        )
     found, size = in_zone(census.total, zone), sizes.of_flavor(flavor)
     if size not in found:
         census.total = {**census.total, (zone, size): 1}
@@ -79,38 +88,42 @@ def in_zone(counts: Counts, zone: str | None) -> Mapping[Size, int]:
     return found
 
 
-def count_cells() -> Mapping[str, Counts | None]:
-    """By the UUID of each enabled cell; None for one that did not answer."""
-    context = nova_context.get_admin_context()
-    cells = objects.CellMappingList.get_by_disabled(context, False)
-    answers = nova_context.scatter_gather_cells(
-        context,
-        [cell for cell in cells if not cell.is_cell0()],
-        _TIMEOUT_SECONDS,
-        _count_cell,
-    )
-    return {
-        uuid: None if nova_context.is_cell_failure_sentinel(answer) else answer
-        for uuid, answer in answers.items()
-    }
+def count_cells() -> Mapping[str, Counts]:
+    """The latest count of each enabled cell, by its UUID.
+
+    A slow count goes on in the background, and a later call returns it.
+    """
+    census, rest = _census, _census.resting_until
+    if time.monotonic() >= (rest or 0) and census.counting.acquire(False):
+        thread = threading.Thread(target=_count, args=[census], daemon=True)
+        thread.start()
+        thread.join(0 if rest else _LONGEST_WAIT_SECONDS)
+    return census.by_cell
 
 
-def _count_again(census: _Census) -> None:
+def _count(census: _Census) -> None:
+    started = time.monotonic()
     try:
+        context = nova_context.get_admin_context()
+        cells = objects.CellMappingList.get_by_disabled(context, False)
+        answers = nova_context.scatter_gather_cells(
+            context,
+            [cell for cell in cells if not cell.is_cell0()],
+            nova_context.CELL_TIMEOUT,
+            _count_cell,
+        )
+        failed = nova_context.is_cell_failure_sentinel
         census.by_cell = {
-            uuid: census.by_cell.get(uuid, {}) if counts is None else counts
-            for uuid, counts in count_cells().items()
+            uuid: census.by_cell.get(uuid, {}) if failed(counts) else counts
+            for uuid, counts in answers.items()
         }
     except Exception:
         LOG.exception('Cannot count the guests; keep_room uses its last count')
-    total = collections.Counter[tuple[str | None, Size]]()
-    for counts in census.by_cell.values():
-        total.update(counts)
-    census.total = total
-    census.requests_until_count = max(
-        _FEWEST_REQUESTS_BETWEEN_COUNTS,
-        total.total() // _GUESTS_PER_REQUEST_BETWEEN_COUNTS,
-    )
+    finally:
+        took, census.resting_until = time.monotonic() - started, None
+        if took > _LONGEST_WAIT_SECONDS:
+            census.resting_until = started + took * _REST_AFTER_A_SLOW_COUNT
+        census.counting.release()
 
 
 def _count_cell(context: Any) -> Counts:
