@@ -100,6 +100,15 @@ OPTIONS: list[cfg.Opt] = [
         'full. Aggregate metadata of the same name overrides it.',
     ),
     cfg.IntOpt(
+        'busy_host_percent',
+        default=90,
+        min=0,
+        max=100,
+        help='A floating guest avoids a host whose CPUs are busier than this, '
+        "by nova's cpu.percent metric. The computes report that if they have "
+        'compute_monitors = cpu.virt_driver. 0 turns this off.',
+    ),
+    cfg.IntOpt(
         'build_failure_memory',
         default=900,
         min=0,
@@ -139,6 +148,7 @@ class Settings:
     cache_hosts: bool = False
     metrics_dir: str | None = None
     keep_room: bool = True
+    busy_host_percent: int = 90
 
     @property
     def enforcing(self) -> bool:

@@ -43,14 +43,14 @@ def key(
     shares: Iterable[float],
     *,
     scarce: int = 0,
-    last_resort: bool = False,
+    last_resort: int = 0,
     pack: bool = False,
 ) -> Key:
     """A host's place: by its fullest resource, then by the next fullest.
 
     :param shares: how full each resource would be with the guest, from 0 up.
     :param scarce: for how many reasons other guests need this host more.
-    :param last_resort: whether the guest is likely to fail here.
+    :param last_resort: above 0 if every host with less should come first.
     """
     ordered = sorted(shares, reverse=True)
     if pack:
@@ -61,6 +61,17 @@ def key(
         ordered[0] = NEARLY_FULL + (1 - NEARLY_FULL) * ordered[0]
         scarce -= 1
     return (last_resort, *ordered)
+
+
+def unpinned_percent(percent: float, *, cpus: int, pinned: int) -> float:
+    """How busy a host's other CPUs are, if its pinned ones never idle.
+
+    :param percent: how busy all of its CPUs are together.
+    """
+    if not pinned:
+        return percent
+    others = cpus - pinned
+    return (percent * cpus - 100 * pinned) / others if others > 0 else 0
 
 
 def is_scarce_class(resource_class: str) -> bool:

@@ -1,10 +1,12 @@
 """The order of hosts for a request's next guest, by room and by load."""
 
 from collections.abc import Mapping, Sequence
+import datetime
 import operator
 from typing import Any, NamedTuple
 
 import os_resource_classes as orc
+from oslo_utils import timeutils
 
 from nova_sched_ext import reasons
 from nova_sched_ext.policy import load
@@ -21,6 +23,8 @@ from nova_sched_ext.scheduler.weighing.devices import Devices
 from nova_sched_ext.scheduler.weighing.keep_room import KeepRoom
 
 _CONTESTED = operator.attrgetter('contested')
+# A compute renews its metrics every minute, unless it is configured otherwise.
+_OLDEST_METRIC = datetime.timedelta(minutes=5)
 
 
 class _Rank(NamedTuple):
@@ -61,6 +65,7 @@ class Fullness:
         self._lost = request.once(_lost_room)
         self._corrected: set[str] = set()
         self._keep_empty = False
+        self._now = timeutils.utcnow(with_timezone=True)
 
     def of(
         self, hosts: list[Host], multipliers: Mapping[Any, float]
@@ -168,7 +173,9 @@ class Fullness:
             and not pools[orc.VCPU][0]
             and host.legacy
         )
-        last_resort = host.contested or self._devices.would_fail(host)
+        # A host on which the guest may fail comes even after a busy one.
+        may_fail = host.contested or self._devices.would_fail(host)
+        last_resort = 2 if may_fail else int(self._is_busy(host))
         key = load.key(
             shares, scarce=scarce, last_resort=last_resort, pack=pack
         )
@@ -185,6 +192,26 @@ class Fullness:
             max(shares) <= load.NEARLY_FULL
         )
         return _Rank((last_resort,), key, outlook, bool(scarce), precedes)
+
+    def _is_busy(self, host: Host) -> bool:
+        """Whether a floating guest would be short of CPU time there."""
+        most, metrics = (
+            self._request.settings.busy_host_percent,
+            host.state.metrics,
+        )
+        if self._pinned or not most or metrics is None:
+            return False
+        for metric in metrics.objects:
+            if metric.name == 'cpu.percent' and metric.value > most:
+                cells = host.cells
+                percent = load.unpinned_percent(
+                    metric.value,
+                    cpus=sum(len(c.cpuset | c.pcpuset) for c in cells),
+                    pinned=sum(len(cell.pinned_cpus) for cell in cells),
+                )
+                is_fresh = self._now - metric.timestamp <= _OLDEST_METRIC
+                return bool(is_fresh) and percent > most
+        return False
 
     def _pools(
         self, host: Host, in_flight: inflight.Load | None
