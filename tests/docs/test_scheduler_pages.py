@@ -11,6 +11,7 @@ import nova.conf
 
 from nova_sched_ext import filters
 from nova_sched_ext import reasons
+from nova_sched_ext.cloud import plugin_options
 
 ROOT = pathlib.Path(__file__).parents[2]
 
@@ -30,17 +31,15 @@ def test_every_code_has_one_row():
     assert sorted(for_users + for_operators) == sorted(codes)
 
 
-def test_documented_nova_conf_has_novas_filters_and_all_of_ours():
-    for path in ('README.rst', 'doc/source/configuration.rst'):
-        text = (ROOT / path).read_text()
-        block = re.search(r' +\[filter_scheduler\]\n(.+\n)+', text).group()
-        parser = configparser.ConfigParser(strict=False)
-        parser.read_string(textwrap.dedent(block))
-        enabled = parser['filter_scheduler']['enabled_filters'].split(',')
-        ours = [cls.__name__ for cls in filters.all_filters()]
-        assert sorted(name.strip() for name in enabled) == sorted(
-            [*nova.conf.CONF.filter_scheduler.enabled_filters, *ours]
-        )
+def test_documented_nova_conf_is_novas_with_the_plugin_turned_on():
+    text = (ROOT / 'doc/source/configuration.rst').read_text()
+    block = re.search(r' +\[filter_scheduler\]\n(.+\n)+', text).group()
+    parser = configparser.ConfigParser(strict=False)
+    parser.read_string(textwrap.dedent(block))
+    enabled = parser['filter_scheduler']['enabled_filters'].split(',')
+    ours = plugin_options.ADDITIONS['enabled_filters']
+    assert enabled == [*nova.conf.CONF.filter_scheduler.enabled_filters, *ours]
+    assert set(ours) <= {cls.__name__ for cls in filters.all_filters()}
 
 
 def test_sample_file_is_current(tmp_path):

@@ -230,7 +230,7 @@ class Hook(base.Scheduler):
         for path in (
             'hook.cache.parsed.Node',
             'hook.cache.copies.for_known_code',
-            'idle.shorten',
+            'noop_filters.shorten',
             'numa.Request.fitting_candidates',
             'weighing_loop.weigh',
         ):
