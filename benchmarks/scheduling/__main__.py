@@ -11,6 +11,7 @@ import warnings
 _PARTS = (
     'requests',
     'without_cache',
+    'failures',
     'full_churn',
     'wide_guest',
     'calls',

@@ -19,12 +19,14 @@ GROUP = model.Group(names.uuid_of('group', 'db'), 'db', 'soft-anti-affinity')
 
 class Shape(NamedTuple):
     hosts: int
-    gpus: bool = False
+    #: How many GPUs each host has.
+    gpus: int = 0
     #: Whether the racks have allocation ratios.
     ratios: bool = True
     #: Whether nova's databases list the guests. Only a group makes a request
     #: read them, and they take long to load.
     guest_records: bool = True
+    only_smt: bool = False
 
 
 class Request(NamedTuple):
@@ -32,10 +34,20 @@ class Request(NamedTuple):
     extra_specs: dict[str, str]
     count: int = 1
     in_group: bool = False
+    vcpus: int = 4
+    memory_mb: int = 4096
+    #: A trait that the image requires.
+    image_trait: str | None = None
 
     @property
     def flavor(self) -> model.Flavor:
-        return model.Flavor('asked', 4, 4096, 20, extra_specs=self.extra_specs)
+        return model.Flavor(
+            'asked',
+            self.vcpus,
+            self.memory_mb,
+            20,
+            extra_specs=self.extra_specs,
+        )
 
 
 FLOATING = Request('floating', {})
@@ -53,6 +65,21 @@ GROUPED = Request(
 )
 REFUSED = Request('refused', _PINNED | {'hw:mem_page_size': '1GB'})
 
+_NO_HOST_HAS = 'HW_CPU_X86_AVX512F'
+#: Placement offers no host for these, so stock nova spends little on them.
+FAILING = (
+    Request('too much memory', {}, memory_mb=2**20),
+    Request('too many vCPUs', {}, vcpus=100),
+    Request('hosts too full', {}, memory_mb=500 * 1024),
+    Request('trait of the flavor', {f'trait:{_NO_HOST_HAS}': 'required'}),
+    Request('trait of the image', {}, image_trait=_NO_HOST_HAS),
+)
+FOUR_VGPUS_WITHOUT_SMT = Request(
+    '4 vGPU groups, no SMT',
+    {f'resources{n}:VGPU': '1' for n in range(1, 5)}
+    | {'group_policy': 'none', 'trait:HW_CPU_HYPERTHREADING': 'forbidden'},
+)
+
 
 def many_pinned(count: int) -> Request:
     return Request(f'{count} pinned', _PINNED, count)
@@ -62,12 +89,12 @@ def build(shape: Shape) -> model.Cloud:
     rng = random.Random(0)
     hosts, providers, guests = [], [], []
     for number in range(shape.hosts):
-        host, residents = _host(rng, f'host{number}')
+        host, residents = _host(rng, f'host{number}', shape.only_smt)
         if number < _GROUP_MEMBERS:
             residents[0] = dataclasses.replace(residents[0], group=GROUP.uuid)
         hosts.append(host)
         guests += residents
-        providers += _providers(host, GPUS_PER_HOST * shape.gpus)
+        providers += _providers(host, shape.gpus)
     return model.Cloud(
         hosts=tuple(hosts),
         providers=tuple(providers),
@@ -107,10 +134,11 @@ def cell(number: int, cores: int, threads: int, mb: int) -> model.HostCell:
 
 
 def _host(
-    rng: random.Random, name: str
+    rng: random.Random, name: str, only_smt: bool
 ) -> tuple[model.Host, list[model.Guest]]:
     uuid = names.uuid_of('host', name)
     cores, threads = rng.choice([(32, 1), (16, 2), (24, 2), (32, 2)])
+    threads = 2 if only_smt else threads
     cell_mb = rng.choice([128, 192, 256]) * 1024
     cells = [cell(number, cores, threads, cell_mb) for number in (0, 1)]
     guests = []
@@ -183,6 +211,7 @@ def _providers(host: model.Host, gpus: int) -> list[model.Provider]:
     traits = {'OWNER_NOVA'}
     if len(cells[0].siblings[0]) > 1:
         traits.add('HW_CPU_HYPERTHREADING')
+    shared = sum(len(c.cpuset) for c in cells)
     root = model.Provider(
         host.uuid,
         host.node,
@@ -190,8 +219,9 @@ def _providers(host: model.Host, gpus: int) -> list[model.Provider]:
         traits=frozenset(traits),
         inventories={
             'VCPU': model.Inventory(
-                sum(len(c.cpuset) for c in cells),
+                shared,
                 allocation_ratio=host.cpu_allocation_ratio,
+                max_unit=shared,
             ),
             'PCPU': model.Inventory(sum(len(c.pcpuset) for c in cells)),
             'MEMORY_MB': model.Inventory(host.memory_mb),

@@ -1,6 +1,7 @@
 """Each measurement, as plain data."""
 
 from collections.abc import Sequence
+import re
 import statistics
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ _WITHOUT_CACHE = {
     'without_numa': scheduler.WITHOUT_NUMA,
 }
 _SMALL_CLOUD = 10
+_FAILURES = 10
 
 
 class Size(NamedTuple):
@@ -69,7 +71,7 @@ def _race(setups: dict[str, scheduler.Setup], size: Size) -> list[Row]:
     rows = []
     for shape, asked in (
         (plain, [cloud.FLOATING, cloud.PINNED, cloud.GROUPED]),
-        (plain._replace(gpus=True), [cloud.VGPU]),
+        (plain._replace(gpus=cloud.GPUS_PER_HOST), [cloud.VGPU]),
         (cloud.Shape(size.multi_create_hosts), [many]),
     ):
         with workers.started(shape, *setups.values()) as team:
@@ -89,6 +91,56 @@ def _race(setups: dict[str, scheduler.Setup], size: Size) -> list[Row]:
                 )
     # The grouped request has no target, and goes last.
     return sorted(rows, key=lambda row: row['request'] == cloud.GROUPED.name)
+
+
+def failures(size: Size) -> list[Row]:
+    """Failing requests in a row, beside a boot, with default options."""
+    setups = (
+        setup._replace(default_limit=True)
+        for setup in (scheduler.STOCK, scheduler.DEFAULT)
+    )
+    stock_and_ours, rows = tuple(setups), []
+    plain = cloud.Shape(size.hosts, guest_records=False)
+    for shape, asked in (
+        (plain, cloud.FAILING),
+        (
+            plain._replace(gpus=8, only_smt=True),
+            [cloud.FOUR_VGPUS_WITHOUT_SMT],
+        ),
+    ):
+        with workers.started(shape, *stock_and_ours) as team:
+            _take_turns(team, cloud.FLOATING, 1)
+            _, boot = _take_turns(team, cloud.FLOATING, min(size.rounds, 3))
+            for request in asked:
+                turns = [
+                    [w.call('fail', request, _FAILURES) for w in team]
+                    for _ in range(min(size.rounds, 3))
+                ]
+                rows.append(
+                    {
+                        'request': request.name,
+                        'hosts': shape.hosts,
+                        'boot': boot['whole'],
+                        **_failure_medians(*zip(*turns, strict=True)),
+                    }
+                )
+    return rows
+
+
+def _failure_medians(
+    stock: Sequence[list[stopwatch.Sample]],
+    ours: Sequence[list[stopwatch.Sample]],
+) -> Row:
+    if any(sample.placed for run in (*stock, *ours) for sample in run):
+        raise SystemExit('A request that should have failed found a host.')
+    median = statistics.median
+    faults = ' '.join(sample.fault for run in ours for sample in run)
+    return {
+        'dearest': median(max(s.whole for s in run) for run in ours),
+        'stock': median(sum(s.whole for s in run) for run in stock),
+        'ours': median(sum(s.whole for s in run) for run in ours),
+        'codes': sorted(set(re.findall(r'\[([a-z-]+)\]', faults))),
+    }
 
 
 def full_churn(size: Size) -> Row:
@@ -115,7 +167,7 @@ def calls(size: Size) -> list[Row]:
     rows = []
     many = cloud.many_pinned(3)
     for ratios in False, True:
-        shape = cloud.Shape(_SMALL_CLOUD, gpus=True, ratios=ratios)
+        shape = cloud.Shape(_SMALL_CLOUD, cloud.GPUS_PER_HOST, ratios=ratios)
         with workers.started(
             shape, scheduler.STOCK, scheduler.DEFAULT
         ) as team:

@@ -22,6 +22,7 @@ _PAIRS = {
 }
 _WIDE_GUEST_SECONDS = 0.005
 _MOST_CHURN_COST = 1.1
+_MOST_FAILURE_COST = 3
 _MOST_GROWTH = 12
 _MOST_RESIDENT_GROWTH = 1.01
 _MOST_OBJECTS_PER_REQUEST = 0.1
@@ -123,6 +124,28 @@ def _steps(rows: list[Row]) -> None:
 
 def _change(before: float, after: float) -> str:
     return f'{_ms(before)} to {_ms(after)} ({after / before - 1:+.0%})'
+
+
+def failures(rows: list[Row]) -> None:
+    _table(
+        f'Failed requests on {rows[0]["hosts"]:,} hosts, ms. Targets: one '
+        f'costs no more than a boot, and ten at most {_MOST_FAILURE_COST} '
+        "times stock's",
+        ['Request', 'Dearest / boot', 'Result', 'Ten, stock / ours']
+        + ['Times', 'Result', 'Codes'],
+        [
+            [
+                row['request'],
+                f'{_ms(row["dearest"])} / {_ms(row["boot"])}',
+                _verdict(row['dearest'] <= row['boot']),
+                f'{_ms(row["stock"])} / {_ms(row["ours"])}',
+                f'{row["ours"] / row["stock"]:.1f}x',
+                _verdict(row['ours'] <= _MOST_FAILURE_COST * row['stock']),
+                ' '.join(row['codes']),
+            ]
+            for row in rows
+        ],
+    )
 
 
 def full_churn(row: Row) -> None:

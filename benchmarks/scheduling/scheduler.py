@@ -1,7 +1,6 @@
 """Nova's real scheduler on an embedded cloud, with a stopwatch."""
 
 import collections
-import contextlib
 import dataclasses
 import gc
 import itertools
@@ -30,6 +29,7 @@ from nova_sched_ext.cloud.file import names
 from nova_sched_ext.evaluator.to_nova import convert
 from nova_sched_ext.evaluator.to_nova import specs
 from nova_sched_ext.scheduler.hook.cache import hosts
+from nova_sched_ext.scheduler.hook.diagnosis import budget
 from nova_sched_ext.scheduler.weighing import inflight
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.embedded import sqlite
@@ -51,6 +51,8 @@ class Setup(NamedTuple):
     cache: bool = False
     #: Another checkout to take the plugin from.
     checkout: str | None = None
+    #: Whether ``max_placement_results`` keeps its default.
+    default_limit: bool = False
 
 
 STOCK = Setup(False, 'NUMATopologyFilter')
@@ -69,7 +71,9 @@ def _options(setup: Setup, size: int) -> dict[str, Any]:
     return {
         'nova_sched_ext': {'cache_hosts': setup.cache},
         # Every host must reach the filters.
-        'scheduler': {'max_placement_results': size * clouds.GPUS_PER_HOST},
+        'scheduler': {}
+        if setup.default_limit
+        else {'max_placement_results': size * clouds.GPUS_PER_HOST},
         'filter_scheduler': {
             # The computes' reports are played below, not read at start-up.
             'track_instance_changes': False,
@@ -121,7 +125,7 @@ class Scheduler:
         sample = self._stopwatch.restart()
         started = time.process_time()
         selections = []
-        with contextlib.suppress(oslo_messaging.ExpectedException):
+        try:
             selections = self._manager.select_destinations(
                 self._context,
                 spec_obj=spec,
@@ -129,6 +133,8 @@ class Scheduler:
                 return_objects=True,
                 return_alternates=True,
             )
+        except oslo_messaging.ExpectedException as refused:
+            sample.fault = str(refused.exc_info[1])
         sample.whole = time.process_time() - started
         sample.placed = len(selections)
         self._stopwatch.restart()
@@ -141,6 +147,13 @@ class Scheduler:
                 self._context, uuid, force=True
             )
         return sample
+
+    def fail(
+        self, request: clouds.Request, times: int
+    ) -> list[stopwatch.Sample]:
+        """Time failures that follow none which they could learn from."""
+        budget.forget()
+        return [self.schedule(request) for _ in range(times)]
 
     def serve_mix(self, requests: int) -> tuple[int, int]:
         """Returns resident bytes, and how many objects live."""
@@ -201,6 +214,10 @@ class Scheduler:
         spec.network_metadata = objects.NetworkMetadata(
             physnets=set(), tunneled=True
         )
+        if request.image_trait:
+            # A tenant can upload a new image for each boot.
+            spec.image.id = spec.image.properties.os_admin_user = uuid
+            spec.image.properties.traits_required = [request.image_trait]
         if request.in_group:
             spec.instance_group = objects.InstanceGroup.get_by_uuid(
                 self._context, clouds.GROUP.uuid

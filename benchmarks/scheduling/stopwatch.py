@@ -19,6 +19,7 @@ class Sample:
     """One request. Times are CPU seconds of the whole process."""
 
     placed: int = 0
+    fault: str = ''
     whole: float = 0.0
     #: Inside Placement's application, with its database.
     placement: float = 0.0

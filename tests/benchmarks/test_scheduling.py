@@ -72,10 +72,22 @@ def test_placement_is_counted_apart_and_the_cache_is_used(run):
     assert large > 5 * small
 
 
+def test_each_failure_gets_its_own_code(run):
+    assert [row['codes'] for row in run[1]['failures']] == [
+        ['flavor-fits-no-host'],
+        ['flavor-fits-no-host'],
+        ['no-capacity'],
+        ['flavor-fits-no-host'],
+        ['image-fits-no-host'],
+        ['thread-policy-unavailable'],
+    ]
+
+
 def test_every_part_is_printed(run):
     for title in (
         'CPU time with cache_hosts',
         'CPU time without cache_hosts',
+        'Failed requests on',
         'from cache off to on',
         'LoadSpreadWeigher',
         'Refusing a 6-cell guest',
