@@ -10,10 +10,10 @@ from nova_sched_ext.cloud import model
 WARNING = 'warning'
 FAILURE = 'failure'
 
-#: The gaps of a cloud that was read through the APIs alone.
+#: The kinds of gap in a cloud that was read through the APIs alone.
 HOST_TOPOLOGY = 'host-topology'
 OPTIONS = 'options'
-#: Only where the APIs do not show some guest's image properties.
+#: This one is present only if some guest's image properties are unknown.
 IMAGES = 'images'
 
 _NAMES_SHOWN = 5
@@ -77,11 +77,14 @@ class Check(abc.ABC):
         return True
 
     def needs(self, cloud: index.Index) -> Collection[str]:
-        """The kinds of gap that fail this check. It is run all the same."""
+        """The kinds of gap that are failures, though the check still runs."""
         return ('cell', 'placement')
 
     def cannot_run_without(self, cloud: index.Index) -> Collection[str]:
-        """Which of the parts that the APIs do not give this check reads."""
+        """The kinds of gap that make this check "not checked".
+
+        By default, these are the parts that nova's APIs do not show.
+        """
         return (HOST_TOPOLOGY, OPTIONS)
 
     def not_checked(self, cloud: index.Index) -> list[model.Gap]:

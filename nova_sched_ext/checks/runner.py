@@ -56,11 +56,11 @@ NAMESPACE = 'nova_sched_ext.checks'
 SUCCESS = 'success'
 NOT_CHECKED = 'not checked'
 
-#: The kinds of gap that leave no check anything to judge.
+#: With a gap of these kinds, no check has anything to judge.
 FATAL_GAPS = ('config', 'api-database')
 #: What nova's APIs do not tell. Nothing is broken, so these are no findings.
 API_ONLY_GAPS = {
-    'host-topology': "The hosts' NUMA cells, CPU sets and PCI devices",
+    'host-topology': "The hosts' NUMA nodes, CPU sets and PCI devices",
     'options': 'The options in nova.conf',
     'images': "Some guests' image properties",
     'hardware': "Free PCI devices and today's nova.conf",
@@ -118,7 +118,7 @@ class Result:
 
 
 def select(wanted: Iterable[str] = ()) -> set[str]:
-    """These checks' names, or all that are installed."""
+    """The names in ``wanted``, once checked, or else all installed ones."""
     known = metadata.entry_points(group=NAMESPACE).names
     names = {name.strip() for each in wanted for name in each.split(',')}
     if unknown := names - known:
@@ -222,7 +222,7 @@ def _result(
 
 
 def caveats(cloud: model.Cloud) -> list[str]:
-    """What the checks could not see, where that is no finding."""
+    """A sentence for each gap that no check reports as a finding."""
     kinds = 'cell0', 'cyborg', *API_ONLY_GAPS
     lines = [describe_gap(gap) for gap in cloud.gaps if gap.kind in kinds]
     if not cloud.hosts and not cloud.gaps:

@@ -47,7 +47,7 @@ def problems(cloud: index.Index, placed: Set[str]) -> list[results.Problem]:
             new['server', guest.uuid].append(guest)
             new['host', host.name].append(guest)
             new['group', guest.group].append(guest)
-    # The checks would look for the moves that mend every other group too.
+    # Leave out the other groups, for which the checks would plan moves.
     groups = [g for g in cloud.cloud.groups if ('group', g.uuid) in new]
     judged = dataclasses.replace(cloud.cloud, groups=tuple(groups))
     names = collections.defaultdict(list)
@@ -88,7 +88,11 @@ def _findings(
 def _in_brief(
     cloud: index.Index, finding: base.Finding, guest: model.Guest
 ) -> Iterator[str]:
-    """Nothing if the guest has no part in it. Like guests get like words."""
+    """What a finding says of one guest, if it concerns that guest.
+
+    The text names the flavor and not the guest, so that guests with the same
+    problem share one line of the output.
+    """
     facts: Any = finding.facts
     flavor = guest.flavor.name
     match finding.code:

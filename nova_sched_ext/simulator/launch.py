@@ -116,7 +116,7 @@ def load_cloud(path: file.Path) -> model.Cloud:
         if not given.residents:
             return given.cloud
         require_extra('nova')
-        # Placing them takes nova's fit, but no scheduler and no database.
+        # Declared guests are placed by nova's NUMA fit, without a scheduler.
         from nova_sched_ext.evaluator import declared_guests
 
         return declared_guests.settle(given, lambda *_: None).cloud
@@ -155,5 +155,5 @@ def _messages(process: Any) -> Iterator[Any]:
         while True:
             yield pickle.load(process.stdout)
     except (EOFError, pickle.UnpicklingError):
-        # Let it finish its last words.
+        # The process is ending. Wait, so that its log is complete.
         process.wait()

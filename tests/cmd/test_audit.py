@@ -234,7 +234,7 @@ def test_not_checked_is_no_success(audit):
     }
     assert shown['json'].json['checks'] == {'cpus': 'not checked'}
     assert 'not checked' in shown['table'].out
-    assert 'NUMA cells' in shown['table'].err
+    assert 'NUMA nodes' in shown['table'].err
     assert samples(shown['prometheus'].out)['check_status', 'cpus'] == 3
     assert {each.status for each in shown.values()} == {3}
     assert 'there may be more: cpus.' in shown['table'].out

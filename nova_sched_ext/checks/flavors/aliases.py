@@ -1,4 +1,4 @@
-"""The PCI aliases whose devices the hosts' records count in full."""
+"""For which PCI aliases it is known how many devices empty hosts have."""
 
 import json
 from typing import Any
@@ -9,11 +9,11 @@ SPEC = 'pci_passthrough:alias'
 
 
 class Aliases:
-    """A host lists only its free devices, so those in use go unseen."""
+    """Nova lists only a host's free devices, and not those in use."""
 
     def __init__(self, cloud: index.Index) -> None:
         given: Any = cloud.cloud.options.get('pci', {}).get('alias') or []
-        #: None stands for a device that an alias names by its class alone.
+        #: Each alias's product IDs. None stands for any product of a class.
         self._products: dict[str, set[str | None]] = {}
         for text in given if isinstance(given, list | tuple) else [given]:
             try:
@@ -34,6 +34,7 @@ class Aliases:
         }
 
     def are_countable(self, asked: str) -> bool:
+        """Whether no guest can be using a device of these aliases."""
         # The scheduler's nova.conf need not have the aliases.
         if not self._products or None in self._in_use:
             return False

@@ -16,7 +16,8 @@ from nova_sched_ext.evaluator.to_nova import loading
 from nova_sched_ext.policy import overcommit
 
 _STANDARD_PATHS = classes.NOVA_ALL_FILTERS, classes.OUR_ALL_FILTERS
-#: These always run, because the compute refuses the same guests without them.
+#: These filters always run. Where they are not enabled, nova-compute refuses
+#: the same guests later.
 _AS_THE_COMPUTE = ('PciPassthroughFilter', 'FastNUMATopologyFilter')
 #: Nova's request filters that judge the image, the tenant or the networks.
 _NOT_BY_FLAVOR = (

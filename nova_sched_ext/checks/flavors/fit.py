@@ -27,7 +27,7 @@ FLAVOR_FITS_NOWHERE = base.Problem(
 _KNOWN_CAPABILITIES = ('cpu_info', 'hypervisor_')
 _REFUSALS_SHOWN = 3
 
-#: Each cause, with the first host that gave it.
+#: By code, one refusal and the name of its host.
 _Refusals = dict[str, tuple[str, Refusal]]
 
 
@@ -81,7 +81,7 @@ class _Hosts:
 
 
 def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
-    """The flavors, less the specs that the cloud's records cannot answer."""
+    """The flavors, without the extra specs that nothing read can judge."""
     pci = aliases.Aliases(cloud)
 
     def is_known(key: str, value: str) -> bool:

@@ -38,13 +38,13 @@ SERVER_USES_ALIAS = base.Problem(
 )
 
 _TRAITS = f'trait:{smt.ALIAS}', f'trait:{smt.STANDARD_TRAIT}'
-#: These are read, though nova has no validator for them.
+#: Nova or the plugin reads these keys, though they have no validator.
 _UNLISTED = ('hw:maxphysaddr_bits', 'hw:maxphysaddr_mode', spread.CAP_SPEC)
 #: In these scopes nova's API refuses a key that it does not know.
 _CLOSED = re.compile(r'(accel|hw|pci_passthrough|resources[\w-]*):[^:]*')
-#: In these, whatever follows is passed on to a filter or to Placement.
+#: In these scopes any key is passed on to a filter or to Placement.
 _OPEN = ('aggregate_instance_extra_specs', 'capabilities', 'trait')
-# About two slips in a key of the usual length, and in a scope.
+# These allow about two typing mistakes in a key, and one in its scope.
 _SIMILAR_KEY, _SIMILAR_SCOPE = 0.86, 0.8
 
 
@@ -59,7 +59,7 @@ class FlavorCheck(base.Check):
 
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
         yield from _alias_users(cloud)
-        # AggregateInstanceExtraSpecsFilter gives any such key a meaning.
+        # A key that an aggregate has is for AggregateInstanceExtraSpecsFilter.
         matched = {k for a in cloud.cloud.aggregates for k in a.metadata}
         for flavor in cloud.cloud.flavors:
             for why in _contradictions(cloud, flavor):
@@ -84,17 +84,17 @@ def _contradictions(cloud: index.Index, flavor: model.Flavor) -> Iterator[str]:
     except flavors.Invalid as error:
         yield f'Nova refuses it: {error}'
         policy = None
-    wishes = {smt.wants_smt(policy)}
+    wants_smt = {smt.wants_smt(policy)}
     for name, value in guests.requested(specs, 'trait'):
         if name in (smt.ALIAS, smt.STANDARD_TRAIT, cloud.smt_trait):
             by_trait = guests.smt_by_trait({name: value}, cloud.smt_trait)
-            wishes.add(smt.wants_smt(by_trait))
+            wants_smt.add(smt.wants_smt(by_trait))
         if value not in ('required', 'forbidden'):
             yield f'{name} is {value!r}, not required or forbidden.'
     for name, value in guests.requested(specs, 'resources'):
         if not _is_amount(value):
             yield f'{name} is {value!r}, not a whole number.'
-    if {True, False} <= wishes:
+    if {True, False} <= wants_smt:
         yield 'It both requires and forbids SMT.'
     if spread.read_cap({}, specs).invalid:
         yield f'{spread.CAP_SPEC} is not a positive whole number.'
@@ -116,8 +116,8 @@ def _why_hook_is_off(cloud: index.Index) -> str | None:
         return 'placement_hook is false'
     if cloud.cloud.hook_mismatches:
         return 'it does not fit this nova'
-    # The hook comes with any of our classes. A file that lists none of
-    # nova's either leaves the wiring to its default, which is ours.
+    # Loading any of the plugin's classes installs the hook. A cloud file that
+    # lists no classes at all is taken to load the plugin.
     loaded = [
         path
         for name in ('available_filters', 'weight_classes')
@@ -146,7 +146,7 @@ def _alias_users(cloud: index.Index) -> Iterator[base.Finding]:
         if _uses_alias(flavor.extra_specs):
             yield finding(FLAVOR_USES_ALIAS, flavor.name, 'It')
     for guest in cloud.cloud.guests:
-        # One that was never scheduled will never move.
+        # A server whose boot found no host is never scheduled again.
         if guest.vm_state == 'error' and not guest.host:
             continue
         if smt.ALIAS in guests.traits(guest):

@@ -1,4 +1,4 @@
-"""Placement's books: more in use than there is, and leaks."""
+"""Providers that are over their capacity, and leaked allocations."""
 
 from collections.abc import Iterator
 import shlex
@@ -94,7 +94,7 @@ def _over_capacity(
 def _places(cloud: index.Index, hosts: _Hosts) -> dict[str, str]:
     """The providers that serve guests, each with its host's or root's name.
 
-    What is held elsewhere is another service's affair.
+    Allocations on any other provider belong to another service.
     """
     places = {uuid: host.name for uuid, host in hosts.items()}
     for uuid, tree in cloud.trees.items():
@@ -142,11 +142,12 @@ def _left_behind(
             # Ironic's services hand nodes over to each other.
             if host.is_bare_metal and host.node == guest.node:
                 return False
-            # A host that was evacuated releases its share when it comes back.
+            # A host that was evacuated frees its allocation when it is back.
             return host.up and host is not home
         if provider not in places or not home:
             return provider in places
-        # A renamed node's guest may have no other share than the old one.
+        # The provider has no host. If the guest holds nothing on its own host,
+        # this is its only allocation, and must not be released.
         is_pool = cloud.providers[provider] in cloud.sharing
         return home.uuid in guest.allocations and not is_pool
 
@@ -167,7 +168,7 @@ def _left_behind(
 def _oversized(
     cloud: index.Index, guest: model.Guest
 ) -> Iterator[base.Finding]:
-    """A resize that failed may leave the other flavor's share, or both."""
+    """A resize that failed may leave the larger flavor's amounts behind."""
     home = cloud.host_of(guest)
     held = guest.allocations.get(home.uuid, {}) if home else {}
     memory_mb = held.get(orc.MEMORY_MB, 0)

@@ -1,4 +1,4 @@
-"""Legacy hosts, shared cores and wrong charges."""
+"""Legacy hosts, CPUs that guests share, and wrong CPU allocations."""
 
 from collections.abc import Iterator
 
@@ -76,7 +76,7 @@ class CPUCheck(base.Check):
             for guest, host in cloud.placed:
                 # The providers check reports a host that has no provider.
                 if host.uuid in cloud.providers and not guests.in_flux(guest):
-                    yield from _wrong_charges(cloud, guest, host)
+                    yield from _wrong_allocations(cloud, guest, host)
         if (
             not unconverted
             and _has_pinning(cloud)
@@ -122,25 +122,25 @@ def _shared_cpus(
         )
 
 
-def _wrong_charges(
+def _wrong_allocations(
     cloud: index.Index, guest: model.Guest, host: model.Host
 ) -> Iterator[base.Finding]:
-    charge = cpu_allocations.judge(cloud, guest, host)
-    for fault in charge.faults:
+    amounts = cpu_allocations.judge(cloud, guest, host)
+    for fault in amounts.faults:
         problem = CPUS_UNDERCOUNTED
         if fault.code == reasons.PINNED_HOLDS_VCPU:
             problem = PINNED_HOLDS_VCPU
         found = problem.at(
             guest.uuid,
-            f'It holds {cpu_allocations.describe(charge.held)} on '
-            f'{host.name}, and takes {cpu_allocations.describe(charge.due)}.',
+            f'It holds {cpu_allocations.describe(amounts.held)} on '
+            f'{host.name}, and takes {cpu_allocations.describe(amounts.due)}.',
             host=host.name,
-            held=charge.held,
-            due=charge.due,
+            held=amounts.held,
+            due=amounts.due,
         )
-        # Heal changes an allocation, and cannot know what a lost one held.
+        # The heal command corrects an allocation, but cannot create one.
         if host.uuid not in guest.allocations:
-            found = lost.with_remedy(found, cloud, guest, host, charge.due)
+            found = lost.with_remedy(found, cloud, guest, host, amounts.due)
         yield found
 
 

@@ -41,8 +41,8 @@ def with_remedy(
     has_profile = guest.accelerated_ports or bool(
         guest.flavor.extra_specs.get('accel:device_profile')
     )
-    # Nova puts all that the flavor asks for, PCPU included, on the root
-    # provider. It passes over a guest that holds anything at all.
+    # heal_allocations puts all that the flavor asks for, PCPU included, on
+    # the root provider. It skips a guest that holds anything at all.
     if not (has_profile or guest.allocations or orc.VGPU in asked) and (
         asked.keys() <= offered.keys()
         and (orc.PCPU in offered or not guests.is_pinned(guest))
@@ -79,7 +79,7 @@ def with_remedy(
 
 
 def command(guest: model.Guest, allocations: model.Allocations) -> str:
-    """The one that replaces all that a guest holds."""
+    """The command line that replaces all of a guest's allocations."""
     words = [
         *('openstack', '--os-placement-api-version', '1.28'),
         *('resource', 'provider', 'allocation', 'set', guest.uuid),

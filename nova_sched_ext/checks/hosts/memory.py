@@ -40,7 +40,7 @@ def _small(cloud: index.Index, host: model.Host) -> Iterator[base.Finding]:
     small = pages.small_pages(cloud, host)
     if small and small.used_mb > small.room_mb:
         users, used, room, cell = small
-        where = '' if cell is None else f' in NUMA cell {cell}'
+        where = '' if cell is None else f' in NUMA node {cell}'
         yield SMALL_PAGES_EXHAUSTED.at(
             host.name,
             f'{len(users)} guests without huge pages have {used} MB{where}, '
@@ -61,7 +61,7 @@ def _huge(host: model.Host) -> Iterator[base.Finding]:
                 yield HUGE_PAGES_EXHAUSTED.at(
                     host.name,
                     f'Its guests have {pool.used} pages of {pool.size_kb} KiB '
-                    f'in NUMA cell {cell.id}, which has {room} for them, so '
+                    f'in NUMA node {cell.id}, which has {room} for them, so '
                     'not all of them can start.',
                     numa_cell=cell.id,
                     size_kb=pool.size_kb,

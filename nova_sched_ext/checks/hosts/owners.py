@@ -27,7 +27,7 @@ OWNER_CONFLICT = base.Problem(
     'provider',
     'Remove the wrong owner trait from the provider.',
 )
-#: Goes first where the wrong trait may be nova's.
+#: This is put before the remedy if the wrong trait may be OWNER_NOVA.
 LEAVE_PROVIDER_YAML = (
     'Nova puts OWNER_NOVA back on every provider that a provider.yaml names '
     '([compute] provider_config_location, /etc/nova/provider_config/ by '
@@ -51,7 +51,7 @@ WRONG_OWNER = base.Problem(
 _NOVA, _CYBORG = Owner.NOVA, Owner.CYBORG
 _SERVICE = {_NOVA: 'nova', _CYBORG: 'Cyborg'}
 
-#: By device provider UUID; None where nothing settles it.
+#: The owner of each device's provider, by UUID. None if it is unknown.
 Owners = Mapping[str, Owner | None]
 
 
@@ -142,7 +142,11 @@ def _shared_addresses(
 def _wrong_owner(
     cloud: index.Index, guest: model.Guest, owners: Owners
 ) -> Iterator[base.Finding]:
-    """An allocation does not say who asked, so compare amounts by class."""
+    """Devices that a guest got from the wrong service.
+
+    An allocation does not say whether the flavor or a device profile asked
+    for it, so the amounts of each resource class are compared.
+    """
     held: dict[str, list[tuple[model.Provider, int]]] = {}
     for uuid, amounts in sorted(guest.allocations.items()):
         if uuid in owners:

@@ -1,4 +1,4 @@
-"""Thread policies against the hosts that there are."""
+"""Guests and flavors whose thread policy the hosts do not honour."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -76,7 +76,7 @@ class SpreadCheck(base.Check):
             hosts = filter(None, map(cloud.host_of, guests))
             if layout.is_untidy() and not any(h.is_bare_metal for h in hosts):
                 untidy[uuid] = layout
-        # Room and members that could not be read would mislead the search.
+        # A move is proposed only if all hosts and members could be read.
         proposed = {}
         if untidy and not cloud.lacks('api-database', 'cell', 'placement'):
             from nova_sched_ext.planner.goals import spread_groups
@@ -153,7 +153,7 @@ def _group(
 
 
 def _racks(cloud: index.Index) -> dict[load.Pool, set[spread.Domains]]:
-    """Those that have a host in service."""
+    """The racks of each zone and cell that have a host in service."""
     return {
         pool: set(filter(None, (cloud.domains_of(h.name) for h in hosts)))
         for pool, hosts in load.pools(cloud).items()

@@ -15,7 +15,8 @@ ZONE_LOPSIDED = base.Problem(
     'Run "nova-sched-ext plan rebalance", and apply the plan.',
 )
 
-#: Well above what a rebalance leaves, so that daily churn stays quiet.
+#: In percentage points. It is well above what a rebalance leaves, so that
+#: the day's boots and deletions do not bring the finding back.
 LOPSIDED = 3 * load.WITHIN
 
 

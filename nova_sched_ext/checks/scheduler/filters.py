@@ -1,4 +1,4 @@
-"""Wishes that nothing enforces, and hosts that the filters never see."""
+"""Settings and requests that no enabled filter enforces."""
 
 import collections
 from collections.abc import Callable, Collection, Hashable, Iterator
@@ -68,7 +68,8 @@ class FilterCheck(base.Check):
 
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
         enabled = loaded.filters(cloud)
-        # Without any of our filters, plugin-not-enabled says it all.
+        # If none of the plugin's filters is on, plugin-not-enabled reports
+        # that once, in place of a finding for each use of them.
         ours = classes.filters().ours
         excused = ours if ours.isdisjoint(enabled) else frozenset()
 
@@ -117,7 +118,7 @@ def _flavors_and_servers(
     by_needs: dict[Hashable, dict[str, str]] = {}
     relying = collections.defaultdict[str, dict[str, str]](dict)
     for guest in sorted(cloud.cloud.guests, key=lambda g: g.uuid):
-        # One that was never scheduled will never move.
+        # A server whose boot found no host is never scheduled again.
         if guest.vm_state == 'error' and not guest.host:
             continue
         if (needs := guests.needs(guest)) not in by_needs:
@@ -130,7 +131,8 @@ def _flavors_and_servers(
         ):
             if is_off(name) and (guest.flavor.name, name) not in told:
                 relying[name][guest.uuid] = what
-    # One finding for a filter, since any tenant can add a server.
+    # There is one finding for each filter, so that tenants cannot flood the
+    # audit by booting servers.
     for name, asked in relying.items():
         yield _enable(SERVER_FILTER_OFF, name).at(
             name,

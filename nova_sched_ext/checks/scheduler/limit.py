@@ -1,4 +1,4 @@
-"""Hosts that Placement's answer is too short to name."""
+"""Hosts that max_placement_results hides from the scheduler."""
 
 import collections
 from collections.abc import Iterator

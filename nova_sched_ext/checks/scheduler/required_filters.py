@@ -11,12 +11,12 @@ from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import spread
 
 #: A filter's name, and what relies on it.
-Wishes = Iterator[tuple[str, str]]
+Required = Iterator[tuple[str, str]]
 
-_NUMA = 'NUMATopologyFilter', 'pinning, pages or NUMA cells'
+_NUMA = 'NUMATopologyFilter', 'pinning, pages or NUMA nodes'
 _BY_METADATA = 'AggregateInstanceExtraSpecsFilter'
 _METADATA_SCOPE = 'aggregate_instance_extra_specs'
-#: By an extra spec's key, or else its scope.
+#: The filter that reads an extra spec, by the spec's key or by its scope.
 _SPECS = {
     f'{_METADATA_SCOPE}:': _BY_METADATA,
     'capabilities:': 'ComputeCapabilitiesFilter',
@@ -52,7 +52,9 @@ _OPTIONS = {
 }
 
 
-def of_flavor(flavor: model.Flavor, metadata_keys: Collection[str]) -> Wishes:
+def of_flavor(
+    flavor: model.Flavor, metadata_keys: Collection[str]
+) -> Required:
     try:
         if flavors.numa_topology(flavor):
             yield _NUMA
@@ -66,10 +68,11 @@ def of_hardware(
     guest: model.Guest,
     metadata_keys: Collection[str],
     is_off: Callable[[str], bool],
-) -> Wishes:
-    """Those of its image, and of its own copy of the flavor.
+) -> Required:
+    """The filters that a guest's image and its copy of the flavor rely on.
 
-    :param is_off: spares nova's slow parsers for a filter that is on.
+    :param is_off: whether a filter is disabled. Nova's slow parsers are run
+        only for a filter that is.
     """
     image = guest.image_properties
     with contextlib.suppress(flavors.Invalid):
@@ -83,13 +86,15 @@ def of_hardware(
     yield from _of_specs(guest.flavor, metadata_keys)
 
 
-def of_hints(guest: model.Guest) -> Wishes:
+def of_hints(guest: model.Guest) -> Required:
     for key, values in guest.hints.items():
         if key in _HINTS and any(values):
             yield _HINTS[key], f'the hint {key}'
 
 
-def _of_specs(flavor: model.Flavor, metadata_keys: Collection[str]) -> Wishes:
+def _of_specs(
+    flavor: model.Flavor, metadata_keys: Collection[str]
+) -> Required:
     for key in flavor.extra_specs:
         scope, colon, _ = key.partition(':')
         if name := _SPECS.get(key) or _SPECS.get(scope + colon):
@@ -109,7 +114,7 @@ def metadata_asked_for(cloud: index.Index) -> set[str]:
 
 def of_aggregate(
     cloud: index.Index, aggregate: model.Aggregate, asked: Collection[str]
-) -> Wishes:
+) -> Required:
     by_placement = cloud.enabled(
         'scheduler', 'limit_tenants_to_placement_aggregate'
     )
@@ -124,8 +129,8 @@ def of_aggregate(
             yield 'AggregateImagePropertiesIsolation', key
 
 
-def of_options(cloud: index.Index) -> Wishes:
-    """A snapshot has every option, so only a changed one is a wish."""
+def of_options(cloud: index.Index) -> Required:
+    """A snapshot has every option, so only one off its default counts."""
     section = 'filter_scheduler'
     for key, name in _OPTIONS.items():
         known = nova_adapter.options().get((section, key))

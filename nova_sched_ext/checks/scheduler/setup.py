@@ -47,7 +47,7 @@ class SetupCheck(base.Check):
 
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
         for found in cloud.cloud.config_problems:
-            # The options say it too, and are there without the files.
+            # The weighing check finds this one in the options themselves.
             if found.code == weighing.WEIGHER_OUTVOTED.code:
                 continue
             problem = base.Problem(

@@ -44,8 +44,8 @@ _SECTION = 'filter_scheduler'
 LOAD = multipliers.LOAD
 GROUP = 'group_spread_weight_multiplier'
 FAILURES = 'build_failure_weight_multiplier'
-#: Nova's defaults. Its soft affinity weighers are left out: they pull the
-#: same way as GroupSpreadWeigher.
+#: Nova's defaults. Its soft affinity weighers are left out, since they pull
+#: the same way as GroupSpreadWeigher.
 DEFAULTS = {
     **multipliers.NOVA_DEFAULTS,
     'pci_weight_multiplier': 1.0,
@@ -101,9 +101,9 @@ def _in_force(
 
 
 def _out_of_order(values: Mapping[str, float]) -> Iterator[tuple[str, str]]:
-    """The multipliers that half do their job, each with the reason.
+    """The multipliers that upset the weighers' order, each with the reason.
 
-    0 turns a weigher off, and one far above load was put there on purpose.
+    A multiplier of 0, or one above the load's, is taken to be deliberate.
     """
     load, group, failures = abs(values[LOAD]), values[GROUP], values[FAILURES]
     rivals = {
@@ -113,7 +113,8 @@ def _out_of_order(values: Mapping[str, float]) -> Iterator[tuple[str, str]]:
         and _is_rival(name, value, values[LOAD])
     }
     noise = sum(rivals.values())
-    # Neighbouring ranks differ by a multiplier over STEPS.
+    # The plugin's weighers give neighbouring ranks weights that differ by
+    # their multiplier divided by STEPS. That must exceed all lesser weights.
     least_load = noise * ranking.STEPS
     least_group = (noise + load) * ranking.STEPS
     if 0 < load <= least_load:
@@ -141,7 +142,7 @@ def _out_of_order(values: Mapping[str, float]) -> Iterator[tuple[str, str]]:
 
 def _is_rival(name: str, value: float, load: float) -> bool:
     if name in multipliers.RESOURCES:
-        # Where the operator packs, these only say so again.
+        # If both pack guests, this weigher pulls the same way as the load.
         return not (load < 0 and value < 0)
     return abs(value) < abs(load)
 

@@ -9,7 +9,7 @@ from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_consumers
 from nova_sched_ext.cloud.analysis import guests
-from nova_sched_ext.cloud.analysis.cpu_consumers import Stay
+from nova_sched_ext.cloud.analysis.cpu_consumers import Consumer
 
 _CPUs = frozenset[int]
 
@@ -24,7 +24,7 @@ class Proposal:
     must_release: tuple[str, ...]
     #: The guests with an unfinished move from or to the host.
     moving: tuple[str, ...]
-    #: In neither set. They stand in for ``reserved_host_cpus``.
+    #: The CPUs in neither set, which replace ``reserved_host_cpus``.
     for_host: _CPUs
     #: Dedicated CPUs that no guest takes.
     spare_pcpus: int
@@ -36,10 +36,11 @@ def propose(cloud: index.Index, host: model.Host) -> Proposal:
     usable = _union(cell.cpuset for cell in host.numa_cells)
     inventory = vcpu_inventory(cloud, host)
     kept = _without_clashes(everyone, usable)
-    # Who is left out changes what the rest need, so go on until all fit.
+    # Leaving a guest out frees its pins and so changes the sets. Repeat until
+    # all the remaining guests fit.
     while True:
         reshaped = cpu_consumers.reshapes(cloud, host, kept)
-        taken = _union(stay.taken for stay in kept)
+        taken = _union(each.taken for each in kept)
         for_host = _for_host(host, usable, taken, inventory.reserved)
         options = []
         for dedicated in _dedicated_sets(
@@ -51,15 +52,15 @@ def propose(cloud: index.Index, host: model.Host) -> Proposal:
         left_out, dedicated, shared = min(options, key=lambda o: len(o[0]))
         if not left_out:
             break
-        kept = [stay for stay in kept if stay not in left_out]
-    held = {stay.uuid for stay in kept}
-    gone = [stay for stay in everyone if stay.uuid not in held]
+        kept = [each for each in kept if each not in left_out]
+    held = {each.uuid for each in kept}
+    gone = [each for each in everyone if each.uuid not in held]
     return Proposal(
         dedicated,
         shared,
-        must_move=tuple(stay.uuid for stay in gone if not stay.leaked),
-        must_release=tuple(stay.uuid for stay in gone if stay.leaked),
-        moving=tuple(stay.uuid for stay in everyone if stay.moving),
+        must_move=tuple(each.uuid for each in gone if not each.leaked),
+        must_release=tuple(each.uuid for each in gone if each.leaked),
+        moving=tuple(each.uuid for each in everyone if each.moving),
         for_host=for_host,
         spare_pcpus=len(dedicated - taken),
     )
@@ -80,56 +81,60 @@ class Pools:
     shared: _CPUs
     ratio: float
 
-    def left_out(self, present: Sequence[Stay], reshaped: bool) -> list[Stay]:
-        """Those for whom there is no room, as few as can be."""
-        # By NUMA cell; None stands for the whole host.
+    def left_out(
+        self, present: Sequence[Consumer], reshaped: bool
+    ) -> list[Consumer]:
+        """The consumers that do not fit. The smallest get room first."""
+        # By NUMA node; None stands for the whole host.
         cpus: dict[int | None, int] = {None: len(self.shared)}
         elsewhere = self.shared - _union(
             cell.cpuset | cell.pcpuset for cell in self.host.numa_cells
         )
-        # A CPU that the host does not report yet may be in any cell.
+        # A CPU that the host does not report yet may be in any NUMA node.
         for cell in self.host.numa_cells:
             known = (cell.cpuset | cell.pcpuset) & self.shared
             cpus[cell.id] = len(known | elsewhere)
         room = {place: count * self.ratio for place, count in cpus.items()}
         pcpus = len(self.dedicated)
         left_out = []
-        for stay in sorted(
+        for each in sorted(
             present, key=lambda s: (_rank(s), sum(s.vcpus(reshaped)))
         ):
-            vcpus = stay.vcpus(reshaped)
+            vcpus = each.vcpus(reshaped)
             wanted: dict[int | None, int] = {None: sum(vcpus)}
-            wanted.update(stay.cell_vcpus.items())
-            # No guest may overcommit against itself.
-            largest = {**wanted, None: max(vcpus, default=int(stay.floats))}
-            if stay.pcpus(reshaped) <= pcpus and all(
+            wanted.update(each.cell_vcpus.items())
+            # Whatever the ratio, a guest needs a CPU for each of its vCPUs.
+            largest = {**wanted, None: max(vcpus, default=int(each.floats))}
+            if each.pcpus(reshaped) <= pcpus and all(
                 largest[place] <= cpus.get(place, 0)
                 and amount <= room.get(place, 0)
                 for place, amount in wanted.items()
             ):
-                pcpus -= stay.pcpus(reshaped)
+                pcpus -= each.pcpus(reshaped)
                 for place, amount in wanted.items():
                     room[place] -= amount
             else:
-                left_out.append(stay)
+                left_out.append(each)
         return left_out
 
 
-def _rank(stay: Stay) -> int:
-    """A guest in mid-move cannot be moved, and a leak is free to drop."""
-    return stay.leaked - stay.moving
+def _rank(each: Consumer) -> int:
+    """Guests in mid-move get room first, and leaked allocations last."""
+    return each.leaked - each.moving
 
 
 def _union(sets: Iterable[_CPUs]) -> _CPUs:
     return _CPUs().union(*sets)
 
 
-def _without_clashes(present: Sequence[Stay], usable: _CPUs) -> list[Stay]:
+def _without_clashes(
+    present: Sequence[Consumer], usable: _CPUs
+) -> list[Consumer]:
     kept = []
-    for stay in sorted(present, key=_rank):
-        if stay.taken <= usable:
-            usable -= stay.taken
-            kept.append(stay)
+    for each in sorted(present, key=_rank):
+        if each.taken <= usable:
+            usable -= each.taken
+            kept.append(each)
     return kept
 
 
@@ -155,15 +160,15 @@ def _for_host(
 
 
 def _dedicated_sets(
-    host: model.Host, cpus: _CPUs, kept: Sequence[Stay], reshaped: bool
+    host: model.Host, cpus: _CPUs, kept: Sequence[Consumer], reshaped: bool
 ) -> list[_CPUs]:
-    """The choices, best first: a core is split only if that saves a move."""
-    taken = _union(stay.taken for stay in kept)
+    """The possible dedicated sets, with those of whole cores first."""
+    taken = _union(each.taken for each in kept)
     if taken and not any(s.floats or s.vcpus(reshaped) for s in kept):
         return [cpus]
-    # A guest that was resized to a pinned flavor elsewhere is charged PCPU
-    # here, without a pin.
-    short = sum(stay.pcpus(reshaped) for stay in kept) - len(taken)
+    # A guest that was resized to a pinned flavor elsewhere holds PCPU
+    # here, though it has no pinned CPU on this host.
+    short = sum(each.pcpus(reshaped) for each in kept) - len(taken)
     if short > 0:
         taken |= _CPUs(_by_core(host, cpus - taken)[:short])
     return [guests.whole_cores(taken, host) & cpus, taken]

@@ -1,6 +1,6 @@
 """What each guest needs of a host's CPU sets when nova-compute restarts.
 
-A guest in the midst of a move stays on both of its hosts, and an allocation
+A guest in the midst of a move remains on both of its hosts, and an allocation
 that nobody owns must still fit the inventory.
 """
 
@@ -18,7 +18,7 @@ from nova_sched_ext.cloud.analysis import guests
 
 
 class Holding(NamedTuple):
-    """One consumer's CPUs in Placement."""
+    """The CPUs of one allocation. A guest in mid-move may have two."""
 
     vcpu: int
     pcpu: int
@@ -27,7 +27,9 @@ class Holding(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Stay:
+class Consumer:
+    """A guest, or a leaked allocation, that takes CPUs of one host."""
+
     #: A guest's UUID, or a leaked allocation's consumer.
     uuid: str
     holdings: tuple[Holding, ...]
@@ -36,14 +38,14 @@ class Stay:
     taken: frozenset[int] = frozenset()
     #: Whether it has vCPUs that run on the shared set.
     floats: bool = False
-    #: Those of them that are bound to a NUMA cell, by cell.
+    #: How many of those vCPUs are bound to each NUMA node.
     cell_vcpus: Mapping[int, int] = dataclasses.field(default_factory=dict)
     moving: bool = False
-    #: Whether it is an allocation and nothing else.
+    #: Whether it is an allocation that no guest on this host accounts for.
     leaked: bool = False
 
     def vcpus(self, reshaped: bool) -> list[int]:
-        """The VCPU of each of its consumers after the restart."""
+        """The VCPU of each of its allocations after the restart."""
         return [
             held.vcpu
             for held in self.holdings
@@ -57,7 +59,10 @@ class Stay:
         )
 
 
-def on(cloud: index.Index, host: model.Host) -> list[Stay]:
+Stay = Consumer
+
+
+def on(cloud: index.Index, host: model.Host) -> list[Consumer]:
     if cloud not in _VISITORS:
         _VISITORS[cloud] = _Visitors(cloud)
     visitors = _VISITORS[cloud]
@@ -69,26 +74,26 @@ def on(cloud: index.Index, host: model.Host) -> list[Stay]:
         )
     }
     return [
-        *(_stay(cloud, host, present[uuid]) for uuid in sorted(present)),
+        *(_consumer(cloud, host, present[uuid]) for uuid in sorted(present)),
         *visitors.leaks.get(host.uuid, ()),
     ]
 
 
 def reshapes(
-    cloud: index.Index, host: model.Host, stays: Sequence[Stay]
+    cloud: index.Index, host: model.Host, consumers: Sequence[Consumer]
 ) -> bool:
     """Whether nova converts allocations once there is a dedicated set."""
-    return any(stay.pins for stay in stays) and not cloud.inventory(
+    return any(each.pins for each in consumers) and not cloud.inventory(
         host.uuid, orc.PCPU
     )
 
 
 class _Visitors:
-    """By host UUID, whoever may hold something there without living there."""
+    """By host UUID, the consumers that hold CPUs there but run elsewhere."""
 
     def __init__(self, cloud: index.Index) -> None:
         self.guests = collections.defaultdict[str, list[model.Guest]](list)
-        self.leaks = collections.defaultdict[str, list[Stay]](list)
+        self.leaks = collections.defaultdict[str, list[Consumer]](list)
         uuid_of = {host.name: host.uuid for host in cloud.hosts}
         for guest in cloud.cloud.guests:
             places = {p for p, n in guest.allocations.items() if _has_cpus(n)}
@@ -103,7 +108,7 @@ class _Visitors:
         for uuid, held in sorted(cloud.cloud.other_allocations.items()):
             for place, amounts in held.items():
                 if _has_cpus(amounts):
-                    leak = Stay(uuid, (_holding(amounts),), leaked=True)
+                    leak = Consumer(uuid, (_holding(amounts),), leaked=True)
                     self.leaks[place].append(leak)
 
 
@@ -120,7 +125,9 @@ def _holding(amounts: Mapping[str, int], converts: bool = False) -> Holding:
     return Holding(amounts.get(orc.VCPU, 0), pcpu, converts and not pcpu)
 
 
-def _stay(cloud: index.Index, host: model.Host, guest: model.Guest) -> Stay:
+def _consumer(
+    cloud: index.Index, host: model.Host, guest: model.Guest
+) -> Consumer:
     home = cloud.host_of(guest)
     lives_here = home is not None and home.uuid == host.uuid
     shapes = [guest] if lives_here else []
@@ -132,7 +139,7 @@ def _stay(cloud: index.Index, host: model.Host, guest: model.Guest) -> Stay:
     for cell in (cell for shape in shapes for cell in shape.numa_cells):
         cell_vcpus[cell.id] += len(cell.floating_vcpus)
         pins.update(cell.pinning.values(), cell.reserved_cpus)
-    return Stay(
+    return Consumer(
         guest.uuid,
         _holdings(guest, host, lives_here),
         frozenset(pins),
@@ -162,9 +169,9 @@ def _ends(guest: model.Guest, host: model.Host) -> Iterator[model.Guest]:
 def _holdings(
     guest: model.Guest, host: model.Host, lives_here: bool
 ) -> tuple[Holding, ...]:
-    # The reshape goes by what the guest is now, even for the allocation of
-    # its old flavor. It passes over mixed guests, guests that have yet to
-    # arrive, and the old half of a resize on one host.
+    # Nova's reshape turns VCPU into PCPU if the guest is pinned now, even in
+    # the allocation of its old flavor. It skips mixed guests, guests that
+    # have yet to arrive, and the old half of a resize on one host.
     dedicated = guests.is_pinned(guest) and not guests.floating_vcpus(guest)
     found = []
     if amounts := guest.allocations.get(host.uuid):

@@ -21,7 +21,7 @@ _SEV_SUFFIX = re.compile(r'_amd_sev(_[a-z]+)?')
 
 
 def providers(cloud: index.Index) -> Iterator[model.Provider]:
-    """Those that ought to have an owner."""
+    """The providers of devices, which ought to have an owner trait."""
     for tree in cloud.trees.values():
         for provider in tree:
             # Neutron's agents have providers with no inventory at all.
@@ -56,7 +56,7 @@ def has_mdev_name(cloud: index.Index, provider: model.Provider) -> bool:
 def evidence(
     cloud: index.Index, provider: model.Provider
 ) -> dict[Owner, list[str]]:
-    """What speaks for each owner. Exactly one key is a proof."""
+    """The signs of each owner. They are a proof if only one owner has any."""
     nova, cyborg = Owner.NOVA, Owner.CYBORG
     is_sev = orc.MEM_ENCRYPTION_CONTEXT in provider.inventories and (
         _SEV_SUFFIX.fullmatch(_suffix(cloud, provider))

@@ -14,14 +14,14 @@ class SmallPages(NamedTuple):
     users: list[model.Guest]
     used_mb: int
     room_mb: int
-    #: The NUMA cell that runs short, if the host as a whole does not.
+    #: The NUMA node that runs short, if the host as a whole does not.
     cell: int | None = None
 
 
 def small_pages(
     cloud: index.Index, host: model.Host, *arriving: model.Guest
 ) -> SmallPages | None:
-    """None for a host without huge pages, where Placement's sums are right."""
+    """None for a host without huge pages: Placement counts that rightly."""
     inventory = cloud.inventory(host.uuid, orc.MEMORY_MB)
     room = _room_mb(host, inventory) if inventory else None
     if not inventory or room is None:
@@ -47,7 +47,7 @@ def _total_mb(pools: list[model.Pages]) -> int:
 def _of_cell(
     cell: model.HostCell, users: list[model.Guest], ratio: float
 ) -> SmallPages:
-    """A guest with a NUMA topology cannot borrow another cell's memory."""
+    """A guest with a NUMA topology cannot borrow another node's memory."""
     bound = [g for g in users if any(c.id == cell.id for c in g.numa_cells)]
     used = sum(
         c.memory_mb for g in bound for c in g.numa_cells if c.id == cell.id

@@ -11,9 +11,9 @@ from nova_sched_ext.policy import cpu
 
 class Clash(NamedTuple):
     cpus: frozenset[int]
-    #: The guests that pin any of them, by UUID.
+    #: The guests that are pinned to any of these CPUs, sorted by UUID.
     pinned: Sequence[model.Guest]
-    #: Those that may float over them.
+    #: The floating guests that may run on these CPUs.
     floating: Sequence[model.Guest] = ()
 
 

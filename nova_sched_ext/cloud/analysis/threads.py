@@ -1,4 +1,4 @@
-"""Whether a host honours a guest's wishes about SMT."""
+"""Whether a host honours what a guest asks about SMT."""
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model

@@ -28,7 +28,7 @@ _COLOUR = re.compile(r'(?:\x1b|#033|\^\[|\\u001b)\[[\d;]*[mK]')
 _BYTES = re.compile(r'"MESSAGE" ?: ?\[([\d, ]*)\]')
 _BINARY = re.compile(r'[\x01-\x06\x0e-\x1a\x1c-\x1f]')
 _FRAGMENT = re.compile(r'Report mode|nova chose|(?:would|may)-fail:')
-#: With these words the journal says that it does not show some messages.
+#: The journal writes these in place of messages that it does not show.
 _WITHHELD = re.compile(
     r'"MESSAGE" ?: ?\[|\d\w blob data\]|Suppressed \d+ messages'
 )

@@ -70,7 +70,7 @@ def print_table(audit: acceptance.Sifted) -> None:
 
 
 def print_prometheus(audit: acceptance.Sifted, read_at: str | None) -> None:
-    """No subject is a label: their number has no bound."""
+    """Subjects are not labels, since each would add a time series."""
     findings = collections.Counter[tuple[str, ...]](
         (result.name, finding.code, finding.severity)
         for result in audit.results
@@ -173,7 +173,7 @@ def _records(results: Iterable[runner.Result]) -> list[dict[str, object]]:
 
 
 def _findings(result: runner.Result) -> Iterator[str]:
-    # No grid: a UUID or a command must survive being copied.
+    # This is not a table, so that UUIDs and commands can be copied whole.
     for (severity, code, remedy), alike in itertools.groupby(
         result.findings, lambda f: (f.severity, f.code, f.remedy)
     ):

@@ -37,7 +37,7 @@ _DATA = 'nova_object.data'
 
 
 class GuestRows:
-    """Nova's objects take milliseconds to build, so like guests share them."""
+    """Nova's objects are slow to build, so equal guests share them."""
 
     def __init__(self, groups: Mapping[str, tuple[int, Any]]) -> None:
         """:param groups: each server group's row ID and primitive."""

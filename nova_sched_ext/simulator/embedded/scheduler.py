@@ -34,7 +34,8 @@ def start() -> Any:
     """Raises Invalid if the options name a class that cannot be used."""
     section = 'filter_scheduler'
     tracking = CONF[section].track_instance_changes
-    # Else it reads every instance in the background while we change them.
+    # With this on, the scheduler would read all instances in a background
+    # thread at start-up, while the simulation is changing them.
     CONF.set_override('track_instance_changes', False, section)
     try:
         with loading.naming_mistakes():
@@ -81,7 +82,7 @@ def select(
 
 
 def copy_of(spec: Any) -> Any:
-    """It shares the flavor and the image, which scheduling never changes."""
+    """A request spec's copy that shares only its flavor and its image."""
     made = copy.copy(spec)
     made._changed_fields = set(spec._changed_fields)
     for name in spec.fields.keys() - {'flavor', 'image'}:

@@ -88,7 +88,7 @@ class Recorder:
         return found
 
     def _ask(self, context: Any, resources: Any) -> Any:
-        # The prefilters amend the query on its way, so listen at the far end.
+        # The prefilters still amend the query, so note what Placement gets.
         heard: list[Any] = []
         self._nova.listeners.append(lambda _, reply: heard.append(reply))
         try:

@@ -96,7 +96,7 @@ def rewound(
     if not host.up:
         action = 'evacuate'
     if move := guest.migration:
-        # Without a task, the record is of a move that ended or died.
+        # A migration record without a task state is left from an old move.
         if guest.task_state:
             action = _ACTIONS.get(move.kind, action)
         roots = {provider.uuid: provider.root for provider in cloud.providers}

@@ -45,7 +45,7 @@ class HostManager(offline_scheduler.OfflineHostManager):
         ]
         for host_state in found:
             if spec and spec.num_instances == 1:
-                # No later guest of the request will see what this one took.
+                # Nova's bookkeeping serves only the later guests of a request.
                 host_state.consume_from_request = lambda spec: None
             elif host_state.pci_stats.pools:
                 # Picking a host changes its pools in place.

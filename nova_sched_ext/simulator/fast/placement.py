@@ -50,8 +50,8 @@ def _error(status: int, detail: object) -> Reply:
 class Placement:
     """Stands in for the keystoneauth adapter of nova's report client.
 
-    :param cannot_play: is told why a call cannot be answered truly. An
-        exception would not do, because the plugin survives those.
+    :param cannot_play: is called with the reason if real Placement might
+        answer differently. The plugin would swallow an exception.
     """
 
     def __init__(

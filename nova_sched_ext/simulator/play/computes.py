@@ -62,11 +62,11 @@ class Computes:
     def claim(
         self, guest: model.Guest, spec: Any, selection: Any
     ) -> model.Guest:
-        """Put the guest on the selected host. Raises ``tracker.Refused``."""
+        """Put the guest on the selected host. Raises ``Refused``."""
         host = self.state.nodes[selection.compute_node_uuid]
         building = guest.vm_state == 'building'
         limits = selection.limits if 'limits' in selection else None
-        # Nova does not hold a broken group policy against the host.
+        # This comes first, because nova does not count it as a failed build.
         self._check_group_policy(guest, host)
         try:
             cells, pci_pools = resource_claim.fit(
@@ -138,7 +138,7 @@ class Computes:
     def _check_group_policy(
         self, guest: model.Guest, host: model.Host
     ) -> None:
-        """The late check that catches what a burst hid from the scheduler."""
+        """The compute's own check, which catches a group's parallel boots."""
         group = self._groups.get(guest.group or '')
         if not group or CONF.workarounds.disable_group_policy_check_upcall:
             return

@@ -115,7 +115,7 @@ class Conductor:
             'pre-migrating',
             source.name,
         )
-        # An evacuated guest holds both hosts itself.
+        # In an evacuation the guest itself holds allocations on both hosts.
         if action != 'evacuate' and guest.allocations:
             self._nova.placement.move_allocations(
                 self._context, guest.uuid, migration.uuid
@@ -247,7 +247,7 @@ class Conductor:
         first, *alternates = task.selections
         yield first
         for selection in alternates:
-            # No filter sees an alternate again.
+            # Nova's conductor claims an alternate without filtering it again.
             if scheduler_utils.claim_resources(
                 self._context,
                 self._nova.placement,

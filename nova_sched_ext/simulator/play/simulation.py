@@ -34,7 +34,7 @@ def simulate(
     given = dataclasses.replace(given, cloud=assumed.scheduler(given.cloud))
     given = declared_guests.settle(given, progress)
     _check_requests(given)
-    # Stock comes first: the hook stays in a process that has loaded it.
+    # Stock nova runs first, because the hook cannot be taken out again.
     clouds = (
         [plugin_switch.stock(given), plugin_switch.with_plugin(given)]
         if compare
