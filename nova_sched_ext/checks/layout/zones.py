@@ -35,22 +35,25 @@ class BalanceCheck(base.Check):
         }
         if not uneven:
             return
-        # Hosts that are kept for other flavors may be empty for good reason.
         from nova_sched_ext.planner.goals import rebalance
 
-        for pool in rebalance.can_improve(cloud.cloud, list(uneven), LOPSIDED):
-            loads = sorted((load.load(cloud, h), h.name) for h in uneven[pool])
-            (low, emptiest), (high, fullest) = loads[0], loads[-1]
-            zone, cell = pool
-            even = ideal_load.of(cloud, uneven[pool])
+        # An empty host that is kept for other flavors or tenants is no fault,
+        # so only two hosts between which the planner finds a move count.
+        pairs = rebalance.can_improve(cloud.cloud, list(uneven), LOPSIDED)
+        for (zone, cell), names in pairs.items():
+            hosts = [h for h in uneven[zone, cell] if h.name in names]
+            (low, emptier), (high, fuller) = sorted(
+                (load.load(cloud, host), host.name) for host in hosts
+            )
+            even = ideal_load.of(cloud, hosts)
             yield ZONE_LOPSIDED.at(
                 zone,
-                f'In cell {cell}, {fullest} is {high:.0f}% full and '
-                f'{emptiest} {low:.0f}%, and moves would even the hosts out. '
-                f'Evenly shared, the guests fill {even:.0f}% of each host.',
+                f'In cell {cell}, {fuller} is {high:.0f}% full and {emptier} '
+                f'{low:.0f}%, and guests can move between them. Evenly '
+                f'shared, their guests would fill {even:.0f}% of each.',
                 cell=cell,
-                fullest=fullest,
-                emptiest=emptiest,
+                fullest=fuller,
+                emptiest=emptier,
                 points=round(high - min(low, even)),
             )
 

@@ -47,6 +47,14 @@ def test_zone_may_be_uneven_for_good_reason():
     assert findings(apart.cloud()) == {}
 
 
+def test_only_hosts_that_can_take_each_others_guests_are_compared():
+    plan = lopsided()
+    plan.guest('one', 'empty')
+    plan.host('pinned-only', dedicated='0-7')
+    facts = findings(plan.cloud())['zone-lopsided'].facts
+    assert (facts['fullest'], facts['emptiest']) == ('full', 'empty')
+
+
 @pytest.mark.parametrize('other_rack_is_off', [False, True])
 def test_group_in_one_rack(other_rack_is_off):
     plan = clouds.Plan()
