@@ -289,6 +289,7 @@ def test_table(explain, write):
         ('--flavor ssd --group x', "--group: there is no server group 'x'"),
         ('--flavor ssd --count 0', '--count: expected 1 to'),
         ('--flavor ssd --image-property hw_cpu_policy=x', '--image-property'),
+        ('--flavor ssd --host x', "--host: there is no host 'x'"),
         ('--server x', "--server: there is no guest 'x'"),
         ('--server member --zone z', '--zone does not go with --server'),
     ],

@@ -25,6 +25,7 @@ _FLAGS = {
     'project': '--project',
     'volume_backed': '--volume-backed',
     'guest': '--server',
+    'to': '--host',
 }
 
 
@@ -144,12 +145,12 @@ def _request(args: argparse.Namespace) -> Any:
 def _named(
     given: 'scenario.Scenario', args: argparse.Namespace
 ) -> dict[str, str]:
-    if args.host is None:
-        return {}
-    host, *others = what_if.hosts(given.cloud, [args.host], [])
-    if others:
-        raise errors.Error(f'--host: {args.host} has several nodes; name one.')
-    return {'host': host.uuid}
+    from nova_sched_ext.cloud.file import names
+
+    nodes = names.Index[str]('host')
+    for host in given.cloud.hosts:
+        nodes.add(host.uuid, host.name, host.node)
+    return {} if args.host is None else {'host': nodes.one(args.host, 'to')}
 
 
 def _question(

@@ -87,6 +87,8 @@ def _distance(verdict: results.HostVerdict) -> tuple[float, ...]:
         return 0, -verdict.takes
     # The later the stage that stops a host, the more it has passed.
     stage = {'claim': 0, 'placement': 2, 'request': 3}.get(stop.stage, 1)
+    if stop.code == 'other-host-requested':
+        stage += 1
     facts: Any = stop.facts
     lacking = 0
     if stop.code == reasons.PROVIDER_FULL and facts.get('wanted'):
