@@ -76,7 +76,8 @@ FAILING = (
 )
 FOUR_VGPUS_WITHOUT_SMT = Request(
     '4 vGPU groups, no SMT',
-    {f'resources{n}:VGPU': '1' for n in range(1, 5)}
+    _PINNED
+    | {f'resources{n}:VGPU': '1' for n in range(1, 5)}
     | {'group_policy': 'none', 'trait:HW_CPU_HYPERTHREADING': 'forbidden'},
 )
 

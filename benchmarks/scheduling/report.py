@@ -131,8 +131,8 @@ def failures(rows: list[Row]) -> None:
         f'Failed requests on {rows[0]["hosts"]:,} hosts, ms. Targets: one '
         f'costs no more than a boot, and ten at most {_MOST_FAILURE_COST} '
         "times stock's",
-        ['Request', 'Dearest / boot', 'Result', 'Ten, stock / ours']
-        + ['Times', 'Result', 'Codes'],
+        ['Request', 'Dearest / boot', 'One', 'Stock / ours']
+        + ['Times', 'Ten', 'Codes'],
         [
             [
                 row['request'],
