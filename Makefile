@@ -71,7 +71,7 @@ tempest: hypervisors $(TOX) ## Run Tempest and our Tempest plugin on that cloud
 
 cloud-up: $(TOX) ## Start a cloud and leave it up; NSE_CLOUD=libvirt for that one
 	@if [ $(CLOUD) = libvirt ]; then $(MAKE) -s hypervisors; fi
-	@$(RUN) $(CLOUD) -- up
+	@$(RUN) $(CLOUD) -- up $(ARGS)
 
 cloud-down: $(TOX) ## Stop it
 	@$(RUN) $(CLOUD) -- down

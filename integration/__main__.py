@@ -1,7 +1,7 @@
 """Start, test and stop a cloud. NSE_CLOUD=libvirt chooses the libvirt one."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 import contextlib
 import os
 import signal
@@ -13,6 +13,8 @@ import pytest
 from integration import contents
 from integration import layout
 from integration import lifecycle
+from integration.hypervisors import hardware
+from integration.hypervisors import hosts
 from integration.hypervisors import network
 from integration.tempest import runs
 
@@ -37,10 +39,22 @@ def _cloud() -> Iterator[None]:
             lifecycle.down()
 
 
+def _check(kind: str, names: list[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise layout.Error(
+                f'There is no {kind} {name}. Choose from: {", ".join(known)}'
+            )
+
+
 def up(arguments: list[str]) -> int:
-    _reach()
+    """The arguments name the hosts of a libvirt cloud."""
     if layout.LIBVIRT:
+        _check('host', arguments, hardware.HOSTS)
+        _reach()
+        hosts.use(*{*hosts.present(), *arguments})
         return 0
+    _reach()
     print(
         f"""
 Try it:
@@ -76,11 +90,7 @@ def test(arguments: list[str]) -> int:
 
 def tempest(arguments: list[str]) -> int:
     """The arguments name the runs. The default is all of them."""
-    if unknown := set(arguments) - set(runs.RUNS):
-        raise layout.Error(
-            f'There is no Tempest run {", ".join(sorted(unknown))}. '
-            f'Choose from: {", ".join(runs.RUNS)}'
-        )
+    _check('Tempest run', arguments, runs.RUNS)
     failed = []
     with _cloud():
         for name in arguments or runs.RUNS:

@@ -37,7 +37,8 @@ def up() -> None:
     """Start a new cloud. After a failure, nothing is left running."""
     if processes.running():
         raise layout.Error(
-            'A cloud is starting or partly up. Stop it: make cloud-down'
+            'A cloud is starting or partly up. Stop it: '
+            f'make cloud-down NSE_CLOUD={layout.KIND}'
         )
     shutil.rmtree(layout.ROOT, ignore_errors=True)
     layout.create()

@@ -163,6 +163,7 @@ class Deployment:
             cwd=self.root,
             ANSIBLE_ACTION_PLUGINS=str(ANSIBLE / 'action_plugins'),
             ANSIBLE_FILTER_PLUGINS=str(ANSIBLE / 'filter_plugins'),
+            LC_ALL='C.UTF-8',
             ANSIBLE_HOME=str(self.root),
             ANSIBLE_REMOTE_TMP=str(self.root),
         )
