@@ -47,14 +47,14 @@ class Question:
     ) -> None:
         self.shape = shape
         self.guest = guest
-        self._source, self._table = source, table
+        self._source, self.table = source, table
         self._state = shape.loaded.state
         self._group = self._state.groups.get(guest.group or '')
 
     @property
     def screen(self) -> Screen:
         shape = self.shape
-        screen = shape.screen or Screen(shape, self.guest, self._table)
+        screen = shape.screen or Screen(shape, self.guest, self.table)
         shape.screen = screen
         return screen
 
@@ -63,7 +63,7 @@ class Question:
 
         The other hosts are worth a verdict.
         """
-        found, table = self.screen.hopeful(), self._table
+        found, table = self.screen.hopeful(), self.table
         if self._source:
             found[table.position[self._source.uuid]] = False
         if not (group := self._group):
@@ -93,7 +93,7 @@ class Question:
             or self.unsupported_policy()
             or spread.read_cap(guest.hints, guest.flavor.extra_specs).limit
         ):
-            return self._table.mask(())
+            return self.table.mask(())
         return self.screen.certain()
 
     def verdicts(

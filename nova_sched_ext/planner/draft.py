@@ -225,6 +225,15 @@ class Draft:
                 break
         return found
 
+    def objects(self, guest: model.Guest, uuid: str, action: str) -> bool:
+        """Whether anything but the scheduler forbids this destination."""
+        source, host = self.host_of(guest), self.state.nodes[uuid]
+        layout = None if self.evacuating else self.layout(guest)
+        return bool(
+            self._objection(guest, layout, host)
+            or mobility.why_not_to(self.state, guest, source, host, action)
+        )
+
     def option(self, guest: model.Guest, host: str) -> Option | None:
         found = self.judge(guest, [host])[host]
         return found if isinstance(found, Option) else None
