@@ -30,7 +30,7 @@ _ACTIONS = {
     'Open a host, s': "document.querySelector('.host').click()",
     'Close it, s': "document.querySelector('.close').click()",
     'Show memory, s': "document.querySelector('[value=memory]').click()",
-    'Search, s': "document.getElementById('search').value = '7'; search()",
+    'Search, s': "go({q: '7'})",
 }
 
 
