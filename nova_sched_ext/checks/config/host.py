@@ -37,7 +37,7 @@ class Restart:
         self._merged, self._first_file = merged, first_file
         self._cloud, self._host = cloud, host
         self._names = base.Names(cloud)
-        self._stays = cpu_consumers.on(cloud, host)
+        self._consumers = cpu_consumers.on(cloud, host)
         self._reported = frozenset[int]().union(
             *(cell.cpuset | cell.pcpuset for cell in host.numa_cells)
         )
@@ -74,8 +74,8 @@ class Restart:
             return value.setting.finding(code, severity, message, remedy)
         return ConfigProblem(code, severity, self._first_file, message, remedy)
 
-    def _who(self, some: Sequence[cpu_consumers.Stay]) -> str:
-        return self._names.servers([stay.uuid for stay in some])
+    def _who(self, some: Sequence[cpu_consumers.Consumer]) -> str:
+        return self._names.servers([each.uuid for each in some])
 
     def _every_cpu(self) -> frozenset[int]:
         """The host's CPUs, as far as its record tells."""
@@ -112,10 +112,10 @@ class Restart:
     ) -> _Findings:
         # Nova forgets an idle sibling thread that is in neither set.
         omitted = {
-            stay.uuid: (stay.pins | stay.taken & shared) - pinnable
-            for stay in self._stays
+            each.uuid: (each.pins | each.taken & shared) - pinnable
+            for each in self._consumers
         }
-        if holders := [stay for stay in self._stays if omitted[stay.uuid]]:
+        if holders := [each for each in self._consumers if omitted[each.uuid]]:
             cpus = scalars.format_cpu_set(set().union(*omitted.values()))
             yield self._finding(
                 key,
@@ -132,14 +132,14 @@ class Restart:
         shared_key: options.Key,
     ) -> _Findings:
         reshaped = bool(dedicated) and cpu_consumers.reshapes(
-            self._cloud, self._host, self._stays
+            self._cloud, self._host, self._consumers
         )
         on_vcpu = [
             s
-            for s in self._stays
+            for s in self._consumers
             if s.vcpus(reshaped) or (s.floats and not s.moving)
         ]
-        on_pcpu = [s for s in self._stays if s.pcpus(reshaped)]
+        on_pcpu = [s for s in self._consumers if s.pcpus(reshaped)]
         for key, cpus, name, users in (
             (options.CPU_DEDICATED_SET, dedicated, 'PCPU', on_pcpu),
             (options.CPU_SHARED_SET, shared, 'VCPU', on_vcpu),
@@ -159,7 +159,7 @@ class Restart:
             conversion.vcpu_inventory(self._cloud, self._host).allocation_ratio
         )
         pools = conversion.Pools(self._host, dedicated, shared, ratio)
-        if left_out := pools.left_out(self._stays, reshaped):
+        if left_out := pools.left_out(self._consumers, reshaped):
             is_pcpu = sum(s.pcpus(reshaped) for s in on_pcpu) > len(dedicated)
             key = options.CPU_DEDICATED_SET if is_pcpu else shared_key
             effect = (
