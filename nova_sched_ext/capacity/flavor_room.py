@@ -1,7 +1,7 @@
 """How many more guests of each flavor fit, and what runs out."""
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 import dataclasses
 
 from nova_sched_ext.capacity.scope import Scope
@@ -9,7 +9,6 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator import unjudged
-from nova_sched_ext.evaluator.question import Question
 from nova_sched_ext.evaluator.room import counting
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.verdicts import Stop
@@ -157,32 +156,51 @@ class _Counted:
         self.rooms = dict.fromkeys(down, _DOWN) | counting.count(
             question, usable_hosts(state, guest, scope)
         )
-        self._question = question
+        self._state, self._question = state, question
+        self._suited = set(asking.table.listed(question.screen.suited))
 
     def in_zone(self, name: str, hosts: Sequence[str]) -> ZoneRoom:
         fits = sum(self.rooms[uuid].guests for uuid in hosts)
         return ZoneRoom(name, fits, next(iter(self.limits(hosts)), 'no-host'))
 
-    def limits(self, hosts: Iterable[str]) -> dict[str, int]:
+    def limits(self, hosts: Collection[str]) -> dict[str, int]:
         """How many hosts each cause stops, the closest hosts' first."""
+        stops = {uuid: self.rooms[uuid].stop for uuid in hosts}
+        if self._suited.isdisjoint(hosts):
+            stops |= self._if_empty([u for u in hosts if not stops[u].lasting])
         counts = collections.Counter(
-            (_distance(self._question, stop), label(stop))
-            for stop in (self.rooms[uuid].stop for uuid in hosts)
+            (self._distance(uuid, stop), label(stop))
+            for uuid, stop in stops.items()
         )
         limits = collections.Counter[str]()
         for key in sorted(counts, key=lambda k: (k[0], -counts[k], k[1])):
             limits[key[1]] += counts[key]
         return dict(limits)
 
+    def _distance(self, uuid: str, stop: Stop) -> int:
+        """How far a host is from taking one more guest."""
+        if not stop.lasting:
+            # That a host is full says nothing if it could never take one.
+            return 0 if uuid in self._suited else 3
+        is_kept_for_others = stop.depends_on == Depends.PROJECT or (
+            stop.code in ('aggregate-required', 'aggregate-forbidden')
+        )
+        return 1 if is_kept_for_others else 2
 
-def _distance(question: Question, stop: Stop) -> int:
-    """0 for a host that is full, 1 if it is kept for others, and else 2."""
-    if not stop.lasting:
-        return 0
-    is_reserved = stop.depends_on == Depends.PROJECT or (
-        stop.code.startswith('aggregate-') and stop.stage == 'placement'
-    )
-    return 1 if is_reserved else 2
+    def _if_empty(self, hosts: Sequence[str]) -> dict[str, Stop]:
+        """What the filters say of hosts that Placement finds full."""
+        state = self._state
+        unused = {
+            p.uuid: {
+                name: -state.usage[p.uuid, name] for name in p.inventories
+            }
+            for uuid in hosts
+            for p in state.trees.get(uuid, ())
+        }
+        with state.trial():
+            state.hold(unused)
+            found = self._question.judge(hosts)
+        return {u: stop for u, stop in found.items() if isinstance(stop, Stop)}
 
 
 def label(stop: Stop) -> str:

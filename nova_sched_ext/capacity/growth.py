@@ -259,8 +259,8 @@ class _Orders:
     def _drain(self) -> Sequence[plan.Unplaced]:
         state = self._state
         hosts = [h for h in state.hosts if h.uuid in self._scope.without]
-        draft = Draft(self._asking)
-        draft.dead = {host.name for host in hosts if not host.up}
+        dead = frozenset(host.name for host in hosts if not host.up)
+        draft = Draft(self._asking).but(dead=dead)
         leaving = host_loss.needing_a_host(state, hosts)
         return emptying.empty_hosts(draft, hosts, leaving).unplaced
 

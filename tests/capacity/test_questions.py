@@ -8,10 +8,12 @@ import pytest
 from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.capacity import growth
 from nova_sched_ext.cloud import file
+from nova_sched_ext.evaluator.room import counting
 from tests import clouds as command_line
 from tests.capacity import test_sizing
 from tests.planner import clouds
 from tests.planner import playing
+from tests.planner import test_failover_packing
 
 CLOUDS = int(os.environ.get('NSE_WANT_CLOUDS', 4))
 HOST = 'cores: 16, cpu_shared_set: 0-15, reserved_host_memory_mb: 0'
@@ -163,3 +165,41 @@ def test_ironic_nodes_do_not_fail(write):
 def test_bad_input_is_named(ask, flags, cause):
     result = ask(['name: h'], flags)
     assert result.status == 1 and cause in result.err
+
+
+@pytest.mark.parametrize('filled', ['open', 'kept', 'open, kept'])
+def test_limited_by_names_what_stops_the_closest_hosts(ask, filled):
+    hosts = (
+        'name: open, count: 3, disk_gb: 10',
+        'name: kept, disk_gb: 10, aggregates: [a]',
+    )
+    rest = """  - name: med
+    vcpus: 1
+    root_gb: 10
+    extra_specs: {"aggregate_instance_extra_specs:pool": med}
+aggregates: [{name: a, metadata: {pool: med, filter_tenant_id: project}}]
+options:
+  filter_scheduler:
+    enabled_filters:
+      [AggregateInstanceExtraSpecsFilter, AggregateMultiTenancyIsolation]
+guests:
+"""
+    rest += ''.join(
+        f'  - {{flavor: small, host: {name}}}\n' for name in filled.split(', ')
+    )
+
+    def limited_by(flags=''):
+        result = ask(hosts, f'--flavor med {flags}', rest)
+        return result.json['flavors'][0]['limited_by']
+
+    assert limited_by() == 'DISK_GB'
+    assert 'tenan' in limited_by(f'--project {"a" * 32}').lower()
+
+
+@pytest.mark.parametrize('seed', range(CLOUDS))
+def test_counting_by_sums_agrees_with_the_filters(seed, monkeypatch):
+    cloud = clouds.filled(random.Random(seed), 20, kinds=('plain', 'ssd'))
+    cloud = test_failover_packing.without_instance_limit(cloud)
+    quickly = flavor_room.run(cloud, cloud.flavors)
+    monkeypatch.setattr(counting, '_by_sums', lambda question, hosts: {})
+    assert flavor_room.run(cloud, cloud.flavors) == quickly

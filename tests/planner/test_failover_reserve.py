@@ -5,10 +5,14 @@ import random
 import pytest
 
 from nova_sched_ext import errors
+from nova_sched_ext.planner import destinations
+from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import host_loss
+from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
 from nova_sched_ext.planner.goals import drain
 from tests.planner import clouds
 from tests.planner import playing
+from tests.planner import test_failover_packing
 from tests.planner import test_optimum
 from tests.planner.playing import left
 from tests.planner.playing import moves
@@ -140,3 +144,35 @@ def test_mend_and_drain_point_to_evacuate_for_a_host_that_is_down(write):
     for plan in playing.mend(cloud), playing.drain(cloud, 'dead'):
         assert left(plan) == {'db': 'source-down', 'dns': 'source-down'}
         assert not plan.complete and '"plan evacuate"' in plan.notes[-1]
+
+
+@pytest.mark.parametrize('seed', range(test_optimum.CLOUDS))
+def test_the_kept_evacuations_stay_legal_through_moves_and_undo(seed):
+    rng = random.Random(seed)
+    kinds = 'plain', 'pinned', 'trait'
+    cloud = clouds.filled(rng, 60, hosts=30, kinds=kinds, odd=False)
+    cloud = test_failover_packing.without_instance_limit(cloud)
+    with playing.drafting(cloud) as draft:
+        state, marks = draft.state, []
+        reserve = SpareRoom(draft, rng.choice(['host', 'rack']))
+        for _ in range(30):
+            marks.append(state.mark())
+            guest = state.guests[rng.choice(sorted(state.guests))]
+            hosts = rng.sample(list(state.nodes), len(state.nodes))
+            draft.take_first(destinations.options(draft, guest, hosts))
+            if not reserve.allows():
+                state.undo(marks.pop())
+            elif rng.random() < 0.1:
+                del marks[rng.randrange(len(marks)) + 1 :]
+                state.undo(marks.pop())
+        failing = Draft(draft.evaluator, evacuating=True)
+        assert reserve._ways
+        for name, way in reserve._ways.items():
+            with state.trial():
+                for uuid, host in way.hosts.items():
+                    assert failing.take(
+                        failing.option(state.guests[uuid], host)
+                    )
+                assert not host_loss.needing_a_host(
+                    state, reserve._units[name]
+                )

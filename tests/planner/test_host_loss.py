@@ -12,6 +12,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import host_loss
+from nova_sched_ext.planner.failover.packing import Packing
 from tests import clouds as command_line
 from tests.planner import clouds
 from tests.planner import playing
@@ -34,7 +35,12 @@ def survived(cloud, unit='host', zone=None):
     with evaluator.opened(cloud) as asking:
         draft, version = Draft(asking, evacuating=True), asking.state.version
         units = host_loss.units(asking.state, unit, among)
-        one_by_one = [n for n in units if host_loss.survives(draft, units[n])]
+        down = host_loss.waiting(draft)
+        one_by_one = [
+            n
+            for n in units
+            if host_loss.evacuation(draft, units[n], down, Packing())
+        ]
         assert asking.state.version == version
     assert sorted(one_by_one) == [x.lost for x in losses if x.survives]
     return sorted(one_by_one)

@@ -94,7 +94,10 @@ def _checked(document: Any) -> Reply:
         ):
             warned = document.get('warnings')
             return Reply(series, [_quoted(warned)] if warned else [])
-    raise errors.Error("this is not Prometheus's reply to a range query")
+    raise errors.Error(
+        "this is not Prometheus's reply to a range query, which has "
+        '"status": "success" and series with "metric" and "values"'
+    )
 
 
 def _quoted(said: object) -> str:

@@ -1,8 +1,9 @@
 """Fills hosts with guests until the scheduler refuses one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy
 import os_resource_classes as orc
 
 from nova_sched_ext.cloud.analysis import storage
@@ -29,10 +30,11 @@ class Room(NamedTuple):
 def count(question: Question, hosts: Iterable[str]) -> dict[str, Room]:
     """By compute node UUID, for a guest without a server group."""
     loaded = question.shape.loaded
-    state, rooms = loaded.state, {}
+    state, hosts = loaded.state, list(hosts)
+    rooms = _by_sums(question, hosts)
     apart: list[str] = []
     coupled: list[str] = []
-    for uuid in hosts:
+    for uuid in (uuid for uuid in hosts if uuid not in rooms):
         shares = len(state.serving(uuid)) > len(state.trees.get(uuid, ()))
         (coupled if shares or loaded.spans_hosts else apart).append(uuid)
     for start in range(0, len(apart), _HOSTS_AT_ONCE):
@@ -47,6 +49,36 @@ def count(question: Question, hosts: Iterable[str]) -> dict[str, Room]:
         for uuid in coupled:
             rooms.update(_fill(question, [uuid]))
     _limit_by_disk_pools(question, rooms)
+    return rooms
+
+
+def _by_sums(question: Question, hosts: Sequence[str]) -> dict[str, Room]:
+    """The room on those of the hosts where only sums can refuse the guest.
+
+    Of the hosts that run out of the same resources, one is really filled, so
+    that the scheduler still names the cause. Its figures are that host's.
+    """
+    state, table = question.shape.loaded.state, question.table
+    rows = numpy.flatnonzero(question.certain() & table.mask(hosts))
+    needs = question.screen.needs
+    columns = numpy.flatnonzero(needs)
+    if not len(rows) or not len(columns):
+        return {}
+    room_by_class = table.free()[rows][:, columns] // needs[columns]
+    amounts = [(table.classes[c], int(needs[c])) for c in columns]
+    stops: dict[Hashable, Stop] = {}
+    rooms = {}
+    for row, each in zip(rows.tolist(), room_by_class.tolist(), strict=True):
+        uuid, guests = table.uuids[row], min(each)
+        # An aggregate's ratio may end a resource before Placement does.
+        causes = tuple(
+            room == guests and 1 + (state.free(uuid, name) // amount > room)
+            for room, (name, amount) in zip(each, amounts, strict=True)
+        )
+        if causes not in stops:
+            with state.trial():
+                stops[causes] = _fill(question, [uuid])[uuid].stop
+        rooms[uuid] = Room(guests, stops[causes])
     return rooms
 
 

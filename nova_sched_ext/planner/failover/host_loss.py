@@ -10,15 +10,16 @@ from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.state import State
-from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Progress
-from nova_sched_ext.planner.failover.failover_bound import AmpleRoom
+from nova_sched_ext.planner.failover import evacuating
+from nova_sched_ext.planner.failover.packing import Evacuation
+from nova_sched_ext.planner.failover.packing import Packing
+from nova_sched_ext.planner.failover.packing import Stuck
 
 YES, NO, NOT_JUDGED = 'yes', 'no', unjudged.CODE
 
-#: Nova's refusals of an evacuation that a reset to ``error`` lifts.
-_LIFTED_BY_RESET = ('guest-busy', 'guest-state')
+_Left = Sequence[plan.Unplaced]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Loss:
     not_judged: Sequence[plan.Unplaced] = ()
 
 
-class _Waiting(NamedTuple):
+class Waiting(NamedTuple):
     """The guests of the hosts that are down already."""
 
     #: The UUIDs of those that have room now, and must keep it after a loss.
@@ -93,15 +94,37 @@ def units(
     return found
 
 
-def survives(draft: Draft, hosts: Sequence[model.Host]) -> bool:
-    """Whether this one loss is survived. The draft must be evacuating."""
+def waiting(draft: Draft) -> Waiting:
     with draft.state.trial():
-        waiting = _evacuate_waiting(draft)
-    with draft.state.trial():
-        return not (
-            _in_the_way(draft.state, waiting, hosts)
-            or _evacuate(draft, hosts, waiting.placeable, all_or_nothing=True)
+        return _evacuate_waiting(draft)
+
+
+def evacuation(
+    draft: Draft,
+    hosts: Sequence[model.Host],
+    others: Waiting,
+    packing: Packing,
+    earlier: Mapping[str, str] | None = None,
+    *,
+    with_solver: bool = True,
+) -> Evacuation | None:
+    """A way to survive one loss. The draft must be evacuating.
+
+    :param earlier: as for ``Packing.find``.
+    """
+    if _in_the_way(draft.state, others, hosts):
+        return None
+    leaving = _leaving(draft.state, hosts, others.placeable)
+    closed = _closing(draft, hosts)
+    if with_solver:
+        way, left = evacuating.solve(
+            closed, leaving, packing, earlier, only_all=True
         )
+        return None if left else way
+    try:
+        return packing.find(closed, leaving, earlier)
+    except Stuck:
+        return None
 
 
 def losses(
@@ -112,7 +135,7 @@ def losses(
     counts = {name: len(needing_a_host(state, lost[name])) for name in lost}
 
     def loss(name: str, left: Sequence[plan.Unplaced]) -> Loss:
-        unknown = [*left, *_in_the_way(state, waiting, lost[name])]
+        unknown = [*left, *_in_the_way(state, down, lost[name])]
         return Loss(
             name,
             state.zone_of(lost[name][0].name),
@@ -122,26 +145,23 @@ def losses(
             list({g.server: g for g in unknown if _is_unknown(g)}.values()),
         )
 
+    def left(name: str, others: Sequence[str], only_all: bool) -> _Left:
+        leaving = _leaving(state, lost[name], others)
+        closed = _closing(draft, lost[name])
+        return evacuating.solve(closed, leaving, packing, only_all=only_all)[1]
+
     # The guests of hosts that are down are placed once, for all losses. Only
     # if a loss then fails are they placed anew, together with its guests.
     with state.trial():
-        waiting, ample = _evacuate_waiting(draft), AmpleRoom(draft)
-        for name, hosts in lost.items():
-            if ample.holds(needing_a_host(state, hosts), len(hosts)):
-                yield loss(name, ())
-                continue
-            with state.trial():
-                left = _evacuate(
-                    draft, hosts, all_or_nothing=bool(waiting.placeable)
-                )
-            if left and waiting.placeable:
+        down, packing = _evacuate_waiting(draft), Packing()
+        for name in lost:
+            found = left(name, (), only_all=bool(down.placeable))
+            if found and down.placeable:
                 again.append(name)
             else:
-                yield loss(name, left)
+                yield loss(name, found)
     for name in again:
-        with state.trial():
-            left = _evacuate(draft, lost[name], waiting.placeable)
-        yield loss(name, left)
+        yield loss(name, left(name, down.placeable, only_all=False))
 
 
 def needing_a_host(
@@ -163,8 +183,7 @@ def waiting_guests(state: State) -> list[model.Guest]:
 
 def notes_on(state: State, unit: str) -> Iterator[str]:
     """What the reader should know about how the losses were judged."""
-    if waiting := waiting_guests(state):
-        names = sorted({guest.host or '' for guest in waiting})
+    if names := sorted({guest.host or '' for guest in waiting_guests(state)}):
         yield (
             f'Down already: {", ".join(names)}. The guests there need room '
             'too, so they are evacuated together with each loss.'
@@ -172,7 +191,7 @@ def notes_on(state: State, unit: str) -> Iterator[str]:
     guests = [guest for guest, host in state.placed if not host.is_bare_metal]
     if deleted := sum(map(mobility.is_discarded, guests)):
         yield f'Soft-deleted guests, which need no new host: {deleted}.'
-    if resets := sum(_needs_reset(state, guest) for guest in guests):
+    if resets := sum(evacuating.needs_reset(state, guest) for guest in guests):
         yield (
             'Guests that are paused, suspended, rescued or busy: '
             f'{resets}. Nova evacuates them only after "openstack server set '
@@ -190,80 +209,41 @@ def _down(state: State) -> list[model.Host]:
     return [host for host in state.hypervisors if not host.up]
 
 
-def _evacuate_waiting(draft: Draft) -> _Waiting:
+def _evacuate_waiting(draft: Draft) -> Waiting:
     guests = waiting_guests(draft.state)
-    left = _evacuate(draft, _down(draft.state)) if guests else []
+    left = evacuating.move(_closing(draft, ()), guests)
     unplaced = {guest.server for guest in left}
-    return _Waiting(
+    return Waiting(
         [guest.uuid for guest in guests if guest.uuid not in unplaced],
         list(filter(_is_unknown, left)),
     )
 
 
 def _in_the_way(
-    state: State, waiting: _Waiting, hosts: Sequence[model.Host]
+    state: State, down: Waiting, hosts: Sequence[model.Host]
 ) -> list[plan.Unplaced]:
     """The unjudged guests of down hosts that may need this zone's room."""
     zones = None, state.zone_of(hosts[0].name)
     return [
         guest
-        for guest in waiting.not_judged
+        for guest in down.not_judged
         if state.guests[guest.server].zone in zones
     ]
 
 
-def _evacuate(
-    draft: Draft,
-    hosts: Sequence[model.Host],
-    others: Iterable[str] = (),
-    *,
-    all_or_nothing: bool = False,
-) -> Sequence[plan.Unplaced]:
-    """Evacuate these hosts and these other guests. Returns those left."""
-    state = draft.state
+def _leaving(
+    state: State, hosts: Sequence[model.Host], others: Iterable[str]
+) -> list[model.Guest]:
     uuids = [guest.uuid for guest in needing_a_host(state, hosts)]
-    leaving = [_reset(state, u) for u in dict.fromkeys([*uuids, *others])]
-    if not leaving:
-        return ()
+    return [state.guests[uuid] for uuid in dict.fromkeys([*uuids, *others])]
+
+
+def _closing(draft: Draft, hosts: Iterable[model.Host]) -> Draft:
     # Without ComputeFilter, the scheduler would choose a host that is down.
-    closed = {host.uuid: host for host in (*hosts, *_down(state))}
-    return emptying.empty_hosts(
-        draft, list(closed.values()), leaving, all_or_nothing=all_or_nothing
-    ).unplaced
-
-
-def _needs_reset(state: State, guest: model.Guest) -> bool:
-    if guest.vm_state == 'active' and not (
-        guest.task_state or guest.migration
-    ):
-        return False
-    if mobility.is_discarded(guest):
-        return False
-    refusal = mobility.why_not_movable(state, guest, 'evacuate')
-    return guest.vm_state == 'building' or (
-        refusal is not None and refusal.code in _LIFTED_BY_RESET
-    )
-
-
-def _reset(state: State, uuid: str) -> model.Guest:
-    """Reset a guest's state if nova needs that, as Masakari does."""
-    guest = state.guests[uuid]
-    if not _needs_reset(state, guest):
-        return guest
-    state.remove(uuid)
-    if guest.migration:
-        # A reset does not release what an unfinished move holds.
-        state.hold(guest.migration.allocations)
-    guest = dataclasses.replace(
-        guest,
-        vm_state='error',
-        task_state=None,
-        migration=None,
-        # One that is being built is judged as it will be when it runs.
-        launched=guest.launched or guest.vm_state == 'building',
-    )
-    state.place(guest)
-    return guest
+    table = draft.evaluator.table
+    down = table.listed(table.where('down', lambda host: not host.up))
+    lost = (host.uuid for host in hosts)
+    return draft.but(closed=frozenset({*draft.closed, *down, *lost}))
 
 
 def _is_unknown(guest: plan.Unplaced) -> bool:

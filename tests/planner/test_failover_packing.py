@@ -7,28 +7,44 @@ import random
 import pytest
 
 from nova_sched_ext.evaluator import evaluator
-from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import host_loss
-from nova_sched_ext.planner.failover.failover_bound import AmpleRoom
+from nova_sched_ext.planner.failover.packing import Packing
+from nova_sched_ext.planner.failover.packing import Stuck
 from tests.planner import clouds
 from tests.planner import playing
 
 CLOUDS = int(os.environ.get('NSE_PLAN_CLOUDS', 3))
 
 
+def without_instance_limit(cloud):
+    """With that filter no guest is packed by sums alone."""
+    section = cloud.options['filter_scheduler']
+    filters = [f for f in section['enabled_filters'] if 'NumInst' not in f]
+    changed = {'filter_scheduler': {**section, 'enabled_filters': filters}}
+    return dataclasses.replace(cloud, options={**cloud.options, **changed})
+
+
 def proven(cloud, unit='host'):
-    """The losses with guests that it proves. Each is then played in full."""
+    """The losses with guests that it proves. The filters then judge each."""
     found = []
     with evaluator.opened(cloud) as asking:
         state, draft = asking.state, Draft(asking, evacuating=True)
-        ample = AmpleRoom(draft)
         for name, hosts in host_loss.units(state, unit).items():
             leaving = host_loss.needing_a_host(state, hosts)
-            if leaving and ample.holds(leaving, len(hosts)):
+            down = [host for host in state.hosts if not host.up]
+            closed = draft.but(closed={h.uuid for h in (*hosts, *down)})
+            try:
+                way = Packing().find(closed, leaving)
+            except Stuck:
+                continue
+            if leaving:
                 found.append(name)
                 with state.trial():
-                    assert not emptying.empty_hosts(draft, hosts).unplaced
+                    for uuid, host in way.hosts.items():
+                        option = closed.option(state.guests[uuid], host)
+                        assert option and closed.take(option)
+                    assert not host_loss.needing_a_host(state, hosts)
     return found
 
 
@@ -38,10 +54,12 @@ def test_what_it_proves_can_be_evacuated(seed):
 
     def proves_some():
         scheduler = rng.choice(['plugin', 'stock'])
-        cloud = clouds.filled(rng, 30, hosts=20, scheduler=scheduler)
+        cloud = without_instance_limit(
+            clouds.filled(rng, 30, hosts=20, scheduler=scheduler)
+        )
         return proven(cloud) + proven(cloud, 'rack')
 
-    # It proves nothing in a cloud with shared storage.
+    # Some of these clouds are too full to survive any loss.
     assert any(proves_some() for _ in range(9))
 
 
