@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import dataclasses
 from typing import NamedTuple
 
+from oslo_config import cfg
+
+from nova_sched_ext import conf
 from nova_sched_ext.policy import overcommit
 
 LOAD = 'load_spread_weight_multiplier'
@@ -64,6 +67,20 @@ class Outvoted(NamedTuple):
     key: str | None
     message: str
     remedy: str
+
+
+def read(config: cfg.ConfigOpts) -> Configured:
+    """The multipliers in a loaded nova.conf."""
+    section = config.filter_scheduler
+    values = {name: section[name] for name in NOVA_DEFAULTS if name in section}
+    values[METRICS] = config.metrics.weight_multiplier
+    is_set = conf.is_set(config, LOAD)
+    return Configured(
+        load=conf.value(config, LOAD) if is_set else None,
+        nova={name: v for name, v in values.items() if v is not None},
+        weight_classes=section.weight_classes,
+        has_metrics=bool(config.metrics.weight_setting),
+    )
 
 
 def override(

@@ -6,9 +6,7 @@ from typing import Any, TypeVar
 from oslo_log import log as logging
 
 from nova_sched_ext.policy import overcommit
-from nova_sched_ext.policy import spread
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.request import Request
 
 LOG = logging.getLogger(__name__)
 
@@ -22,7 +20,7 @@ def forget_warnings() -> None:
     _WARNED.clear()
 
 
-def _metadata(aggregate: Any) -> Mapping[str, str]:
+def metadata_of(aggregate: Any) -> Mapping[str, str]:
     return field(aggregate, 'metadata') or {}
 
 
@@ -75,7 +73,7 @@ def checked(
     expected: str = 'a finite number',
 ) -> list[Mapping[str, str]]:
     """Each aggregate's metadata. Logs a warning if the key has a bad value."""
-    found = list(map(_metadata, aggregates))
+    found = list(map(metadata_of, aggregates))
     for aggregate, metadata in zip(aggregates, found, strict=True):
         if key in metadata and parse(metadata[key]) is None:
             _warn_of_junk(aggregate, key, expected)
@@ -86,26 +84,8 @@ def ratios(aggregates: Sequence[Any]) -> dict[str, float]:
     """The strictest ratio of each resource class."""
     found = []
     for aggregate in aggregates:
-        read, junk = overcommit.read_ratios(_metadata(aggregate))
+        read, junk = overcommit.read_ratios(metadata_of(aggregate))
         found.append(read)
         for key in junk:
             _warn_of_junk(aggregate, key, 'a finite number above 0')
     return overcommit.strictest(found)
-
-
-class FailureDomains:
-    """The failure domains of any host, offered by Placement or not."""
-
-    def __init__(self, request: Request) -> None:
-        self._facts = request.facts
-        self._domains: dict[str, spread.Domains] = {}
-
-    def of(self, host: str) -> spread.Domains:
-        domains = self._domains.get(host)
-        if domains is None:
-            domains = self._domains[host] = spread.domains_of(
-                map(_metadata, self._facts.aggregates_of(host)),
-                self._facts.settings.failure_domain_key,
-                self._facts.default_zone,
-            )
-        return domains

@@ -11,9 +11,8 @@ from typing import Any
 from nova_sched_ext import conf
 from nova_sched_ext import model
 from nova_sched_ext.scheduler import candidates
+from nova_sched_ext.scheduler.facts import live
 from nova_sched_ext.scheduler.facts.base import Facts
-from nova_sched_ext.scheduler.facts.hooked import HookedFacts
-from nova_sched_ext.scheduler.facts.unhooked import UnhookedFacts
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request_state import Pick
 from nova_sched_ext.scheduler.request_state import RequestState
@@ -41,13 +40,10 @@ class Request(RequestState):
         self.request_id: str | None = getattr(context, 'request_id', None)
         #: The first reason against each host, by compute node UUID.
         self.refusals: dict[str, model.Refusal] = {}
-        #: In report mode, why a rule would have refused each host that nova
-        #: chose, by host name.
-        self.refused_picks: dict[str, model.Refusal] = {}
         #: The rules that have judged this request, by filter name.
         self.rules: dict[str, Any] = {}
-        live = HookedFacts if self.hooked else UnhookedFacts
-        self.facts: Facts = (facts or live)(self)
+        default = live.HookedFacts if self.hooked else live.UnhookedFacts
+        self.facts: Facts = (facts or default)(self)
         self.settings: conf.Settings = self.facts.settings
 
     @property
@@ -88,8 +84,5 @@ class Request(RequestState):
 
     def record_pick(self, pick: Pick) -> None:
         self.picks.append(pick)
-        refusal = self.refusals.get(pick.host.uuid)
-        if refusal := refusal or pick.host.objection_to(pick.candidate):
-            self.refused_picks[pick.host.name] = refusal
         pick.host.picks += 1
         self.facts.note_claim(pick.candidate)

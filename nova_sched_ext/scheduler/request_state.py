@@ -5,8 +5,10 @@ apart lets ``Request`` import the facts without their importing it back.
 """
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
+
+from nova import context as nova_context
 
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler.fields import field
@@ -36,6 +38,7 @@ class RequestState(abc.ABC):
         self.placement = Placement(getattr(context, 'global_id', None))
         self.picks: list[Pick] = []
         self._hosts: dict[Any, Host] = {}
+        self._cells_down: set[str] = set()
         self._known: dict[Callable[..., Any], Any] = {}
 
     @property
@@ -59,3 +62,25 @@ class RequestState(abc.ABC):
     def seen_hosts(self) -> list[Host]:
         """Every host that has reached one of our filters or weighers."""
         return list(self._hosts.values())
+
+    def ask_cells(
+        self, cells: Collection[Any], read: Callable[[Any], Any]
+    ) -> tuple[list[Any], list[Any]]:
+        """The answers of the cells that are up, and the cells that are down.
+
+        A cell that is down is asked only once, as each try takes a time-out.
+        """
+        answers, down = [], self._cells_down
+        if up := [cell for cell in cells if cell.uuid not in down]:
+            results = nova_context.scatter_gather_cells(
+                nova_context.get_admin_context(),
+                up,
+                nova_context.CELL_TIMEOUT,
+                read,
+            )
+            for uuid, result in results.items():
+                if nova_context.is_cell_failure_sentinel(result):
+                    down.add(uuid)
+                else:
+                    answers.append(result)
+        return answers, [cell for cell in cells if cell.uuid in down]

@@ -8,11 +8,11 @@ from nova import objects
 from nova.virt import hardware
 
 from nova_sched_ext.policy import load
+from nova_sched_ext.policy import numa_fit
 from nova_sched_ext.scheduler.fields import field
 
 _DEVICE_SPECS = 'pci_passthrough:alias', 'accel:device_profile'
 _RESOURCE_SPEC = re.compile(r'resources[\w-]*:(\w+)')
-_SMALLEST_HUGE_PAGE_KB = 2048
 
 
 class Size(NamedTuple):
@@ -47,7 +47,10 @@ def of_guest(flavor: Any, topology: Any) -> Size:
     """:param topology: nova's InstanceNUMATopology, or None."""
     cells = topology.cells if topology else ()
     pinned = sum(len(field(cell, 'pcpuset') or ()) for cell in cells)
-    huge_pages = any(_is_huge(field(cell, 'pagesize')) for cell in cells)
+    pages = {field(cell, 'pagesize') for cell in cells}
+    huge_pages = numa_fit.LARGE_PAGES in pages or any(
+        map(numa_fit.is_huge, pages)
+    )
     return Size(
         vcpus=flavor.vcpus - pinned,
         pcpus=pinned and pinned + topology.emulator_threads_isolated,
@@ -56,13 +59,6 @@ def of_guest(flavor: Any, topology: Any) -> Size:
         cells=len(cells) if pinned or huge_pages else 0,
         huge_pages=huge_pages,
         devices=any(map(_asks_for_device, field(flavor, 'extra_specs') or ())),
-    )
-
-
-def _is_huge(page_kb: int | None) -> bool:
-    return (
-        page_kb == hardware.MEMPAGES_LARGE
-        or (page_kb or 0) >= _SMALLEST_HUGE_PAGE_KB
     )
 
 

@@ -11,7 +11,6 @@ from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
-from nova_sched_ext.scheduler.weighing import configured
 from nova_sched_ext.scheduler.weighing import inflight
 from nova_sched_ext.scheduler.weighing.fullness import Fullness
 from nova_sched_ext.weights import base
@@ -26,7 +25,7 @@ class LoadSpreadWeigher(base.RankWeigher):
     def _multiplier_rule(
         self, default: float
     ) -> Callable[[Sequence[Mapping[str, str]]], float]:
-        options = configured.read(nova.conf.CONF)
+        options = multipliers.read(nova.conf.CONF)
         return lambda metadata: multipliers.load_in_force(options, metadata)
 
     def score(self, request: Request, hosts: list[Host]) -> list[float] | None:

@@ -86,7 +86,9 @@ class Facts(Protocol):
 
         The upper bound is None if it is not known.
 
-        :param thorough: widen the bounds to cover unusual inventories too.
+        :param thorough: allow for a large reserve that a raised ratio hides.
+            That would mean a read for every half-full host, so it suits only
+            the host that was chosen.
         """
 
     def usable(

@@ -17,8 +17,6 @@ from oslo_log import log as logging
 
 from nova_sched_ext.scheduler.facts.base import PLACEMENT
 from nova_sched_ext.scheduler.facts.base import Members
-from nova_sched_ext.scheduler.facts.cells import Cells
-from nova_sched_ext.scheduler.facts.claimed import Claimed
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.request_state import RequestState
 
@@ -46,6 +44,8 @@ _MAY_RETURN = frozenset(
     {task_states.RESIZE_MIGRATED, task_states.RESIZE_FINISH}
 )
 _REVERTIBLE_MIGRATIONS = ['post-migrating', 'finished', 'reverting']
+# In a large cloud, listing the providers costs about this many small calls.
+_FEW = 4
 
 
 def locate(request: RequestState) -> Members:
@@ -75,7 +75,7 @@ class _Search:
         self._request = request
         self._members = members
         self._context = nova_context.get_admin_context()
-        self._ask = request.once(Cells).ask
+        self._ask = request.ask_cells
 
     def run(self) -> None:
         request, members = self._request, self._members
@@ -140,18 +140,18 @@ class _Search:
         return unsettled
 
     def _read_allocations(self, guests: Collection[str]) -> None:
-        found = self._request.once(Claimed).read(guests)
+        found = self._request.once(_Claims).read(guests)
         if found is None:
             self._members.unreadable.append(PLACEMENT)
             return
         providers = {guest: held for guest, held in found.items() if held}
         names = {h.uuid: h.name for h in self._request.seen_hosts()}
-        strangers = [
+        unnamed = [
             uuid
             for uuid in set().union(*providers.values()) - names.keys()
             if self._request.usage.may_be_host(uuid)
         ]
-        down = self._name_hosts(strangers, names) if strangers else []
+        down = self._name_hosts(unnamed, names) if unnamed else []
         for guest, held in providers.items():
             hosts = {names[uuid] for uuid in held if uuid in names}
             self._members.hosts[guest].update(hosts)
@@ -208,3 +208,86 @@ def _is_unsettled(instance: Any) -> bool:
         instance.task_state in _ON_THE_WAY
         or instance.migration_context is not None
     )
+
+
+class _Unreadable(Exception):
+    pass
+
+
+class _Claims:
+    """The providers that building or moving members have claimed.
+
+    A multi-create needs them after each of its own claims, and a call for each
+    member every time would be too many. But a claim raises its provider's
+    generation, so one listing of the providers shows which have changed.
+    """
+
+    def __init__(self, request: RequestState) -> None:
+        self._request = request
+        self._providers: dict[str, set[str]] = {}
+        self._generations: dict[str, int] = {}
+        self._updated_for: str | None = None
+
+    def read(self, guests: Collection[str]) -> dict[str, set[str]] | None:
+        """The providers of each guest; None if Placement cannot be read."""
+        try:
+            self._providers = self._read(guests)
+        except _Unreadable:
+            self._generations = {}
+            return None
+        return self._providers
+
+    def _read(self, guests: Collection[str]) -> dict[str, set[str]]:
+        request, before = self._request, self._generations
+        self._generations, known = {}, {}
+        if len(guests) > _FEW and len(request.guests) > 1:
+            # The generations are read first, so that a claim made during the
+            # other reads shows as a change next time.
+            self._generations = self._list_generations()
+            # The same guest asks again only after it lost a host to a parallel
+            # request. Everything is then read again, because a claim that was
+            # given back does not raise the generation.
+            if before and self._updated_for != request.guest:
+                self._updated_for = request.guest
+                known = self._unchanged(before)
+        return {
+            guest: known[guest]
+            if guest in known
+            else self._allocations(f'/allocations/{guest}')
+            for guest in guests
+        }
+
+    def _unchanged(self, before: dict[str, int]) -> dict[str, set[str]]:
+        usage = self._request.usage
+        changed = [
+            provider
+            for provider, generation in self._generations.items()
+            if before.get(provider) != generation
+            and usage.may_be_host(provider)
+        ]
+        if len(changed) >= len(self._providers):
+            return {}
+        known = self._providers
+        for provider in changed:
+            there = self._allocations(
+                f'/resource_providers/{provider}/allocations'
+            )
+            known = {
+                guest: held
+                for guest, held in known.items()
+                if (guest in there) == (provider in held)
+            }
+        return known
+
+    def _list_generations(self) -> dict[str, int]:
+        body = self._request.placement.get('/resource_providers')
+        if body is None:
+            raise _Unreadable
+        return {p['uuid']: p['generation'] for p in body['resource_providers']}
+
+    def _allocations(self, url: str) -> set[str]:
+        """A guest's providers, or a provider's consumers."""
+        body = self._request.placement.get(url)
+        if self._request.placement.failed:
+            raise _Unreadable
+        return set(body['allocations']) if body else set()

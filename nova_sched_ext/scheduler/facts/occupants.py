@@ -19,7 +19,6 @@ from nova_sched_ext.model import ENDED_MOVES
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.facts.base import Occupants
-from nova_sched_ext.scheduler.facts.cells import Cells
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request_state import RequestState
@@ -191,7 +190,7 @@ def _arriving(
             yield uuid, _is_requested_pinned(context, uuid)
             continue
         # In a cross-cell resize the stored spec still has the old flavor.
-        answers, down = request.once(Cells).ask(
+        answers, down = request.ask_cells(
             [cell], functools.partial(_instances, uuids=[uuid])
         )
         if down:

@@ -17,7 +17,7 @@ from nova_sched_ext.scheduler import noop_filters
 from nova_sched_ext.scheduler import releases
 from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.hook import patching
-from nova_sched_ext.scheduler.hook.filter_trace import FilterTrace
+from nova_sched_ext.scheduler.hook.diagnosis.hosts import FilterTrace
 from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target

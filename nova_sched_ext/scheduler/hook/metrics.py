@@ -16,6 +16,9 @@ import time
 from typing import Any, NamedTuple
 
 from oslo_log import log as logging
+import prometheus_client
+from prometheus_client import core
+from prometheus_client import parser
 
 from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import log_lines
@@ -145,9 +148,6 @@ def _locked(folder: str) -> Iterator[None]:
 
 
 def _read(path: pathlib.Path) -> Amounts:
-    # Only a scheduler with metrics_dir needs the library.
-    from prometheus_client import parser
-
     totals: Amounts = collections.Counter()
     try:
         for family in parser.text_string_to_metric_families(path.read_text()):
@@ -162,8 +162,6 @@ def _read(path: pathlib.Path) -> Amounts:
 
 
 def _write(path: pathlib.Path, totals: Mapping[Series, float]) -> None:
-    import prometheus_client
-
     # node_exporter reads only *.prom, and runs as another user.
     draft = path.with_suffix('.draft')
     draft.write_bytes(prometheus_client.generate_latest(_Families(totals)))
@@ -177,8 +175,6 @@ class _Families(NamedTuple):
     totals: Mapping[Series, float]
 
     def collect(self) -> Iterator[Any]:
-        from prometheus_client import core
-
         totals = self.totals
         for name, text, label, values in (
             _REQUESTS,

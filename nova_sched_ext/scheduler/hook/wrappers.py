@@ -7,6 +7,7 @@ calls. Outside a scheduling request the wrappers pass calls through.
 """
 
 from collections.abc import Iterable, Sequence
+import importlib
 import inspect
 import time
 from typing import Any
@@ -20,19 +21,19 @@ from oslo_log import log as logging
 import oslo_messaging
 
 from nova_sched_ext import conf
+from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import query
 from nova_sched_ext.scheduler.amending import Amender
 from nova_sched_ext.scheduler.facts import census
+from nova_sched_ext.scheduler.hook import claims
 from nova_sched_ext.scheduler.hook import fast_paths
-from nova_sched_ext.scheduler.hook import log_routing
-from nova_sched_ext.scheduler.hook import metrics
-from nova_sched_ext.scheduler.hook import outcome
 from nova_sched_ext.scheduler.hook import startup
+from nova_sched_ext.scheduler.hook import summary
 from nova_sched_ext.scheduler.hook.allocation_candidates import Candidates
-from nova_sched_ext.scheduler.hook.claims import Claim
+from nova_sched_ext.scheduler.hook.diagnosis import Diagnosis
 from nova_sched_ext.scheduler.hook.diagnosis import budget
 from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
@@ -44,6 +45,9 @@ from nova_sched_ext.scheduler.weighing import inflight
 
 CONF = nova.conf.CONF
 LOG = logging.getLogger(__name__)
+
+# Nova cuts a fault's text at this length.
+_FAULT_LENGTH = 255
 
 # None while the hook is off.
 _prefilters: Sequence[Amender] | None = None
@@ -57,7 +61,7 @@ def install(prefilters: Sequence[Amender]) -> None:
     have changed, the hook only stays off.
     """
     global _prefilters
-    log_routing.follow_nova()
+    startup.route_logs()
     conf.register_opts(CONF)
     settings = conf.read(CONF)
     aggregates.forget_warnings()
@@ -94,7 +98,7 @@ def _announce(settings: conf.Settings, *, hook: bool) -> None:
     if hook and settings.metrics_dir:
         # Writing zeros now reveals a bad folder at start-up, and lets
         # Prometheus see each counter's first increase.
-        metrics.add(settings.metrics_dir, {})
+        _metrics().add(settings.metrics_dir, {})
     try:
         startup.announce(settings, hook=hook, cache=cache)
     except Exception as error:
@@ -145,30 +149,74 @@ def _select_destinations(proceed: Proceed, given: Given) -> Any:
     request = Request(
         spec, given['context'], hosts, given.get('instance_uuids') or ()
     )
-    started, ending = time.monotonic(), metrics.Ending(metrics.ERROR)
+    started, ending = time.monotonic(), dict[str, Any](outcome='error')
     with current.serving(request):
         try:
             selections = proceed()
         except oslo_messaging.ExpectedException as expected:
-            if isinstance(expected.exc_info[1], exception.NoValidHost):
-                code = fallback.safely(
-                    outcome.failed, request, expected.exc_info[1]
-                )
-                ending = metrics.Ending(metrics.REFUSED, code=code)
+            if isinstance(
+                error := expected.exc_info[1], exception.NoValidHost
+            ):
+                code = fallback.safely(_failed, request, error)
+                ending.update(outcome='refused', code=code)
             raise
         else:
-            ending = metrics.Ending(
-                metrics.PLACED,
+            ending.update(
+                outcome='placed',
                 guests=len(selections),
-                difference=fallback.safely(
-                    outcome.succeeded, request, selections
-                ),
+                difference=fallback.safely(_succeeded, request, selections),
             )
             return selections
         finally:
             inflight.end(request, claimed=False)
             if folder := request.settings.metrics_dir:
-                metrics.count(folder, ending, time.monotonic() - started)
+                metrics, seconds = _metrics(), time.monotonic() - started
+                metrics.count(folder, metrics.Ending(**ending), seconds)
+
+
+def _metrics() -> Any:
+    """Only a scheduler with ``metrics_dir`` loads it and prometheus_client."""
+    return importlib.import_module('nova_sched_ext.scheduler.hook.metrics')
+
+
+def _succeeded(request: Request, selections: Any) -> str | None:
+    """Returns how ``enforce`` would have differed, in report mode."""
+    if not request.settings.enforcing:
+        return summary.log_report(request)
+    if request.rules and request.picks:
+        claims.drop_unsafe_alternates(request, selections)
+    return None
+
+
+def _failed(request: Request, no_valid_host: Any) -> str | None:
+    """Returns the reason code. Nova has released its claims by now."""
+    if not request.settings.enforcing:
+        return None
+    diagnosis = Diagnosis(request)
+    summary.log_failure(
+        request,
+        diagnosis.code,
+        diagnosis.refusals,
+        diagnosis.constraints,
+        diagnosis.cut_short,
+    )
+    if request.settings.reason_in_fault:
+        _append_reason(no_valid_host, diagnosis.code)
+    return diagnosis.code
+
+
+def _append_reason(error: Any, code: str) -> None:
+    text = error.format_message().rstrip()
+    for reason in (f'[{code}] {reasons.FAULT_SENTENCES[code]}', f'[{code}]'):
+        if len(text) + 1 + len(reason) <= _FAULT_LENGTH:
+            # RPC rebuilds the exception from ``args``. Other callers read
+            # ``message`` or the ``reason``.
+            error.message = f'{text} {reason}'
+            error.args = (error.message,)
+            error.kwargs['reason'] = (
+                f'{error.kwargs.get("reason", "")} {reason}'.strip()
+            )
+            return
 
 
 def _is_on(hosts: Any) -> bool:
@@ -206,7 +254,7 @@ def _claim_resources(proceed: Proceed, given: Given) -> Any:
     if not request.settings.enforcing:
         fallback.safely(request.once(ReportMode).note_attempt, pick)
     with current.serving(None):
-        return Claim(request, pick, given['self'], proceed).make()
+        return claims.Claim(request, pick, given['self'], proceed).make()
 
 
 #: The hook needs all of these.

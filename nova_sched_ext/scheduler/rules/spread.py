@@ -1,21 +1,74 @@
-"""The failure domain cap of one request."""
+"""A request's server group, and the cap on its members in one rack."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from oslo_log import log as logging
 
 from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.policy import spread
+from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.facts.base import PLACEMENT
 from nova_sched_ext.scheduler.fields import field
-from nova_sched_ext.scheduler.group import Group
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import base
 
 LOG = logging.getLogger(__name__)
+
+
+class Group:
+    """The group's members, read once for both the filter and the weigher."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._domains: dict[str, spread.Domains] = {}
+        self.members = request.facts.members()
+        # A Placement that is down has been logged already.
+        if down := set(self.members.unreadable) - {PLACEMENT}:
+            LOG.warning(
+                'Cannot count every member of the server group: %s cannot '
+                'be read. A failure domain cap refuses every host.',
+                ', '.join(sorted(down)),
+            )
+
+    def domains_of(self, host: str) -> spread.Domains:
+        """The failure domains of any host, offered by Placement or not."""
+        if host not in self._domains:
+            facts = self._request.facts
+            self._domains[host] = spread.domains_of(
+                map(aggregates.metadata_of, facts.aggregates_of(host)),
+                facts.settings.failure_domain_key,
+                facts.default_zone,
+            )
+        return self._domains[host]
+
+    def refresh(self) -> bool:
+        """Read the members again; False if that failed."""
+        fresh = self._request.facts.members()
+        if fresh.unreadable:
+            return False
+        self.members = fresh
+        return True
+
+    def tally(
+        self, heading_for: Iterable[tuple[str, str]] = ()
+    ) -> spread.Tally:
+        """The other members, this request's earlier picks included.
+
+        :param heading_for: (guest, host) for picks that are not claimed yet.
+        """
+        places = dict(self.members.hosts)
+        for guest, host in heading_for:
+            places[guest] = {*places.get(guest, ()), host}
+        tally = spread.Tally(self.domains_of)
+        for hosts in places.values():
+            tally.add(hosts)
+        for pick in self._request.picks:
+            tally.add([pick.host.name])
+        return tally
 
 
 class SpreadRule(base.Rule):
@@ -84,7 +137,7 @@ class SpreadRule(base.Rule):
                 {'down': ', '.join(group.members.unreadable)},
                 lasting=True,
             )
-        domains, tally = group.domains.of(host.name), self._current_tally()
+        domains, tally = group.domains_of(host.name), self._current_tally()
         if domains not in self._verdicts:
             source = group.members.source
             self._verdicts[domains] = spread.judge_cap(
@@ -92,7 +145,7 @@ class SpreadRule(base.Rule):
                 tally.per_domain,
                 limit=self._limit,
                 joining=self._joining(),
-                already_in=group.domains.of(source) if source else frozenset(),
+                already_in=group.domains_of(source) if source else frozenset(),
             )
         return self._verdicts[domains]
 
@@ -120,7 +173,7 @@ class SpreadRule(base.Rule):
         group = self.request.once(Group)
         if option[0].name == group.members.source:
             return True
-        domains_of = group.domains.of
+        domains_of = group.domains_of
         places = [host.name for host, _ in own]
         if group.members.source:
             places.append(group.members.source)

@@ -9,6 +9,7 @@ import nova.conf
 import os_resource_classes as orc
 
 from nova_sched_ext.policy import cpu
+from nova_sched_ext.policy import numa_fit
 from nova_sched_ext.scheduler import sizes
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
@@ -108,10 +109,10 @@ class KeepRoom:
         return math.hypot(*[max(0.0, 1 - share) for share in shares])
 
     def _free(self, cell: Any) -> last_room.Cell:
+        pages = cell.mempages if self._reads_pages else ()
+        huge_kb = sum(p.free_kb for p in pages if numa_fit.is_huge(p.size_kb))
         return last_room.Cell(
-            len(cell.free_pcpus),
-            cell.avail_memory,
-            _free_huge_mb(cell) if self._reads_pages else 0,
+            len(cell.free_pcpus), cell.avail_memory, huge_kb / 1024
         )
 
 
@@ -128,8 +129,3 @@ def _unused(
         if new.memory_mb != old.memory_mb:
             shares.append(new.memory_mb / cell.memory)
     return shares
-
-
-def _free_huge_mb(cell: Any) -> float:
-    by_size = sorted(cell.mempages, key=lambda pages: pages.size_kb)
-    return sum(pages.free_kb / 1024 for pages in by_size[1:])

@@ -1,6 +1,7 @@
 """The hosts of a failed request, and what the filters had against each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+import copy
 import dataclasses
 from typing import Any
 
@@ -10,11 +11,46 @@ from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.hook.diagnosis import budget
-from nova_sched_ext.scheduler.hook.filter_trace import FilterTrace
 from nova_sched_ext.scheduler.request import Request
 
 # To run all filters on one host at a time is slower than nova's own pass.
 _MOST_HOSTS_RETRIED = 310
+
+
+class FilterTrace:
+    """Which filter removed which hosts.
+
+    While nova runs its filters this only keeps their lists, because most
+    requests succeed. The lists are compared after a failure.
+    """
+
+    def __init__(self, request: Request) -> None:
+        self._steps: list[tuple[Any, list[Any], list[Any]]] = []
+
+    def watch(self, original: Any) -> Any:
+        """A stand-in for a filter, of the same class, for one pass."""
+
+        def filter_all(states: Iterable[Any], spec: Any) -> Any:
+            before = list(states)
+            after = original.filter_all(list(before), spec)
+            # None is a filter's way to refuse every host.
+            kept = [] if after is None else list(after)
+            if len(kept) < len(before):
+                self._steps.append((original, before, kept))
+            return None if after is None else kept
+
+        # Threads share the original, so the stand-in must be a copy.
+        watched = copy.copy(original)
+        watched.filter_all = filter_all
+        return watched
+
+    def removals(self) -> Iterator[tuple[Any, Any]]:
+        """Each filter, with each HostState that it removed."""
+        for each, before, after in self._steps:
+            kept = {state.uuid for state in after}
+            for state in before:
+                if state.uuid not in kept:
+                    yield each, state
 
 
 class Hosts:
