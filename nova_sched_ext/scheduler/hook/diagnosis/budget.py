@@ -8,8 +8,8 @@ starts afresh.
 
 from collections.abc import Iterable, Iterator, Sequence
 import copy
-import dataclasses
 import itertools
+import threading
 import time
 from typing import Any
 
@@ -19,7 +19,7 @@ from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.request import Request
 
 # The unit is the work of reading one host from Placement in bulk. The whole
-# budget is a little less than a successful boot costs on 1,000 hosts.
+# budget is about what a successful boot costs on 1,000 hosts.
 _BUDGET = 3000
 _COST_OF_A_CALL = 30
 _COST_OF_A_HOST_STATE = 4
@@ -31,16 +31,16 @@ class BudgetSpent(Exception):
     """The cause of the failure cannot be found at a reasonable cost."""
 
 
-@dataclasses.dataclass
 class _Period:
-    started: float = dataclasses.field(default_factory=time.monotonic)
-    spent: int = 0
-    #: Placement's replies, by URL.
-    bodies: dict[str, Any] = dataclasses.field(default_factory=dict)
-    #: By the cell that the request was limited to, and the compute node.
-    states: dict[tuple[str | None, str], Any] = dataclasses.field(
-        default_factory=dict
-    )
+    def __init__(self) -> None:
+        self.started = time.monotonic()
+        self.spent = 0
+        #: Parallel failures wait for a read, so that it is made only once.
+        self.reading = threading.Lock()
+        #: Placement's replies, by URL.
+        self.bodies: dict[str, Any] = {}
+        #: By the cell that the request was limited to, and the compute node.
+        self.states: dict[tuple[str | None, str], Any] = {}
 
 
 _shared: _Period | None = None
@@ -64,48 +64,52 @@ class Reader:
     """All the I/O of one diagnosis. A read may raise ``BudgetSpent``."""
 
     def __init__(self, request: Request) -> None:
+        global _shared
         self._request = request
-        shared = _shared
-        if shared and time.monotonic() < shared.started + _PERIOD_SECONDS:
-            self._period = shared
-        else:
-            self._period = _Period()
+        if _shared and time.monotonic() >= _shared.started + _PERIOD_SECONDS:
+            _shared = _Period()
+        self._period = _shared or _Period()
 
-    def get(self, url: str, hosts: int = 0) -> Any:
-        """:param hosts: how many hosts the reply may describe."""
-        bodies = self._period.bodies
-        if url not in bodies:
-            self._spend(hosts, hosts)
-            body = self._request.placement.get(url)
-            if body is None:
-                return None
-            bodies[url] = body
-        return bodies[url]
+    def get(self, url: str) -> Any:
+        """Like ``Placement.get``."""
+        global _shared
+        period = self._period
+        with period.reading:
+            if url not in period.bodies:
+                self._spend(_COST_OF_A_CALL)
+                if (body := self._request.placement.get(url)) is None:
+                    return None
+                period.bodies[url] = body
+                hosts = len(body.get('allocation_requests', ()))
+                period.spent += hosts
+                if hosts > _MOST_HOSTS_OF_A_SMALL_CLOUD:
+                    _shared = period
+        return period.bodies[url]
 
     def host_states(self, uuids: Sequence[str]) -> dict[str, Any]:
         """Nova's HostStates, without those of a cell that is out of reach."""
-        request, known = self._request, self._period.states
-        destination = field(request.spec, 'requested_destination')
+        destination = field(self._request.spec, 'requested_destination')
         cell = destination and field(destination, 'cell')
-        scope = cell.uuid if cell else None
-        if unread := [uuid for uuid in uuids if (scope, uuid) not in known]:
-            self._spend(len(unread), len(unread) * _COST_OF_A_HOST_STATE)
-            started = time.monotonic()
-            states = request.host_manager.get_host_states_by_uuids(
-                nova_context.get_admin_context(), unread, request.spec
-            )
-            loaded = {state.uuid: state for state in states}
-            known.update(((scope, uuid), loaded.get(uuid)) for uuid in unread)
-            # A cell that is down makes every read wait for the time-out.
-            if time.monotonic() - started >= nova_context.CELL_TIMEOUT:
-                self._period.spent = _BUDGET
+        scope, known = cell.uuid if cell else None, self._period.states
+        with self._period.reading:
+            if unread := [u for u in uuids if (scope, u) not in known]:
+                loaded = self._load(unread)
+                known.update(((scope, u), loaded.get(u)) for u in unread)
         # Filters write to a HostState, and other threads may use the same one.
         return {u: copy.copy(s) for u in uuids if (s := known[scope, u])}
 
-    def _spend(self, hosts: int, cost: int) -> None:
-        global _shared
-        if hosts > _MOST_HOSTS_OF_A_SMALL_CLOUD:
-            _shared = self._period
-        if self._period.spent + cost + _COST_OF_A_CALL > _BUDGET:
+    def _load(self, uuids: list[str]) -> dict[str, Any]:
+        self._spend(_COST_OF_A_CALL + len(uuids) * _COST_OF_A_HOST_STATE)
+        started = time.monotonic()
+        states = self._request.host_manager.get_host_states_by_uuids(
+            nova_context.get_admin_context(), uuids, self._request.spec
+        )
+        # A cell that is down would make every read wait for the time-out.
+        if time.monotonic() - started >= nova_context.CELL_TIMEOUT:
+            self._period.spent = _BUDGET
+        return {state.uuid: state for state in states}
+
+    def _spend(self, cost: int) -> None:
+        if self._period.spent + cost > _BUDGET:
             raise BudgetSpent
-        self._period.spent += cost + _COST_OF_A_CALL
+        self._period.spent += cost

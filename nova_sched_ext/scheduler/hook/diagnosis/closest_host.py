@@ -96,8 +96,12 @@ class ClosestHost:
     def code(self) -> str:
         """Also adds the hosts that it looks at to ``hosts.refusals``."""
         self._search(list(self._hosts.offered))
-        if self._best < Stage.ROOM:
-            self._search_scope()
+        try:
+            if self._best < Stage.ROOM:
+                self._search_scope()
+        except budget.BudgetSpent:
+            if self._best < Stage.ROOM:
+                raise
         if self._best <= Stage.IMAGE and self._constraints.scope:
             self._search_elsewhere()
         if self._request.placement.failed and self._best < Stage.ROOM:
@@ -109,12 +113,11 @@ class ClosestHost:
 
     def _search_scope(self) -> None:
         """Look at the hosts in the request's zone and aggregates."""
-        hosts = len(self._trees.listing(self._constraints.scope))
         for roots in self._read(self._constraints.scope):
             self._search(roots)
             # The cause is known. In a small cloud the reads go on, so that
             # the log line counts every host.
-            if self._best is Stage.ROOM and hosts > _FEW_HOSTS:
+            if self._best is Stage.ROOM and len(self._searched) > _FEW_HOSTS:
                 return
 
     def _search_elsewhere(self) -> None:

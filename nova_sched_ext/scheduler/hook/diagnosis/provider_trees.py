@@ -64,17 +64,19 @@ class Trees:
         return trees
 
     def read(self, scope: str, query: Query) -> Iterator[list[str]]:
-        """Yields the hosts of a scope, some more after each read."""
-        waiting = list(self.listing(scope))
-        limit = min(len(waiting), _MOST_HOSTS_IN_BULK)
+        """Yields the hosts of a scope, some more after each read.
+
+        A host may be yielded twice.
+        """
+        if not self._request.seen_hosts():
+            # This often shows the cause, and the listing is then not needed.
+            yield self._read_in_bulk(orc.MEMORY_MB, scope)
+        waiting, few = list(self.listing(scope)), 0
         # A bare metal node has a class of its own, and no memory or disk.
         devices = sorted(query.totals.keys() - ownership.HOST_CLASSES)
-        few = 0
         for name in orc.MEMORY_MB, orc.DISK_GB, *devices[:1]:
             if len(self._unread(waiting)) > few:
-                asked = f'resources={name}:1&limit={limit}&{scope}'.rstrip('&')
-                body = self._get(f'/allocation_candidates?{asked}', limit)
-                self._absorb(body['provider_summaries'] if body else {})
+                self._read_in_bulk(name, scope)
             yield list(filter(self._usage.is_host, waiting))
             waiting, few = self._unread(waiting), _MOST_HOSTS_READ_SINGLY
         if len(waiting) > _MOST_HOSTS_READ_SINGLY:
@@ -243,6 +245,13 @@ class Trees:
                     joined = ','.join(body['aggregates'])
                     sharers[pool] = set(self.listing(f'member_of=in:{joined}'))
         return sharers
+
+    def _read_in_bulk(self, resource_class: str, scope: str) -> list[str]:
+        asked = f'resources={resource_class}:1&limit={_MOST_HOSTS_IN_BULK}'
+        body = self._get(f'/allocation_candidates?{asked}&{scope}'.rstrip('&'))
+        summaries = body['provider_summaries'] if body else {}
+        self._absorb(summaries)
+        return list(filter(self._usage.is_host, summaries))
 
     def _summaries(self, root: str, uuids: Sequence[str]) -> dict[str, Any]:
         """As /allocation_candidates gives them. Empty if a read fails."""
