@@ -110,7 +110,8 @@ def test_the_evaluator_ranks_hosts_as_the_scheduler_does(
         'nova_sched_ext.weights.load_spread._is_racing', lambda request: False
     )
     monkeypatch.setattr(
-        'nova_sched_ext.scheduler.hook.alternates.thin_out', lambda *_: None
+        'nova_sched_ext.scheduler.hook.claims.drop_unsafe_alternates',
+        lambda *_: None,
     )
     with services.running(cloud) as nova:
         player = conductor.Conductor(nova)
