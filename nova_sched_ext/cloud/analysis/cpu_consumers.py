@@ -59,9 +59,6 @@ class Consumer:
         )
 
 
-Stay = Consumer
-
-
 def on(cloud: index.Index, host: model.Host) -> list[Consumer]:
     if cloud not in _VISITORS:
         _VISITORS[cloud] = _Visitors(cloud)
