@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import exclusions
 from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.commands import apply
 from nova_sched_ext.cmd.printing import output
@@ -52,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     apply.add_pace_options(parser, "a move or a host's return")
     exclusions.add_arguments(parser)
     what_if.add_source_options(parser)
+    usage.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
