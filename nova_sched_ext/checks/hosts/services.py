@@ -6,10 +6,26 @@ import dataclasses
 import shlex
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.hosts import problems
 from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+
+HOST_DOWN = base.Problem(
+    'host-down',
+    base.FAILURE,
+    'host',
+    "Bring the host's nova-compute back. If the host is dead, power it off, "
+    'and restart its servers elsewhere with "nova-sched-ext plan evacuate".',
+)
+HOST_LEFT_DISABLED = base.Problem(
+    'host-left-disabled',
+    base.WARNING,
+    'host',
+    'When the work on the host is done, enable it with the command that '
+    '"nova-sched-ext audit" prints. If "nova-sched-ext maintain" stopped '
+    'there, run it again instead. If the host is to stay off, give it a '
+    'reason of your own with --disable --disable-reason.',
+)
 
 #: A guest in one of these states needs nothing from its host any more.
 _GONE = ('deleted', 'soft-delete', 'shelved_offloaded')
@@ -51,7 +67,7 @@ def _down(
     host: str, cause: str, guests: Sequence[model.Guest], names: base.Names
 ) -> base.Finding:
     servers = sorted(guest.uuid for guest in guests)
-    finding = problems.HOST_DOWN.at(
+    finding = HOST_DOWN.at(
         host,
         f'{cause}. Servers on it: {len(servers)}, namely '
         f'{names.servers(servers)}.',
@@ -64,7 +80,7 @@ def _down(
 
 def _left_disabled(host: model.Host) -> base.Finding:
     enable = 'openstack', 'compute', 'service', 'set', '--enable'
-    return problems.HOST_LEFT_DISABLED.at(
+    return HOST_LEFT_DISABLED.at(
         host.name,
         f'It takes no guests. Its reason is "{host.disabled_reason}", and '
         f'its nova-compute is {"up" if host.up else "down"}.',
