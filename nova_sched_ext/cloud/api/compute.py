@@ -40,6 +40,10 @@ class NotFound(ComputeError):
     """What was asked for has gone, or never was."""
 
 
+class Forbidden(ComputeError):
+    """Nova's policy does not let this user do it."""
+
+
 class Client(http.Client):
     def __init__(
         self, service: session.Service, patience: float = http.PATIENCE
@@ -137,7 +141,7 @@ class Client(http.Client):
         elif http.is_outage(status):
             kind = Unavailable
         elif status == HTTPStatus.FORBIDDEN and 'olicy' in detail:
-            detail += f' {_LOG_IN}'
+            kind, detail = Forbidden, f'{detail} {_LOG_IN}'
         return kind(
             f'The compute API answered {status} to {request}: '
             f'{redact.text(detail)}'
