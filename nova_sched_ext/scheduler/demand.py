@@ -51,8 +51,12 @@ def image_of(spec: Any) -> Any:
     """Nova's ImageMeta, or one that asks for nothing if the spec has none."""
     image = field(spec, 'image')
     if image is None or 'properties' not in image:
-        return objects.ImageMeta(properties=objects.ImageMetaProps())
+        return blank_image()
     return image
+
+
+def blank_image() -> Any:
+    return objects.ImageMeta(properties=objects.ImageMetaProps())
 
 
 class DeviceOwners:

@@ -17,11 +17,7 @@ T = TypeVar('T')
 
 def safely(step: Callable[..., T], *args: Any) -> T | None:
     """The step's result, or None after logging its error."""
-    try:
-        return step(*args)
-    except Exception:
-        LOG.exception('%s %s', step.__name__, log_lines.CRASHED)
-        return None
+    return quick_or_novas(step.__name__, lambda: step(*args), lambda: None)
 
 
 def quick_or_novas(

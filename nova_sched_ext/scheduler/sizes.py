@@ -4,11 +4,11 @@ import re
 from typing import Any, NamedTuple
 
 from nova import exception
-from nova import objects
 from nova.virt import hardware
 
 from nova_sched_ext.policy import load
 from nova_sched_ext.policy import numa_fit
+from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler.fields import field
 
 _DEVICE_SPECS = 'pci_passthrough:alias', 'accel:device_profile'
@@ -34,9 +34,8 @@ class Size(NamedTuple):
 
 def of_flavor(flavor: Any) -> Size:
     """The size that a flavor gives a guest whose image asks for nothing."""
-    image = objects.ImageMeta(properties=objects.ImageMetaProps())
     try:
-        topology = hardware.numa_get_constraints(flavor, image)
+        topology = hardware.numa_get_constraints(flavor, demand.blank_image())
     except (exception.NovaException, ValueError):
         # An old guest's flavor may break rules that nova added later.
         topology = None
@@ -46,7 +45,7 @@ def of_flavor(flavor: Any) -> Size:
 def of_guest(flavor: Any, topology: Any) -> Size:
     """:param topology: nova's InstanceNUMATopology, or None."""
     cells = topology.cells if topology else ()
-    pinned = sum(len(field(cell, 'pcpuset') or ()) for cell in cells)
+    pinned = demand.of_topology(topology).pinned_vcpus
     pages = {field(cell, 'pagesize') for cell in cells}
     huge_pages = numa_fit.LARGE_PAGES in pages or any(
         map(numa_fit.is_huge, pages)

@@ -34,29 +34,18 @@ class GroupSpreadWeigher(base.RankWeigher):
             return None
         tally = group.tally(inflight.members(request, group.members.read_at))
         devices = request.once(Devices)
-        if policy in _APART:
-            return ranking.scores(
-                [
-                    (
-                        h.contested or devices.would_fail(h),
-                        tally.crowding(h.name),
-                    )
-                    for h in hosts
-                ]
-            )
-        # The first member decides for all the others.
         guests = len(request.guests) or field(request.spec, 'num_instances')
-        decides = bool(guests) and guests > 1 and not tally.per_host
-        return ranking.scores(
-            [
-                (
-                    h.contested or devices.would_fail(h),
-                    -tally.per_host[h.name],
-                    decides and not _holds_all(request, h, guests),
-                )
-                for h in hosts
-            ]
-        )
+        # The host of a group's first member must take all the others too.
+        is_first = bool(guests) and guests > 1 and not tally.per_host
+
+        def key(host: Host) -> tuple[int, ...]:
+            may_fail = host.contested or devices.would_fail(host)
+            if policy in _APART:
+                return may_fail, *tally.crowding(host.name)
+            too_small = is_first and not _holds_all(request, host, guests)
+            return may_fail, -tally.per_host[host.name], too_small
+
+        return ranking.scores(list(map(key, hosts)))
 
 
 def _holds_all(request: Request, host: Host, guests: int) -> bool:

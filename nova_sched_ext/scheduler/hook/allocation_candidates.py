@@ -2,17 +2,41 @@
 
 from collections.abc import Callable, Sequence
 import time
-from typing import Any
+from typing import Any, Protocol
 
 from oslo_log import log as logging
 
-from nova_sched_ext.scheduler import amending
-from nova_sched_ext.scheduler import log_lines
+from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import placement
 from nova_sched_ext.scheduler.candidates import Candidate
+from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 
 LOG = logging.getLogger(__name__)
+
+
+class Amender(Protocol):
+    """What is needed of a ``prefilters.base.Prefilter``."""
+
+    def acts_on(self, request: Request) -> bool: ...
+    def amend(self, query: Query, request: Request) -> None: ...
+
+
+def amend(
+    resources: Any, prefilters: Sequence[Amender], request: Request
+) -> Query:
+    """An amended copy of nova's ResourceRequest, noted in the facts."""
+    query = Query(resources)
+    for prefilter in prefilters:
+        try:
+            if prefilter.acts_on(request):
+                prefilter.amend(query, request)
+        except Exception:
+            # The request can go on, because the prefilter's filter still
+            # judges every host that Placement offers.
+            LOG.exception('%s failed', type(prefilter).__name__)
+    request.facts.queries.append(query)
+    return query
 
 
 class Candidates:
@@ -24,43 +48,33 @@ class Candidates:
     def ask(
         self,
         resources: Any,
-        prefilters: Sequence[amending.Amender],
+        prefilters: Sequence[Amender],
         send: Callable[[Any], Any],
     ) -> Any:
         """Like nova's ``get_allocation_candidates``."""
         request = self._request
-        query = amending.amend(resources, prefilters, request)
+        query = amend(resources, prefilters, request)
         nothing: Any = [], {}, placement.VERSION
         if request.settings.enforcing and query.contradicts_itself:
             return nothing
 
         asked_at = time.monotonic()
         reply = send(query.resources)
-        try:
-            self._note(reply, asked_at)
-        except Exception:
-            # The rules then refuse the hosts that they cannot prove safe.
-            LOG.exception("Reading Placement's reply %s", log_lines.CRASHED)
-            return reply
-        if self._is_failure(reply):
+        if not reply or (isinstance(reply, Sequence) and reply[0] is None):
+            self.failed = True
             # Nova raises a TypeError if its fallback query fails, so it gets
             # an empty answer instead.
             return nothing if request.settings.enforcing else reply
+        # If this fails, the rules refuse the hosts that they cannot judge.
+        fallback.safely(self._read_reply, reply, asked_at)
         return reply
 
-    def _note(self, reply: Any, asked_at: float) -> None:
-        if self._is_failure(reply):
-            self.failed = True
-            return
+    def _read_reply(self, reply: Any, asked_at: float) -> None:
         self._request.usage.absorb(reply[1], asked_at, time.monotonic())
         # Another package's wrapper may give an iterator, which is nova's to
         # consume.
         if isinstance(reply[0], Sequence):
             self._candidates += reply[0]
-
-    @staticmethod
-    def _is_failure(reply: Any) -> bool:
-        return not reply or reply[0] is None
 
     def by_host(self) -> dict[str, list[Candidate]]:
         """The candidates of each compute node, by its UUID."""

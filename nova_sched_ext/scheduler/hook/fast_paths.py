@@ -14,7 +14,6 @@ from nova.scheduler import host_manager
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import noop_filters
-from nova_sched_ext.scheduler import releases
 from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.hook import patching
 from nova_sched_ext.scheduler.hook.diagnosis.hosts import FilterTrace
@@ -24,30 +23,13 @@ from nova_sched_ext.scheduler.hook.patching import Target
 from nova_sched_ext.scheduler.hook.report_mode import ReportMode
 
 _SCALARS = str, int
-# The host cache replaces these methods of nova, or depends on what they do.
-_CACHED = (
-    ('HostManager', '_get_computes_for_cells'),
-    ('HostManager', '_get_host_states'),
-    ('HostManager', 'host_state_cls'),
-    ('HostState', '__init__'),
-    ('HostState', 'update'),
-    ('HostState', '_update_from_compute_node'),
-    ('HostState', '_locked_consume_from_request'),
-)
 
 
 def why_no_cache() -> str | None:
-    release = releases.installed()
-    if not releases.is_tested(release):
-        return (
-            f'it was tested with nova {releases.TESTED[0]} to '
-            f'{releases.TESTED[-1]}, and this is nova {release}'
-        )
-    for owner, name in _CACHED:
-        method = getattr(getattr(host_manager, owner, None), name, None)
-        if not patching.is_original(method, host_manager):
-            return f'another package has replaced {owner}.{name}'
-    return _LOADING.mismatch()
+    # Only a scheduler with ``cache_hosts`` loads the cache.
+    from nova_sched_ext.scheduler.hook import cache
+
+    return cache.why_unusable() or _LOADING.mismatch()
 
 
 def quick_to_copy(reply: Any) -> Any:

@@ -26,12 +26,12 @@ from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import query
-from nova_sched_ext.scheduler.amending import Amender
 from nova_sched_ext.scheduler.facts import census
 from nova_sched_ext.scheduler.hook import claims
 from nova_sched_ext.scheduler.hook import fast_paths
 from nova_sched_ext.scheduler.hook import startup
 from nova_sched_ext.scheduler.hook import summary
+from nova_sched_ext.scheduler.hook.allocation_candidates import Amender
 from nova_sched_ext.scheduler.hook.allocation_candidates import Candidates
 from nova_sched_ext.scheduler.hook.diagnosis import Diagnosis
 from nova_sched_ext.scheduler.hook.diagnosis import budget
@@ -121,23 +121,15 @@ def serves(loaded_classes: Iterable[type]) -> bool:
 def mismatches() -> list[str]:
     """What the hook needs and the installed nova lacks."""
     problems = [p for target in _TARGETS if (p := target.mismatch())]
-    found = _resource_request_attributes()
+    # The attributes are private, so this looks for methods that use them.
+    cls = getattr(scheduler_utils, 'ResourceRequest', object)
+    methods = inspect.getmembers(cls, inspect.isfunction)
+    used = {name for _, each in methods for name in each.__code__.co_names}
     return problems + [
         f'ResourceRequest has no {name}'
         for name in query.NOVA_ATTRIBUTES
-        if name not in found
+        if name not in used
     ]
-
-
-def _resource_request_attributes() -> set[str]:
-    cls = getattr(scheduler_utils, 'ResourceRequest', object)
-    try:
-        return set(dir(cls()))
-    except Exception:
-        # Its constructor has changed. The hook never calls that, so it is
-        # enough that its methods use the attributes.
-        methods = inspect.getmembers(cls, inspect.isfunction)
-        return {name for _, m in methods for name in m.__code__.co_names}
 
 
 def _select_destinations(proceed: Proceed, given: Given) -> Any:

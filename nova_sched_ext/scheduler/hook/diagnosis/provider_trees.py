@@ -100,7 +100,7 @@ class Trees:
         :param owners: leave out the devices that the ownership rule refuses.
         """
         query = self._query_for(root, queries)
-        return self._judge(root, query, True, units, owners)
+        return self._judge(root, query, empty=True, units=units, owners=owners)
 
     def judge_now(self, root: str, queries: Sequence[Query]) -> Refusal | None:
         """Why Placement would not offer the host with its present guests."""
@@ -109,7 +109,7 @@ class Trees:
         query = self._query_for(root, queries)
         if not self._serves_all_groups(root, query, empty=True):
             return Refusal('no-combination')
-        if refusal := self._judge(root, query, False, False, True):
+        if refusal := self._judge(root, query, empty=False):
             return refusal
         if not self._serves_all_groups(root, query, empty=False):
             return Refusal(reasons.PROVIDER_FULL)
@@ -125,7 +125,12 @@ class Trees:
         return queries[0 if self._usage.of(root, orc.PCPU) else -1]
 
     def _judge(
-        self, root: str, query: Query, empty: bool, units: bool, owners: bool
+        self,
+        root: str,
+        query: Query,
+        empty: bool,
+        units: bool = False,
+        owners: bool = True,
     ) -> Refusal | None:
         def judge_with(pools: Sequence[str]) -> Refusal | None:
             # Empty hosts of one kind get the same verdict.
@@ -162,12 +167,11 @@ class Trees:
         def serves(uuid: str, group: Any) -> bool:
             for name, amount in group.resources.items():
                 used, capacity = self._usage.of(uuid, name) or (0, 0)
-                if used * (not empty) + taken[uuid, name] + amount > capacity:
+                free = capacity if empty else capacity - used
+                if taken[uuid, name] + amount > free:
                     return False
-            traits = set(self._usage.traits(uuid))
-            return traits >= {*group.required} and traits.isdisjoint(
-                group.forbidden
-            )
+            has = set(self._usage.traits(uuid))
+            return has >= {*group.required} and has.isdisjoint(group.forbidden)
 
         for group in groups:
             chosen = next((u for u in tree if serves(u, group)), None)

@@ -1,4 +1,4 @@
-"""What a failed request asked for, sorted by where each wish came from."""
+"""What a failed request asked for, by its flavor, its image and its place."""
 
 import copy
 import functools
@@ -13,6 +13,7 @@ import os_traits
 
 from nova_sched_ext import model
 from nova_sched_ext.policy import smt
+from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler import query_string
 from nova_sched_ext.scheduler.fields import field
@@ -29,8 +30,6 @@ _IMAGE_TRAITS = (
     'COMPUTE_VIOMMU_',
     'HW_ARCH_',
 )
-
-
 _SCOPE_KEYS = 'member_of', 'in_tree'
 
 
@@ -67,7 +66,7 @@ class Constraints:
     @functools.cached_property
     def of_flavor(self) -> Needs:
         """What the flavor needs with an image that asks for nothing."""
-        blank = objects.ImageMeta(properties=objects.ImageMetaProps())
+        blank = demand.blank_image()
         try:
             topology = hardware.numa_get_constraints(self._spec.flavor, blank)
             return Needs(self._queries_with(blank, set()), topology)
@@ -96,12 +95,8 @@ class Constraints:
     @functools.cached_property
     def zone_scope(self) -> str:
         """Empty if Placement was not asked to keep to a zone."""
-        uuids = [
-            aggregate.uuid
-            for aggregate in self._aggregates()
-            if self.zone and _zone_of(aggregate) == self.zone
-        ]
-        return f'member_of=in:{",".join(sorted(uuids))}' if uuids else ''
+        uuids = sorted(filter(self._is_the_zone, self._aggregates))
+        return f'member_of=in:{",".join(uuids)}' if uuids else ''
 
     def aggregate_names(self) -> tuple[list[str], list[str]]:
         """Those that were required, except for the zone, and forbidden."""
@@ -109,19 +104,21 @@ class Constraints:
             return [], []
         group = self.everything.queries[0].groups.get('', query_string.Group())
         required = set().union(*group.member_of)
-        known = sorted(self._aggregates(), key=lambda each: str(each.name))
-        return (
-            [
-                each.name
-                for each in known
-                if each.uuid in required
-                and not (self.zone and _zone_of(each) == self.zone)
-            ],
-            [each.name for each in known if each.uuid in group.not_member_of],
-        )
+        required = {uuid for uuid in required if not self._is_the_zone(uuid)}
+        return self._names(required), self._names(group.not_member_of)
 
-    def _aggregates(self) -> list[Any]:
-        return list(self._request.host_manager.aggs_by_id.values())
+    @functools.cached_property
+    def _aggregates(self) -> dict[str, Any]:
+        known = list(self._request.host_manager.aggs_by_id.values())
+        return {aggregate.uuid: aggregate for aggregate in known}
+
+    def _names(self, uuids: set[str]) -> list[str]:
+        known = self._aggregates
+        return sorted(known[uuid].name for uuid in uuids if uuid in known)
+
+    def _is_the_zone(self, uuid: str) -> bool:
+        metadata = aggregates.metadata_of(self._aggregates.get(uuid, ()))
+        return metadata.get('availability_zone', '') == self.zone
 
     def _queries_with(
         self, image: Any, traits: set[str]
@@ -151,8 +148,3 @@ class Constraints:
         ):
             query.drop_trait(trait)
         return query_string.Query(query.resources.to_querystring())
-
-
-def _zone_of(aggregate: Any) -> str | None:
-    metadata: dict[str, str] = field(aggregate, 'metadata') or {}
-    return metadata.get('availability_zone')
