@@ -42,15 +42,15 @@ def request_for(spec: Any, states: Sequence[Any], caller: str) -> Request:
         return served
     # Without the hook, nothing tells us when a request starts or ends. So its
     # state is stored on nova's request spec, and is freed with it.
-    passes: _Passes | None = getattr(spec, _SPEC_ATTRIBUTE, None)
+    passes: _FilterPasses | None = getattr(spec, _SPEC_ATTRIBUTE, None)
     if passes is None or not passes.continue_with(caller, states):
-        passes = _Passes(Request(spec, getattr(spec, '_context', None)))
+        passes = _FilterPasses(Request(spec, getattr(spec, '_context', None)))
         setattr(spec, _SPEC_ATTRIBUTE, passes)
     passes.note_call(caller, states)
     return passes.request
 
 
-class _Passes:
+class _FilterPasses:
     """Follows nova's passes over the hosts when the hook is off."""
 
     def __init__(self, followed: Request) -> None:

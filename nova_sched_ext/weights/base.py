@@ -47,7 +47,7 @@ class RankWeigher(weights.BaseHostWeigher):
         # Nova asks once per host and pass, so the answers are kept.
         name, request = self.multiplier_name, current.request()
         by_state = (
-            request.once(_kept).get(name)
+            request.once(_multipliers_by_name).get(name)
             if request
             else getattr(host_state, _KEPT_ATTRIBUTE + name, None)
         )
@@ -106,7 +106,7 @@ class RankWeigher(weights.BaseHostWeigher):
         self, request: Request | None
     ) -> aggregates.PerHost[float]:
         name = self.multiplier_name
-        kept = request.once(_kept) if request else {}
+        kept = request.once(_multipliers_by_name) if request else {}
         if name not in kept:
             rule = self._multiplier_rule(
                 getattr(request.settings, name)
@@ -129,5 +129,7 @@ class RankWeigher(weights.BaseHostWeigher):
             setattr(state, _KEPT_ATTRIBUTE + self.multiplier_name, by_state)
 
 
-def _kept(request: Request) -> dict[str, aggregates.PerHost[float]]:
+def _multipliers_by_name(
+    request: Request,
+) -> dict[str, aggregates.PerHost[float]]:
     return {}

@@ -33,7 +33,7 @@ class LoadSpreadWeigher(base.RankWeigher):
         if group and field(group, 'policy') == 'soft-affinity':
             return None
         # With a group, it is not load that decides.
-        announce = _is_racing(request) and not (
+        announce = _has_parallel_requests(request) and not (
             group or request.choosing_alternates
         )
         by_state = self._multipliers(request)
@@ -55,7 +55,7 @@ class LoadSpreadWeigher(base.RankWeigher):
         return [scores.get(host, 0.0) for host in hosts]
 
 
-def _is_racing(request: Request) -> bool:
+def _has_parallel_requests(request: Request) -> bool:
     """False for a what-if question, which report mode's is too."""
     return request.facts.parallel and request.settings.enforcing
 
@@ -109,7 +109,7 @@ def _tie_breakers(
 
     That is a herd, which only packing and an affinity group want.
     """
-    if not _is_racing(request):
+    if not _has_parallel_requests(request):
         return range(len(hosts), 0, -1)
     group = field(request.spec, 'instance_group')
     together = group and field(group, 'policy') == 'affinity'

@@ -24,8 +24,8 @@ def room(vcpus=64, memory=256, cells=(), **more):
 
 def lost(guest, running, rooms, packs_cells=False):
     larger = last_room.LargerGuests(guest, running, packs_cells)
-    outlooks = list(map(larger.outlook, rooms))
-    return list(map(larger.lost(outlooks).get, outlooks))
+    of_hosts = list(map(larger.effects, rooms))
+    return list(map(larger.lost(of_hosts).get, of_hosts))
 
 
 def pinned(cpus, memory=1, cells=1, **more):
@@ -59,7 +59,7 @@ def test_a_request_looks_at_few_sizes_and_only_at_larger_ones(guest, running):
 def test_a_host_with_plenty_keeps_every_size(guest, running):
     larger = last_room.LargerGuests(guest, running, False)
     plenty = last_room.Room(larger.plenty, larger.plenty, widest=32)
-    assert larger.outlook(plenty) == larger.all_kept
+    assert larger.effects(plenty) == larger.all_kept
 
 
 @hypothesis.given(st.integers(1, 5), st.integers(1, 15))

@@ -130,7 +130,7 @@ class _Search:
                 self._members.hosts[migration.instance_uuid].add(
                     migration.source_compute
                 )
-        self._give_up_on(
+        self._note_unreadable(
             [
                 cell
                 for cell in down
@@ -156,7 +156,7 @@ class _Search:
             hosts = {names[uuid] for uuid in held if uuid in names}
             self._members.hosts[guest].update(hosts)
             if not hosts:
-                self._give_up_on(down)
+                self._note_unreadable(down)
 
     def _name_hosts(
         self, providers: list[str], names: dict[str, str]
@@ -172,7 +172,7 @@ class _Search:
             names.update((node.uuid, node.host) for node in nodes)
         return down
 
-    def _give_up_on(self, cells: list[Any]) -> None:
+    def _note_unreadable(self, cells: list[Any]) -> None:
         for cell in cells:
             name = f'cell {cell.name or cell.uuid}'
             if name not in self._members.unreadable:

@@ -58,7 +58,9 @@ def read(request: RequestState, host: Host) -> Occupants | None:
         for uuid, instance in instances.items():
             if _is_on(instance, host):
                 kinds = (
-                    unconfirmed if _may_give_way(instance, host) else settled
+                    unconfirmed
+                    if _claim_is_unconfirmed(instance, host)
+                    else settled
                 )
                 kinds[uuid] = _is_pinned(instance)
         unknown = others - instances.keys()
@@ -129,7 +131,7 @@ def _is_on(instance: Any, host: Host) -> bool:
     )
 
 
-def _may_give_way(instance: Any, host: Host) -> bool:
+def _claim_is_unconfirmed(instance: Any, host: Host) -> bool:
     """Whether a guest is moving here on a claim that may be given back.
 
     That is possible until the scheduler has answered. A building guest is past

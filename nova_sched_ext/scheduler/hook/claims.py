@@ -56,7 +56,7 @@ class Claim:
             claimed = self._send()
         elif host.lost_race or self._refused(lambda r: r.precheck(host)):
             return False
-        elif host.contested and not self._room_returns(0):
+        elif host.contested and not self._wait_for_room(0):
             host.lost_race = True
             return False
         else:
@@ -77,12 +77,12 @@ class Claim:
             if self._confirmed(claimed=True) or not self._release():
                 self._request.refusals.pop(self._pick.host.uuid, None)
                 return claimed
-            if not self._room_returns((time.monotonic() - started) * attempt):
+            if not self._wait_for_room((time.monotonic() - started) * attempt):
                 break
         self._pick.host.lost_race = True
         return False
 
-    def _room_returns(self, seconds: float) -> bool:
+    def _wait_for_room(self, seconds: float) -> bool:
         """The rival may have given way too.
 
         After a random pause one of the two finds the place free and takes it.

@@ -38,7 +38,7 @@ class CPURule(base.Rule):
         self._can_wait = self._facts.supervised and request.settings.enforcing
         # For each host, VCPU that Placement's reply counted as used, but that
         # has been freed since or may be freed.
-        self._passing: dict[Host, int] = {}
+        self._transient_vcpus: dict[Host, int] = {}
         # The hosts that were refused by their computes' counters alone, with
         # the number of CPUs that the other kind of guest seems to hold there.
         self._unconfirmed: dict[Host, int] = {}
@@ -160,7 +160,7 @@ class CPURule(base.Rule):
         if refusal or host.is_source_of(self._guest):
             return refusal
         return cpu.judge_pinnable(
-            used=max(used - self._passing.get(host, 0), _pins(host)),
+            used=max(used - self._transient_vcpus.get(host, 0), _pins(host)),
             wanted=wanted,
             pinnable=cpu.pinnable_cpus(host.cells),
         )
@@ -187,7 +187,9 @@ class CPURule(base.Rule):
             return found
         refusal = self._judge_occupants(host, found)
         used, _ = self.request.usage.of(host.uuid, orc.VCPU) or (0, 0)
-        self._passing[host] = used - (0 if host.contested else found.vcpu)
+        self._transient_vcpus[host] = used - (
+            0 if host.contested else found.vcpu
+        )
         return None if host.contested else refusal
 
     def _judge_occupants(

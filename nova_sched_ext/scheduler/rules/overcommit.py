@@ -146,7 +146,7 @@ class OvercommitRule(base.Rule):
             # The guest's old allocation is freed once the resize is confirmed.
             # A guest that does not grow is allowed even on a host that is over
             # its limit.
-            before = self._old_self(host).get(resource_class, 0)
+            before = self._old_allocation(host).get(resource_class, 0)
             if wanted <= before:
                 return None
             used -= before
@@ -165,7 +165,7 @@ class OvercommitRule(base.Rule):
             ratio=ratio,
         )
 
-    def _old_self(self, host: Host) -> Mapping[str, int]:
+    def _old_allocation(self, host: Host) -> Mapping[str, int]:
         if host not in self._held_before:
             self._held_before[host] = self._facts.held_before(host)
         return self._held_before[host]

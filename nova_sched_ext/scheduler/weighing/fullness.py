@@ -32,7 +32,7 @@ class _Rank(NamedTuple):
 
     before: load.Key
     after: load.Key
-    outlook: last_room.Outlook
+    effects: last_room.Effects
     #: Whether it is kept for guests with devices, or for the other kind.
     scarce: bool
     #: Whether it is to be filled further before any scarce host is used.
@@ -43,14 +43,14 @@ def last_room_taken(request: Request, host: Host) -> Sequence[Size]:
     """The sizes that counted against a host when it was last weighed."""
     rank = request.once(_ranks).get(host)
     lost = request.once(_lost_room)
-    return lost.get(rank.outlook, ()) if rank else ()
+    return lost.get(rank.effects, ()) if rank else ()
 
 
 def _ranks(request: Request) -> dict[Host, _Rank | None]:
     return {}
 
 
-def _lost_room(request: Request) -> dict[last_room.Outlook, list[Size]]:
+def _lost_room(request: Request) -> dict[last_room.Effects, list[Size]]:
     return {}
 
 
@@ -97,18 +97,18 @@ class Fullness:
         if not (self._room and self._room.larger.sizes):
             return [s and (*s.before, *s.after) for s in ranks]
         larger, known = self._room.larger, list(filter(None, ranks))
-        self._lost.update(larger.lost([each.outlook for each in known]))
+        self._lost.update(larger.lost([each.effects for each in known]))
         losses = {key: larger.loss(lost) for key, lost in self._lost.items()}
         # A scarce host is not used early just to save another host's room,
         # unless no scarce host could ever hold the larger guest. So it gets
         # at least the loss of the best host that precedes it.
         least = 0.0
-        if scarce := {s.outlook for s in known if s.scarce}:
+        if scarce := {s.effects for s in known if s.scarce}:
             possible = larger.possible_on(scarce)
             least = min(
                 (
                     larger.loss(filter(possible.__contains__, self._lost[key]))
-                    for key in {s.outlook for s in known if s.precedes_scarce}
+                    for key in {s.effects for s in known if s.precedes_scarce}
                 ),
                 default=0.0,
             )
@@ -116,9 +116,9 @@ class Fullness:
             s
             and (
                 *s.before,
-                max(least, losses[s.outlook])
+                max(least, losses[s.effects])
                 if s.scarce
-                else losses[s.outlook],
+                else losses[s.effects],
                 *s.after,
             )
             for s in ranks
@@ -181,17 +181,17 @@ class Fullness:
         )
         if not self._room:
             return _Rank(key, (), (), False, False)
-        outlook = self._room.outlook(host, pools, orc.DISK_GB in with_guest)
+        effects = self._room.effects(host, pools, orc.DISK_GB in with_guest)
         if pack:
             # A cloud that packs opens an empty host last, whatever the loss.
             is_empty = not any(used for used, _ in pools.values())
             before = last_resort, scarce, is_empty
-            after = self._room.misfit(host, shares), *key
-            return _Rank(before, after, outlook, False, False)
+            after = self._room.unused_share(host, shares), *key
+            return _Rank(before, after, effects, False, False)
         precedes = not (scarce or last_resort) and (
             max(shares) <= load.NEARLY_FULL
         )
-        return _Rank((last_resort,), key, outlook, bool(scarce), precedes)
+        return _Rank((last_resort,), key, effects, bool(scarce), precedes)
 
     def _is_busy(self, host: Host) -> bool:
         """Whether a floating guest would be short of CPU time there."""

@@ -37,14 +37,14 @@ class KeepRoom:
         self._reads_pages = any(s.huge_pages for s in (self._guest, *kept))
         self._reads_devices = any(size.devices for size in kept)
         self._devices = request.once(Devices)
-        self._outlooks: dict[last_room.Room, last_room.Outlook] = {}
+        self._effects_by_room: dict[last_room.Room, last_room.Effects] = {}
 
-    def outlook(
+    def effects(
         self,
         host: Host,
         pools: Mapping[str, tuple[int, int]],
         takes_disk: bool,
-    ) -> last_room.Outlook:
+    ) -> last_room.Effects:
         """:param pools: the host's used amount and capacity, by class.
         :param takes_disk: whether the guest would use the host's own disk.
         """
@@ -77,9 +77,9 @@ class KeepRoom:
             tuple(map(self._free, host.cells)) if self._most_cells else (),
             self._reads_devices and self._devices.has_free(host),
         )
-        if room not in self._outlooks:
-            self._outlooks[room] = self.larger.outlook(room)
-        return self._outlooks[room]
+        if room not in self._effects_by_room:
+            self._effects_by_room[room] = self.larger.effects(room)
+        return self._effects_by_room[room]
 
     def _cells_have_plenty(self, host: Host) -> bool:
         """Whether the guest cannot take the last room in the host's cells."""
@@ -92,7 +92,7 @@ class KeepRoom:
                 break
         return not missing
 
-    def misfit(self, host: Host, shares: Iterable[float]) -> float:
+    def unused_share(self, host: Host, shares: Iterable[float]) -> float:
         """How much the guest would leave unused, over all resources.
 
         For a guest that is bound to NUMA cells, only those cells count.

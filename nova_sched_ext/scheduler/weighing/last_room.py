@@ -46,7 +46,7 @@ class Room(NamedTuple):
     has_free_device: bool = False
 
 
-class Fate(enum.IntEnum):
+class Effect(enum.IntEnum):
     """What becomes of a host's room for one size if the guest goes there."""
 
     #: Not even the empty host would hold that size.
@@ -60,9 +60,9 @@ class Fate(enum.IntEnum):
     LOST_OVER_HALF = enum.auto()
 
 
-#: A fate for each of ``LargerGuests.sizes``.
-Outlook = tuple[Fate, ...]
-_NO_ROOM = Fate.TOO_SMALL, Fate.FULL_ALREADY
+#: A effect for each of ``LargerGuests.sizes``.
+Effects = tuple[Effect, ...]
+_NO_ROOM = Effect.TOO_SMALL, Effect.FULL_ALREADY
 
 
 class LargerGuests:
@@ -90,8 +90,8 @@ class LargerGuests:
         self.sizes = sorted(
             self._weights, key=lambda s: (self._weights[s], s), reverse=True
         )[:MOST_SIZES]
-        #: The outlook of a host that has ``plenty`` free.
-        self.all_kept = (Fate.KEPT,) * len(self.sizes)
+        #: The effects of a host that has ``plenty`` free.
+        self.all_kept = (Effect.KEPT,) * len(self.sizes)
         #: Enough for the guest and two of any size. Most hosts have that, and
         #: need no look at each size.
         self.plenty = Amounts(
@@ -111,7 +111,7 @@ class LargerGuests:
             )
         )
 
-    def outlook(self, room: Room) -> Outlook:
+    def effects(self, room: Room) -> Effects:
         guest, free = self._guest, room.free
         left = Amounts(
             free.vcpus - guest.vcpus,
@@ -121,45 +121,45 @@ class LargerGuests:
         )
         cells_left = cells_after(room.cells, guest, self._packs_cells)
         return tuple(
-            [_fate(size, room, left, cells_left) for size in self.sizes]
+            [_effect(size, room, left, cells_left) for size in self.sizes]
         )
 
-    def lost(self, outlooks: Iterable[Outlook]) -> dict[Outlook, list[Size]]:
-        """For each host's outlook, the sizes whose loss there matters.
+    def lost(self, of_hosts: Iterable[Effects]) -> dict[Effects, list[Size]]:
+        """For each host's effects, the sizes whose loss there matters.
 
         A loss does not matter while enough of these hosts have such room.
         """
-        hosts = collections.Counter(outlooks)
-        lost: dict[Outlook, list[Size]] = {outlook: [] for outlook in hosts}
+        hosts = collections.Counter(of_hosts)
+        lost: dict[Effects, list[Size]] = {effects: [] for effects in hosts}
         for position, size in enumerate(self.sizes):
-            fates = collections.Counter[Fate]()
-            for outlook, count in hosts.items():
-                fates[outlook[position]] += count
-            with_room = sum(n for f, n in fates.items() if f not in _NO_ROOM)
+            counts = collections.Counter[Effect]()
+            for effects, count in hosts.items():
+                counts[effects[position]] += count
+            with_room = sum(n for f, n in counts.items() if f not in _NO_ROOM)
             matter = set()
             if with_room <= _HOSTS_PER_GUEST * self._running[size]:
-                matter.add(Fate.LOST)
+                matter.add(Effect.LOST)
                 # This guest could go to a host that the larger one cannot,
                 # so the hosts that can hold that size keep room for two.
-                if fates[Fate.TOO_SMALL]:
-                    matter.add(Fate.HALVED)
+                if counts[Effect.TOO_SMALL]:
+                    matter.add(Effect.HALVED)
             if with_room <= _HOSTS_PER_GUEST_OVER_HALF * self._running[size]:
-                matter.add(Fate.LOST_OVER_HALF)
-            for outlook, found in lost.items():
-                if outlook[position] in matter:
+                matter.add(Effect.LOST_OVER_HALF)
+            for effects, found in lost.items():
+                if effects[position] in matter:
                     found.append(size)
         return lost
 
     def loss(self, lost: Iterable[Size]) -> float:
         return sum(self._weights[size] for size in lost)
 
-    def possible_on(self, outlooks: Iterable[Outlook]) -> set[Size]:
+    def possible_on(self, of_hosts: Iterable[Effects]) -> set[Size]:
         """The sizes that one of these hosts would hold if it were empty."""
         return {
             size
-            for outlook in outlooks
-            for size, fate in zip(self.sizes, outlook, strict=True)
-            if fate is not Fate.TOO_SMALL
+            for effects in of_hosts
+            for size, effect in zip(self.sizes, effects, strict=True)
+            if effect is not Effect.TOO_SMALL
         }
 
 
@@ -199,20 +199,20 @@ def _is_larger(size: Size, guest: Size) -> bool:
     )
 
 
-def _fate(
+def _effect(
     size: Size, room: Room, left: Amounts, cells_left: Sequence[Cell]
-) -> Fate:
+) -> Effect:
     capacity = room.capacity
     if size.vcpus > room.widest or not _holds(capacity, size):
-        return Fate.TOO_SMALL
+        return Effect.TOO_SMALL
     if size.devices and not room.has_free_device:
-        return Fate.FULL_ALREADY
+        return Effect.FULL_ALREADY
     if _holds(left, size) and _cells_hold(cells_left, size):
         halved = not _holds(left, size, 2) and _holds(room.free, size, 2)
-        return Fate.HALVED if halved else Fate.KEPT
+        return Effect.HALVED if halved else Effect.KEPT
     if not (_holds(room.free, size) and _cells_hold(room.cells, size)):
-        return Fate.FULL_ALREADY
-    return Fate.LOST if _holds(capacity, size, 2) else Fate.LOST_OVER_HALF
+        return Effect.FULL_ALREADY
+    return Effect.LOST if _holds(capacity, size, 2) else Effect.LOST_OVER_HALF
 
 
 def _holds(amounts: Amounts, size: Size, guests: int = 1) -> bool:
