@@ -34,7 +34,7 @@ class RuleFilter(filters.BaseHostFilter):
     rule: type[Rule]
 
     def __init__(self) -> None:
-        # For a nova.conf that names this class instead of all_filters.
+        # nova.conf may name this class directly, so all_filters never runs.
         wrappers.install(prefilters.all_prefilters())
 
     def host_passes(self, host_state: Any, spec_obj: Any) -> bool:

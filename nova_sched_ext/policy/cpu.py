@@ -8,7 +8,7 @@ from nova_sched_ext import reasons
 
 
 class Cell(Protocol):
-    """A host's NUMA cell, nova's own or a cloud file's."""
+    """A host's NUMA node, as nova's NUMACell or from a cloud file."""
 
     @property
     def cpuset(self) -> Set[int]: ...
@@ -22,7 +22,7 @@ def is_legacy(cells: Iterable[Cell]) -> bool:
     """Whether a host offers the same CPUs to pinned and floating guests."""
     for cell in cells:
         shared, dedicated = cell.cpuset, cell.pcpuset
-        # The new CPU sets never overlap, so one cell with CPUs decides.
+        # The new CPU sets never overlap, so the first node with CPUs decides.
         if shared or dedicated:
             return shared == dedicated
     return False
@@ -60,9 +60,10 @@ def judge_sharing(
 def judge_pool(
     demand: model.CPUDemand, *, vcpu: int, pcpu: int, new_style: bool
 ) -> model.Refusal | None:
-    """Is a guest that holds these amounts charged to the right pool?
+    """Refuses a pinned guest that holds VCPU where it should hold PCPU.
 
-    :param new_style: whether the host uses the new CPU sets.
+    :param new_style: whether the host has ``cpu_shared_set`` or
+        ``cpu_dedicated_set``.
     """
     if demand.pinned and new_style and vcpu and not pcpu:
         return model.Refusal(

@@ -1,4 +1,4 @@
-"""Whether a guest could fit a host's NUMA cells if the host were empty."""
+"""Whether a guest could fit a host's NUMA nodes if the host were empty."""
 
 from collections.abc import Sequence, Set
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Pages(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """A host's NUMA cell with no guests. Memory is in MiB."""
+    """A host's NUMA node with no guests. Memory is in MiB."""
 
     cpuset: Set[int]
     pcpuset: Set[int]
@@ -41,7 +41,7 @@ def may_hold(
 def may_pin(
     cells: Sequence[Cell], guest: Sequence[numa_fit.GuestCell]
 ) -> bool:
-    """The same for the guest's pinned CPUs alone, whatever their threads."""
+    """Like ``may_hold``, for pinned CPUs alone and with no thread policy."""
     pinned = [
         numa_fit.GuestCell(
             cpu_policy='dedicated',

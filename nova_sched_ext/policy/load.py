@@ -27,7 +27,7 @@ def shares(
     This is the one measure of fullness, for the scheduler and the tools.
 
     :param pools: the used amount and the capacity, by resource class.
-    :param cells_to_pin: the host's NUMA cells, if it serves pinned guests.
+    :param cells_to_pin: the host's NUMA nodes, if it serves pinned guests.
     """
     found = {}
     for name, (used, capacity) in pools.items():
@@ -46,11 +46,11 @@ def key(
     last_resort: int = 0,
     pack: bool = False,
 ) -> Key:
-    """A host's place: by its fullest resource, then by the next fullest.
+    """A host's sort key: its fullest resource, then the next fullest.
 
     :param shares: how full each resource would be with the guest, from 0 up.
-    :param scarce: for how many reasons other guests need this host more.
-    :param last_resort: above 0 if every host with less should come first.
+    :param scarce: the number of reasons to keep the host for other guests.
+    :param last_resort: hosts with a lower value come first, however full.
     """
     ordered = sorted(shares, reverse=True)
     if pack:
@@ -103,7 +103,7 @@ def parse_switch(text: str | None) -> bool | None:
 def protects_devices(
     aggregates: Iterable[Mapping[str, str]], default: bool
 ) -> bool:
-    """For a host in these aggregates. As with multipliers, the lowest wins."""
+    """A host's ``protect_device_hosts``. False in any aggregate wins."""
     values = (
         parse_switch(metadata.get(PROTECT_KEY)) for metadata in aggregates
     )

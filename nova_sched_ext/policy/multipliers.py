@@ -1,4 +1,4 @@
-"""How LoadSpreadWeigher's multiplier stands to nova's own."""
+"""LoadSpreadWeigher's multiplier, and the weighers that it outvotes."""
 
 from collections.abc import Iterable, Mapping, Sequence
 import dataclasses
@@ -13,7 +13,7 @@ LOAD = 'load_spread_weight_multiplier'
 METRICS = 'metrics_weight_multiplier'
 DEFAULT_LOAD = 1000.0
 
-#: Those with which an operator tells nova to spread or to pack.
+#: An operator tells nova to spread or to pack with these multipliers.
 RESOURCES = (
     'ram_weight_multiplier',
     'cpu_weight_multiplier',
@@ -130,7 +130,7 @@ def outvoted(configured: Configured) -> list[Outvoted]:
         and _is_loaded(configured, _NOVA, weigher)
         and 0 < abs(configured.of(key)) < load
     ]
-    # Their multipliers are their own affair. Nova's base class gives 1.
+    # Another package's multiplier is unknown, so assume nova's default of 1.
     if load > 1:
         found += [
             Outvoted(

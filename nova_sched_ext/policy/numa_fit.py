@@ -1,4 +1,6 @@
-"""Whether a guest fits a host's NUMA cells, decided by counting.
+"""Whether a guest fits a host's NUMA nodes, decided by counting.
+
+As in ``nova.virt.hardware``, a "cell" in this module is a NUMA node.
 
 Nova tries every ordering of the host's cells. As it goes it rewrites the
 guest's cells (their ids and page size) and caches results by those ids, so
@@ -110,7 +112,7 @@ def count(
 def _has_room(
     asked: GuestCell, wanted: int, host: Sequence[HostCell], ratios: Ratios
 ) -> bool:
-    """The usual case, in which the bounds meet and counting can stop early."""
+    """For equal guest cells of a fixed page size, which is the usual case."""
     for cell in host:
         wanted -= _cell_fits(asked, cell, ratios)
         if not wanted:

@@ -23,7 +23,7 @@ def scores(keys: Sequence[Any]) -> list[float]:
 def scores_without_ties(
     keys: Sequence[Any], lots: Sequence[float]
 ) -> list[float]:
-    """The same, but equal keys are ranked by the lots drawn for them."""
+    """Like ``scores``, but of two equal keys the higher lot scores more."""
     order = sorted(range(len(keys)), key=lots.__getitem__)
     order.sort(key=keys.__getitem__, reverse=True)
     result = [0.0] * len(keys)

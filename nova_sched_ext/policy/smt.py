@@ -5,7 +5,7 @@ import os_traits
 from nova_sched_ext import model
 from nova_sched_ext import reasons
 
-#: The name that the trait was specified under. Placement does not know it.
+#: Nova's specification used this name, but Placement has never known it.
 ALIAS = 'COMPUTE_SMT'
 STANDARD_TRAIT: str = os_traits.HW_CPU_HYPERTHREADING
 

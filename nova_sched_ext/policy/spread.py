@@ -18,7 +18,7 @@ Domains = frozenset[model.FailureDomain]
 
 @dataclasses.dataclass(frozen=True)
 class Cap:
-    #: The most members that one domain may hold; None if nothing valid asks.
+    #: The most members that one domain may hold, or None for no cap.
     limit: int | None
     #: The hints and extra specs whose values make no sense.
     invalid: tuple[str, ...] = ()

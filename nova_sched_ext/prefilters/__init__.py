@@ -7,6 +7,6 @@ NAMESPACE = 'nova_sched_ext.prefilters'
 
 
 def all_prefilters() -> list[base.Prefilter]:
-    """One of each that any package's entry points name."""
+    """An instance of each prefilter in any package's entry points."""
     classes = plugins.load_classes(NAMESPACE, base.Prefilter)  # type: ignore[type-abstract]
     return [prefilter() for prefilter in classes]

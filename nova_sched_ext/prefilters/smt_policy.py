@@ -3,6 +3,6 @@ from nova_sched_ext.scheduler.rules import smt
 
 
 class SMTPolicyPrefilter(base.RulePrefilter):
-    """Put the thread policy into every query; nova omits the fallback."""
+    """Put the thread policy into every query, even nova's second one."""
 
     rule = smt.SMTRule

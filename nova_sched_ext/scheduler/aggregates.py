@@ -49,7 +49,7 @@ class PerHost(dict[Any, T]):
     def __init__(
         self, read: Callable[[Sequence[Any]], T], overridden: bool = True
     ) -> None:
-        #: The value of every host, if that is known beforehand.
+        #: The value that all hosts share, or None if aggregates may differ.
         self.everywhere = None if overridden else read(())
         self._read = read
         self._known: dict[tuple[int, ...], tuple[T, Sequence[Any]]] = {}

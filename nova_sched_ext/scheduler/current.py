@@ -51,7 +51,7 @@ def request_for(spec: Any, states: Sequence[Any], caller: str) -> Request:
 
 
 class _FilterPasses:
-    """Follows nova's passes over the hosts when the hook is off."""
+    """With the hook off, infers a request's picks from the filters' calls."""
 
     def __init__(self, followed: Request) -> None:
         self.request = followed

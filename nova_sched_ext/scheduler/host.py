@@ -51,7 +51,7 @@ class Host:
 
     @property
     def cells(self) -> Sequence[Any]:
-        """Nova's NUMACells; none if the host reports no topology."""
+        """Nova's NUMACells, or none if the host reports no topology."""
         topology = self.state.numa_topology
         return () if topology is None else topology.cells
 

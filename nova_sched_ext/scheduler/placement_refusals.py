@@ -27,7 +27,7 @@ _OWNER_MARKS = {
 
 class Provider(NamedTuple):
     facts: model.ProviderFacts
-    #: Says why it would not grant an amount of one of its resource classes.
+    #: Given a resource class and an amount, says why it would not grant them.
     judge_amount: Callable[[str, int], Refusal | None]
     #: Set if a refusal should name the provider.
     name: str | None = None

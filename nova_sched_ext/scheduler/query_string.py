@@ -6,7 +6,7 @@ import functools
 import re
 from urllib import parse
 
-#: As ``in_tree``, it stands for whichever host is being judged.
+#: The tools put this in ``in_tree`` to mean the host that is being judged.
 EACH_HOST = 'ffffffff-ffff-4fff-8fff-ffffffffffff'
 _GROUP_KEY = re.compile(r'(resources|required|member_of|in_tree)(.*)')
 

@@ -21,7 +21,7 @@ class Size(NamedTuple):
     pcpus: int
     memory_mb: int
     disk_gb: int = 0
-    #: Over how many NUMA cells its pinned CPUs or huge pages are divided.
+    #: Over how many NUMA nodes its pinned CPUs or huge pages are divided.
     #: It is 0 for a guest that has neither.
     cells: int = 0
     huge_pages: bool = False

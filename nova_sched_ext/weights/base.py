@@ -36,7 +36,7 @@ class RankWeigher(weights.BaseHostWeigher):
     _other_keys: Sequence[str] = ()
 
     def __init__(self) -> None:
-        # For a nova.conf that names this class instead of all_weighers.
+        # nova.conf may name this class directly, so all_weighers never runs.
         wrappers.install(prefilters.all_prefilters())
 
     @abc.abstractmethod
@@ -67,7 +67,7 @@ class RankWeigher(weights.BaseHostWeigher):
         return scores or [0.0] * len(states)
 
     def _weigh_object(self, obj: Any, weight_properties: Any) -> float:
-        """Scores are ranks, and a host alone has none."""
+        """Nova requires this method, but one host alone has no rank."""
         return 0.0
 
     def _weigh(
@@ -123,7 +123,7 @@ class RankWeigher(weights.BaseHostWeigher):
         return kept[name]
 
     def _leave_multipliers(self, request: Request, states: list[Any]) -> None:
-        """Without the hook, ``weight_multiplier`` cannot find the request."""
+        """Without the hook, ``weight_multiplier`` has only the HostState."""
         by_state = self._multipliers(request)
         for state in states:
             setattr(state, _KEPT_ATTRIBUTE + self.multiplier_name, by_state)

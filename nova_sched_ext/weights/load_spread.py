@@ -32,7 +32,7 @@ class LoadSpreadWeigher(base.RankWeigher):
         group = field(request.spec, 'instance_group')
         if group and field(group, 'policy') == 'soft-affinity':
             return None
-        # With a group, it is not load that decides.
+        # A group's policy outvotes load, so its pick cannot be foreseen here.
         announce = _has_parallel_requests(request) and not (
             group or request.choosing_alternates
         )
@@ -56,7 +56,7 @@ class LoadSpreadWeigher(base.RankWeigher):
 
 
 def _has_parallel_requests(request: Request) -> bool:
-    """False for a what-if question, which report mode's is too."""
+    """False in the tools and in report mode, where our pick is not used."""
     return request.facts.parallel and request.settings.enforcing
 
 
@@ -66,7 +66,7 @@ Keys = list[load.Key | None]
 def _by_goal(
     hosts: list[Host], keys: Keys, by_state: aggregates.PerHost[float]
 ) -> list[tuple[bool, list[Host], Keys]]:
-    """The hosts to spread over and those to pack; 0 asks for neither."""
+    """Splits the hosts to spread over from those to pack, by multiplier."""
     if by_state.everywhere is not None:
         same = by_state.everywhere
         return [(same < 0, hosts, keys)] if same else []
@@ -85,7 +85,7 @@ def _by_goal(
 def _rank(
     request: Request, hosts: list[Host], keys: Keys, pack: bool
 ) -> list[float]:
-    """1 for the best host; empty if nothing is known of any."""
+    """Scores with 1 for the best host, or none if no host's load is known."""
     known = [key for key in keys if key is not None]
     if not known:
         return []
@@ -105,9 +105,9 @@ def _announce(request: Request, best: Host) -> None:
 def _tie_breakers(
     request: Request, hosts: list[Host], pack: bool
 ) -> Sequence[float]:
-    """Left to nova's weighers, a tie would go the same way in every worker.
+    """Random numbers, so that parallel workers do not all pick the same host.
 
-    That is a herd, which only packing and an affinity group want.
+    Packing and an affinity group do want the same host, and get fixed ones.
     """
     if not _has_parallel_requests(request):
         return range(len(hosts), 0, -1)

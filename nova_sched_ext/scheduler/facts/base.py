@@ -30,8 +30,8 @@ class Occupants(NamedTuple):
     #: The VCPU that all guests but the one being placed hold there. Leaked
     #: allocations are left out, because they pin no CPU.
     vcpu: int
-    #: Whether every guest of that kind has only just claimed the host, and may
-    #: still give its claim back.
+    #: Whether all the pinned, or all the floating, guests have only just
+    #: claimed the host, and may still give their claims back.
     pinned_unconfirmed: bool = False
     floating_unconfirmed: bool = False
 
@@ -56,7 +56,7 @@ class Facts(Protocol):
     enabled_filters: Collection[str]
     #: The zone of hosts that no aggregate puts in one.
     default_zone: str
-    #: Whether the hook will check each claim, thin out the alternate hosts
+    #: Whether the hook will check each claim, drop unsafe alternate hosts
     #: and log the outcome.
     supervised: bool
     #: Whether other requests may be choosing hosts at the same time.

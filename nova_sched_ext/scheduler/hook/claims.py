@@ -25,7 +25,7 @@ from nova_sched_ext.scheduler.weighing import inflight
 LOG = logging.getLogger(__name__)
 
 _ATTEMPTS = 5
-# Of one request, for all the hosts whose rival claims may yet be given back.
+# How often one request waits for parallel ones to give their claims back.
 _WAITS = 5
 _LONGEST_PAUSE_SECONDS = 2.0
 
@@ -35,7 +35,7 @@ def _waits(request: Request) -> Iterator[int]:
 
 
 class Claim:
-    """One try at one host. If it fails, nova goes on to the next."""
+    """A claim on one host. If it fails, nova goes on to the next host."""
 
     def __init__(
         self,
@@ -83,9 +83,10 @@ class Claim:
         return False
 
     def _wait_for_room(self, seconds: float) -> bool:
-        """The rival may have given way too.
+        """Whether the host has room again after a random pause.
 
-        After a random pause one of the two finds the place free and takes it.
+        Two requests that collide may both give their claims back. The pause
+        lets one of them find the room free and take it.
         """
         waits = self._request.once(_waits)
         while True:
@@ -93,8 +94,8 @@ class Claim:
             started = time.monotonic()
             if self._confirmed(claimed=False):
                 return True
-            # Whoever holds a last place will use it. But one claim that is
-            # about to be given back shuts a whole kind out of a legacy host.
+            # Waiting longer pays only on a legacy host, where one unconfirmed
+            # floating guest shuts out all pinned ones, or the reverse.
             if not self._pick.host.contested or next(waits) >= _WAITS:
                 return False
             seconds = 2 * max(seconds, time.monotonic() - started)
@@ -161,13 +162,13 @@ class Claim:
         return False
 
     def _held_before(self, held: Candidate) -> dict[str, Any]:
-        """An evacuating guest holds its source under the same consumer."""
+        """What to keep, since an evacuated guest also holds its source."""
         usage = self._request.usage
         ours = self._pick.candidate['allocations']
         kept = {uuid: held[uuid] for uuid in held if uuid not in ours}
         supplied = {c for share in kept.values() for c in share['resources']}
         for uuid in ours:
-            # A shared disk is the source's too, unless that has its own.
+            # The source used the same shared disk, unless it has its own.
             if (
                 supplied
                 and uuid in held

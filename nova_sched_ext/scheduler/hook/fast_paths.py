@@ -1,7 +1,7 @@
 """Wrappers that give nova's own results sooner.
 
 A wrapper that does not fit the installed nova is left out, and one that fails
-gives way to nova's own code. None bypasses another package's patches.
+falls back on nova's own code. None bypasses another package's patches.
 """
 
 import copy
@@ -33,7 +33,7 @@ def why_no_cache() -> str | None:
 
 
 def quick_to_copy(reply: Any) -> Any:
-    """Placement's reply. Nova will deep-copy its candidates for each host.
+    """Makes a reply's candidates quick to deep-copy, as nova does per host.
 
     A reply of any other shape, from another package's wrapper, stays as it is.
     """

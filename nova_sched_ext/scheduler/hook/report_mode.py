@@ -30,7 +30,7 @@ class ReportMode:
 
     @property
     def verdicts(self) -> list[Verdict]:
-        """For the guests that would have fared otherwise, worst first."""
+        """Where ``enforce`` would have differed, with the worst first."""
         return sorted(
             filter(None, self._verdicts.values()),
             key=lambda verdict: log_lines.OUTCOMES.index(verdict.outcome),
@@ -84,9 +84,9 @@ class ReportMode:
     def _outcome_if_refused(self, left: list[Host]) -> str:
         if not left:
             return log_lines.WOULD_FAIL
-        # The rules have seen the earlier guests where nova put them, and not
-        # where they would have gone. So each needs a host of its own, under
-        # no limit that the hosts share.
+        # The rules saw a multi-create's earlier guests where nova put them,
+        # not where ``enforce`` would have. Success is therefore certain only
+        # if each could have a host to itself, and no rule spans hosts.
         earlier = sum(
             v.outcome != log_lines.WOULD_PREFER for v in self.verdicts
         )
@@ -100,7 +100,7 @@ class ReportMode:
     def _best(
         self, hosts: list[Host], weights: dict[Host, float]
     ) -> list[Host]:
-        """Those that nova would draw from, with our weighers' votes."""
+        """The hosts that nova would choose among if our weighers counted."""
         if len(hosts) <= 1:
             return hosts
         totals = {host: weights.get(host, 0.0) for host in hosts}

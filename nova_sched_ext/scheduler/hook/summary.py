@@ -1,4 +1,7 @@
-"""The one line that the operator gets about a request."""
+"""The operator's one log line about a request.
+
+``nova-sched-ext report`` finds these lines by this module's name.
+"""
 
 import collections
 from collections.abc import Iterable, Mapping, Sequence

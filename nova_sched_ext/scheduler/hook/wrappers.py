@@ -1,6 +1,6 @@
 """Installs the hook, and wraps the calls that the rules depend on.
 
-Filters run after Placement has answered and cut its answer short. They see
+Filters run after Placement has answered, with a limited list. They see
 no traits, no live usage and no empty answer, and nova has no plug-in point
 before the query. So this wraps the scheduler's request and its two Placement
 calls. Outside a scheduling request the wrappers pass calls through.
@@ -181,7 +181,7 @@ def _succeeded(request: Request, selections: Any) -> str | None:
 
 
 def _failed(request: Request, no_valid_host: Any) -> str | None:
-    """Returns the reason code. Nova has released its claims by now."""
+    """Logs the cause, adds it to the fault, and returns its code."""
     if not request.settings.enforcing:
         return None
     diagnosis = Diagnosis(request)
@@ -212,7 +212,7 @@ def _append_reason(error: Any, code: str) -> None:
 
 
 def _is_on(hosts: Any) -> bool:
-    """Whether this scheduler uses the plugin. Tests run several at once."""
+    """Whether this scheduler uses the plugin. A process may hold several."""
     if _prefilters is None or not conf.read(CONF).placement_hook:
         return False
     loaded = (

@@ -17,7 +17,7 @@ from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import base
 
-# Each costs a Placement call and a few database queries.
+# Each such host costs a Placement call and a few database queries.
 _MOST_HOSTS_REJUDGED = 5
 
 
@@ -36,8 +36,8 @@ class CPURule(base.Rule):
         # Only with the hook can a request wait for another to give its claim
         # back.
         self._can_wait = self._facts.supervised and request.settings.enforcing
-        # For each host, VCPU that Placement's reply counted as used, but that
-        # has been freed since or may be freed.
+        # For each host, the VCPU that Placement counts as used but that pins
+        # no CPU, because it is leaked, freed by now or not yet confirmed.
         self._transient_vcpus: dict[Host, int] = {}
         # The hosts that were refused by their computes' counters alone, with
         # the number of CPUs that the other kind of guest seems to hold there.

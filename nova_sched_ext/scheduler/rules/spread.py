@@ -189,8 +189,8 @@ class SpreadRule(base.Rule):
         return refusal is None
 
     def _joining(self) -> int:
-        # Nova gives all of a multi-create's guests the same alternates. Only
-        # the hook can thin them out afterwards.
+        # Nova gives all of a multi-create's guests the same alternates. With
+        # no hook to drop some later, each must be able to take every guest.
         if (
             self.request.choosing_alternates
             and not self.request.facts.supervised

@@ -29,7 +29,7 @@ class Devices:
         self._protected = aggregates.PerHost(self._is_protected)
 
     def would_waste(self, host: Host) -> bool:
-        """Whether the guest needs none of the free devices that it has."""
+        """Whether the host has free devices, and the guest needs none."""
         return (
             not self._wants_pci
             and self.has_free(host)

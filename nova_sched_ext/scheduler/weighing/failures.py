@@ -1,7 +1,7 @@
 """Another chance for a host that failed a build.
 
-Nova's BuildFailureWeigher avoids a host until a build succeeds there, and so
-sends it none. Each worker notes since when a host's count has stood still.
+Nova's BuildFailureWeigher avoids a host until a build succeeds there, so none
+ever does. Each worker notes when a host's count of failures last changed.
 After ``build_failure_memory`` it hides the count from that weigher, until the
 host has been sent one build.
 """
@@ -17,7 +17,7 @@ _WAITING: dict[str, tuple[int, float]] = {}
 
 
 def forgive(request: Request, hosts: Iterable[Host]) -> None:
-    """Call it in each pass before nova weighs; repeats are harmless."""
+    """Hides old failures. Call it before nova weighs; it may be repeated."""
     memory = request.settings.build_failure_memory
     if not (memory and request.settings.enforcing and request.facts.parallel):
         return
@@ -30,7 +30,7 @@ def forgive(request: Request, hosts: Iterable[Host]) -> None:
         known, since = _WAITING.get(host.uuid, (0, now))
         if known != failed:
             _WAITING[host.uuid] = failed, now
-        # Only a build resets the count, so a move would run the risk in vain.
+        # Only a build resets the count, so a move is never sent as the test.
         due = known == failed and now - since >= memory
         hidden = due and not request.once(_is_move)
         host.forgiven_builds = failed if hidden else 0
@@ -38,7 +38,7 @@ def forgive(request: Request, hosts: Iterable[Host]) -> None:
 
 
 def note_pick(host: Host) -> None:
-    """The host has had its chance, and waits again from the next pass on."""
+    """A forgiven host that gets its one build must then wait again."""
     if failed := host.forgiven_builds:
         _WAITING[host.uuid] = failed, time.monotonic()
 
@@ -47,5 +47,5 @@ def _is_move(request: Request) -> bool:
     try:
         return request.facts.is_move()
     except Exception:
-        # The host can wait; the request must not fail over it.
+        # Forgiving a host can wait, and must not fail the request.
         return True

@@ -33,14 +33,14 @@ class _Rank(NamedTuple):
     before: load.Key
     after: load.Key
     effects: last_room.Effects
-    #: Whether it is kept for guests with devices, or for the other kind.
+    #: Whether it is kept for guests with devices, or as an empty legacy host.
     scarce: bool
     #: Whether it is to be filled further before any scarce host is used.
     precedes_scarce: bool
 
 
 def last_room_taken(request: Request, host: Host) -> Sequence[Size]:
-    """The sizes that counted against a host when it was last weighed."""
+    """The larger guests whose last room on the host this guest would take."""
     rank = request.once(_ranks).get(host)
     lost = request.once(_lost_room)
     return lost.get(rank.effects, ()) if rank else ()

@@ -1,7 +1,7 @@
-"""Picks by this worker's other requests that Placement's answer lacked.
+"""Hosts that this worker's other requests picked after Placement answered.
 
 Without them, requests that were answered at the same moment would all choose
-the same emptiest host. They sway weighers only; no refusal rests on them.
+the same emptiest host. They affect only the ranking, and never a refusal.
 """
 
 import collections
@@ -24,7 +24,7 @@ _UNWATCHED_SECONDS = 5.0
 #: (provider, resource class)
 Pool = tuple[str, str]
 
-#: Held from reading the picks to adding one's own. No I/O happens under it.
+#: A request holds it while it reads the picks and adds its own, with no I/O.
 LOCK = threading.RLock()
 
 
@@ -47,7 +47,7 @@ _ended = collections.deque[_Pick]()
 
 
 def _identity(request: Request) -> object:
-    # Not the request itself, which would keep all its hosts alive.
+    # Storing the request itself would keep all its hosts in memory.
     return object()
 
 
@@ -70,8 +70,8 @@ class Load:
         self._missing = collections.Counter[Pool]()
         self._level: dict[Pool, int] = {}
         for pick in _unseen(request, usage.asked_at):
-            # A claim that ended during the query may be in the answer or
-            # not. Its level is right either way; its amount may count twice.
+            # A claim that ended during the query may be in the answer already,
+            # so its amount is not added. Its level is a lower bound anyway.
             for name, level in pick.levels.items():
                 pool = pick.provider, name
                 self._level[pool] = max(level, self._level.get(pool, 0))
@@ -80,7 +80,7 @@ class Load:
 
     @property
     def providers(self) -> set[str]:
-        """Those whose usage needs correcting."""
+        """The providers whose usage needs correcting."""
         return {provider for provider, _ in self._level}
 
     def used(self, pool: Pool, reported: int) -> int:
@@ -90,7 +90,7 @@ class Load:
 
 
 def members(request: Request, since: float) -> list[tuple[str, str]]:
-    """(guest, host) as picked since then for the group's other members."""
+    """Each (guest, host) picked since then for a member of the same group."""
     group = _group_uuid(request)
     return [
         (pick.guest, pick.host)

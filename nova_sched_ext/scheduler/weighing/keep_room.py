@@ -82,8 +82,8 @@ class KeepRoom:
         return self._effects_by_room[room]
 
     def _cells_have_plenty(self, host: Host) -> bool:
-        """Whether the guest cannot take the last room in the host's cells."""
-        # Cells are slow to read, and other guests take nothing from them.
+        """Whether the NUMA nodes have room for the guest and a larger one."""
+        # NUMA nodes are slow to read, so skip them if the guest uses none.
         missing = self._most_cells if self._guest.cells else 0
         plenty = self.larger.plenty_in_a_cell
         for cell in host.cells if missing else ():
@@ -95,7 +95,7 @@ class KeepRoom:
     def unused_share(self, host: Host, shares: Iterable[float]) -> float:
         """How much the guest would leave unused, over all resources.
 
-        For a guest that is bound to NUMA cells, only those cells count.
+        For a guest that is bound to NUMA nodes, only those nodes count.
 
         :param shares: how full each of the host's resources would be.
         """
@@ -121,7 +121,7 @@ def _unused(
     before: Sequence[last_room.Cell],
     after: Sequence[last_room.Cell],
 ) -> list[float]:
-    """The shares of CPUs and memory left in the cells that the guest took."""
+    """The shares of CPUs and memory left in the guest's NUMA nodes."""
     shares = []
     for cell, old, new in zip(cells, before, after, strict=True):
         if new.pcpus != old.pcpus:

@@ -30,7 +30,7 @@ class Amounts(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """What is free in one of a host's NUMA cells."""
+    """What is free in one of a host's NUMA nodes."""
 
     pcpus: float
     memory_mb: float
@@ -60,7 +60,7 @@ class Effect(enum.IntEnum):
     LOST_OVER_HALF = enum.auto()
 
 
-#: A effect for each of ``LargerGuests.sizes``.
+#: The effect on each of ``LargerGuests.sizes``.
 Effects = tuple[Effect, ...]
 _NO_ROOM = Effect.TOO_SMALL, Effect.FULL_ALREADY
 
@@ -69,7 +69,7 @@ class LargerGuests:
     """The sizes that one guest should leave room for.
 
     :param running: how many guests of each size the cloud runs.
-    :param packs_cells: whether computes fill a host's fullest cell first.
+    :param packs_cells: whether computes fill a host's fullest NUMA node first.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class LargerGuests:
         self.sizes = sorted(
             self._weights, key=lambda s: (self._weights[s], s), reverse=True
         )[:MOST_SIZES]
-        #: The effects of a host that has ``plenty`` free.
+        #: The effects on a host that has ``plenty`` free.
         self.all_kept = (Effect.KEPT,) * len(self.sizes)
         #: Enough for the guest and two of any size. Most hosts have that, and
         #: need no look at each size.
@@ -103,7 +103,7 @@ class LargerGuests:
         )
         parts = [_per_cell(size) for size in self.sizes if size.cells]
         own = _per_cell(guest) if guest.cells else (0, 0, 0)
-        #: Enough in one NUMA cell for the guest's part and that of any size.
+        #: Enough in one NUMA node for the guest's part and that of any size.
         self.plenty_in_a_cell = Cell(
             *(
                 max((part[n] for part in parts), default=0) + own[n]
@@ -125,7 +125,7 @@ class LargerGuests:
         )
 
     def lost(self, of_hosts: Iterable[Effects]) -> dict[Effects, list[Size]]:
-        """For each host's effects, the sizes whose loss there matters.
+        """For each distinct ``Effects``, the sizes whose loss matters.
 
         A loss does not matter while enough of these hosts have such room.
         """
@@ -139,8 +139,8 @@ class LargerGuests:
             matter = set()
             if with_room <= _HOSTS_PER_GUEST * self._running[size]:
                 matter.add(Effect.LOST)
-                # This guest could go to a host that the larger one cannot,
-                # so the hosts that can hold that size keep room for two.
+                # Some hosts suit this guest but are too small for that size.
+                # So those that can hold the size keep room for two of it.
                 if counts[Effect.TOO_SMALL]:
                     matter.add(Effect.HALVED)
             if with_room <= _HOSTS_PER_GUEST_OVER_HALF * self._running[size]:
@@ -166,7 +166,7 @@ class LargerGuests:
 def cells_after(
     cells: Sequence[Cell], guest: Size, packs_cells: bool
 ) -> Sequence[Cell]:
-    """The cells once the compute has put the guest in those that it prefers.
+    """The NUMA nodes after the compute has placed the guest in them.
 
     Like nova, it goes by free CPUs and then by free memory.
     """
@@ -190,7 +190,7 @@ def cells_after(
 
 
 def _is_larger(size: Size, guest: Size) -> bool:
-    """Whether it needs anything that the guest's own place would not give."""
+    """Whether it needs more of any resource than the guest does."""
     return (
         size.vcpus > guest.vcpus
         or size.pcpus > guest.pcpus

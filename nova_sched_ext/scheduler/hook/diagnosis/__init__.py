@@ -54,7 +54,7 @@ _SMT_FILTERS = (
     'FastNUMATopologyFilter',
 )
 _DOMAIN_CODES = (reasons.FAILURE_DOMAIN_FULL, reasons.FAILURE_DOMAIN_MISSING)
-#: These codes speak of every host, but only the requested one was allowed.
+#: The codes that replace those about every host if the request names one.
 _FOR_A_REQUESTED_HOST = {
     reasons.NO_CAPACITY: reasons.REQUESTED_HOST_FULL,
     reasons.DEVICES_UNAVAILABLE: reasons.REQUESTED_HOST_REFUSED,
@@ -118,7 +118,7 @@ class Diagnosis:
             reasons.PLACEMENT_UNAVAILABLE
         ):
             return reasons.PLACEMENT_UNAVAILABLE
-        # Nova gave up before it asked Placement. Its own words say why.
+        # If nova gave up before it asked Placement, its own text says why.
         return None if request.facts.queries else reasons.NO_SUITABLE_HOST
 
     def _only_obstacle(self) -> str | None:
@@ -166,7 +166,7 @@ class Diagnosis:
         return body is not None and not traits.issubset(body['traits'])
 
     def _note_hosts_against_the_policy(self) -> None:
-        """Find them all, even those that an earlier filter had removed."""
+        """Marks the hosts that the group rules out, whatever else does."""
         request, hosts = self._request, self._hosts
         group = field(request.spec, 'instance_group')
         if not group or field(group, 'policy') not in _POLICIES:

@@ -52,7 +52,7 @@ _CODES = {
     Stage.ROOM: reasons.NO_CAPACITY,
 }
 _STAGE_BY_DEPENDS = {Depends.FLAVOR: Stage.FLAVOR, Depends.IMAGE: Stage.IMAGE}
-#: Where a refusal leaves a host that suits the request in every other way.
+#: The stage of each code, for a host that has passed the earlier stages.
 _STAGE_BY_CODE = {
     **dict.fromkeys(OwnershipRule.codes, Stage.DEVICES),
     'pci-no-fit': Stage.DEVICES,
@@ -149,7 +149,7 @@ class ClosestHost:
     def _stops(self, roots: Iterable[str]) -> Iterator[tuple[str, Stop]]:
         """Where each host stops.
 
-        A HostState is dear to load. So a host whose providers already show
+        A HostState is slow to load. So a host whose providers already show
         that it cannot beat the best one is judged by those alone.
         """
         beaten: list[tuple[str, Stop]] = []
@@ -239,7 +239,7 @@ class ClosestHost:
         return Refusal('numa-no-fit')
 
     def _has_devices(self, state: Any) -> bool:
-        """Nova lists only free devices, so absent and taken look the same."""
+        """Nova lists only free devices, so missing and used look the same."""
         asked = field(self._request.spec, 'pci_requests')
         if not (asked and asked.requests):
             return True

@@ -67,7 +67,7 @@ class Hosts:
             **dict.fromkeys(offered, model.Refusal(reasons.OTHER_FILTER)),
             **request.refusals,
         }
-        #: The reason that was left when ``any_fits`` skipped the first one.
+        #: What else ``any_fits`` found against a host that it tried again.
         self.next_refusals: dict[str, model.Refusal] = {}
         #: The name of the filter that removed each host.
         self.removed_by: dict[str, str] = {}

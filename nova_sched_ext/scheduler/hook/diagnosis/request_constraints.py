@@ -57,7 +57,7 @@ class Constraints:
 
     @functools.cached_property
     def everything(self) -> Needs:
-        """The queries that were sent, less the traits judged elsewhere."""
+        """The queries as sent, without the SMT and disabled-host traits."""
         return Needs(
             [self._parse(q.resources) for q in self._request.facts.queries],
             field(self._spec, 'numa_topology'),
@@ -99,7 +99,7 @@ class Constraints:
         return f'member_of=in:{",".join(uuids)}' if uuids else ''
 
     def aggregate_names(self) -> tuple[list[str], list[str]]:
-        """Those that were required, except for the zone, and forbidden."""
+        """The required aggregates, apart from the zone, and the forbidden."""
         if not (self._request.hooked and self._request.facts.queries):
             return [], []
         group = self.everything.queries[0].groups.get('', query_string.Group())
