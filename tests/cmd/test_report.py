@@ -18,6 +18,7 @@ from oslo_log import log
 import pytest
 
 from nova_sched_ext.cmd import main
+from nova_sched_ext.cmd.logs import reading
 from nova_sched_ext.scheduler import log_lines
 
 OURS = 'nova_sched_ext.scheduler.hook.summary'
@@ -101,7 +102,7 @@ def report(tmp_path, capsys):
 def test_any_name_comes_back(host, flavor):
     written = dataclasses.replace(MOVES, chosen=host, flavor=flavor)
     assert line(written).isascii() and line(written).isprintable()
-    assert log_lines.Difference.find_in(line(written)) == written
+    assert reading.read(line(written)).differences == [written]
 
 
 @pytest.mark.parametrize('form', FORMATS.values(), ids=FORMATS)

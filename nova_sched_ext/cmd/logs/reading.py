@@ -8,6 +8,7 @@ a message is left over afterwards, the line is unreadable.
 from collections.abc import Sequence
 import re
 from typing import NamedTuple
+from urllib import parse
 
 from nova_sched_ext.scheduler import log_lines
 
@@ -43,6 +44,20 @@ _SUMMARY_LOGGER = 'INFO nova_sched_ext.scheduler.hook.summary'
 #: The plugin's other INFO messages have these words.
 _OTHER_MESSAGES = ' hosts fit: ', log_lines.STARTED
 
+_VALUE = r'([\w.~%-]+)'
+_COUNT = r'(\d{1,9})'
+_DIFFERENCE = re.compile(
+    rf'{log_lines.DIFFERENCE}({"|".join(log_lines.OUTCOMES)}): '
+    rf'nova chose {_VALUE} \({_VALUE}\), enforce {_VALUE}; '
+    rf'{_COUNT}/{_COUNT} guests of flavor {_VALUE}; '
+    r'refused \d+/\d+ hosts[\w.~%:, -]* '
+    rf'\(request {_VALUE}, instance {_VALUE}\)',
+    re.ASCII,
+)
+_JUDGED = re.compile(
+    rf'{log_lines.JUDGED}\(request {_VALUE}, instance {_VALUE}\)', re.ASCII
+)
+
 
 class Found(NamedTuple):
     started: bool = False
@@ -63,17 +78,30 @@ def read(line: str) -> Found | None:
     binary = 'is not text' if _BINARY.search(line) else None
     if _NOVA_LOGGER.search(text) and not _OUR_LOGGER.search(text):
         return Found(unreadable=binary, quoted=bool(_FRAGMENT.search(text)))
-    differences = [
-        difference
-        for match in log_lines.DIFFERENCE_PATTERN.finditer(text)
-        if (difference := log_lines.Difference.find_in(match[0]))
-    ]
     return Found(
         started=f'{log_lines.STARTED}report' in text,
-        differences=differences,
-        judged=log_lines.JUDGED_PATTERN.findall(text),
+        differences=list(map(_difference, _DIFFERENCE.finditer(text))),
+        judged=_JUDGED.findall(text),
         unreadable=binary or _why_unreadable(text),
     )
+
+
+def _difference(found: re.Match[str]) -> log_lines.Difference:
+    return log_lines.Difference(
+        outcome=found[1],
+        chosen=_value(found[2]),
+        code=_value(found[3]),
+        instead=_value(found[4]),
+        differing=int(found[5]),
+        guests=int(found[6]),
+        flavor=_value(found[7]),
+        request=_value(found[8]),
+        instance=_value(found[9]),
+    )
+
+
+def _value(text: str) -> str | None:
+    return None if text == log_lines.encode(None) else parse.unquote(text)
 
 
 def _plain(line: str) -> str:
@@ -94,8 +122,8 @@ def _why_unreadable(text: str) -> str | None:
         return "says that a scheduler's messages are not logged"
     if _WITHHELD.search(text):
         return 'stands for messages that the journal does not show'
-    rest = log_lines.DIFFERENCE_PATTERN.sub('', text)
-    rest = log_lines.JUDGED_PATTERN.sub('', rest)
+    rest = _DIFFERENCE.sub('', text)
+    rest = _JUDGED.sub('', rest)
     lost_its_message = (
         _SUMMARY_LOGGER in text
         and rest == text
