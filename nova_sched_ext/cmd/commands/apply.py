@@ -1,6 +1,7 @@
 """``nova-sched-ext apply``"""
 
 import argparse
+from collections.abc import Iterator
 import contextlib
 import functools
 import sys
@@ -14,6 +15,7 @@ from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
+    from nova_sched_ext.cloud.api import session
     from nova_sched_ext.operations.apply import run as runs
 
 HELP = 'Carry a saved plan out through the compute API.'
@@ -40,9 +42,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='confirm that the hosts to evacuate are powered off',
     )
     parser.add_argument(
+        '--lose-disks',
+        action='store_true',
+        help='evacuate servers even if that erases their local disks',
+    )
+    parser.add_argument(
+        '--dry-run',
+        action='store_true',
+        help='check the plan against the cloud, and change nothing',
+    )
+    parser.add_argument(
         '--keep-going',
         action='store_true',
-        help='after a failed move, make those that do not depend on it',
+        help='after a refused move, make those that do not depend on it',
     )
     add_pace_options(parser, 'one move')
 
@@ -58,9 +70,9 @@ def add_pace_options(parser: argparse.ArgumentParser, timed: str) -> None:
     parser.add_argument(
         '--timeout',
         type=what_if.positive,
-        default=3600,
         metavar='SECONDS',
-        help=f'stop if {timed} takes longer than this (default: 3600)',
+        help=f'stop if {timed} takes longer than this (default: 3600, '
+        'or for a large server longer than nova allows it)',
     )
 
 
@@ -105,14 +117,19 @@ def run(args: argparse.Namespace) -> int:
         )
         work = runs.Run(plan, nova_api.NovaAPI(apis), settings, progress)
     live_cloud.announce(apis.target)
+    stream = sys.stderr if args.format == 'json' else sys.stdout
+    if args.dry_run:
+        return _dry_run(work, args, apis)
     if work.due or (work.to_disable and not work.stopped):
-        stream = sys.stderr if args.format == 'json' else sys.stdout
         apply_report.print_plan(work, stream)
-        _check_evacuations(work, args)
-        _check_cold(work, args)
-        if not (args.yes or agreed()):
-            work.problems.append('Declined. Nothing was changed.')
-            return _finish(work, args)
+        if missing := list(_missing_consent(work, args)):
+            raise errors.Error('\n'.join([*missing, 'Nothing was changed.']))
+    _check_sources(work)
+    if (work.due or (work.to_disable and not work.stopped)) and not (
+        args.yes or agreed()
+    ):
+        work.problems.append('Declined. Nothing was changed.')
+        return _finish(work, args)
     try:
         work.carry_out(functools.partial(apply_report.print_event, work))
     except KeyboardInterrupt:
@@ -122,32 +139,63 @@ def run(args: argparse.Namespace) -> int:
     return _finish(work, args)
 
 
-def _check_evacuations(work: 'runs.Run', args: argparse.Namespace) -> None:
-    from nova_sched_ext.operations.apply import evacuation
+def _dry_run(
+    work: 'runs.Run', args: argparse.Namespace, apis: 'session.Session'
+) -> int:
+    from nova_sched_ext.cloud.api import reader
+    from nova_sched_ext.cmd.printing import apply_report
+    from nova_sched_ext.operations.apply import dry_run
 
-    sources = sorted(
-        {j.move.source for j in work.to_begin if j.move.kind == 'evacuate'}
-    )
-    for host in sources:
-        if work.services[host]['state'] != 'down':
-            raise errors.Error(
-                f'Nothing was changed: {evacuation.source_is_up(host)}. If '
-                'the host is powered off, wait until nova reports it as down. '
-                'If it works again, drain it instead.'
-            )
-    if sources and not args.fenced:
+    work.notes += _missing_consent(work, args)
+    with progress_bar.Progress() as progress:
+        cloud = reader.Reader(apis, progress).read()
+    live_cloud.require(cloud, 'cell', 'placement')
+    try:
+        _check_sources(work)
+    except errors.Error as error:
+        work.problems.append(str(error))
+    dry_run.check(work, cloud)
+    apply_report.print_dry_run(work, args.format)
+    return _EXIT_DONE if work.is_sound else _EXIT_STOPPED
+
+
+def _check_sources(work: 'runs.Run') -> None:
+    from nova_sched_ext.operations.apply import readiness
+
+    try:
+        with progress_bar.Progress() as progress:
+            progress('Watching the hosts that the servers leave', 0, 0)
+            work.check_sources()
+    except readiness.SourceAlive as error:
         raise errors.Error(
+            f'Nothing was changed: {error}. If the host is powered off, wait '
+            'until nova reports it as down. If it works, drain it instead.'
+        ) from None
+
+
+def _missing_consent(
+    work: 'runs.Run', args: argparse.Namespace
+) -> Iterator[str]:
+    """What cannot be undone needs a flag of its own."""
+    evacuations = work.evacuations
+    if evacuations and not args.fenced:
+        sources = ', '.join(sorted({job.move.source for job in evacuations}))
+        yield (
             'A host that nova reports as down may still run its servers, and '
-            'a server that runs on two hosts corrupts its volumes. Nothing '
-            f'was changed; power {", ".join(sources)} off, and add --fenced.'
+            'a server that runs on two hosts corrupts its volumes. So power '
+            f'{sources} off, and add --fenced.'
         )
-
-
-def _check_cold(work: 'runs.Run', args: argparse.Namespace) -> None:
+    if not args.lose_disks and (
+        losing := sum(job.erases_disks() for job in evacuations)
+    ):
+        yield (
+            f'The plan erases the local disks of {losing} server(s); add '
+            '--lose-disks to allow that, or plan with --exclude-server.'
+        )
     if not args.allow_cold and any(job.stops for job in work.to_begin):
-        raise errors.Error(
-            'The plan has cold moves that stop a running server. Nothing was '
-            'changed; add --allow-cold to make them.'
+        yield (
+            'The plan has cold moves that stop a running server; add '
+            '--allow-cold to make them.'
         )
 
 

@@ -1,5 +1,6 @@
 """What ``apply`` is about to do, and what became of it."""
 
+from collections.abc import Iterator
 import dataclasses
 import sys
 from typing import TextIO
@@ -59,15 +60,37 @@ def print_plan(run: runs.Run, stream: TextIO) -> None:
         lines.append('Only the moves under way will be finished.')
     elif run.to_disable:
         lines.append(f'First it disables {", ".join(run.to_disable)}.')
+    _print([*lines, *_costs(run)], stream)
+
+
+def _costs(run: runs.Run) -> Iterator[str]:
     if cold := sum(job.stops for job in run.to_begin):
-        lines.append(f'{cold} cold move(s) each stop a server for a while.')
-    lines += [
-        f'{job.move.name} loses its {job.move.disk_gb} GB of local disk, '
-        'unless that is on shared storage.'
-        for job in run.to_begin
-        if job.move.kind == 'evacuate' and job.move.disk_gb
-    ]
-    _print(lines, stream)
+        yield f'{cold} cold move(s) each stop a server for a while.'
+    for job in run.evacuations:
+        if job.erases_disks():
+            yield (
+                f'{job.move.name} loses its local disks, unless they are on '
+                'shared storage.'
+            )
+
+
+def print_dry_run(run: runs.Run, format: str) -> None:
+    if format == 'json':
+        output.print_json(
+            {**document(run), 'dry_run': True, 'ready': run.is_sound}
+        )
+        return
+    lines = [*_table(run), *run.plan.notes, *_incomplete(run), *_costs(run)]
+    lines += [*_failures(run), *run.problems, *run.notes]
+    if run.to_disable:
+        lines.append(f'It would first disable {", ".join(run.to_disable)}.')
+    verdict = 'The plan no longer fits the cloud. Plan again.'
+    if run.is_sound:
+        verdict = (
+            "The plan still fits the cloud. Nova's scheduler judges each move "
+            'as it is made.'
+        )
+    _print([*lines, f'Nothing was changed. {verdict}'], sys.stdout)
 
 
 def print_event(run: runs.Run, job: migration.Job) -> None:
@@ -104,11 +127,13 @@ def print_result(run: runs.Run) -> None:
         lines.append(f'Empty now: {", ".join(hosts)}.')
     if done and not run.reached_goal:
         lines += _incomplete(run)
+    elif any(job.did_harm for job in run.jobs):
+        lines.append('Mend the servers above first. Then run this again.')
     elif not done:
         lines.append(
             'Run this again to go on, or plan again if the cloud has changed.'
         )
-    _print(lines, sys.stdout)
+    _print([*lines, *run.notes], sys.stdout)
 
 
 def document(run: runs.Run) -> dict[str, object]:
@@ -126,4 +151,5 @@ def document(run: runs.Run) -> dict[str, object]:
         'disabled': run.disabled,
         'remaining': list(map(dataclasses.asdict, run.remaining)),
         'problems': run.problems,
+        'notes': run.notes,
     }

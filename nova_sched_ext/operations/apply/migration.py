@@ -1,14 +1,18 @@
 """One move, from asking for it to the release of its source."""
 
+from collections.abc import Callable
 import re
 import time
 
 from nova_sched_ext import reasons
+from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.cloud.analysis import recovery
 from nova_sched_ext.cloud.api import compute
 from nova_sched_ext.model import ENDED_MOVES
 from nova_sched_ext.operations.apply import nova_api
+from nova_sched_ext.operations.apply import readiness
 
 LEFT = 'left'
 MOVING = 'moving'
@@ -23,14 +27,23 @@ RELEASE_SECONDS = 60.0
 #: compute next reports its guests, which it does every 120 s by default.
 STALE_SECONDS = 300.0
 RETRY_SECONDS = 10.0
-# Nova clears a guest's task state before it records why the move failed.
-_LOOKS_FOR_A_CAUSE = 3
+#: How long an action whose reply was lost may take to show its effect.
+LOST_SECONDS = 30.0
+#: How often a slow move says how far it has got.
+NOTICE_SECONDS = 15.0
+# Nova clears a guest's task state before it records why the move failed, and
+# before it sets ERROR.
+_LOOKS_AFTER_A_FAILURE = 3
 _NO_VALID_HOST = 'No valid host'
 _REASON_CODE = re.compile(r'\[([a-z-]+)\]')
 
 
 class UnexpectedState(Exception):
-    """The cloud is not as the plan expects."""
+    """The cloud is not as the plan expects. The guest is as it was."""
+
+
+class Harm(Exception):
+    """The guest is, or may be, worse off. So no other move may begin."""
 
 
 def is_open(record: model.Migration | None) -> bool:
@@ -41,7 +54,7 @@ def is_of(record: model.Migration | None, move: plans.Move) -> bool:
     """A record has no destination until the scheduler has agreed."""
     return (
         record is not None
-        and record.kind == nova_api.RECORD_KINDS[move.kind]
+        and record.kind == plans.KINDS[move.kind].record
         and record.source_host == move.source
         and record.dest_host in (None, move.destination)
     )
@@ -58,32 +71,38 @@ class Job:
     :param may_stop: whether a cold move may stop a guest that is running.
     """
 
-    def __init__(self, move: plans.Move, may_stop: bool) -> None:
+    def __init__(
+        self, move: plans.Move, nova: nova_api.NovaAPI, may_stop: bool
+    ) -> None:
         self.move = move
+        self._nova = nova
         self._may_stop = may_stop
         #: Whether the move would stop its guest, as that was last seen.
         self.stops = move.kind == 'cold'
         self.status = LEFT
         #: Why it failed, or why it is not tried.
         self.reason: str | None = None
+        self.did_harm = False
         #: Whether nova has been asked, by this run or by an earlier one.
         self.asked = False
+        #: How long it took, if this run asked for it and saw it end.
+        self.seconds: float | None = None
         #: For the message if time runs out.
         self.waiting_for = ''
         #: A delay that the operator should be told of.
         self.notice: str | None = None
+        self._began_at: float | None = None
         self._retry_at = 0.0
-        self._refusal: compute.ComputeError | None = None
-        self._looks_for_a_cause = 0
+        self._notice_at: float | None = None
+        #: When each action was sent, and the error in reply to it, if any.
+        self._sent: dict[object, tuple[float, Exception | None]] = {}
+        self._failed_looks = 0
         self._arrived_at: float | None = None
+        #: Whether it looks like a failure, which a later look will settle.
+        self.in_doubt = False
 
-    @property
-    def in_doubt(self) -> bool:
-        """Whether it looks like a failure, which the next look will settle."""
-        return bool(self._refusal or self._looks_for_a_cause)
-
-    def fail(self, reason: str) -> None:
-        self.status, self.reason = FAILED, reason
+    def fail(self, reason: str, *, harm: bool = False) -> None:
+        self.status, self.reason, self.did_harm = FAILED, reason, harm
 
     def usable(
         self, seen: nova_api.ServerState | None
@@ -91,9 +110,17 @@ class Job:
         if seen is None or seen.vm_state in ('deleted', 'soft-delete'):
             raise UnexpectedState('it has been deleted')
         if seen.vm_state == 'error':
-            cause = f': {seen.fault}' if seen.fault else ''
-            raise UnexpectedState(f'it is in ERROR on {seen.host}{cause}')
+            raise (Harm if self.asked else UnexpectedState)(self.error(seen))
         return seen
+
+    def error(self, seen: nova_api.ServerState) -> str:
+        """Describes a guest in ERROR, and its cure."""
+        cause = f': {seen.fault.rstrip(".")}' if seen.fault else ''
+        is_up = seen.host and self._nova.service(seen.host)['state'] == 'up'
+        cure = recovery.from_error(
+            self.move.server, seen.power_state, bool(is_up)
+        )
+        return f'it is in ERROR on {seen.host}{cause}. {cure}'
 
     def is_under_way(self, seen: nova_api.ServerState) -> bool:
         """Whether the guest's latest migration, whoever began it, goes on.
@@ -106,36 +133,51 @@ class Job:
             and bool(seen.task_state or seen.host == seen.record.dest_host)
         )
 
-    def advance(self, nova: nova_api.NovaAPI) -> None:
-        """Look at the guest, and do what is due."""
+    def has_more_to_do(self, seen: nova_api.ServerState) -> bool:
+        """For a guest that an earlier run brought to its destination."""
+        return seen.record is not None and self._nova.holds_room(seen.record)
+
+    def advance(self, checks: readiness.Checks) -> None:
+        """Look at the guest, and do what is due.
+
+        What is no fault of this move, such as an outage, is raised.
+        """
         if time.monotonic() < self._retry_at:
             return
         try:
-            seen = self.usable(nova.look(self.move.server))
+            seen = self.usable(self._nova.look(self.move.server))
             if seen.host not in (self.move.source, self.move.destination):
                 raise on_wrong_host(seen)
-            self._advance(nova, seen)
-        except compute.Unavailable as error:
-            # The move goes on while the API is restarted.
-            self.waiting_for = str(error)
-        except (UnexpectedState, compute.ComputeError) as error:
+            self.in_doubt = False
+            self._advance(seen, checks)
+            self._follow(checks)
+        except (http.Outage, readiness.SourceAlive):
+            raise
+        except (UnexpectedState, readiness.Unfit) as error:
             self.fail(str(error))
+        except (Harm, compute.ComputeError) as error:
+            self.fail(str(error), harm=True)
+
+    def look_again(self) -> None:
+        """Nova may set ERROR some time after a move seemed to have ended."""
+        seen = self._nova.look(self.move.server)
+        if seen and seen.vm_state == 'error':
+            self.fail(self.error(seen), harm=True)
 
     def _advance(
-        self, nova: nova_api.NovaAPI, seen: nova_api.ServerState
+        self, seen: nova_api.ServerState, checks: readiness.Checks
     ) -> None:
         record = seen.record if is_of(seen.record, self.move) else None
-        if seen.task_state or seen.host == self.move.destination:
-            self._refusal = None
         self.waiting_for = f'its task state is {seen.task_state}'
         if seen.vm_state == 'resized':
-            self._confirm(nova, seen, record)
+            self._confirm(seen, record)
         elif seen.host == self.move.destination:
-            self._settle(nova, record)
+            self._settle(record)
         elif seen.task_state:
             self.asked = self.asked or is_open(record)
+            self._took_effect(record)
         elif self.asked:
-            self._stayed(nova, seen)
+            self._stayed(seen)
         else:
             self.stops = self.move.kind == 'cold' and not seen.is_stopped
             if self.stops and not self._may_stop:
@@ -143,85 +185,132 @@ class Job:
                     'it is running, and a cold move would stop it; add '
                     '--allow-cold to make the move'
                 )
-            self._start(nova)
+            checks.before(self.move, seen)
+            self._start()
 
-    def _start(self, nova: nova_api.NovaAPI) -> None:
+    def _follow(self, checks: readiness.Checks) -> None:
+        """Tells of a slow move, and does not wait for a host that has died."""
+        now = time.monotonic()
+        if self.status == DONE and self._began_at is not None:
+            self.seconds = now - self._began_at
+        if self.status != MOVING or not self.asked:
+            return
+        self._notice_at = self._notice_at or now + NOTICE_SECONDS
+        if now < self._notice_at:
+            return
+        self._notice_at = now + NOTICE_SECONDS
+        if host := checks.host_down(self.move):
+            raise Harm(
+                f'nova-compute on {host} went down during the move, and '
+                f'{self.waiting_for}. Bring it back, and run this again.'
+            )
+        self.notice = self.waiting_for
+        if self.move.kind == 'live':
+            percent = self._nova.percent_copied(self.move.server)
+            if percent is not None:
+                self.notice = f'{percent}% copied'
+        if self._began_at is not None:
+            self.notice += f', after {now - self._began_at:.0f} s'
+
+    def _send(self, action: Callable[[plans.Move], None]) -> None:
+        """Sends an action once. A later call says that it has no effect yet.
+
+        Whatever the reply, only the next look tells whether nova has acted.
+        """
+        if action not in self._sent:
+            self._sent[action] = time.monotonic(), None
+            try:
+                action(self.move)
+            except compute.ComputeError as error:
+                self._sent[action] = time.monotonic(), error
+                self.in_doubt = True
+            return
+        sent_at, reply = self._sent[action]
+        if isinstance(reply, compute.Unavailable):
+            self.in_doubt, self.waiting_for = True, str(reply)
+            if time.monotonic() - sent_at >= LOST_SECONDS:
+                raise Harm(
+                    'nova may yet act on a request that it did not answer, '
+                    f'so the request was not repeated. {reply}'
+                )
+        elif reply:
+            is_harmless = action == self._nova.start
+            raise (UnexpectedState if is_harmless else Harm)(str(reply))
+
+    def _start(self) -> None:
         self.asked, self.waiting_for = True, 'it has only just begun'
-        try:
-            nova.start(self.move)
-        except compute.ComputeError as error:
-            # The next look tells whether it has begun all the same.
-            self._refusal = error
+        self._began_at = time.monotonic()
+        self._send(self._nova.start)
+
+    def _took_effect(self, record: model.Migration | None) -> None:
+        """Forgets an error in reply to the request for a move that began."""
+        if is_open(record):
+            self._sent.pop(self._nova.start, None)
 
     def _confirm(
-        self,
-        nova: nova_api.NovaAPI,
-        seen: nova_api.ServerState,
-        record: model.Migration | None,
+        self, seen: nova_api.ServerState, record: model.Migration | None
     ) -> None:
         if record is None:
             # Its owner may want to revert it.
             raise UnexpectedState('it awaits the confirmation of another move')
         self.asked = True
         self.waiting_for = f'its migration is {record.status}'
-        if record.status != 'finished' or seen.task_state:
-            return
-        try:
-            nova.confirm(self.move)
-        except compute.Unavailable:
-            raise
-        except compute.ComputeError:
-            # Nova confirms by itself after resize_confirm_window.
-            again = self.usable(nova.look(self.move.server))
-            if again.record == record:
-                raise
+        if record.status == 'finished' and not seen.task_state:
+            self._send(self._nova.confirm)
 
-    def _settle(
-        self, nova: nova_api.NovaAPI, record: model.Migration | None
-    ) -> None:
+    def _settle(self, record: model.Migration | None) -> None:
         """The next move may need the room that this one leaves."""
         if record and record.status in _GIVEN_UP:
-            raise UnexpectedState(
-                f'it is on {self.move.destination}, but its migration ended '
-                f'as {record.status}'
-            )
-        if record and is_open(record):
+            self._failed_looks += 1
+            self.in_doubt = True
+            if self._failed_looks >= _LOOKS_AFTER_A_FAILURE:
+                raise Harm(
+                    f'it has reached {self.move.destination}, but its '
+                    f'migration ended as {record.status}. Check that it works.'
+                )
+        elif record and is_open(record):
             self.waiting_for = f'its migration is {record.status}'
-        elif record and nova.holds_room(record):
+        elif record and self._nova.holds_room(record):
             self.waiting_for = f'it still holds room on {self.move.source}'
             self._arrived_at = self._arrived_at or time.monotonic()
             if time.monotonic() - self._arrived_at >= RELEASE_SECONDS:
-                raise UnexpectedState(
+                raise Harm(
                     f'it has arrived, but migration {record.uuid} keeps its '
-                    f'allocation on {self.move.source}'
+                    f'allocation on {self.move.source}. "audit" says how to '
+                    'free it.'
                 )
         else:
             self.status = DONE
 
-    def _stayed(
-        self, nova: nova_api.NovaAPI, seen: nova_api.ServerState
-    ) -> None:
-        if self._refusal:
-            raise UnexpectedState(str(self._refusal))
+    def _stayed(self, seen: nova_api.ServerState) -> None:
+        if self._nova.start in self._sent:
+            self._send(self._nova.start)
+            if self.in_doubt:
+                return
         state = ' in ERROR' if seen.vm_state == 'error' else ''
         self.waiting_for = f'nova left it{state} on {self.move.source}'
-        cause = nova.why_failed(self.move)
-        self._looks_for_a_cause += 1
-        if cause and (rival := self._still_listed(nova, seen, cause)):
+        cause = self._nova.why_failed(self.move)
+        self._failed_looks += 1
+        self.in_doubt = True
+        if cause and not state and (rival := self._still_listed(seen, cause)):
             self.notice = self.waiting_for = (
                 f"nova's scheduler still counts server {rival}, of the same "
                 f'anti-affinity group, on {self.move.destination}; waiting '
                 'for that host to report its servers again'
             )
-            self.asked, self._looks_for_a_cause = False, 0
+            self.asked, self.in_doubt, self._failed_looks = False, False, 0
+            self._sent.clear()
             self._retry_at = time.monotonic() + RETRY_SECONDS
-        elif cause or self._looks_for_a_cause >= _LOOKS_FOR_A_CAUSE:
-            raise UnexpectedState(
-                f'{self.waiting_for}: {cause or "it recorded no cause"}'
+        elif self._failed_looks >= _LOOKS_AFTER_A_FAILURE:
+            raise self._refused(
+                seen, f'{self.waiting_for}: {cause or "it recorded no cause"}'
             )
 
+    def _refused(self, seen: nova_api.ServerState, message: str) -> Exception:
+        return UnexpectedState(message)
+
     def _still_listed(
-        self, nova: nova_api.NovaAPI, seen: nova_api.ServerState, cause: str
+        self, seen: nova_api.ServerState, cause: str
     ) -> str | None:
         """The guest that has left the destination, if it may be the cause.
 
@@ -232,4 +321,6 @@ class Job:
             reasons.ANTI_AFFINITY_FULL not in codes
         ):
             return None
-        return nova.rival_that_left(seen, self.move.destination, STALE_SECONDS)
+        return self._nova.rival_that_left(
+            seen, self.move.destination, STALE_SECONDS
+        )

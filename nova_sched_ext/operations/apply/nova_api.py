@@ -1,5 +1,6 @@
 """All that a plan asks of a cloud, and all that it does to one."""
 
+import contextlib
 import dataclasses
 import datetime
 import itertools
@@ -7,25 +8,25 @@ from typing import Any
 
 from oslo_utils import timeutils
 
+from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.cloud import power
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.api import compute
 from nova_sched_ext.cloud.api import replies
 from nova_sched_ext.cloud.api import session
 from nova_sched_ext.model import ENDED_MOVES
 
-#: Nova's name for a kind of move, in its migration records.
-RECORD_KINDS = {
-    'live': 'live-migration',
-    'cold': 'migration',
-    'evacuate': 'evacuation',
-}
-_ACTIONS = {**RECORD_KINDS, 'cold': 'migrate', 'evacuate': 'evacuate'}
+#: A service that fails to answer reads for so many seconds is down.
+PATIENCE = 30.0
 #: The statuses of a migration whose guest has reached its destination.
 ARRIVED = ('completed', 'confirmed', 'done')
-_POWER_STATE, _SHUTDOWN = 'OS-EXT-STS:power_state', 4
+#: The statuses of an evacuation that has not rebuilt its guest yet.
+UNFINISHED = ('accepted', 'pre-migrating')
+#: The first microversions that show a host's uptime, and all of a server.
+_UPTIME_VERSION, _DETAILS_VERSION = '2.88', '2.100'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +40,8 @@ class ServerState:
     fault: str | None
     #: Its latest migration, ended or not. It is read after the rest.
     record: model.Migration | None
-    powered_off: bool
+    #: None if it is what ``vm_state`` implies.
+    power_state: model.PowerState | None
     #: The UUID of its server group.
     group: str | None
     #: When nova last changed it, by nova's clock.
@@ -49,22 +51,29 @@ class ServerState:
     def is_stopped(self) -> bool:
         """During a cold move, only the power state shows this."""
         return self.vm_state == 'stopped' or (
-            self.vm_state == 'resized' and self.powered_off
+            self.vm_state == 'resized' and self.power_state == 'shutdown'
         )
 
 
 class NovaAPI:
     def __init__(self, apis: session.Session) -> None:
-        self._nova = compute.Client(apis.service('compute'))
-        self._placement = placement.Client(apis.service('placement'))
+        self.apis = apis
+        self.patient = compute.Client(apis.service('compute'), PATIENCE)
+        #: For reads whose failure is an answer, or does not matter.
+        self.once = compute.Client(apis.service('compute'), 0)
+        # Not every cloud shows Placement to a workstation.
+        self._placement = None
+        if apis.offers('placement'):
+            service = apis.service('placement')
+            self._placement = placement.Client(service, PATIENCE)
 
     def services(self) -> dict[str, Any]:
         """Each compute's service, by host."""
-        return {s['host']: s for s in self._nova.compute_services()}
+        return {s['host']: s for s in self.patient.compute_services()}
 
     def service(self, host: str) -> Any:
         query = {'binary': 'nova-compute', 'host': host}
-        for service in self._nova.get('/os-services', **query)['services']:
+        for service in self.patient.get('/os-services', **query)['services']:
             if service['status'] == 'UNKNOWN':
                 raise compute.Unavailable(f'The cell of host {host} is down.')
             return service
@@ -72,20 +81,28 @@ class NovaAPI:
 
     def host_of_node(self, uuid: str) -> str | None:
         try:
-            reply = self._nova.get(f'/os-hypervisors/{uuid}')
+            reply = self.patient.get(f'/os-hypervisors/{uuid}')
         except compute.NotFound:
             return None
         return str(reply['hypervisor']['service']['host'])
 
+    def uptime(self, node: str) -> str | None:
+        """As of the compute's last report on its hypervisor, if it has one."""
+        reply = self.patient.get(f'/os-hypervisors/{node}', _UPTIME_VERSION)
+        uptime: str | None = reply['hypervisor']['uptime']
+        return uptime
+
     def guests_on(self, host: str) -> dict[str, str]:
         """Names by UUID."""
-        return {s['id']: s['name'] for s in self._nova.servers(host=host)}
+        return {s['id']: s['name'] for s in self.patient.servers(host=host)}
 
     def soft_deleted_on(self, host: str) -> dict[str, str]:
-        found = self._nova.servers(
+        found = self.patient.servers(
             host=host, deleted=True, status='SOFT_DELETED'
         )
-        return {server['id']: server['name'] for server in found}
+        # A server that was deleted while its host was down stays in this
+        # listing until the database is archived.
+        return {s['id']: s['name'] for s in found if self.look(s['id'])}
 
     def building(self) -> set[str]:
         """The UUIDs of the newest guests that are being built, on any host.
@@ -93,43 +110,86 @@ class NovaAPI:
         It reads one page, which holds 1,000 by default. Nova cannot page
         reliably past a guest that is just being given its cell.
         """
-        reply = self._nova.get('/servers', all_tenants=1, status='BUILD')
+        reply = self.patient.get('/servers', all_tenants=1, status='BUILD')
         return {server['id'] for server in reply['servers']}
 
     def moving_through(self, host: str) -> set[str]:
         """The guests with an open migration from this host or to it."""
         return {
             reply['instance_uuid']
-            for reply in self._nova.migrations(host=host)
+            for reply in self.patient.migrations(host=host)
             if reply['status'] not in ENDED_MOVES
         }
 
-    def consumers_on(self, node: str) -> set[str]:
+    def unfinished_evacuations(self, host: str) -> set[str]:
+        """The guests that the host would destroy as it starts."""
+        query = {'source_compute': host, 'migration_type': 'evacuation'}
+        return {
+            reply['instance_uuid']
+            for reply in self.patient.migrations(**query)
+            if reply['status'] in UNFINISHED
+        }
+
+    def consumers_on(self, node: str) -> set[str] | None:
         """Whatever Placement has given room on a compute node."""
-        path = f'/resource_providers/{node}/allocations'
-        return set(self._placement.get(path)['allocations'])
+        reply = self.ask_placement(f'/resource_providers/{node}/allocations')
+        return None if reply is None else set(reply['allocations'])
+
+    def ask_placement(self, path: str) -> Any:
+        """None if this login may not ask. An outage is raised."""
+        try:
+            return self._placement.get(path) if self._placement else None
+        except placement.Failed as error:
+            raise http.Outage(f'Placement does not answer: {error}') from None
+        except placement.PlacementError:
+            return None
+
+    def details(self, uuid: str) -> Any:
+        return self.patient.get(f'/servers/{uuid}', _DETAILS_VERSION)['server']
 
     def look(self, uuid: str) -> ServerState | None:
         """None if there is no such guest."""
         try:
-            server = self._nova.get(f'/servers/{uuid}')['server']
+            server = self.patient.get(f'/servers/{uuid}')['server']
         except compute.NotFound:
             return None
         if server['status'] == 'UNKNOWN' and compute.VM_STATE not in server:
             raise compute.Unavailable(f'The cell of server {uuid} is down.')
         fault = server.get('fault')
-        record = next(self._nova.migrations(instance_uuid=uuid, limit=1), None)
+        host = compute.required(server, compute.HOST)
         return ServerState(
             name=server['name'],
-            host=compute.required(server, compute.HOST),
+            host=host,
             vm_state=server[compute.VM_STATE],
             task_state=server[compute.TASK_STATE],
             fault=fault and redact.message(fault['message']),
-            record=record and replies.migration(record),
-            powered_off=server[_POWER_STATE] == _SHUTDOWN,
+            record=self._latest_record(uuid, host),
+            power_state=power.from_number(
+                server['OS-EXT-STS:power_state'], server[compute.VM_STATE]
+            ),
             group=next(iter(server.get('server_groups') or ()), None),
             updated=server['updated'],
         )
+
+    def _latest_record(self, uuid: str, host: str) -> model.Migration | None:
+        reply = next(
+            self.patient.migrations(instance_uuid=uuid, limit=1), None
+        )
+        latest = replies.migration(reply) if reply else None
+        if latest and (latest.kind, latest.status) == (
+            'evacuation',
+            'accepted',
+        ):
+            # Nova carries a second evacuation out under the record of the
+            # first, if that was left open. The second record stays as it is.
+            has_left = host != latest.source_host
+            for record in self.records(uuid, None):
+                if record.kind == 'evacuation' and (
+                    record.status == 'pre-migrating'
+                    or (has_left and record.status in ARRIVED)
+                ):
+                    return record
+        return latest
 
     def records(self, uuid: str, since: str | None) -> list[model.Migration]:
         """A guest's migrations that began since then, the newest first."""
@@ -138,25 +198,42 @@ class NovaAPI:
             lambda reply: (
                 not since or parse(reply['created_at']) >= parse(since)
             ),
-            self._nova.migrations(instance_uuid=uuid),
+            self.patient.migrations(instance_uuid=uuid),
         )
         return list(map(replies.migration, recent))
 
     def holds_room(self, record: model.Migration) -> bool:
         """Whether the move still has the guest's allocation on its source."""
-        try:
-            return bool(self._placement.allocations_of(record.uuid))
-        except placement.PlacementError:
-            # Not every cloud shows Placement to a workstation. At worst the
-            # next move comes a moment early, and the scheduler refuses it.
-            return False
+        reply = self.ask_placement(f'/allocations/{record.uuid}')
+        # Without Placement the next move may come a moment early, and the
+        # scheduler then refuses it.
+        return bool(reply and reply['allocations'])
+
+    def percent_copied(self, uuid: str) -> int | None:
+        """Of a live move's memory and disk, once libvirt has told nova."""
+        with contextlib.suppress(compute.ComputeError):
+            reply = self.once.get(f'/servers/{uuid}/migrations')
+            for move in reply['migrations']:
+                total, left = (
+                    (move[f'memory_{part}_bytes'] or 0)
+                    + (move[f'disk_{part}_bytes'] or 0)
+                    for part in ('total', 'remaining')
+                )
+                if total:
+                    return int(100 * (total - left) / total)
+        return None
+
+    def actions(self, uuid: str) -> Any:
+        """What was asked of a guest, the newest first."""
+        path = f'/servers/{uuid}/os-instance-actions'
+        return self.patient.get(path)['instanceActions']
 
     def why_failed(self, move: plans.Move) -> str | None:
         """What nova recorded about its latest try at such a move."""
         path = f'/servers/{move.server}/os-instance-actions'
-        for action in self._nova.get(path)['instanceActions']:
-            if action['action'] == _ACTIONS[move.kind]:
-                reply = self._nova.get(f'{path}/{action["request_id"]}')
+        for action in self.actions(move.server):
+            if action['action'] == plans.KINDS[move.kind].history:
+                reply = self.patient.get(f'{path}/{action["request_id"]}')
                 return _first_failure(reply['instanceAction']['events'])
         return None
 
@@ -166,14 +243,14 @@ class NovaAPI:
         """A member of its anti-affinity group that left the host lately."""
         if seen.group is None:
             return None
-        reply = self._nova.get(f'/os-server-groups/{seen.group}')
+        reply = self.patient.get(f'/os-server-groups/{seen.group}')
         if reply['server_group']['policy'] != 'anti-affinity':
             return None
         since = timeutils.parse_isotime(seen.updated) - datetime.timedelta(
             seconds=seconds
         )
         query = {'source_compute': host, 'changes-since': since.isoformat()}
-        for record in self._nova.migrations(**query):
+        for record in self.patient.migrations(**query):
             if (
                 record['status'] in ARRIVED
                 and record['instance_uuid'] in reply['server_group']['members']
@@ -182,13 +259,14 @@ class NovaAPI:
         return None
 
     def disable(self, service: Any, reason: str) -> None:
-        self._nova.put(
-            f'/os-services/{service["id"]}',
-            {'status': 'disabled', 'disabled_reason': reason},
-        )
+        body = {'disabled_reason': reason} if reason else {}
+        path = f'/os-services/{service["id"]}'
+        self.patient.put(path, {'status': 'disabled', **body})
 
     def enable(self, service: Any) -> None:
-        self._nova.put(f'/os-services/{service["id"]}', {'status': 'enabled'})
+        self.patient.put(
+            f'/os-services/{service["id"]}', {'status': 'enabled'}
+        )
 
     def start(self, move: plans.Move) -> None:
         """The scheduler judges the destination again."""
@@ -212,7 +290,7 @@ class NovaAPI:
         self._act(move, {'os-stop': None})
 
     def _act(self, move: plans.Move, body: object) -> None:
-        self._nova.post(f'/servers/{move.server}/action', body)
+        self.patient.post(f'/servers/{move.server}/action', body)
 
 
 def _first_failure(events: list[Any]) -> str | None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from nova_sched_ext.cloud import placement
 from nova_sched_ext.operations.apply import migration
 from nova_sched_ext.operations.apply import nova_api
 
@@ -41,10 +40,8 @@ def of(nova: nova_api.NovaAPI, host: str, node: str | None) -> list[Occupant]:
 
 def _claiming(nova: nova_api.NovaAPI, node: str | None) -> set[str]:
     """Until a build reaches its host, only Placement shows where it goes."""
-    try:
-        return nova.consumers_on(node) if node else nova.building()
-    except placement.PlacementError:
-        return nova.building()
+    consumers = nova.consumers_on(node) if node else None
+    return nova.building() if consumers is None else consumers
 
 
 def _holds(seen: nova_api.ServerState, host: str, claims: bool) -> bool:

@@ -57,9 +57,9 @@ def jobs(
 ) -> list[migration.Job]:
     """One for each move, with the status that the cloud gives it."""
     in_order = [
-        evacuation.Evacuation(move)
+        evacuation.Evacuation(move, nova)
         if move.kind == 'evacuate'
-        else migration.Job(move, may_stop)
+        else migration.Job(move, nova, may_stop)
         for move in plan.moves
     ]
     routes = collections.defaultdict(list)
@@ -113,7 +113,7 @@ def _mark(
         and record
         and record.status in nova_api.ARRIVED
         and migration.is_of(record, moves[made - 1])
-        and nova.holds_room(record)
+        and route[made - 1].has_more_to_do(seen)
     ):
         route[made - 1].status, route[made - 1].asked = migration.MOVING, True
 

@@ -1,30 +1,47 @@
 """Takes a plan's moves step by step."""
 
-from collections.abc import Callable
+import collections
+from collections.abc import Callable, Iterator
+import contextlib
 import dataclasses
 import time
+from typing import Any
 
+from nova_sched_ext import errors
 from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import plan as plans
-from nova_sched_ext.cloud.api import compute
+from nova_sched_ext.cloud.analysis import recovery
+from nova_sched_ext.operations.apply import evacuation
 from nova_sched_ext.operations.apply import migration
 from nova_sched_ext.operations.apply import nova_api
 from nova_sched_ext.operations.apply import occupants
 from nova_sched_ext.operations.apply import plan_progress
+from nova_sched_ext.operations.apply import readiness
 
 POLL_SECONDS = 1.0
+#: The least time that a move is given by default, in seconds.
+TIMEOUT = 3600
+# The default of nova's live_migration_completion_timeout, and time for what
+# comes before and after the copying.
+_SECONDS_PER_GIB, _SECONDS_BESIDES = 800, 600
 
 #: Is called when a move begins, when it has a new notice, and when it ends.
 Report = Callable[[migration.Job], None]
+#: Is asked before each move whether it may begin. It may raise a problem.
+Gate = Callable[[plans.Move], bool]
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
     parallel: int
-    #: For one move, in seconds.
-    timeout: float
+    #: For one move, in seconds. None is longer than nova's own limit.
+    timeout: float | None
     allow_cold: bool
     keep_going: bool
+
+    def timeout_of(self, move: plans.Move) -> float:
+        novas = _SECONDS_PER_GIB * move.size_mb // 1024
+        return self.timeout or max(TIMEOUT, novas + _SECONDS_BESIDES)
 
 
 class Run:
@@ -45,16 +62,20 @@ class Run:
         self.jobs = plan_progress.jobs(
             plan, nova, settings.allow_cold, progress
         )
-        self.to_disable = list(
-            filter(self._needs_disabling, dict.fromkeys(plan.disable))
-        )
+        self.to_disable = [
+            host
+            for host in dict.fromkeys(plan.disable)
+            if self._needs_disabling(self.services[host])
+        ]
         self.disabled: list[str] = []
-        #: The moves that passed the time limit, which nova may still finish.
-        self.late: list[migration.Job] = []
         #: The guests that the hosts to be emptied hold at the end.
         self.remaining: list[occupants.Occupant] = []
         #: What went wrong, other than a move.
         self.problems: list[str] = []
+        #: What the operator must know, though nothing went wrong.
+        self.notes: list[str] = []
+        self._checks = readiness.Checks(nova)
+        self._is_paused = False
         self._hold_back_dependents()
 
     def having(self, *statuses: str) -> list[migration.Job]:
@@ -67,6 +88,11 @@ class Run:
         )
 
     @property
+    def is_sound(self) -> bool:
+        """Whether nothing is known to stand in the way of any move."""
+        return not (self.problems or any(job.reason for job in self.jobs))
+
+    @property
     def reached_goal(self) -> bool:
         """A drain is judged by its hosts, and another goal by its plan."""
         return self.done and (
@@ -76,10 +102,10 @@ class Run:
     @property
     def stopped(self) -> bool:
         """Whether no further move may begin."""
-        return bool(self.problems) or (
-            not self._settings.keep_going
-            and bool(self.having(migration.FAILED))
-        )
+        failed = self.having(migration.FAILED)
+        if self._settings.keep_going:
+            failed = [job for job in failed if job.did_harm]
+        return bool(self.problems or failed or self._is_paused)
 
     @property
     def due(self) -> list[migration.Job]:
@@ -93,51 +119,120 @@ class Run:
     def to_begin(self) -> list[migration.Job]:
         return [job for job in self.due if job.status == migration.LEFT]
 
-    def carry_out(self, report: Report) -> None:
-        try:
+    @property
+    def evacuations(self) -> list[evacuation.Evacuation]:
+        """Those that are still to begin."""
+        kind = evacuation.Evacuation
+        return [job for job in self.to_begin if isinstance(job, kind)]
+
+    def check_sources(self) -> None:
+        """Changes nothing. Raises if a host to evacuate is alive."""
+        sources = {job.move.source: job.move for job in self.to_begin}
+        for host, move in sources.items():
+            if move.kind == 'evacuate':
+                self._checks.source_is_dead(move)
+                continue
+            with self._noting_problems():
+                readiness.source_works(self.services[host])
+        for host in self.plan.disable:
+            with self._noting_problems():
+                self._check_not_held(self.services[host])
+
+    def carry_out(self, report: Report, gate: Gate | None = None) -> None:
+        is_closed = False
+        with self._noting_problems():
             if not self.stopped:
                 self._disable()
-            self._move(report)
-            self._check_emptied()
-        except compute.ComputeError as error:
-            self.problems.append(str(error))
+                is_closed = True
+        self._move(report, gate or self._source_is_closed)
+        with self._noting_problems():
+            for job in self.having(migration.DONE, migration.FAILED):
+                if job.asked and not job.did_harm:
+                    job.look_again()
+            self.check_emptied()
+            for host in self.plan.disable if is_closed else ():
+                self._check_closed(host)
 
     def finish_moves_under_way(self, report: Report) -> None:
         self.jobs = self.having(migration.MOVING)
-        self._move(report)
+        self._move(report, lambda move: False)
 
-    def _needs_disabling(self, host: str) -> bool:
-        """A host that is disabled already keeps its operator's reason."""
-        service = self.services[host]
-        has_returned = (
-            self.plan.goal == 'evacuate' and service['state'] == 'up'
+    @contextlib.contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.Error as error:
+            if str(error) not in self.problems:
+                self.problems.append(str(error))
+
+    def _needs_disabling(self, service: Any) -> bool:
+        """An operator's reason is kept, but not one that somebody may undo."""
+        if self.plan.goal == 'evacuate' and service['state'] == 'up':
+            return False
+        reason = service['disabled_reason']
+        return (
+            service['status'] == 'enabled'
+            or reason == disabling.MAINTAINED
+            or disabling.is_automatic(reason)
         )
-        return service['status'] == 'enabled' and not has_returned
+
+    def _check_not_held(self, service: Any) -> None:
+        """Its owner would enable it. The guests of a dead host cannot wait."""
+        reason = service['disabled_reason']
+        if disabling.split(reason)[1] and self.plan.goal != 'evacuate':
+            host = service['host']
+            raise errors.Error(disabling.how_to_release(host, reason))
 
     def _disable(self) -> None:
         reason = disabling.DRAINED
         if self.plan.goal == 'evacuate':
             reason = disabling.EVACUATED
-        for host in self.to_disable:
-            self._nova.disable(self.services[host], reason)
-            self.disabled.append(host)
+        for host in dict.fromkeys(self.plan.disable):
+            # The operator may have taken long to agree.
+            service = self._nova.service(host)
+            self._check_not_held(service)
+            if self._needs_disabling(service):
+                self._nova.disable(service, reason)
+                self._checks.note_own_change(host)
+                self.disabled.append(host)
 
-    def _move(self, report: Report) -> None:
+    def _check_closed(self, host: str) -> None:
+        service = self._nova.service(host)
+        self._check_not_held(service)
+        if self._needs_disabling(service):
+            raise errors.Error(
+                f'Somebody enabled {host} while it was being emptied, so it '
+                'may take servers again.'
+            )
+
+    def _source_is_closed(self, move: plans.Move) -> bool:
+        if move.source in self.plan.disable:
+            self._check_closed(move.source)
+        return True
+
+    def _move(self, report: Report, gate: Gate) -> None:
         began: dict[migration.Job, float] = {}
-        timeout = self._settings.timeout
+        ended = collections.deque[migration.Job]([], self._settings.parallel)
 
         def advance(job: migration.Job) -> None:
             if job not in began:
                 job.status, began[job] = migration.MOVING, time.monotonic()
                 report(job)
             notice = job.notice
-            job.advance(self._nova)
+            with self._noting_problems():
+                # The move goes on while a service is restarted.
+                job.advance(self._checks)
+            timeout = self._settings.timeout_of(job.move)
             late = time.monotonic() - began[job] >= timeout
             if late and job.status == migration.MOVING:
-                job.fail(f'not done after {timeout:g} s: {job.waiting_for}')
-                self.late.append(job)
+                job.fail(
+                    f'not done after {timeout:g} s: {job.waiting_for}',
+                    harm=True,
+                )
             if job.status == migration.FAILED:
                 self._hold_back_dependents()
+            if job.status != migration.MOVING and job.asked:
+                ended.append(job)
             if job.status != migration.MOVING or job.notice != notice:
                 report(job)
 
@@ -149,7 +244,12 @@ class Run:
                 else:
                     advance(job)
             while waiting := self._next():
-                advance(waiting)
+                with self._noting_problems():
+                    for job in ended:
+                        job.look_again()
+                    self._is_paused = not gate(waiting.move)
+                if not self.stopped:
+                    advance(waiting)
             if self.having(migration.MOVING):
                 time.sleep(POLL_SECONDS)
 
@@ -190,10 +290,11 @@ class Run:
                 of_guest.setdefault(move.server, move)
                 from_host.setdefault(move.source, move)
 
-    def _check_emptied(self) -> None:
+    def check_emptied(self) -> None:
         """Guests may have come or gone since the plan was made."""
         hosts = plan_progress.hosts_to_empty(self.plan)
         for host in hosts:
+            self._check_evacuation_records(host)
             node = self.plan.nodes.get(host)
             self.remaining += [
                 guest
@@ -222,3 +323,13 @@ class Run:
             self.problems.append(
                 'The plan is incomplete, and names no host to check.'
             )
+
+    def _check_evacuation_records(self, host: str) -> None:
+        if self.services[host]['state'] == 'up':
+            return
+        unfinished = self._nova.unfinished_evacuations(host)
+        if at_risk := sorted(unfinished & self._nova.guests_on(host).keys()):
+            servers = ', '.join(at_risk)
+            self.notes.append(recovery.unfinished_evacuation(host, servers))
+        elif unfinished:
+            self.notes.append(recovery.evacuated_twice(host))

@@ -9,6 +9,8 @@ import fixtures
 from nova.compute import manager
 
 from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.operations.apply import nova_api
+from nova_sched_ext.operations.apply import readiness
 from nova_sched_ext.operations.apply import run
 from tests import workstation
 from tests.functional.base import HOST
@@ -24,11 +26,31 @@ class Cloud(workstation.Cloud):
 
     def setUp(self):
         super().setUp()
-        self.useFixture(fixtures.MockPatchObject(run, 'POLL_SECONDS', 0.3))
+        self.patch(run, POLL_SECONDS=0.3)
+        self.patch(readiness, POLL_SECONDS=0.01)
+        self.patch(nova_api, PATIENCE=2)
+        #: The hosts whose nova-compute reports no more.
+        self.silent = set()
         self.path = self.folder / 'plan.json'
         #: What nova was asked to change.
         self.writes = []
-        self.listeners.append(self._note)
+        self.listeners += [self._note, self._report]
+
+    def patch(self, module, **values):
+        for name, value in values.items():
+            self.useFixture(fixtures.MockPatchObject(module, name, value))
+
+    def _report(self, request):
+        """The computes report without waiting for their timers."""
+        if request.path.endswith('os-services'):
+            for host in self.computes.keys() - self.silent:
+                compute = self.computes[host]
+                compute.servicegroup_api._driver._report_state(compute)
+
+    def kill(self, host):
+        self.silent.add(host)
+        self.computes[host].stop()
+        self.set_service(host, forced_down=True)
 
     def _note(self, request):
         if request.method != 'GET':

@@ -4,6 +4,8 @@ from tests.functional.base import HOST
 from tests.functional.base import PINNED
 from tests.operations.apply import base
 
+CONSENT = '--fenced', '--lose-disks'
+
 
 class Evacuating(base.Cloud):
     def save_evacuation(self, *guests, to):
@@ -30,19 +32,19 @@ class Evacuating(base.Cloud):
             self.assertIn(cause, outcome.err)
             self.assertEqual([], self.writes)
 
-        changes_nothing('nova reports a as up', '--fenced')
-        self.computes['a'].stop()
-        self.set_service('a', forced_down=True)
+        changes_nothing('nova reports a as up', *CONSENT)
+        self.kill('a')
         changes_nothing('power a off, and add --fenced')
+        changes_nothing('local disks of 4 server(s)', '--fenced')
 
         # The dead host never ends this task.
         self.api.post_server_action(busy, {'pause': None})
-        statuses, said = self.apply('--fenced', status=3, cold=False)
+        statuses, said = self.apply(*CONSENT, status=3, cold=False)
         self.assertEqual(['done', 'done', 'done', 'failed'], statuses)
         self.assertIn('left it in ERROR on a: No valid host', said)
 
         self.save_evacuation(refused, to='b')
-        self.assertEqual((['done'], ''), self.apply('--fenced'))
+        self.assertEqual((['done'], ''), self.apply(*CONSENT))
         self.assertEqual(
             [('c', 'ACTIVE')] * 2 + [('c', 'SHUTOFF'), ('b', 'SHUTOFF')],
             self.states(paused, busy, stopped, refused),
@@ -56,26 +58,29 @@ class Evacuating(base.Cloud):
         for host in 'ab':
             self.modern_host(host)
         first, second = self.guest('a'), self.guest('a')
-        self.set_service('a', forced_down=True)
+        self.kill('a')
         self.save_evacuation(first, second, to='b')
 
         # Nova has ended the guest's task, but has not recorded its new host.
         gate = self.gate('_update_scheduler_instance_info')
         self.interrupt_after('evacuate')
-        self.apply('--fenced', status=130)
+        self.apply(*CONSENT, status=130)
         self.assertEqual([('a', 'ACTIVE')], self.states(first))
-        _, said = self.apply('--fenced', '--timeout=1', status=3)
+        _, said = self.apply(*CONSENT, '--timeout=1', status=3)
         self.assertIn('its evacuation is pre-migrating', said)
 
+        looks = []
+
         def come_back(request):
-            # The run has disabled nothing, and has surveyed both guests.
-            if second in request.query_string:
+            # The first look is the survey, and the second follows the move.
+            looks.append(request.path.endswith(f'/servers/{first}'))
+            if sum(looks) == 2:
                 self.listeners.remove(come_back)
                 self.set_service('a', forced_down=False)
                 gate.set()
 
         self.listeners.append(come_back)
-        statuses, said = self.apply('--fenced', status=3)
-        self.assertEqual(['done', 'failed'], statuses)
+        statuses, said = self.apply(*CONSENT, status=3)
+        self.assertEqual(['done', 'left'], statuses)
         self.assertIn('nova reports a as up', said)
         self.assertEqual(['status', 'evacuate'], self.writes)
