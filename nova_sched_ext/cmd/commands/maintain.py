@@ -4,12 +4,15 @@ import argparse
 from collections.abc import Iterator
 import contextlib
 import dataclasses
-import os
+import functools
+import math
 import sys
-import tempfile
+import time
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
+from nova_sched_ext.cloud import http
+from nova_sched_ext.cloud import pace
 from nova_sched_ext.cmd import exclusions
 from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd import usage
@@ -20,9 +23,11 @@ from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
+    from nova_sched_ext.cloud.api import session
     from nova_sched_ext.operations.maintain.batches import HostQueue
     from nova_sched_ext.operations.maintain.outcome import Outcome
     from nova_sched_ext.operations.maintain.state_file import StateFile
+    from nova_sched_ext.operations.maintain.timing import Timing
     from nova_sched_ext.planner.draft import Draft
 
 HELP = 'Empty hosts in batches, run a program for each, and enable them again.'
@@ -49,7 +54,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action='store_true',
         help='stop the running servers that cannot leave a host live',
     )
-    add('--yes', action='store_true', help='do not ask first on a terminal')
+    add('--yes', action='store_true', help='do not ask first')
+    add(
+        '--window-minutes',
+        type=functools.partial(apply.number, least=0.01),
+        default=math.inf,
+        metavar='N',
+        help='begin no batch that is not expected to end in this time',
+    )
+    add(
+        '--host-minutes',
+        type=functools.partial(apply.number, least=0),
+        default=15,
+        metavar='N',
+        help="how long the program and a host's return take (default: 15)",
+    )
+    apply.add_copy_rate_option(parser)
     apply.add_pace_options(parser, "a move or a host's return")
     exclusions.add_arguments(parser)
     what_if.add_source_options(parser)
@@ -57,7 +77,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from nova_sched_ext.simulator import launch
+
     _check_arguments(args)
+    launch.require_extra('nova')
+    live_cloud.hide_warnings()
     outcome = _rehearse(args) if args.dry_run else _maintain(args)
     _print(outcome, args)
     return 0 if outcome.complete else what_if.EXIT_SHORT
@@ -91,9 +115,16 @@ def _chosen(args: argparse.Namespace, cloud: 'model.Cloud') -> dict[str, str]:
         zone, indexed = what_if.zone(cloud, args.zone), index.Index(cloud)
         hosts = [host for host in hosts if indexed.zone_of(host.name) == zone]
     excluded = exclusions.limits_of(args, cloud).excluded_hosts
+    if bare := sorted(h.name for h in hosts if h.is_bare_metal and args.hosts):
+        raise errors.Error(
+            f'{bare[0]} manages Ironic nodes, and is no hypervisor.'
+        )
+    hosts = [host for host in hosts if not host.is_bare_metal]
     if chosen := {h.name: h.uuid for h in hosts if h.uuid not in excluded}:
         return chosen
-    raise errors.Error('There is no host to maintain: each one is excluded.')
+    raise errors.Error(
+        'There is no host to maintain: each is excluded, or no hypervisor.'
+    )
 
 
 def _begin(
@@ -118,7 +149,18 @@ def _begin(
             f'maintenance begun at {state.saved.began_at} with '
             f'{state.saved.program}. A new maintenance needs a new --state.'
         )
-    return outcome, HostQueue(outcome.left, args.batch)
+    return outcome, HostQueue(outcome.left, args.batch, _timing(args))
+
+
+def _timing(args: argparse.Namespace) -> 'Timing':
+    from nova_sched_ext.operations.maintain.timing import Timing
+
+    return Timing(
+        60 * args.window_minutes,
+        60 * args.host_minutes,
+        pace.Pace(args.copy_rate),
+        args.parallel,
+    )
 
 
 def _drafting(
@@ -138,6 +180,7 @@ def _drafting(
 
 def _rehearse(args: argparse.Namespace) -> 'Outcome':
     from nova_sched_ext.operations.maintain import state_file
+    from nova_sched_ext.operations.maintain.outcome import Batch
 
     state = None
     if args.state:
@@ -148,77 +191,102 @@ def _rehearse(args: argparse.Namespace) -> 'Outcome':
         what_if.cloud_of(args, progress) as cloud,
     ):
         outcome, queue = _begin(args, cloud, _chosen(args, cloud), state)
+        if state:
+            queue.timing = queue.timing.corrected_by(state.saved.measured)
         # The planner's stages would hide how many hosts are left.
         with _drafting(args, cloud, lambda stage, done, total: None) as draft:
-            for batch in queue.rehearse(draft, progress):
-                outcome.moved(list(batch.moves))
-                outcome.emptied(batch.disable)
+            for window, batch in queue.rehearse(draft, progress):
+                seconds = math.ceil(queue.timing.of_batch(batch.moves))
+                outcome.batches.append(
+                    Batch([*batch.disable], [*batch.moves], seconds, window)
+                )
     outcome.skipped = list(queue.skipped.values())
     return outcome
 
 
 def _maintain(args: argparse.Namespace) -> 'Outcome':
-    from nova_sched_ext.operations.maintain import operator_program as programs
-    from nova_sched_ext.operations.maintain import state_file
-
-    program = programs.find(args.program)
-    with tempfile.TemporaryDirectory() as scratch:
-        state = state_file.StateFile(
-            args.state or os.path.join(scratch, 'state.json')
-        )
-        with state.locked():
-            programs.wait_for_earlier_run(state, _say)
-            state.load()
-            return _maintain_with(args, program, state)
-
-
-def _maintain_with(
-    args: argparse.Namespace, program: str, state: 'StateFile'
-) -> 'Outcome':
-    with progress_bar.Progress() as progress:
-        progress('Logging in', 0, 0)
-        apis = live_cloud.log_in(args, beside_databases=True)
-        with what_if.cloud_of(args, progress, apis) as cloud:
-            hosts = _chosen(args, cloud)
-            outcome, queue = _begin(args, cloud, hosts, state)
-    del cloud
     from nova_sched_ext.cmd.printing import maintain_report
     from nova_sched_ext.operations.apply import nova_api
     from nova_sched_ext.operations.apply import run as runs
+    from nova_sched_ext.operations.maintain import operator_program as programs
     from nova_sched_ext.operations.maintain import run as maintenances
+    from nova_sched_ext.operations.maintain import state_file
+    from nova_sched_ext.operations.maintain import window as windows
 
-    @contextlib.contextmanager
-    def drafting() -> Iterator['Draft']:
-        with (
-            progress_bar.Progress() as progress,
-            what_if.cloud_of(args, progress, apis) as cloud,
-            _drafting(args, cloud, progress) as draft,
-        ):
-            yield draft
+    began, program = time.monotonic(), programs.find(args.program)
+    with contextlib.ExitStack() as stack:
 
-    work = maintenances.Maintenance(
-        hosts,
-        queue,
-        state,
-        nova_api.NovaAPI(apis),
-        runs.Settings(args.parallel, args.timeout, args.allow_cold, True),
-        outcome,
-        maintain_report.Reporter(outcome),
-    )
-    live_cloud.announce(apis.target)
-    if outcome.left and not _agreed(args, outcome, program):
-        outcome.problems.append('Declined. Nothing was changed.')
-        return outcome
-    state.begin(hosts, program)
-    try:
-        work.carry_out(program, drafting)
-    except KeyboardInterrupt:
-        outcome.problems.append(
-            'Interrupted. Nova finishes what it has begun.'
+        def opened(path: str) -> 'StateFile':
+            state = state_file.StateFile(path)
+            stack.enter_context(state.locked())
+            programs.wait_for_earlier_run(state, _say)
+            state.load()
+            return state
+
+        state = opened(args.state) if args.state else None
+        with progress_bar.Progress() as progress:
+            progress('Logging in', 0, 0)
+            apis = live_cloud.log_in(args, beside_databases=True)
+            with what_if.cloud_of(args, progress, apis) as cloud:
+                hosts = _chosen(args, cloud)
+                if not state:
+                    state = opened(state_file.default_path(hosts.values()))
+                    state.forget_progress()
+                outcome, queue = _begin(args, cloud, hosts, state)
+        del cloud
+        if not outcome.left and state.saved.program not in ('', program):
+            raise errors.Error(
+                f'{state.path} records a finished maintenance with '
+                f'{state.saved.program}, so {program} would run for no host. '
+                'Give a new --state.'
+            )
+        window = windows.Window(queue.timing, state, began)
+        work = maintenances.Maintenance(
+            hosts,
+            queue,
+            state,
+            nova_api.NovaAPI(apis),
+            runs.Settings(args.parallel, args.timeout, args.allow_cold, True),
+            outcome,
+            maintain_report.Reporter(outcome),
+            window,
         )
-        _print(outcome, args)
-        raise
+        live_cloud.announce(apis.target)
+        if outcome.left and not _agreed(args, outcome, program):
+            outcome.problems.append('Declined. Nothing was changed.')
+            return outcome
+        state.begin(hosts, program)
+        try:
+            work.carry_out(program, functools.partial(_read, args, apis))
+        except KeyboardInterrupt:
+            outcome.problems.append(
+                'Interrupted. Nova finishes what it has begun.'
+            )
+            _print(outcome, args)
+            raise
     return outcome
+
+
+@contextlib.contextmanager
+def _read(
+    args: argparse.Namespace, apis: 'session.Session'
+) -> Iterator['Draft']:
+    """The cloud as it is now. A short outage must not end a night's work."""
+    from nova_sched_ext.operations.apply import nova_api
+
+    with contextlib.ExitStack() as stack:
+        progress = stack.enter_context(progress_bar.Progress())
+
+        def read() -> 'model.Cloud':
+            try:
+                return stack.enter_context(
+                    what_if.cloud_of(args, progress, apis)
+                )
+            except errors.Error as error:
+                raise http.Outage(str(error)) from None
+
+        cloud = http.patiently(read, nova_api.PATIENCE)
+        yield stack.enter_context(_drafting(args, cloud, progress))
 
 
 def _agreed(
@@ -230,7 +298,7 @@ def _agreed(
     )
     if not args.state:
         _say('Without --state, a second run repeats the hosts that are done.')
-    return args.yes or not (sys.stdin and sys.stdin.isatty()) or apply.agreed()
+    return args.yes or apply.agreed()
 
 
 def _say(line: str) -> None:

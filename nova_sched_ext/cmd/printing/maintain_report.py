@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 import dataclasses
+import math
 import sys
 import textwrap
 import time
@@ -39,11 +40,13 @@ def print_outcome(outcome: Outcome, format: str) -> None:
                 'complete': outcome.complete,
                 **dataclasses.asdict(outcome),
                 'left': outcome.left,
+                'windows': list(map(dataclasses.asdict, outcome.windows)),
             }
         )
         return
     if outcome.dry_run:
         _print_batches(outcome)
+        _print_windows(outcome)
     for skip in outcome.skipped:
         _print_skip(skip)
     for paragraph in _summary(outcome):
@@ -51,6 +54,9 @@ def print_outcome(outcome: Outcome, format: str) -> None:
 
 
 def _print_paragraph(text: str) -> None:
+    """A command at its end gets a line of its own, ready to be pasted."""
+    text, cut, command = text.partition(': openstack ')
+    text += cut[:1]
     output.print_lines(
         textwrap.wrap(
             output.text(text),
@@ -59,11 +65,16 @@ def _print_paragraph(text: str) -> None:
             break_long_words=False,
         )
     )
+    if command:
+        output.print_lines([f'  openstack {command}'])
 
 
 def _print_batches(outcome: Outcome) -> None:
     for number, batch in enumerate(outcome.batches, 1):
-        _print_paragraph(f'Batch {number}: {", ".join(batch.hosts)}')
+        _print_paragraph(
+            f'Batch {number}, window {batch.window}, about '
+            f'{_minutes(batch.seconds)}: {", ".join(batch.hosts)}'
+        )
         if batch.moves:
             output.print_table(
                 ('Step', 'Server', 'From', 'To', 'Kind', 'Stops it'),
@@ -75,6 +86,28 @@ def _print_batches(outcome: Outcome) -> None:
                 right=('Step',),
             )
         print()
+
+
+def _print_windows(outcome: Outcome) -> None:
+    for window in outcome.windows:
+        _print_paragraph(
+            f'Window {window.window}: {len(window.hosts)} host(s) in about '
+            f'{_minutes(window.seconds)}'
+        )
+        if window.projects:
+            output.print_table(
+                ('Project', 'Servers moved', 'Of those, stopped'),
+                (
+                    (name, len(project.moved), len(project.stopped))
+                    for name, project in sorted(window.projects.items())
+                ),
+                right=('Servers moved', 'Of those, stopped'),
+            )
+        print()
+
+
+def _minutes(seconds: int) -> str:
+    return f'{math.ceil(seconds / 60):,} min'
 
 
 def _print_skip(skip: skips.Skip) -> None:
@@ -96,13 +129,21 @@ def _summary(outcome: Outcome) -> Iterator[str]:
         yield f'Still disabled: {", ".join(outcome.held)}.'
     if outcome.problems and outcome.held:
         yield 'Remove the cause, and run the same command again to go on.'
+    if outcome.out_of_time and not outcome.batches:
+        yield 'No batch fitted into the window. Give more --window-minutes.'
+    elif outcome.out_of_time:
+        yield (
+            'The window has no time for a further batch. Run the same command '
+            'in the next one.'
+        )
     moves = [move for batch in outcome.batches for move in batch.moves]
     hosts = len(outcome.hosts)
     if outcome.dry_run:
         planned = sum(len(batch.hosts) for batch in outcome.batches)
         verdict = (
             f'Nothing was changed. Hosts: {planned} of {hosts} in '
-            f'{len(outcome.batches)} batch(es)'
+            f'{len(outcome.batches)} batch(es) and '
+            f'{len(outcome.windows)} window(s)'
         )
     else:
         word = 'Done' if outcome.complete else 'Not complete'

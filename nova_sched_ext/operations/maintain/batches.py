@@ -3,25 +3,49 @@
 import collections
 from collections.abc import Collection, Iterable, Iterator, Sequence
 import dataclasses
+import enum
+import math
 
+from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
+from nova_sched_ext.cloud.analysis import cpu_models
 from nova_sched_ext.cloud.analysis import load
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.operations.maintain import skips
+from nova_sched_ext.operations.maintain.timing import Timing
 from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner import plans
+from nova_sched_ext.planner.draft import LIVE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Progress
 
 # After so many hosts of a zone did not fit into a batch, no more are tried.
 _MISSES_IN_A_POOL = 3
 
+#: Hosts of one generation take each other's running guests.
+Generation = tuple[int, cpu_models.CPU]
+
+
+class _Later(enum.Enum):
+    """Why a host is neither emptied now nor skipped."""
+
+    NO_ROOM_YET = enum.auto()
+    NO_TIME_LEFT = enum.auto()
+
 
 class HostQueue:
     """The hosts that wait for their turn, by name."""
 
-    def __init__(self, hosts: Iterable[str], size: int) -> None:
+    def __init__(
+        self, hosts: Iterable[str], size: int, timing: Timing | None = None
+    ) -> None:
         self.size = size
+        self.timing = timing or Timing()
+        #: The run whose mark on a host does not keep this queue off it.
+        self.owner: str | None = None
+        #: Whether a new window might give a batch where the last try did not.
+        self.out_of_time = False
         self.waiting = dict.fromkeys(hosts)
         #: Those that could not be emptied at their last try.
         self.skipped: dict[str, skips.Skip] = {}
@@ -54,34 +78,68 @@ class HostQueue:
 
     def rehearse(
         self, draft: Draft, progress: Progress
-    ) -> Iterator[plan.Plan]:
-        """Every batch, as if each went as planned."""
-        total = len(self.waiting)
+    ) -> Iterator[tuple[int, plan.Plan]]:
+        """Every batch with its window, as if each went as planned."""
+        total, settled = len(self.waiting), 0
+        window, seconds = 1, self.timing.window_seconds
         while self.waiting:
-            progress('Planning', total - len(self.waiting), total)
-            if batch := self.next_batch(draft):
+            # A skipped host may get a second try.
+            settled = max(settled, total - len(self.waiting))
+            progress('Planning', settled, total)
+            if batch := self.next_batch(draft, seconds):
                 self.finish(batch.disable)
                 draft.state.forget_undo()
-                yield batch
+                seconds -= self.timing.of_batch(batch.moves)
+                yield window, batch
+            elif self.out_of_time:
+                window, seconds = window + 1, self.timing.window_seconds
             if not self.waiting:
                 self.reconsider_once()
 
     def next_batch(
         self,
         draft: Draft,
+        seconds: float = math.inf,
         first: Collection[str] = (),
         patching: Collection[str] = (),
     ) -> plan.Plan | None:
         """A drain of the hosts in its ``disable``, made in the draft.
 
-        It is None if each host that was tried had to be skipped.
+        It is None if each host that was tried had to be skipped or to wait.
 
+        :param seconds: what is left of the window.
         :param first: hosts that are disabled for their turn already.
         :param patching: hosts on which the program began and did not succeed.
             They may be down, and no further host is taken along with them.
         """
-        names = [name for name in patching if name in self.waiting]
-        return self._fill(draft, names or list(self.waiting), first, patching)
+        self.out_of_time = self.has_no_time(seconds)
+        if self.out_of_time:
+            return None
+        batch = _Batch(draft, self, seconds)
+        candidates = []
+        for name in [n for n in patching if n in self.waiting] or list(
+            self.waiting
+        ):
+            if skip := batch.ruled_out(name, name in patching):
+                self._skip(skip)
+            else:
+                candidates.append(name)
+        urgent = dict.fromkeys([*first, *self._crowded_out])
+        order = sorted(
+            batch.in_order(candidates), key=lambda name: name not in urgent
+        )
+        self._crowded_out = []
+        self._fill(batch, order, exempt=patching)
+        if not (batch.hosts or self.out_of_time) and all(
+            name in self.waiting for name in order
+        ):
+            # Each of these hosts waits for another of them.
+            self._fill(batch, order, exempt=order)
+        return batch.finish()
+
+    def has_no_time(self, seconds: float) -> bool:
+        """Whether only a new window has time even for an empty host."""
+        return seconds < self.timing.host_seconds <= self.timing.window_seconds
 
     def _skip(self, skip: skips.Skip) -> None:
         self.finish([skip.host])
@@ -92,24 +150,9 @@ class HostQueue:
         self.skipped[skip.host] = dataclasses.replace(skip, advice=advice)
 
     def _fill(
-        self,
-        draft: Draft,
-        names: Sequence[str],
-        first: Collection[str],
-        may_be_down: Collection[str],
-    ) -> plan.Plan | None:
-        batch = _Batch(draft, self)
-        candidates = []
-        for name in names:
-            if skip := batch.ruled_out(name, name in may_be_down):
-                self._skip(skip)
-            else:
-                candidates.append(name)
-        urgent = dict.fromkeys([*first, *self._crowded_out])
-        order = sorted(
-            batch.in_order(candidates), key=lambda name: name not in urgent
-        )
-        self._crowded_out = []
+        self, batch: '_Batch', order: Sequence[str], exempt: Collection[str]
+    ) -> None:
+        """:param exempt: the hosts that cannot wait for newer ones."""
         misses = collections.Counter[load.Pool]()
         for turn, name in enumerate(order):
             room, pool = self.size - len(batch.hosts), batch.pool_of(name)
@@ -117,50 +160,69 @@ class HostQueue:
                 break
             if name in batch.entered or misses[pool] >= _MISSES_IN_A_POOL:
                 continue
-            skip = batch.add(name, order[turn + 1 : turn + room])
-            if skip and pool in map(batch.pool_of, batch.hosts):
+            is_alone = pool not in map(batch.pool_of, batch.hosts)
+            upcoming = order[turn + 1 : turn + room]
+            result = batch.add(name, upcoming, is_alone, name in exempt)
+            if isinstance(result, skips.Skip):
+                self._skip(result)
+            elif result is _Later.NO_TIME_LEFT:
+                self.out_of_time = True
                 misses[pool] += 1
+            elif result and not is_alone:
                 self._crowded_out.append(name)
-            elif skip:
-                self._skip(skip)
-        return batch.finish()
+                misses[pool] += 1
 
 
 class _Batch:
     """Hosts that are all empty in the draft, and the moves that did it."""
 
-    def __init__(self, draft: Draft, queue: HostQueue) -> None:
+    def __init__(self, draft: Draft, queue: HostQueue, seconds: float) -> None:
         self.hosts: list[str] = []
         #: The hosts that took a guest, and so must wait for a later batch.
         self.entered: set[str | None] = set()
-        self._draft, self._state, self._queue = draft, draft.state, queue
+        self._state, self._queue, self._seconds = draft.state, queue, seconds
         self._first_move = len(draft.moves)
         self._nodes = collections.defaultdict[str, list[model.Host]](list)
+        self._generations = collections.defaultdict[
+            tuple[load.Pool, Generation], list[model.Host]
+        ](list)
+        self._pools: dict[str, load.Pool] = {}
         for node in self._state.hosts:
+            pool = self._pools[node.name] = load.pool_of(self._state, node)
             self._nodes[node.name].append(node)
+            self._generations[pool, _generation(node)].append(node)
         # A guest that goes to a host whose turn is over need not move again.
-        draft.preferred = self._uuids(
-            self._nodes.keys() - queue.waiting.keys()
-        )
+        done = self._uuids(self._nodes.keys() - queue.waiting.keys())
+        self._draft = draft.but(preferred=done)
 
     def pool_of(self, name: str) -> load.Pool:
-        return load.pool_of(self._state, self._nodes[name][0])
+        return self._pools[name]
 
     def ruled_out(self, name: str, may_be_down: bool) -> skips.Skip | None:
         if name not in self._nodes:
             return skips.Skip(name, (), ['Nova no longer lists the host.'])
-        if not (may_be_down or self._nodes[name][0].up):
+        node = self._nodes[name][0]
+        _, owner = disabling.split(node.disabled_reason)
+        if owner not in (None, self._queue.owner):
+            advice = disabling.how_to_release(name, node.disabled_reason)
+            return skips.Skip(name, (), [advice])
+        if not (may_be_down or node.up):
             return skips.of_down_host(name, self._guests(name))
         return None
 
     def in_order(self, names: Iterable[str]) -> list[str]:
-        """The emptiest first, and each zone's share of every batch.
+        """The newest and emptiest first, and each zone's share of every batch.
 
         The guests of a zone's first hosts have no finished host to go to, and
         move twice. This order keeps them few.
         """
+
+        def key(name: str) -> tuple[int, int, int, str]:
+            version, cpu = _generation(self._nodes[name][0])
+            return -version, -len(cpu.features), len(self._guests(name)), name
+
         pools = collections.defaultdict[load.Pool, list[str]](list)
-        for name in sorted(names, key=lambda n: (len(self._guests(n)), n)):
+        for name in sorted(names, key=key):
             pools[self.pool_of(name)].append(name)
         turns = {
             name: rank / len(hosts)
@@ -169,48 +231,96 @@ class _Batch:
         }
         return sorted(turns, key=turns.__getitem__)
 
-    def add(self, name: str, upcoming: Sequence[str]) -> skips.Skip | None:
+    def add(
+        self, name: str, upcoming: Sequence[str], is_alone: bool, now: bool
+    ) -> skips.Skip | _Later | None:
         """Empty one more host, or say why not and change nothing.
 
         :param upcoming: the hosts that may join the batch after it. They take
             no guest, or as few of them do as is needed.
+        :param is_alone: whether the batch has no other host of its zone.
+        :param now: whether it must not wait for the turn of newer hosts.
         """
         state, start = self._state, len(self._draft.moves)
         mark = state.mark()
-        result = self._empty(name, upcoming)
+        newer = frozenset() if now else self._without_return(name)
+        avoided = self._queue.avoided.get(name, ())
+        closed = self._uuids([*self.hosts, *avoided]) | self._draft.closed
+        result = self._empty(name, closed | newer | self._uuids(upcoming))
         if result.unplaced and upcoming:
-            result = self._empty(name, ())
+            result = self._empty(name, closed | newer)
             if not result.unplaced:
                 state.undo(mark)
-                return self.add(name, upcoming[: len(upcoming) // 2])
+                fewer = upcoming[: len(upcoming) // 2]
+                return self.add(name, fewer, is_alone, now)
         if result.unplaced:
-            return skips.explained(state, name, result.unplaced, result.notes)
+            if newer or not is_alone:
+                return _Later.NO_ROOM_YET
+            draft = self._draft.but(closed=closed)
+            return skips.explained(draft, self._nodes[name], result)
+        if (seconds := self._duration()) > self._seconds:
+            state.undo(mark)
+            if self.hosts or seconds <= self._queue.timing.window_seconds:
+                return _Later.NO_TIME_LEFT
+            return skips.too_long(name, seconds)
         self.hosts.append(name)
         self.entered.update(m.after.host for m in self._draft.moves[start:])
         return None
 
     def finish(self) -> plan.Plan | None:
-        if not self.hosts:
-            return None
+        return self._plan() if self.hosts else None
+
+    def _plan(self) -> plan.Plan:
         nodes = [node for name in self.hosts for node in self._nodes[name]]
         return plans.finish(
             self._draft, 'drain', disable=nodes, first=self._first_move
         )
 
-    def _empty(self, name: str, spared: Sequence[str]) -> emptying.Emptied:
-        draft, closed = self._draft, self._draft.closed
-        avoided = self._queue.avoided.get(name, ())
-        draft.closed = closed | self._uuids([*self.hosts, *spared, *avoided])
-        try:
-            return emptying.empty_hosts(
-                draft, self._nodes[name], all_or_nothing=True
-            )
-        finally:
-            draft.closed = closed
+    def _duration(self) -> float:
+        if self._seconds == math.inf:
+            return 0.0
+        return self._queue.timing.of_batch(self._plan().moves)
 
-    def _uuids(self, names: Iterable[str]) -> set[str]:
-        return {n.uuid for name in names for n in self._nodes.get(name, ())}
+    def _without_return(self, name: str) -> frozenset[str]:
+        """The newer hosts that must keep their room for each other's guests.
+
+        A guest moves live to a newer CPU or hypervisor, and not back. So it
+        may go there only once no host of that generation waits for its turn.
+        """
+        state, source = self._state, self._nodes[name][0]
+        guests = {guest.cpu: guest for guest in self._guests(name)}.values()
+        return frozenset(
+            host.uuid
+            for (pool, _), hosts in self._generations.items()
+            if pool == self.pool_of(name)
+            and _generation(hosts[0]) != _generation(source)
+            and any(
+                mobility.why_not_to(state, guest, hosts[0], source, LIVE)
+                and not mobility.why_not_to(
+                    state, guest, source, hosts[0], LIVE
+                )
+                for guest in guests
+            )
+            and any(host.name in self._queue.waiting for host in hosts)
+            for host in hosts
+        )
+
+    def _empty(self, name: str, closed: frozenset[str]) -> emptying.Emptied:
+        return emptying.empty_hosts(
+            self._draft.but(closed=closed),
+            self._nodes[name],
+            all_or_nothing=True,
+        )
+
+    def _uuids(self, names: Iterable[str]) -> frozenset[str]:
+        return frozenset(
+            node.uuid for name in names for node in self._nodes.get(name, ())
+        )
 
     def _guests(self, name: str) -> list[model.Guest]:
         on = self._state.guests_on
         return [guest for node in self._nodes[name] for guest in on(node)]
+
+
+def _generation(host: model.Host) -> Generation:
+    return host.hypervisor_version, cpu_models.of(host)

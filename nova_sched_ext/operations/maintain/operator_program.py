@@ -1,24 +1,27 @@
 """Runs the operator's program for each host of a batch, side by side.
 
 A small process of its own starts the programs and records how they end. It
-outlives a killed ``maintain``, and holds a lock meanwhile. The next run
-therefore neither starts a second program on a host that is being patched, nor
-repeats one that succeeded.
+outlives a killed ``maintain`` and its terminal. It and the programs hold a
+lock, so the next run neither starts a second program on a host that is being
+patched, nor repeats one that succeeded.
 """
 
 from collections.abc import Callable
 from concurrent import futures
 import dataclasses
+import fcntl
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import time
+from typing import IO
 
 from nova_sched_ext import errors
 from nova_sched_ext.operations.maintain import state_file
 
-_STDERR = 2
+POLL_SECONDS = 0.5
 
 
 def find(program: str) -> str:
@@ -35,29 +38,61 @@ def find(program: str) -> str:
 def wait_for_earlier_run(
     state: state_file.StateFile, say: Callable[[str], None]
 ) -> None:
-    news = 'Waiting for the programs that an earlier run started.'
-    with state.program_lock(before_waiting=lambda: say(news)):
-        pass
+    if state.programs_are_running():
+        say(
+            'Waiting for the programs that an earlier run started. They '
+            f'print to {state.log_path}.'
+        )
+    while state.programs_are_running():
+        time.sleep(POLL_SECONDS)
 
 
-def run(state: state_file.StateFile, program: str, hosts: list[str]) -> None:
+def run(
+    state: state_file.StateFile,
+    program: str,
+    hosts: list[str],
+    meanwhile: Callable[[], None],
+) -> None:
     """Afterwards, each host for which it succeeded is ``returning``."""
     state.save(dataclasses.replace(state.saved, failures={}))
     state.set_stage('started', *hosts)
-    with state.program_lock() as lock:
-        subprocess.Popen(
-            [sys.executable, __file__, state.path, program, *hosts],
+    lock = state.program_lock()
+    assert lock, 'The caller has waited for earlier programs.'
+    with lock, open(state.log_path, 'a', opener=_private) as log:
+        start = log.tell()
+        supervisor = subprocess.Popen(
+            [sys.executable, __file__, state.path, str(lock.fileno())]
+            + [program, *hosts],
             stdin=subprocess.DEVNULL,
-            # The standard output of "maintain" may be JSON.
-            stdout=_STDERR,
-            pass_fds=[lock],
-        ).wait()
+            stdout=log,
+            stderr=log,
+            pass_fds=[lock.fileno()],
+            # Neither Ctrl-C nor a hang-up may end a patch half way.
+            start_new_session=True,
+        )
+    with open(state.log_path, errors='replace') as printed:
+        printed.seek(start)
+        # The programs may outlive a supervisor that was killed.
+        while supervisor.poll() is None or state.programs_are_running():
+            time.sleep(POLL_SECONDS)
+            _pass_on(printed)
+            meanwhile()
+        _pass_on(printed)
     state.load()
 
 
-def _failure(program: str, host: str) -> str | None:
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def _pass_on(printed: IO[str]) -> None:
+    # The standard output of "maintain" may be JSON.
+    print(printed.read(), end='', file=sys.stderr, flush=True)
+
+
+def _failure(program: str, host: str, lock: int) -> str | None:
     try:
-        status = subprocess.call([program, host])
+        status = subprocess.call([program, host], pass_fds=[lock])
     except OSError as error:
         return f'could not be started: {error.strerror}'
     if status < 0:
@@ -65,20 +100,22 @@ def _failure(program: str, host: str) -> str | None:
     return f'exited with status {status}' if status else None
 
 
-def _supervise(path: str, program: str, *hosts: str) -> None:
-    # These signals reach the programs too, whose ends must still be recorded.
-    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, frame: None)
+def _supervise(path: str, descriptor: str, program: str, *hosts: str) -> None:
+    # A service manager signals the programs too, whose ends must be recorded.
+    signal.signal(signal.SIGTERM, lambda number, frame: None)
+    lock = int(descriptor)
     state = state_file.StateFile(path)
     state.load()
     with futures.ThreadPoolExecutor(len(hosts)) as pool:
-        running = {pool.submit(_failure, program, h): h for h in hosts}
+        running = {pool.submit(_failure, program, h, lock): h for h in hosts}
         for ended in futures.as_completed(running):
             if failure := ended.result():
                 failures = {**state.saved.failures, running[ended]: failure}
                 state.save(dataclasses.replace(state.saved, failures=failures))
             else:
                 state.set_stage('returning', running[ended])
+    # A daemon that a program started would otherwise keep the lock.
+    fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 if __name__ == '__main__':

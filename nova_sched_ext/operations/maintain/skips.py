@@ -1,12 +1,19 @@
 """Why a host cannot be emptied, and what its operator can do about it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 import dataclasses
+import math
 
 from nova_sched_ext import reasons
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
-from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.cloud.analysis import mobility
+from nova_sched_ext.cloud.analysis import recovery
+from nova_sched_ext.evaluator.verdicts import Stop
+from nova_sched_ext.planner import destinations
+from nova_sched_ext.planner import emptying
+from nova_sched_ext.planner.draft import COLD
+from nova_sched_ext.planner.draft import Draft
 
 BUSY = 'guest-busy'
 MOVE_FAILED = 'move-failed'
@@ -23,6 +30,7 @@ _AFFINITY = (
     'Nova moves no member of an affinity group away from the others. Shelve '
     'all of them, and unshelve them afterwards.'
 )
+_ALLOW_COLD = 'Add --allow-cold, which stops these servers for a while.'
 _BY_CODE = {
     reasons.ANTI_AFFINITY_FULL: (
         'Every other host with room has its share of the anti-affinity '
@@ -36,7 +44,10 @@ _BY_CODE = {
         'No other host of its zone and cell may take a server. Add or enable '
         f'one, or {_SHELVE}.'
     ),
-    'cold-only': 'Add --allow-cold, which stops these servers for a while.',
+    'vtpm': (
+        "Only a server's owner can read the secret of its vTPM. Have the "
+        f'owners {_SHELVE}.'
+    ),
     'excluded': (
         'Move the excluded servers yourself, or leave out --exclude-server '
         'and --exclude-project.'
@@ -54,13 +65,14 @@ _BY_CODE = {
     MOVE_FAILED: 'Nova did not make the moves. Remove the cause that it gave.',
 }
 _BY_STATE = {
-    'suspended': 'Resume the suspended servers: openstack server resume.',
-    'rescued': 'End the rescue of the servers: openstack server unrescue.',
-    'error': 'Hard-reboot the servers that are in ERROR, or delete them.',
-    'shelved': 'Offload the servers: openstack server shelve --offload.',
+    'suspended': 'Resume them with "openstack server resume".',
+    'rescued': 'End their rescue with "openstack server unrescue".',
+    'shelved': 'Offload them with "openstack server shelve --offload".',
     'soft-delete': 'Restore the soft-deleted servers, or force-delete them.',
-    'paused': 'Unpause the paused servers, and add --allow-cold.',
+    'paused': 'Unpause the paused servers.',
 }
+#: The advice for these states takes a guest off its host.
+_LEAVING = ('shelved', 'soft-delete')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,32 +98,77 @@ def for_cause(host: str, code: str, unplaced: Iterable[plan.Unplaced]) -> Skip:
     return Skip(host, left, [_BY_CODE[code]])
 
 
-def explained(
-    cloud: State,
-    host: str,
-    unplaced: Sequence[plan.Unplaced],
-    notes: Sequence[str],
-) -> Skip:
-    unplaced = sorted(unplaced, key=lambda left: left.name)
-    advice = dict.fromkeys(_advice(cloud, left) for left in unplaced)
-    return Skip(host, unplaced, [*notes, *advice])
-
-
-def _advice(cloud: State, left: plan.Unplaced) -> str:
-    guest = cloud.guests[left.server]
-    group = cloud.groups.get(guest.group or '')
-    if (
-        left.code in ('guest-state', 'cold-only')
-        and guest.vm_state in _BY_STATE
-    ):
-        return _BY_STATE[guest.vm_state]
-    if left.refusals and group and group.policy == 'affinity':
-        return _AFFINITY
-    if left.code in _BY_CODE:
-        return _BY_CODE[left.code]
-    if left.refusals:
-        return _NO_ROOM
-    return (
-        'Nova cannot move these servers. Shelve them if it lets you, or '
-        'maintain this host by hand.'
+def too_long(host: str, seconds: float) -> Skip:
+    advice = (
+        'Its turn alone is expected to take longer than a window. Give '
+        f'--window-minutes {math.ceil(seconds / 60) + 1} or more.'
     )
+    return Skip(host, (), [advice])
+
+
+def explained(
+    draft: Draft, nodes: Sequence[model.Host], found: emptying.Emptied
+) -> Skip:
+    """Advice is given only with whatever else it takes to empty the host."""
+    advice, obstacles = [], found
+    if draft.limits.stopping == 'none' and any(
+        _cold_may_help(draft, left) for left in found.unplaced
+    ):
+        cold = dataclasses.replace(draft.limits, stopping='required')
+        with draft.state.trial():
+            obstacles = emptying.empty_hosts(draft.but(limits=cold), nodes)
+        staying = {left.server for left in obstacles.unplaced}
+        if not staying or any(
+            _cold_may_help(draft, left) and left.server not in staying
+            for left in found.unplaced
+        ):
+            advice.append(_ALLOW_COLD)
+    for left in sorted(obstacles.unplaced, key=lambda left: left.name):
+        advice += _advice(draft, left)
+    return Skip(
+        nodes[0].name,
+        sorted(found.unplaced, key=lambda left: left.name),
+        [*obstacles.notes, *dict.fromkeys(advice)],
+    )
+
+
+def _cold_may_help(draft: Draft, left: plan.Unplaced) -> bool:
+    """Whether something other than the scheduler stops its live move."""
+    guest = draft.state.guests[left.server]
+    codes = {left.code, *left.refusals}
+    return not mobility.why_not_movable(draft.state, guest, COLD) and (
+        'cold-only' in codes or not codes.isdisjoint(mobility.SENTENCES)
+    )
+
+
+def _advice(draft: Draft, left: plan.Unplaced) -> Iterator[str]:
+    guest = draft.state.guests[left.server]
+    group = draft.state.groups.get(guest.group or '')
+    if left.code in ('guest-state', 'cold-only', 'power-state'):
+        if guest.vm_state == 'error':
+            cure = recovery.from_error(guest.uuid, guest.power_state, True)
+            yield f'{guest.name} is in ERROR. {cure}'
+        else:
+            yield _BY_STATE.get(guest.vm_state, _BY_CODE['power-state'])
+        if guest.vm_state not in _LEAVING and _fits_nowhere(draft, guest):
+            yield _NO_ROOM
+    elif left.refusals and group and group.policy == 'affinity':
+        yield _AFFINITY
+    elif left.code in _BY_CODE:
+        yield _BY_CODE[left.code]
+        if left.code == 'excluded' and _fits_nowhere(draft, guest):
+            yield _NO_ROOM
+    elif left.refusals:
+        yield _NO_ROOM
+    else:
+        yield (
+            'Nova cannot move these servers. Shelve them if it lets you, or '
+            'maintain this host by hand.'
+        )
+
+
+def _fits_nowhere(draft: Draft, guest: model.Guest) -> bool:
+    """Whether it would have to stay even if it could move."""
+    hosts = destinations.hosts_for(draft, guest)
+    verdicts = draft.ask(guest, COLD).verdicts(hosts).values()
+    return all(isinstance(verdict, Stop) for verdict in verdicts)

@@ -1,12 +1,15 @@
 """How far a maintenance has got, saved so that a kill loses nothing."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 import contextlib
 import dataclasses
 import datetime
 import fcntl
+import hashlib
 import json
 import os
+import secrets
+import socket
 from typing import IO, Literal
 
 from nova_sched_ext import errors
@@ -17,8 +20,10 @@ from nova_sched_ext.cloud.file import loader
 from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import saving
 from nova_sched_ext.operations.apply import plan_file
+from nova_sched_ext.operations.maintain import timing
 
 VERSION = 1
+_NAME_LENGTH, _HASH_LENGTH = 40, 12
 
 #: A host is ``emptying`` from just before it is disabled, ``started`` from
 #: just before the program starts, ``returning`` once the program has
@@ -37,8 +42,24 @@ class Saved:
     program: str = ''
     #: Why the program last failed, by host.
     failures: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    #: The moves that may be under way.
+    #: The moves that may be under way, or that left a guest in ERROR.
     plan: plans.Plan | None = None
+    #: For each host that was taken, its disabled reason without the owner.
+    reasons: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    measured: timing.Measured = timing.Measured()
+
+
+def default_path(nodes: Iterable[str]) -> str:
+    """Where a run without --state leaves what its repetition must know."""
+    home = os.environ.get('XDG_STATE_HOME') or '~/.local/state'
+    folder = os.path.join(os.path.expanduser(home), 'nova-sched-ext')
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise errors.Error(
+            f'Cannot create {folder}: {error.strerror}. Give --state FILE.'
+        ) from None
+    return os.path.join(folder, f'maintain-{_hash(*sorted(nodes))}.json')
 
 
 class StateFile:
@@ -47,6 +68,8 @@ class StateFile:
     def __init__(self, path: str) -> None:
         # Two names for one file must lead to the same locks.
         self.path = os.path.realpath(path)
+        #: What the programs print. A file outlives a terminal and a pipe.
+        self.log_path = f'{self.path}.log'
         self.saved = Saved(VERSION, {}, {})
 
     def load(self) -> None:
@@ -75,6 +98,13 @@ class StateFile:
         if known and names.isdisjoint(known):
             raise errors.Error(f'{other}: this one has none of its hosts.')
 
+    def forget_progress(self) -> None:
+        """Keeps only what protects guests and operators' reasons."""
+        saved = self.saved
+        self.saved = Saved(
+            VERSION, {}, {}, plan=saved.plan, reasons=saved.reasons
+        )
+
     def begin(self, nodes: Mapping[str, str], program: str) -> None:
         """Saves what a run is for, beside what earlier runs saved."""
         now = datetime.datetime.now(datetime.timezone.utc)
@@ -83,7 +113,7 @@ class StateFile:
                 self.saved,
                 nodes={**self.saved.nodes, **nodes},
                 began_at=self.saved.began_at or reading.timestamp(now),
-                program=self.saved.program or program,
+                program=self.saved.program if self.at('done') else program,
             )
         )
 
@@ -114,26 +144,46 @@ class StateFile:
                 )
             yield
 
-    @contextlib.contextmanager
-    def program_lock(
-        self, before_waiting: Callable[[], None] = lambda: None
-    ) -> Iterator[int]:
-        """A descriptor that holds the lock for as long as any copy is open."""
+    def program_lock(self) -> IO[bytes] | None:
+        """None while programs run. Any open copy of it holds the lock."""
+        stream = self._lock_file('program-lock')
+        if _try_to_lock(stream):
+            return stream
+        stream.close()
+        return None
+
+    def programs_are_running(self) -> bool:
+        if lock := self.program_lock():
+            lock.close()
+        return lock is None
+
+    def owner(self) -> str:
+        """The name under which runs with this file hold hosts.
+
+        It stands for the program lock, which shows whether the owner's
+        programs have ended. A copy or a new lock file has another name.
+        """
         with self._lock_file('program-lock') as stream:
-            if not _try_to_lock(stream):
-                before_waiting()
-                fcntl.flock(stream, fcntl.LOCK_EX)
-            yield stream.fileno()
+            if not stream.tell():
+                stream.write(secrets.token_hex().encode())
+            stream.seek(0)
+            secret, machine = stream.read().hex(), socket.gethostname()
+        return f'{machine[:_NAME_LENGTH]}/{_hash(machine, self.path, secret)}'
 
     def _lock_file(self, suffix: str) -> IO[bytes]:
         if os.path.exists(self.path) and not os.path.isfile(self.path):
             raise errors.Error(f'{self.path}: this is not a regular file')
         try:
-            return open(f'{self.path}.{suffix}', 'ab')
+            return open(f'{self.path}.{suffix}', 'a+b')
         except OSError as error:
             raise errors.Error(
                 f'Cannot write {error.filename}: {error.strerror}'
             ) from None
+
+
+def _hash(*parts: str) -> str:
+    text = os.fsencode('\0'.join(parts))
+    return hashlib.sha256(text).hexdigest()[:_HASH_LENGTH]
 
 
 def _try_to_lock(stream: IO[bytes]) -> bool:

@@ -1,21 +1,25 @@
 """What a maintenance waits for. An outage of the API only delays it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 import contextlib
 import time
 
-from nova_sched_ext.cloud.api import compute
+from nova_sched_ext.cloud import http
 from nova_sched_ext.operations.apply import nova_api
 
 POLL_SECONDS = 2.0
 #: How long a build, a reboot or a like task of a guest is waited for.
 TASK_SECONDS = 300.0
+#: How long a host is given to come back, unless the operator says otherwise.
+RETURN_SECONDS = 3600.0
+#: Likewise for its report on its hypervisor, which is due every minute.
+HYPERVISOR_SECONDS = 330.0
 
 
 def until(seconds: float, is_over: Callable[[], bool]) -> bool:
     deadline = time.monotonic() + seconds
     while True:
-        with contextlib.suppress(compute.Unavailable):
+        with contextlib.suppress(http.Outage):
             if is_over():
                 return True
         if time.monotonic() >= deadline:
@@ -26,9 +30,9 @@ def until(seconds: float, is_over: Callable[[], bool]) -> bool:
 class Tasks:
     """Waits for guests to come to rest, and only once for a stuck one."""
 
-    def __init__(self, nova: nova_api.NovaAPI, timeout: float) -> None:
+    def __init__(self, nova: nova_api.NovaAPI, timeout: float | None) -> None:
         self._nova = nova
-        self._seconds = min(timeout, TASK_SECONDS)
+        self._seconds = min(timeout or TASK_SECONDS, TASK_SECONDS)
         self._stuck: set[str] = set()
 
     def wait_for(
@@ -51,33 +55,58 @@ class Tasks:
 
 
 def for_return(
-    nova: nova_api.NovaAPI, hosts: Iterable[str], seconds: float
-) -> Iterator[str]:
-    """Yields each host as its compute service proves to be alive.
+    nova: nova_api.NovaAPI, nodes: Mapping[str, str], timeout: float | None
+) -> Iterator[tuple[str, str | None]]:
+    """Yields each host as it proves to work, or with the reason why not.
 
     Nova calls a service up for a minute after its last report. So the service
-    must report once more, or be seen down and then up.
-    """
-    deadline = time.monotonic() + seconds
-    absent, first_seen = list(hosts), dict[str, object]()
+    must report once more, or be seen down and then up. It also reports while
+    libvirtd is dead. But it renews the host's uptime only after it has asked
+    libvirt for the host's resources.
 
-    def returned() -> list[str]:
-        services = nova.services()
-        found = []
-        for host in absent:
-            service = services.get(host, {})
-            now = service.get('state'), service.get('updated_at')
-            # A service in a cell that is down has no state.
-            has_changed = now[0] and first_seen.setdefault(host, now) != now
-            if has_changed and now[0] == 'up':
-                found.append(host)
-        return found
+    :param nodes: the compute node UUID of each host.
+    """
+    began = time.monotonic()
+    limit, absent = timeout or RETURN_SECONDS, list(nodes)
+    first_seen: dict[str, object] = {}
+    #: For each host that reports: since when, and its uptime at that moment.
+    reporting: dict[str, tuple[float, str | None]] = {}
+
+    def works(host: str, service: Mapping[str, object]) -> bool:
+        now = service.get('state'), service.get('updated_at')
+        # A service in a cell that is down has no state.
+        has_changed = now[0] and first_seen.setdefault(host, now) != now
+        if not has_changed or now[0] != 'up':
+            return False
+        uptime = nova.uptime(nodes[host])
+        _, before = reporting.setdefault(host, (time.monotonic(), uptime))
+        # Some drivers report no uptime, and then give no other sign either.
+        return uptime is None or uptime != before
+
+    def why_given_up(host: str) -> str | None:
+        if host not in reporting:
+            if time.monotonic() - began < limit:
+                return None
+            return (
+                f'nova-compute on {host} did not come back within {limit:g} s.'
+            )
+        seconds = timeout or HYPERVISOR_SECONDS
+        if time.monotonic() - reporting[host][0] < seconds:
+            return None
+        return (
+            f'nova-compute on {host} is up, but has not reported on its '
+            f'hypervisor within {seconds:g} s. Check its libvirtd.'
+        )
 
     while absent:
-        with contextlib.suppress(compute.Unavailable):
-            for host in returned():
+        with contextlib.suppress(http.Outage):
+            services = nova.services()
+            for host in [h for h in absent if works(h, services.get(h, {}))]:
                 absent.remove(host)
-                yield host
-        if not absent or time.monotonic() >= deadline:
-            return
-        time.sleep(POLL_SECONDS)
+                yield host, None
+        for host in list(absent):
+            if reason := why_given_up(host):
+                absent.remove(host)
+                yield host, reason
+        if absent:
+            time.sleep(POLL_SECONDS)

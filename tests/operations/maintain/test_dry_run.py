@@ -175,4 +175,4 @@ def test_the_example():
     )
     assert outcome.status == 3
     assert 'Skipped: node-6' in outcome.out
-    assert 'Hosts: 5 of 6 in 3 batch(es), 1 skipped' in outcome.out
+    assert 'Hosts: 5 of 6 in 3 batch(es) and 1 window(s)' in outcome.out

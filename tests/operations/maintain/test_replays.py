@@ -79,7 +79,8 @@ def seeded(seed):
 def rehearsed(cloud, size):
     queue = HostQueue([host.name for host in cloud.hosts], size)
     with plans.drafting(cloud) as draft:
-        return list(queue.rehearse(draft, lambda *_: None)), queue.skipped
+        batches = [b for _, b in queue.rehearse(draft, lambda *_: None)]
+    return batches, queue.skipped
 
 
 def test_every_batch_replays_and_empties_its_hosts():

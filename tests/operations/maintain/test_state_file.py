@@ -82,7 +82,7 @@ def test_a_host_name_is_one_argument(state, tmp_path):
     name = '$(touch x); *'
     state.begin({name: B}, 'other')
     path = script(tmp_path, 'printf "%s\\n" "$@" >> ran; [ "$1" != b ]')
-    operator_program.run(state, path, [name, 'b'])
+    operator_program.run(state, path, [name, 'b'], lambda: None)
     assert sorted((tmp_path / 'ran').read_text().splitlines()) == [name, 'b']
     assert (state.at('returning'), state.at('started')) == ([name], ['b'])
     assert state.saved.failures == {'b': 'exited with status 1'}
@@ -101,7 +101,7 @@ def test_a_program_outlives_a_killed_run(state, tmp_path):
         'state = state_file.StateFile(sys.argv[1])\n'
         'state.load()\n'
         'with state.locked():\n'
-        '    operator_program.run(state, sys.argv[2], ["b"])\n'
+        '    operator_program.run(state, sys.argv[2], ["b"], lambda: None)\n'
     )
     with subprocess.Popen(
         [sys.executable, '-c', code, state.path, path]

@@ -1,0 +1,152 @@
+"""Takes hosts out of service for one run, and keeps other runs off them.
+
+The owner is part of the service's disabled reason, so every run on every
+machine sees it, and so does every operator.
+"""
+
+from collections.abc import Callable, Iterable
+import dataclasses
+import time
+from typing import Any
+
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import disabling
+from nova_sched_ext.operations.apply import nova_api
+from nova_sched_ext.operations.maintain import state_file
+
+#: Nova cannot change a reason only if it is still what was read. If two runs
+#: both found a host free, the later write wins, and has arrived by then.
+RACE_SECONDS = 3.0
+
+
+class Taken(errors.Error):
+    """Another run holds the host."""
+
+
+class Claims:
+    """:param report: is given a host, and what was done to it."""
+
+    def __init__(
+        self,
+        nova: nova_api.NovaAPI,
+        state: state_file.StateFile,
+        report: Callable[[str, str], None],
+    ) -> None:
+        self._nova, self._state, self._report = nova, state, report
+        self.owner = state.owner()
+        self._taken_at = 0.0
+
+    def was_left_disabled(self, service: Any) -> bool:
+        """Whether a run that has ended took the host out of service."""
+        reason, owner = disabling.split(service.get('disabled_reason'))
+        return reason == disabling.MAINTAINED and owner in (None, self.owner)
+
+    def take(self, host: str) -> None:
+        """Disables it, and remembers the reason to leave it with."""
+        service, saved = self._nova.service(host), self._state.saved
+        reason, owner = disabling.split(service['disabled_reason'])
+        if self._is_held(service):
+            return
+        if owner not in (None, self.owner):
+            raise Taken(
+                disabling.how_to_release(host, service['disabled_reason'])
+            )
+        is_enabled = service['status'] == 'enabled'
+        if is_enabled or disabling.is_automatic(reason):
+            # Nova would enable the host as soon as its libvirtd starts.
+            reason = disabling.MAINTAINED
+        elif saved.stages.get(host) in ('started', 'returning') and (
+            reason != saved.reasons.get(host, reason)
+        ):
+            raise errors.Error(self._interference(service))
+        self._state.save(
+            dataclasses.replace(
+                saved,
+                stages={host: 'emptying', **saved.stages},
+                reasons={**saved.reasons, host: reason},
+            )
+        )
+        self._nova.disable(service, disabling.held(reason, self.owner))
+        self._taken_at = time.monotonic()
+        if is_enabled:
+            self._report(host, 'disabled')
+
+    def check(self, host: str) -> None:
+        """Raises unless the host is as this run left it."""
+        service = self._nova.service(host)
+        if not self._is_held(service):
+            raise errors.Error(self._interference(service))
+
+    def confirm(self, hosts: Iterable[str]) -> None:
+        """The last look before the program starts."""
+        time.sleep(max(0.0, self._taken_at + RACE_SECONDS - time.monotonic()))
+        for host in hosts:
+            self.check(host)
+
+    def defend(self, host: str) -> str | None:
+        """Holds a host again that somebody changed, and says what they did.
+
+        While the program runs, no guest and no other run may have the host.
+        """
+        service = self._nova.service(host)
+        if self._is_held(service):
+            return None
+        reason, owner = disabling.split(service['disabled_reason'])
+        if owner == self.owner:
+            return self._interference(service)
+        if service['status'] == 'enabled' or disabling.is_automatic(reason):
+            mine = self._state.saved.reasons[host]
+            self._nova.disable(service, disabling.held(mine, self.owner))
+            return (
+                f'Somebody enabled {host} while its program was running, so '
+                'it was disabled again. Check any server that it took.'
+            )
+        if not owner:
+            self._nova.disable(service, disabling.held(reason, self.owner))
+        return self._interference(service)
+
+    def give_back(self, host: str) -> None:
+        """A host that its operator had disabled stays so, with that reason."""
+        service = self._nova.service(host)
+        reason = self._plain_reason(service)
+        if reason == disabling.MAINTAINED or self.was_left_disabled(service):
+            self._nova.enable(service)
+            self._report(host, 'enabled')
+        elif reason is not None:
+            self._nova.disable(service, reason)
+
+    def let_go(self, hosts: Iterable[str]) -> None:
+        """They stay disabled, and any run may take them over."""
+        services = self._nova.services()
+        for service in filter(None, map(services.get, hosts)):
+            if (reason := self._plain_reason(service)) is not None:
+                self._nova.disable(service, reason)
+
+    def _is_held(self, service: Any) -> bool:
+        reason = self._state.saved.reasons.get(service['host'])
+        return reason is not None and (
+            service.get('disabled_reason')
+            == disabling.held(reason, self.owner)
+        )
+
+    def _plain_reason(self, service: Any) -> str | None:
+        """None unless this run holds the host."""
+        if self._is_held(service):
+            # Nova's column may have had no room for all of it.
+            return self._state.saved.reasons[service['host']]
+        reason, owner = disabling.split(service.get('disabled_reason'))
+        return reason if owner == self.owner else None
+
+    def _interference(self, service: Any) -> str:
+        host = service['host']
+        reason, owner = disabling.split(service['disabled_reason'])
+        if service['status'] == 'enabled':
+            return f'Somebody enabled {host} during its maintenance.'
+        if owner not in (None, self.owner):
+            return f'The "maintain" run {owner} has taken {host} over.'
+        return (
+            f'Somebody else disabled {host} during its maintenance, with the '
+            f'reason "{reason}", so it stays disabled. Leave it out with '
+            '--exclude-host, or hand it back with: '
+            + disabling.command(host, self._state.saved.reasons[host])
+        )
