@@ -125,6 +125,7 @@ def test_every_option_has_a_variable(node):
         keep_room=False,
         protect_device_hosts=False,
         build_failure_memory=60,
+        busy_host_percent=75,
         cache_hosts=True,
         metrics_dir='/var/lib/metrics',
     )
