@@ -118,12 +118,12 @@ def judge(
     progress: Progress = lambda stage, done, total: None,
     *,
     give_up_mb: float = math.inf,
-    give_up_guests: float = math.inf,
+    most_solved: float = math.inf,
 ) -> Answer:
     """After a yes for the guests, they may stay in the evaluator's State.
 
     :param give_up_mb: judge no more losses once one strands this much memory.
-    :param give_up_guests: nor once the failed ones have this many guests.
+    :param most_solved: as for ``evacuating.solve``.
     """
     progress('Placing guests', 0, 0)
     state, answer = asking.state, _Orders(asking, demand).best()
@@ -132,17 +132,23 @@ def judge(
     state.forget_undo()
     lost = host_loss.units(state, demand.survive, demand.scope.hosts(state))
     limits = Limits(excluded_hosts=demand.scope.without)
+    # The largest losses are the likeliest to fail, and so to end the search.
+    lost = dict(
+        sorted(lost.items(), key=lambda item: -_memory_on(state, item[1]))
+    )
     found, most_mb = list[host_loss.Loss](), 0
-    for loss in host_loss.losses(Draft(asking, limits, evacuating=True), lost):
+    for loss in host_loss.losses(
+        Draft(asking, limits, evacuating=True), lost, most_solved
+    ):
         found.append(loss)
         progress(f'Failing each {demand.survive}', len(found), len(lost))
         most_mb = max(most_mb, _memory_mb(state, loss.stranded))
-        if loss.stranded:
-            give_up_guests -= loss.guests
-            if give_up_guests <= 0 or (
-                most_mb >= give_up_mb and not _is_held_by_caps(loss)
-            ):
-                break
+        if (
+            loss.stranded
+            and most_mb >= give_up_mb
+            and not _is_held_by_caps(loss)
+        ):
+            break
     failing = [loss for loss in found if not loss.survives]
     return dataclasses.replace(
         answer,
@@ -271,6 +277,12 @@ def _answer(want: Want, room: flavor_room.FlavorRoom) -> Answer:
         return Answer(host_loss.YES, [boot])
     verdict = host_loss.NO if room.is_known else host_loss.NOT_JUDGED
     return Answer(verdict, [boot])
+
+
+def _memory_on(state: State, hosts: Sequence[model.Host]) -> int:
+    return sum(
+        g.flavor.memory_mb for g in host_loss.needing_a_host(state, hosts)
+    )
 
 
 def _memory_mb(state: State, left: Sequence[plan.Unplaced]) -> int:

@@ -26,9 +26,11 @@ from nova_sched_ext.planner.failover import host_loss
 MOST_HOSTS = 10_000
 #: How many other choices of racks are tried where groups' caps are in the way.
 _MOST_SWAPS = 60
-#: A loss that is not survived takes long to judge, in proportion to its
-#: guests. After this many of those, a number of hosts counts as too few.
-_GUESTS_PER_NUMBER = 1500
+#: A trial takes time in proportion to the cloud's guests. Once the trials for
+#: one number of hosts add up to this many, no other choice of racks is tried.
+_GUESTS_PER_NUMBER = 12_000
+#: The solver takes seconds for more guests than this, and seldom saves a host.
+_MOST_SOLVED = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -301,9 +303,9 @@ class _Search:
                 asking,
                 demand or self._demand,
                 give_up_mb=self._beyond_help_mb(racks),
-                give_up_guests=self._guests_left,
+                most_solved=math.inf if demand else _MOST_SOLVED,
             )
-        self._guests_left -= sum(loss.guests for loss in answer.losses)
+            self._guests_left -= len(asking.state.guests)
         return _Trial(racks, answer)
 
 

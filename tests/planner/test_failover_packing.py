@@ -10,7 +10,6 @@ from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.planner.failover.packing import Packing
-from nova_sched_ext.planner.failover.packing import Stuck
 from tests.planner import clouds
 from tests.planner import playing
 
@@ -34,11 +33,8 @@ def proven(cloud, unit='host'):
             leaving = host_loss.needing_a_host(state, hosts)
             down = [host for host in state.hosts if not host.up]
             closed = draft.but(closed={h.uuid for h in (*hosts, *down)})
-            try:
-                way = Packing().find(closed, leaving)
-            except Stuck:
-                continue
-            if leaving:
+            way = Packing().find(closed, leaving)
+            if leaving and not way.left:
                 found.append(name)
                 with state.trial():
                     for uuid, host in way.hosts.items():

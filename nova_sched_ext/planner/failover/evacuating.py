@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 import dataclasses
+import math
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
@@ -13,12 +14,11 @@ from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover.packing import Evacuation
 from nova_sched_ext.planner.failover.packing import Packing
-from nova_sched_ext.planner.failover.packing import Stuck
 
 #: Nova's refusals of an evacuation that a reset to ``error`` lifts.
 _LIFTED_BY_RESET = ('guest-busy', 'guest-state')
-#: After the quick search got stuck so often, the solver gets all guests.
-_MOST_ATTEMPTS = 4
+#: In this attempt the solver gets all guests.
+_MOST_ATTEMPTS = 3
 
 
 def solve(
@@ -28,52 +28,62 @@ def solve(
     earlier: Mapping[str, str] | None = None,
     *,
     only_all: bool,
+    most_solved: float = math.inf,
 ) -> tuple[Evacuation, Sequence[plan.Unplaced]]:
     """An evacuation, and the guests that it leaves. It changes nothing.
 
-    The solver is slow, so it gets only the guests on which the quick search
-    gets stuck, and those that compete with them. The rest are packed.
+    The solver is slow, so it gets only the guests that packing leaves, and
+    those that compete with them. The rest are packed again.
 
     :param only_all: stop at the first guest that is left.
+    :param most_solved: give up if the solver would get more guests than this.
     """
     state, first = draft.state, len(draft.moves)
+    way = packing.find(draft, leaving, earlier)
     hard: dict[str, model.Guest] = {}
+    left: Sequence[plan.Unplaced] = ()
     attempts = 0
-    while True:
+    while way.left and not (left and only_all):
+        attempts += 1
+        is_last = attempts == _MOST_ATTEMPTS
+        more = leaving if is_last else _rivals(draft, way.left, leaving)
+        hard.update((guest.uuid, guest) for guest in more)
+        if len(hard) > most_solved:
+            return way, [
+                plan.Unplaced(g.uuid, g.name, 'provider-full', g.host)
+                for g in way.left
+            ]
         with state.trial():
             left = move(draft, list(hard.values()), only_all)
             moved = (made.after for made in draft.moves[first:])
             hosts = {guest.uuid: draft.host_of(guest).uuid for guest in moved}
             rest = [guest for guest in leaving if guest.uuid not in hard]
-            if left and only_all:
-                return Evacuation(hosts), left
-            try:
-                way = packing.find(draft, rest, earlier)
-                return way.after(hosts), left
-            except Stuck as stuck:
-                guest = stuck.guest
-        attempts += 1
-        is_last = attempts == _MOST_ATTEMPTS
-        more = leaving if is_last else _rivals(draft, guest, leaving)
-        hard.update((guest.uuid, guest) for guest in more)
+            way = packing.find(draft, rest, earlier).after(hosts)
+    return way, left
 
 
 def _rivals(
-    draft: Draft, guest: model.Guest, leaving: Sequence[model.Guest]
+    draft: Draft, left: Sequence[model.Guest], leaving: Sequence[model.Guest]
 ) -> list[model.Guest]:
-    """The guest, and those that may have no other hosts than it has."""
+    """The guests that are left, and those with no other hosts than theirs."""
 
     def hosts(guest: model.Guest) -> Mask:
+        if not draft.actions(guest):
+            return draft.evaluator.table.mask(())
         return draft.ask(guest, EVACUATE).screen.hopeful()
 
-    elsewhere = ~(hosts(guest) | draft.evaluator.table.mask(draft.closed))
+    elsewhere = ~draft.evaluator.table.mask(draft.closed)
+    for guest in left:
+        elsewhere &= ~hosts(guest)
+    # Groups and hints tie a guest's host to where the others went.
+    groups = {guest.group for guest in left if guest.group}
+    hinted = draft.state.hinted if any(g.hints for g in left) else ()
     return [
-        other
-        for other in leaving
-        if not (draft.actions(other) and (hosts(other) & elsewhere).any())
-        # Groups and hints tie a guest's host to where the others went.
-        or (guest.group and other.group == guest.group)
-        or (guest.hints and other.uuid in draft.state.hinted)
+        guest
+        for guest in leaving
+        if guest.group in groups
+        or guest.uuid in hinted
+        or not (hosts(guest) & elsewhere).any()
     ]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 import dataclasses
+import math
 from typing import NamedTuple
 
 from nova_sched_ext.cloud import model
@@ -15,7 +16,6 @@ from nova_sched_ext.planner.draft import Progress
 from nova_sched_ext.planner.failover import evacuating
 from nova_sched_ext.planner.failover.packing import Evacuation
 from nova_sched_ext.planner.failover.packing import Packing
-from nova_sched_ext.planner.failover.packing import Stuck
 
 YES, NO, NOT_JUDGED = 'yes', 'no', unjudged.CODE
 
@@ -121,16 +121,19 @@ def evacuation(
             closed, leaving, packing, earlier, only_all=True
         )
         return None if left else way
-    try:
-        return packing.find(closed, leaving, earlier)
-    except Stuck:
-        return None
+    way = packing.find(closed, leaving, earlier)
+    return None if way.left else way
 
 
 def losses(
-    draft: Draft, lost: Mapping[str, Sequence[model.Host]]
+    draft: Draft,
+    lost: Mapping[str, Sequence[model.Host]],
+    most_solved: float = math.inf,
 ) -> Iterator[Loss]:
-    """Judge each loss alone, in any order. The State ends as it began."""
+    """Judge each loss alone, in any order. The State ends as it began.
+
+    :param most_solved: as for ``evacuating.solve``.
+    """
     state, again = draft.state, []
     counts = {name: len(needing_a_host(state, lost[name])) for name in lost}
 
@@ -148,7 +151,13 @@ def losses(
     def left(name: str, others: Sequence[str], only_all: bool) -> _Left:
         leaving = _leaving(state, lost[name], others)
         closed = _closing(draft, lost[name])
-        return evacuating.solve(closed, leaving, packing, only_all=only_all)[1]
+        return evacuating.solve(
+            closed,
+            leaving,
+            packing,
+            only_all=only_all,
+            most_solved=most_solved,
+        )[1]
 
     # The guests of hosts that are down are placed once, for all losses. Only
     # if a loss then fails are they placed anew, together with its guests.

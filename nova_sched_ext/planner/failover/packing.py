@@ -6,7 +6,7 @@ most losses, but if it finds no way, the solver still may.
 """
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
 import random
 from typing import Any, NamedTuple
@@ -23,6 +23,9 @@ from nova_sched_ext.planner.draft import Draft
 #: A guest that the filters refuse on this many hosts is left to the solver.
 _MOST_REFUSALS = 32
 
+#: Gives the row of one of the hosts that fit, from their room by class.
+_Choose = Callable[[Question, Mask, NDArray[Any]], int]
+
 
 @dataclasses.dataclass(frozen=True)
 class Evacuation:
@@ -33,19 +36,14 @@ class Evacuation:
     #: For the hosts that take only packed guests, the room that those need,
     #: in the columns of ``HostTable.free``.
     needs: Mapping[str, NDArray[Any]] = dataclasses.field(default_factory=dict)
+    #: The guests for which no host was found.
+    left: Sequence[model.Guest] = ()
 
     def after(self, judged: Mapping[str, str]) -> 'Evacuation':
         """With more guests before its own, whose hosts the filters judged."""
         others = set(judged.values())
         needs = {u: row for u, row in self.needs.items() if u not in others}
-        return Evacuation({**judged, **self.hosts}, needs)
-
-
-class Stuck(Exception):
-    """The search found no host for this guest."""
-
-    def __init__(self, guest: model.Guest) -> None:
-        self.guest = guest
+        return Evacuation({**judged, **self.hosts}, needs, self.left)
 
 
 class _Item(NamedTuple):
@@ -66,35 +64,38 @@ class Packing:
         leaving: Sequence[model.Guest],
         earlier: Mapping[str, str] | None = None,
     ) -> Evacuation:
-        """Raises Stuck. The State ends as it began.
+        """The State ends as it began.
 
         :param draft: one that is evacuating, with the lost hosts closed.
         :param earlier: the hosts to try first, as in ``Evacuation.hosts``.
         """
-        for guest in leaving:
-            if guest.migration or not draft.actions(guest):
-                raise Stuck(guest)
         is_open = ~draft.evaluator.table.mask(draft.closed)
-        by_size = sorted(
-            leaving, key=lambda g: (-g.flavor.memory_mb, -g.flavor.vcpus)
-        )
-        earlier, judged, plain = earlier or {}, {}, []
+        earlier, judged, plain, left = earlier or {}, {}, [], []
         with draft.state.trial():
-            for question in (draft.ask(guest, EVACUATE) for guest in by_size):
-                uuid = question.guest.uuid
+            for guest in sorted(leaving, key=_largest_first):
+                if guest.migration or not draft.actions(guest):
+                    left.append(guest)
+                    continue
+                question = draft.ask(guest, EVACUATE)
                 if (question.certain() & is_open).any():
                     plain.append(question)
-                elif host := self._place(draft, question, earlier.get(uuid)):
-                    judged[uuid] = host
+                elif to := self._place(
+                    draft, question, earlier.get(guest.uuid)
+                ):
+                    judged[guest.uuid] = to
                 else:
-                    raise Stuck(question.guest)
+                    left.append(guest)
             items = [_Item(q, _takers(q) & is_open) for q in plain]
             items.sort(key=lambda item: numpy.count_nonzero(item.hosts))
-            try:
-                packed = self._pack(draft, items, earlier)
-            except Stuck:
-                packed = self._pack(draft, items, None)
-        return packed.after(judged)
+            tries = []
+            for choose in self._anywhere(draft, earlier), _roomiest, _tightest:
+                tries.append(_pack(draft, items, choose))
+                if not tries[-1].left:
+                    break
+        best = min(tries, key=lambda way: len(way.left))
+        return dataclasses.replace(best, left=[*left, *best.left]).after(
+            judged
+        )
 
     def _place(
         self, draft: Draft, question: Question, first: str | None
@@ -109,42 +110,61 @@ class Packing:
                 return uuid
         return None
 
-    def _pack(
-        self,
-        draft: Draft,
-        items: Iterable[_Item],
-        earlier: Mapping[str, str] | None,
-    ) -> Evacuation:
-        """:param earlier: None to put each guest where most like it fit."""
-        table = draft.evaluator.table
-        free = table.free().T.copy()
-        hosts: dict[str, str] = {}
-        needs: dict[str, NDArray[Any]] = {}
-        taken = collections.defaultdict[str | None, list[int]](list)
-        for question, allowed in items:
-            guest, amounts = question.guest, question.screen.needs
-            fits = allowed & (free >= amounts[:, None]).all(axis=0)
-            if apart := _apart_from(draft, guest):
-                fits[taken[apart]] = False
-            while True:
-                if not len(rows := numpy.flatnonzero(fits)):
-                    raise Stuck(guest)
-                if earlier is None:
-                    asked = amounts > 0
-                    copies = free[asked][:, rows] / amounts[asked, None]
-                    row = rows[copies.min(axis=0).argmax()]
-                else:
-                    row = table.position.get(earlier.get(guest.uuid, ''))
-                    if row is None or not fits[row]:
-                        row = rows[self._chance.randrange(len(rows))]
-                if not draft.objects(guest, table.uuids[row], EVACUATE):
-                    break
-                fits[row] = False
-            free[:, row] -= amounts
-            taken[apart].append(row)
-            hosts[guest.uuid] = uuid = table.uuids[row]
-            needs[uuid] = needs.get(uuid, 0) + amounts
-        return Evacuation(hosts, needs)
+    def _anywhere(self, draft: Draft, earlier: Mapping[str, str]) -> _Choose:
+        position = draft.evaluator.table.position
+
+        def choose(question: Question, fits: Mask, free: NDArray[Any]) -> int:
+            row = position.get(earlier.get(question.guest.uuid, ''))
+            if row is not None and fits[row]:
+                return row
+            rows = numpy.flatnonzero(fits)
+            return int(rows[self._chance.randrange(len(rows))])
+
+        return choose
+
+
+def _roomiest(question: Question, fits: Mask, free: NDArray[Any]) -> int:
+    """The host that takes most such guests, which keeps resources in step."""
+    return int(numpy.where(fits, _copies(question, free), 0).argmax())
+
+
+def _tightest(question: Question, fits: Mask, free: NDArray[Any]) -> int:
+    """The host with the least room, which keeps large gaps for others."""
+    return int(numpy.where(fits, _copies(question, free), numpy.inf).argmin())
+
+
+def _copies(question: Question, free: NDArray[Any]) -> Any:
+    needs = question.screen.needs
+    return (free[needs > 0] / needs[needs > 0, None]).min(axis=0)
+
+
+def _pack(draft: Draft, items: Iterable[_Item], choose: _Choose) -> Evacuation:
+    table = draft.evaluator.table
+    free = table.free().T.copy()
+    hosts, left = {}, []
+    needs: dict[str, NDArray[Any]] = {}
+    taken = collections.defaultdict[str | None, list[int]](list)
+    for question, allowed in items:
+        guest, amounts = question.guest, question.screen.needs
+        fits = allowed & (free >= amounts[:, None]).all(axis=0)
+        if apart := _apart_from(draft, guest):
+            fits[taken[apart]] = False
+        while fits.any():
+            row = choose(question, fits, free)
+            if not draft.objects(guest, table.uuids[row], EVACUATE):
+                free[:, row] -= amounts
+                taken[apart].append(row)
+                hosts[guest.uuid] = uuid = table.uuids[row]
+                needs[uuid] = needs.get(uuid, 0) + amounts
+                break
+            fits[row] = False
+        else:
+            left.append(guest)
+    return Evacuation(hosts, needs, left)
+
+
+def _largest_first(guest: model.Guest) -> tuple[int, int]:
+    return -guest.flavor.memory_mb, -guest.flavor.vcpus
 
 
 def _takers(question: Question) -> Mask:
