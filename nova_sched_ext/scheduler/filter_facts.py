@@ -1,22 +1,108 @@
-"""What nova's filters do not say: why they refuse, and what they read."""
+"""What nova's filters, request filters and weighers do not say of themselves.
 
-from collections.abc import Callable
-from typing import Any
+A contract test fails if the installed nova has one that ``STEPS`` lacks.
+"""
 
-import nova.conf
-from nova.scheduler.filters import utils as filter_utils
+import enum
+from typing import Any, NamedTuple
 
 from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.model import Depends
-from nova_sched_ext.policy import numa_fit
-from nova_sched_ext.policy import spread
-
-CONF = nova.conf.CONF
-
 
 #: The capabilities of a host that do not change when guests come and go.
 _FIXED_CAPABILITIES = ('cpu_info', 'hypervisor_', 'supported_instances')
+
+
+class Fact(enum.Enum):
+    """Something that the tools cannot always read from a cloud."""
+
+    IMAGE_ID = enum.auto()
+    IMAGE_FORMAT = enum.auto()
+    PORTS = enum.auto()
+    HOST_ADDRESS = enum.auto()
+    METRICS = enum.auto()
+
+
+class Step(NamedTuple):
+    #: The parts of a request that it reads.
+    depends_on: Depends
+    #: A filter's code for a host that it refuses.
+    code: str = reasons.OTHER_FILTER
+    #: Whether it compares the request with how a host is set up. It then
+    #: needs no allocation candidate, so it can judge a host that is full.
+    by_setup: bool = False
+    reads: tuple[Fact, ...] = ()
+    #: The first release of nova that has it, if that is after 31.
+    since: int = 0
+
+
+_NOTHING, _FLAVOR, _IMAGE = Depends.NOTHING, Depends.FLAVOR, Depends.IMAGE
+_GROUP = Depends.GROUP | Depends.GUEST
+_NUMA = Step(_FLAVOR | _IMAGE, 'numa-no-fit', reads=(Fact.PORTS,))
+_EXTRA_SPECS = Step(_FLAVOR, 'extra-specs-unmet', by_setup=True)
+
+STEPS = {
+    # Filters
+    'AggregateImagePropertiesIsolation': Step(_IMAGE, by_setup=True),
+    'AggregateInstanceExtraSpecsFilter': _EXTRA_SPECS,
+    'AggregateIoOpsFilter': Step(_NOTHING, 'io-limit'),
+    'AggregateMultiTenancyIsolation': Step(
+        Depends.PROJECT, 'tenant-isolation', by_setup=True
+    ),
+    'AggregateNumInstancesFilter': Step(_NOTHING, 'instance-limit'),
+    'AggregateTypeAffinityFilter': Step(_FLAVOR, by_setup=True),
+    'AllHostsFilter': Step(_NOTHING),
+    'ComputeCapabilitiesFilter': _EXTRA_SPECS,
+    'ComputeFilter': Step(_NOTHING, 'host-down'),
+    'DifferentHostFilter': Step(Depends.HINTS, reasons.HINT_UNMET),
+    'FastNUMATopologyFilter': _NUMA,
+    'ImagePropertiesFilter': Step(_IMAGE, 'image-unsupported', by_setup=True),
+    'IoOpsFilter': Step(_NOTHING, 'io-limit'),
+    'IsolatedHostsFilter': Step(_IMAGE, by_setup=True, reads=(Fact.IMAGE_ID,)),
+    'JsonFilter': Step(Depends.HINTS, reads=(Fact.HOST_ADDRESS,)),
+    'MetricsFilter': Step(_NOTHING, reads=(Fact.METRICS,)),
+    'NUMATopologyFilter': _NUMA,
+    'NumInstancesFilter': Step(_NOTHING, 'instance-limit'),
+    'PciPassthroughFilter': Step(_FLAVOR, 'pci-no-fit', reads=(Fact.PORTS,)),
+    'SameHostFilter': Step(Depends.HINTS, reasons.HINT_UNMET),
+    'ServerGroupAffinityFilter': Step(_GROUP, 'affinity-elsewhere'),
+    'ServerGroupAntiAffinityFilter': Step(_GROUP, reasons.ANTI_AFFINITY_FULL),
+    'SimpleCIDRAffinityFilter': Step(
+        Depends.HINTS, reads=(Fact.HOST_ADDRESS,)
+    ),
+    # Request filters
+    'accelerators_filter': Step(_FLAVOR),
+    'compute_status_filter': Step(_NOTHING),
+    'ephemeral_encryption_filter': Step(_FLAVOR | _IMAGE),
+    'isolate_aggregates': Step(_FLAVOR | _IMAGE),
+    'map_az_to_placement_aggregate': Step(Depends.HINTS),
+    'owner_nova_filter': Step(_FLAVOR, since=34),
+    'packed_virtqueue_filter': Step(_FLAVOR | _IMAGE),
+    'remote_managed_ports_filter': Step(_FLAVOR, reads=(Fact.PORTS,)),
+    'require_image_type_support': Step(_IMAGE, reads=(Fact.IMAGE_FORMAT,)),
+    'require_tenant_aggregate': Step(Depends.PROJECT),
+    'routed_networks_filter': Step(_FLAVOR, reads=(Fact.PORTS,)),
+    'tpm_secret_security_filter': Step(_FLAVOR | _IMAGE, since=33),
+    'transform_image_metadata': Step(_IMAGE),
+    'virtio_sound_filter': Step(_FLAVOR | _IMAGE, since=32),
+    # Weighers
+    'BuildFailureWeigher': Step(_NOTHING),
+    'CPUWeigher': Step(_NOTHING),
+    'CrossCellWeigher': Step(Depends.GUEST),
+    'DiskWeigher': Step(_NOTHING),
+    'HypervisorVersionWeigher': Step(_NOTHING),
+    'ImagePropertiesWeigher': Step(_IMAGE),
+    'IoOpsWeigher': Step(_NOTHING),
+    'MetricsWeigher': Step(_NOTHING, reads=(Fact.METRICS,)),
+    'NumInstancesWeigher': Step(_NOTHING),
+    'PCIWeigher': Step(_NOTHING),
+    'RAMWeigher': Step(_NOTHING),
+    'ServerGroupSoftAffinityWeigher': Step(_GROUP),
+    'ServerGroupSoftAntiAffinityWeigher': Step(_GROUP),
+}
+BY_SETUP = frozenset(name for name, step in STEPS.items() if step.by_setup)
+_UNKNOWN = Step(Depends.ANYTHING)
 
 
 def depends_on(cls: type) -> Depends:
@@ -26,205 +112,27 @@ def depends_on(cls: type) -> Depends:
         return declared
     # Another package may give its filter the name of one of nova's.
     if cls.__module__.partition('.')[0] in ('nova', 'nova_sched_ext'):
-        return _DEPENDS_ON.get(cls.__name__, Depends.ANYTHING)
+        return STEPS.get(cls.__name__, _UNKNOWN).depends_on
     return Depends.ANYTHING
 
 
 def describe(filter_name: str, state: Any, spec: Any) -> model.Refusal:
     """:param state: nova's HostState, as the filter saw it."""
-    known = _FILTERS.get(filter_name)
-    return known(state, spec) if known else model.Refusal(reasons.OTHER_FILTER)
-
-
-def _service(state: Any, spec: Any) -> model.Refusal:
-    disabled = state.service['disabled']
-    code = 'host-disabled' if disabled else 'host-down'
-    return model.Refusal(code, lasting=True)
-
-
-def _by_setup(state: Any, spec: Any) -> model.Refusal:
-    return model.Refusal(reasons.OTHER_FILTER, lasting=True)
-
-
-def _anti_affinity(state: Any, spec: Any) -> model.Refusal:
-    group = spec.instance_group
-    return model.Refusal(
-        reasons.ANTI_AFFINITY_FULL,
-        {
-            'members': len(set(group.members).intersection(state.instances)),
-            'limit': spread.host_limit(
-                group.policy, (group.rules or {}).get('max_server_per_host')
-            ),
-        },
-    )
-
-
-def _affinity(state: Any, spec: Any) -> model.Refusal:
-    hosts = sorted(set(spec.instance_group.hosts))
-    return model.Refusal('affinity-elsewhere', {'group_hosts': hosts})
-
-
-def _numa(state: Any, spec: Any) -> model.Refusal:
-    wanted = spec.numa_topology.cells if spec.numa_topology else []
-    cells = state.numa_topology.cells if state.numa_topology else []
-    facts: dict[str, object] = {'guest_cells': len(wanted)}
-    if any(cell.pcpuset for cell in wanted):
-        facts['wanted_pcpus'] = [len(cell.pcpuset) for cell in wanted]
-        facts['free_pcpus'] = [len(cell.free_pcpus) for cell in cells]
-    if any(cell.cpuset for cell in wanted):
-        facts['wanted_vcpus'] = [len(cell.cpuset) for cell in wanted]
-        facts['shared_cpus'] = [len(cell.cpuset) for cell in cells]
-    facts['wanted_mb'] = [cell.memory for cell in wanted]
-    facts['free_mb'] = [cell.avail_memory for cell in cells]
-    if any(cell.pagesize for cell in wanted):
-        facts['free_huge_pages_mb'] = [
-            sum(
-                p.free_kb for p in cell.mempages if numa_fit.is_huge(p.size_kb)
-            )
-            // 1024
-            for cell in cells
-        ]
-    if wanted and (policy := wanted[0].cpu_thread_policy):
-        facts['thread_policy'] = policy
-    return model.Refusal('numa-no-fit', facts, lasting=not cells)
-
-
-def _pci(state: Any, spec: Any) -> model.Refusal:
-    return model.Refusal(
-        'pci-no-fit',
-        {
-            'wanted': [
-                f'{request.alias_name}:{request.count}'
-                for request in spec.pci_requests.requests
-            ],
-            'free': [
-                f'{pool["vendor_id"]}/{pool["product_id"]}:{pool["count"]}'
-                for pool in state.pci_stats.pools
-            ],
-        },
-    )
-
-
-def _limit(
-    code: str, counter: str, option: str, by_aggregate: bool = False
-) -> Callable[[Any, Any], model.Refusal]:
-    def refusal(state: Any, spec: Any) -> model.Refusal:
-        limit = CONF.filter_scheduler[option]
-        if by_aggregate:
-            values = filter_utils.aggregate_values_from_key(state, option)
-            numbers = (int(v) for v in values if v.strip().isdecimal())
-            limit = min(numbers, default=limit)
-        facts = {'used': getattr(state, counter), 'limit': limit}
-        return model.Refusal(code, facts)
-
-    return refusal
-
-
-def _image(state: Any, spec: Any) -> model.Refusal:
-    wanted = {
-        name: spec.image.properties.get(name)
-        for name in (
-            'hw_architecture',
-            'img_hv_type',
-            'hw_vm_mode',
-            'img_hv_requested_version',
-        )
-        if spec.image.properties.get(name)
-    }
-    return model.Refusal(
-        'image-unsupported',
-        {
-            **wanted,
-            'supported': ['/'.join(s) for s in state.supported_instances],
-            'hypervisor_version': state.hypervisor_version,
-        },
-        lasting=True,
-    )
-
-
-def _extra_specs(scope: str) -> Callable[[Any, Any], model.Refusal]:
-    def refusal(state: Any, spec: Any) -> model.Refusal:
-        asked = {
-            key: value
-            for key, value in spec.flavor.extra_specs.items()
-            if key.startswith(f'{scope}:') or ':' not in key
-        }
+    step = STEPS.get(filter_name, _UNKNOWN)
+    code, lasting = step.code, step.by_setup
+    if filter_name == 'ComputeFilter':
+        code = 'host-disabled' if state.service['disabled'] else code
+        lasting = True
+    elif filter_name == 'SimpleCIDRAffinityFilter':
+        lasting = True
+    elif step is _NUMA:
+        lasting = not (state.numa_topology and state.numa_topology.cells)
+    elif filter_name == 'ComputeCapabilitiesFilter':
         # A capability can also be a figure that changes, like free_ram_mb.
-        lasting = scope != 'capabilities' or all(
+        lasting = all(
             name.startswith(_FIXED_CAPABILITIES) or not hasattr(state, name)
-            for key in asked
+            for key in spec.flavor.extra_specs
+            if key.startswith('capabilities:') or ':' not in key
             for name in key.removeprefix('capabilities:').split(':')[:1]
         )
-        return model.Refusal('extra-specs-unmet', asked, lasting)
-
-    return refusal
-
-
-def _hint(name: str) -> Callable[[Any, Any], model.Refusal]:
-    return lambda state, spec: model.Refusal(
-        reasons.HINT_UNMET, {name: spec.scheduler_hints.get(name)}
-    )
-
-
-_INSTANCES = 'instance-limit', 'num_instances', 'max_instances_per_host'
-_IO_OPS = 'io-limit', 'num_io_ops', 'max_io_ops_per_host'
-_FILTERS: dict[str, Callable[[Any, Any], model.Refusal]] = {
-    'AggregateImagePropertiesIsolation': _by_setup,
-    'AggregateInstanceExtraSpecsFilter': _extra_specs(
-        'aggregate_instance_extra_specs'
-    ),
-    'AggregateIoOpsFilter': _limit(*_IO_OPS, by_aggregate=True),
-    'AggregateMultiTenancyIsolation': _by_setup,
-    'AggregateNumInstancesFilter': _limit(*_INSTANCES, by_aggregate=True),
-    'AggregateTypeAffinityFilter': _by_setup,
-    'ComputeCapabilitiesFilter': _extra_specs('capabilities'),
-    'ComputeFilter': _service,
-    'DifferentHostFilter': _hint('different_host'),
-    'FastNUMATopologyFilter': _numa,
-    'ImagePropertiesFilter': _image,
-    'IoOpsFilter': _limit(*_IO_OPS),
-    'IsolatedHostsFilter': _by_setup,
-    'NUMATopologyFilter': _numa,
-    'NumInstancesFilter': _limit(*_INSTANCES),
-    'PciPassthroughFilter': _pci,
-    'SameHostFilter': _hint('same_host'),
-    'ServerGroupAffinityFilter': _affinity,
-    'ServerGroupAntiAffinityFilter': _anti_affinity,
-    'SimpleCIDRAffinityFilter': _by_setup,
-}
-#: Nova's filters that compare a request with how a host is set up. They need
-#: no allocation candidate, so they can judge a host that is full.
-BY_SETUP = (
-    'AggregateImagePropertiesIsolation',
-    'AggregateInstanceExtraSpecsFilter',
-    'AggregateMultiTenancyIsolation',
-    'AggregateTypeAffinityFilter',
-    'ComputeCapabilitiesFilter',
-    'ImagePropertiesFilter',
-    'IsolatedHostsFilter',
-)
-_DEPENDS_ON = {
-    'AggregateImagePropertiesIsolation': Depends.IMAGE,
-    'AggregateInstanceExtraSpecsFilter': Depends.FLAVOR,
-    'AggregateIoOpsFilter': Depends.NOTHING,
-    'AggregateMultiTenancyIsolation': Depends.PROJECT,
-    'AggregateNumInstancesFilter': Depends.NOTHING,
-    'AggregateTypeAffinityFilter': Depends.FLAVOR,
-    'AllHostsFilter': Depends.NOTHING,
-    'ComputeCapabilitiesFilter': Depends.FLAVOR,
-    'ComputeFilter': Depends.NOTHING,
-    'DifferentHostFilter': Depends.HINTS,
-    'FastNUMATopologyFilter': Depends.FLAVOR | Depends.IMAGE,
-    'ImagePropertiesFilter': Depends.IMAGE,
-    'IoOpsFilter': Depends.NOTHING,
-    'IsolatedHostsFilter': Depends.IMAGE,
-    'JsonFilter': Depends.HINTS,
-    'MetricsFilter': Depends.NOTHING,
-    'NUMATopologyFilter': Depends.FLAVOR | Depends.IMAGE,
-    'NumInstancesFilter': Depends.NOTHING,
-    'PciPassthroughFilter': Depends.FLAVOR,
-    'SameHostFilter': Depends.HINTS,
-    'ServerGroupAffinityFilter': Depends.GROUP | Depends.GUEST,
-    'ServerGroupAntiAffinityFilter': Depends.GROUP | Depends.GUEST,
-    'SimpleCIDRAffinityFilter': Depends.HINTS,
-}
+    return model.Refusal(code, lasting=lasting)
