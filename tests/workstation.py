@@ -1,7 +1,7 @@
 """The one-process cloud as a workstation sees it, through clouds.yaml.
 
 Nova and Placement are real. Keystone is a stand-in that gives a catalog, and
-Glance's API is one over nova's image fixture.
+the APIs of Glance and Neutron are stand-ins over nova's fixtures.
 """
 
 import pathlib
@@ -27,6 +27,7 @@ from tests import clouds
 from tests.functional import base
 
 PASSWORD = 'hunter2'
+_PAGE = 10
 _ROLES = {'admin': 'reader,member,admin', 'demo': 'reader,member'}
 
 
@@ -79,6 +80,7 @@ class Cloud(base.Cloud):
         for kind, url in (
             ('compute', f'{self._url}/compute/v2.1'),
             ('image', f'{self._url}/image/v2'),
+            ('network', f'{self._url}/network'),
             ('placement', self.placement.fixture.endpoint),
         ):
             service = token.add_service(kind)
@@ -106,7 +108,24 @@ class Cloud(base.Cloud):
             image = self.glance.show(None, request.path.rpartition('/')[2])
         except exception.ImageNotFound:
             return webob.Response(status=404)
-        return webob.Response(json=image['properties'])
+        shown = {key: image[key] for key in ('disk_format', 'min_ram')}
+        return webob.Response(json={**image['properties'], **shown})
+
+    def _network(self, request):
+        if request.path_info in ('', '/'):
+            link = {'rel': 'self', 'href': f'{self._url}/network/v2.0/'}
+            version = {'id': 'v2.0', 'status': 'CURRENT', 'links': [link]}
+            return webob.Response(json={'versions': [version]})
+        kind = request.path.rpartition('/')[2]
+        client = self.neutron._get_client(None, admin=True)
+        listed = getattr(client, f'list_{kind}')()[kind]
+        # As with Neutron's pagination_max_limit.
+        listed.sort(key=lambda item: item['id'])
+        rest = [i for i in listed if i['id'] > request.GET.get('marker', '')]
+        links = [{'rel': 'next'}] if rest[_PAGE:] else []
+        return webob.Response(
+            json={kind: rest[:_PAGE], f'{kind}_links': links}
+        )
 
     def from_databases(self):
         def engine(cell):

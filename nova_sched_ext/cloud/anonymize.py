@@ -5,6 +5,8 @@ import dataclasses
 import os
 import re
 
+from oslo_utils import uuidutils
+
 from nova_sched_ext import reasons
 from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import index
@@ -21,6 +23,18 @@ _NOVA_KEY = re.compile(
     r'(hw|hw_\w+|os|quota|spread|capabilities|pci_passthrough|vmware'
     r'|(trait|resources)[\w-]*):|(hw|os|img)_'
     r'|(group_policy|architecture|hypervisor_type|vm_mode)$'
+)
+# Other keys that nova, the plugin or Blazar reads.
+_KNOWN_KEY = re.compile(
+    r'availability_zone|instance_type|shared_disk_pool|filter_tenant_id'
+    r'|max_(instances|io_ops)_per_host|\w+_(weight_multiplier|allocation_ratio)'
+    r'|accel:device_profile|blazar:owner|reservation'
+)
+_METADATA_SCOPE = 'aggregate_instance_extra_specs:'
+_TENANT_KEY = 'filter_tenant_id'
+# The names by which Blazar and Neutron find their aggregates.
+_KNOWN_AGGREGATE = re.compile(
+    rf'freepool|preemptibles|{index.SEGMENT_PREFIX}[0-9a-f-]{{36}}'
 )
 _WORD = re.compile(r'[^\s,]+')
 _BOOLEAN = re.compile('true|false|yes|no', re.IGNORECASE)
@@ -50,6 +64,13 @@ def _fault(fault: model.Fault) -> model.Fault:
     return _replace(fault, message=kept or redact.REMOVED)
 
 
+def _reason(reason: str | None) -> str | None:
+    """Only who disabled a host is kept: these tools, nova or a person."""
+    if disabling.is_automatic(reason):
+        return f'AUTO: {redact.REMOVED}'
+    return reason if disabling.disabled_by_us(reason) else None
+
+
 class _Anonymizer:
     """Equal names get equal stand-ins, since filters compare them."""
 
@@ -57,9 +78,11 @@ class _Anonymizer:
         self._cloud = cloud
         self._names: dict[str, str] = {}
         self._counts: dict[str, int] = {}
+        indexed = index.Index(cloud)
+        self._segments = indexed.segments
         self._place_keys = (
             'availability_zone',
-            index.Index(cloud).settings.failure_domain_key,
+            indexed.settings.failure_domain_key,
         )
         # Numbered in order, so that the findings come in the same order.
         self._number('host', (host.name for host in cloud.hosts))
@@ -116,7 +139,54 @@ class _Anonymizer:
         return self._name('word', word)
 
     def _pairs(self, pairs: Mapping[str, str]) -> dict[str, str]:
-        return {key: self._value(key, value) for key, value in pairs.items()}
+        return {
+            self._key(key): self._value(key, value)
+            for key, value in pairs.items()
+        }
+
+    def _key(self, key: str) -> str:
+        """People name keys too, and Blazar makes keys of projects' IDs."""
+        if key.startswith(_METADATA_SCOPE):
+            return _METADATA_SCOPE + self._key(
+                key.removeprefix(_METADATA_SCOPE)
+            )
+        plain = key.strip().lower()
+        if (
+            key in self._place_keys
+            or _NOVA_KEY.match(plain)
+            or _KNOWN_KEY.fullmatch(plain)
+        ):
+            return key
+        if key.startswith(_TENANT_KEY):
+            return f'{_TENANT_KEY}_{self._name("key", key)}'
+        # Filters treat a key with a scope differently from one without.
+        return ':'.join(self._name('key', part) for part in key.split(':'))
+
+    def _aggregate_name(self, aggregate: model.Aggregate) -> str:
+        if _KNOWN_AGGREGATE.fullmatch(aggregate.name):
+            return aggregate.name
+        if segment := self._segments.get(aggregate.uuid):
+            return index.SEGMENT_PREFIX + self._segment(segment)
+        # A guest's hint names the pool that it has reserved.
+        if 'blazar:owner' in aggregate.metadata:
+            return self._name('pool', aggregate.name)
+        return self._fresh('aggregate')
+
+    def _segment(self, segment: str) -> str:
+        if uuidutils.is_uuid_like(segment):
+            return segment
+        return self._name('segment', segment)
+
+    def _port(self, port: model.Port) -> model.Port:
+        return _replace(
+            port, segment=port.segment and self._segment(port.segment)
+        )
+
+    def _hints(self, guest: model.Guest) -> dict[str, tuple[str, ...]]:
+        kept = {k: v for k, v in guest.hints.items() if k in _HINTS_KEPT}
+        if pools := guest.hints.get('reservation'):
+            kept['reservation'] = tuple(self._name('pool', p) for p in pools)
+        return kept
 
     def _value(self, key: str, value: str) -> str:
         if key == 'accel:device_profile':
@@ -157,7 +227,10 @@ class _Anonymizer:
             host=self._optional('host', guest.host),
             node=self._optional('node', guest.node),
             zone=self._optional('zone', guest.zone),
-            hints={k: v for k, v in guest.hints.items() if k in _HINTS_KEPT},
+            hints=self._hints(guest),
+            ports=guest.ports and tuple(map(self._port, guest.ports)),
+            forced_host=self._optional('host', guest.forced_host),
+            forced_node=self._optional('node', guest.forced_node),
             image_properties=self._pairs(guest.image_properties),
             allocations=self._allocations(guest.allocations),
             migration=move
@@ -210,9 +283,8 @@ class _Anonymizer:
                     name=self._name('host', host.name),
                     node=self._name('node', host.node),
                     cell=self._name('cell', host.cell),
-                    disabled_reason=host.disabled_reason
-                    if disabling.disabled_by_us(host.disabled_reason)
-                    else None,
+                    disabled_reason=_reason(host.disabled_reason),
+                    host_ip=None,
                 )
                 for host in cloud.hosts
             ),
@@ -228,7 +300,7 @@ class _Anonymizer:
             aggregates=tuple(
                 _replace(
                     aggregate,
-                    name=self._fresh('aggregate'),
+                    name=self._aggregate_name(aggregate),
                     hosts=tuple(
                         self._name('host', h) for h in aggregate.hosts
                     ),
@@ -257,6 +329,10 @@ class _Anonymizer:
             disabled_cells=frozenset(
                 self._name('cell', name)
                 for name in sorted(cloud.disabled_cells)
+            ),
+            unmapped_hosts=frozenset(
+                self._name('host', name)
+                for name in sorted(cloud.unmapped_hosts)
             ),
             options=self._options(),
             config_problems=tuple(map(self._problem, cloud.config_problems)),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import functools
 from typing import Any, TypeVar
 
+import os_resource_classes as orc
 import os_traits
 from oslo_config import types
 
@@ -20,6 +21,9 @@ T = TypeVar('T')
 
 #: The aggregate metadata that says that its hosts' disks are one pool.
 DISK_POOL_KEY = 'shared_disk_pool'
+#: Neutron names a segment's aggregate and its provider so, and adds its ID.
+SEGMENT_PREFIX = 'Neutron segment id '
+_IMAGE_TYPE = 'COMPUTE_IMAGE_TYPE_'
 _OFF_HOST_STATES = ('shelved_offloaded', 'deleted')
 
 
@@ -66,6 +70,10 @@ class Index:
     def lacks(self, *kinds: str) -> bool:
         """Whether a part of one of these kinds could not be read."""
         return any(gap.kind in kinds for gap in self.cloud.gaps)
+
+    @property
+    def is_written_by_hand(self) -> bool:
+        return not (self.cloud.read_at or self.cloud.nova_version)
 
     @functools.cached_property
     def _nodes(self) -> dict[tuple[str | None, str | None], model.Host]:
@@ -140,6 +148,13 @@ class Index:
         root = self.providers.get(host.uuid)
         return root.traits if root else frozenset()
 
+    def image_formats(self, host: model.Host) -> frozenset[str]:
+        return frozenset(
+            trait.removeprefix(_IMAGE_TYPE).lower()
+            for trait in self.traits_of(host)
+            if trait.startswith(_IMAGE_TYPE)
+        )
+
     def inventory(self, provider: str, name: str) -> model.Inventory | None:
         found = self.providers.get(provider)
         return found.inventories.get(name) if found else None
@@ -187,6 +202,32 @@ class Index:
         )
         return min(filter(None, names), default=None)
 
+    @functools.cached_property
+    def segments(self) -> dict[str, str]:
+        """The segments of routed networks, by their aggregates' UUIDs."""
+        found = {
+            aggregate: provider.uuid
+            for provider in self.cloud.providers
+            if orc.IPV4_ADDRESS in provider.inventories
+            for aggregate in provider.aggregates
+        }
+        for each in self.cloud.aggregates:
+            if each.name.startswith(SEGMENT_PREFIX):
+                found[each.uuid] = each.name.removeprefix(SEGMENT_PREFIX)
+        return found
+
+    @functools.cached_property
+    def _segments(self) -> dict[str, list[str]]:
+        return _grouped(
+            (host, self.segments[aggregate.uuid])
+            for aggregate in self.cloud.aggregates
+            if aggregate.uuid in self.segments
+            for host in aggregate.hosts
+        )
+
+    def segments_of(self, host: model.Host) -> set[str]:
+        return set(self._segments.get(host.name, ()))
+
     def ratios_of(self, host: model.Host) -> dict[str, float]:
         return overcommit.strictest(
             overcommit.read_ratios(metadata)[0]
@@ -202,6 +243,21 @@ class Index:
             m.get('availability_zone') for m in self.metadata_of(host_name)
         )
         return min(filter(None, zones), default=self.default_zone)
+
+    @functools.cached_property
+    def _zones(self) -> set[str | None]:
+        return {
+            a.metadata.get('availability_zone') for a in self.cloud.aggregates
+        }
+
+    def home_zone(self, guest: model.Guest) -> str:
+        """The zone that binds a guest, or else that of its host.
+
+        Nova ignores a guest's zone if no aggregate has it.
+        """
+        if guest.zone and guest.zone in self._zones:
+            return guest.zone
+        return self.zone_of(guest.host or '')
 
     @functools.cached_property
     def _domains(self) -> dict[str, spread.Domains]:

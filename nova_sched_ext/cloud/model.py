@@ -190,6 +190,7 @@ class Image:
     disk_format: str | None = None
     #: Whether Glance still has it.
     exists: bool | None = None
+    min_ram_mb: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -208,6 +209,8 @@ class Port:
     numa_policy: (
         Literal['required', 'legacy', 'preferred', 'socket'] | None
     ) = None
+    #: Whether it stands for what could not be read. Its segment is unknown.
+    assumed: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -278,8 +281,8 @@ class Guest:
     power_state: PowerState | None = None
     #: False if it has never run, such as after a failed build.
     launched: bool = True
-    #: Whether a Manila share is attached to it.
-    has_shares: bool = False
+    #: Whether a Manila share is attached to it. None if that is not known.
+    has_shares: bool | None = False
     #: For each PCI alias, whether it was live_migratable when the guest got
     #: its devices. If this is empty, today's aliases count.
     pci_aliases: Mapping[str, bool] = field(default_factory=dict)

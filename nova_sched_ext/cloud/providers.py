@@ -6,19 +6,18 @@ aggregates come from filtered listings, one for each trait or aggregate.
 
 import collections
 from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent import futures
 import dataclasses
+import functools
 from typing import Any
 
 import os_traits
 
+from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 
 Progress = Callable[[str, int, int], None]
 
-# Enough to hide the round trips, and too few to crowd out the schedulers.
-PARALLEL_CALLS = 4
 _PROVIDERS = '/resource_providers'
 
 
@@ -107,24 +106,14 @@ class ProviderReader:
     def _get_all(
         self, what: str, paths: dict[str, str], keep: Callable[[Any], Any]
     ) -> dict[str, Any]:
-        def get(path: str) -> Any:
-            try:
-                return keep(self._client.get(path))
-            except placement.NotFound:
-                # Deleted since it was listed.
-                return None
-
-        replies = {}
-        pool = futures.ThreadPoolExecutor(PARALLEL_CALLS)
-        try:
-            answers = zip(paths, pool.map(get, paths.values()), strict=True)
-            for done, (key, reply) in enumerate(answers, 1):
-                self._progress(f'Reading {what}', done, len(paths))
-                if reply is not None:
-                    replies[key] = reply
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return replies
+        return dict(
+            http.ask_each(
+                lambda key: keep(self._client.get(paths[key])),
+                paths,
+                placement.NotFound,
+                functools.partial(self._progress, f'Reading {what}'),
+            )
+        )
 
 
 def _uuids(reply: Any) -> Sequence[str]:

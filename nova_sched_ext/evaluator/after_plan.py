@@ -14,8 +14,6 @@ from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.verdicts import Stop
 
-_ACTIONS = {'live': 'live-migrate', 'cold': 'migrate', 'evacuate': 'evacuate'}
-
 
 class Played(NamedTuple):
     cloud: model.Cloud
@@ -85,7 +83,7 @@ def _done_already(state: State, plan: plans.Plan) -> set[int]:
 def _make(
     asking: evaluator.Evaluator, move: plans.Move, destination: str
 ) -> str | None:
-    state, action = asking.state, _ACTIONS[move.kind]
+    state, action = asking.state, plans.KINDS[move.kind].action
     guest = state.guests.get(move.server)
     source = guest and state.host_of(guest)
     if not guest or not source:

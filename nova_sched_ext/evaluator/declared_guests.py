@@ -1,6 +1,6 @@
 """Guests in short form, put on their hosts as stock nova would have."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 import dataclasses
 from typing import Any
 
@@ -18,8 +18,8 @@ from nova_sched_ext.evaluator.to_nova import specs
 from nova_sched_ext.model import Owner
 from nova_sched_ext.policy import ownership
 
-#: Who is to serve it, the resource class and the amount.
-_Need = tuple[Owner, str, int]
+#: Who is to serve it, the resource class, the amount and the traits.
+_Need = tuple[Owner, str, int, Set[str]]
 
 
 def settle(
@@ -76,26 +76,35 @@ def _needs(spec: Any, has_pcpu: bool) -> Iterator[_Need]:
     request = scheduler_utils.ResourceRequest.from_request_spec(spec, has_pcpu)
     amounts = request.merged_resources()
     for group in spec.requested_resources:
-        if group.requester_id.startswith(specs.PROFILE_PREFIX):
+        of_port = group.requester_id.startswith(specs.PORT_PREFIX)
+        if of_port or group.requester_id.startswith(specs.PROFILE_PREFIX):
             for name, amount in group.resources.items():
                 amounts[name] -= amount
-                yield Owner.CYBORG, name, amount
+                if of_port:
+                    yield Owner.NOVA, name, amount, group.required_traits
+                else:
+                    yield Owner.CYBORG, name, amount, set()
     for name, amount in amounts.items():
         if amount:
-            yield Owner.NOVA, name, amount
+            yield Owner.NOVA, name, amount, set()
 
 
 def _allocate(
     needs: list[_Need], host: model.Host, state: State
 ) -> model.Allocations:
     allocations: dict[str, dict[str, int]] = {}
-    for owner, name, amount in needs:
+    for owner, name, amount, traits in needs:
         for provider in state.serving(host.uuid):
             held = allocations.get(provider.uuid, {})
             total = held.get(name, 0) + amount
-            if total <= state.free(provider.uuid, name) and not (
-                provider.parent
-                and devices.owner_of(state, provider) is ownership.rival(owner)
+            if (
+                traits <= provider.traits
+                and total <= state.free(provider.uuid, name)
+                and not (
+                    provider.parent
+                    and devices.owner_of(state, provider)
+                    is ownership.rival(owner)
+                )
             ):
                 allocations[provider.uuid] = {**held, name: total}
                 break

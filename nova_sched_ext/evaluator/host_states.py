@@ -36,7 +36,7 @@ class HostStates:
         for aggregate in aggregates:
             for name in aggregate.hosts:
                 self.aggregates[name].append(aggregate)
-        self._metrics = objects.MonitorMetricList(objects=[])
+        self._no_metrics = objects.MonitorMetricList(objects=[])
         # The first and the latest HostState of each host, by UUID. An undo
         # often returns a host to its first state, and a change starts from the
         # latest.
@@ -73,7 +73,10 @@ class HostStates:
         built.ram_allocation_ratio = host.ram_allocation_ratio
         built.disk_allocation_ratio = host.disk_allocation_ratio
         built.instances = _Instances(self._state, host)
-        built.metrics = self._metrics
+        built.host_ip = host.host_ip
+        built.metrics = (
+            convert.metrics(host) if host.metrics else self._no_metrics
+        )
         built.aggregates = self.aggregates[host.name]
         built.updated = timeutils.utcnow()
         return built

@@ -8,9 +8,11 @@ which that is not certain gets no cells, and so is not judged.
 import collections
 from collections.abc import Mapping, Sequence
 import dataclasses
+import datetime
 
 import os_resource_classes as orc
 import os_traits
+from oslo_utils import timeutils
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import index
@@ -20,6 +22,7 @@ from nova_sched_ext.evaluator import host_usage
 
 _replace = dataclasses.replace
 _NAMES_SHOWN = 5
+_OPTIONS_KEEP_DAYS = 7
 
 
 class _Uncertain(Exception):
@@ -74,28 +77,55 @@ def merged(cloud: model.Cloud, earlier: model.Cloud) -> model.Cloud:
         except _Uncertain as cause:
             unjudged[str(cause)].append(host.name)
         hosts.append(host)
-    return _replace(
+    recent = _is_recent(earlier, cloud)
+    cloud = _replace(
         cloud,
         hosts=tuple(hosts),
         guests=tuple(today.values()),
+        disabled_cells=earlier.disabled_cells,
+        gaps=_gaps(now, then, unjudged, recent),
+    )
+    if not recent:
+        return cloud
+    return _replace(
+        cloud,
         options=earlier.options,
         nova_version=earlier.nova_version,
         config_problems=earlier.config_problems,
         hook_mismatches=earlier.hook_mismatches,
-        disabled_cells=earlier.disabled_cells,
-        gaps=_gaps(now, then, unjudged),
     )
+
+
+def _is_recent(earlier: model.Cloud, cloud: model.Cloud) -> bool:
+    """Placement shows a change of hardware, but not one of nova.conf."""
+    if not earlier.read_at:
+        return True
+    try:
+        then = timeutils.parse_isotime(earlier.read_at)
+        now = timeutils.utcnow(with_timezone=True)
+        if cloud.read_at:
+            now = timeutils.parse_isotime(cloud.read_at)
+    except ValueError as error:
+        raise errors.Error(f'read_at: {error}') from None
+    return bool(now - then <= datetime.timedelta(days=_OPTIONS_KEEP_DAYS))
 
 
 def _remembered(guest: model.Guest, old: model.Guest | None) -> model.Guest:
     """With those facts of the snapshot that the APIs never show."""
     if not old:
         return guest
-    guest = _replace(
-        guest, accelerated_ports=old.accelerated_ports, pci_ports=old.pci_ports
-    )
+    if guest.ports is None:
+        guest = _replace(
+            guest,
+            accelerated_ports=old.accelerated_ports,
+            pci_ports=old.pci_ports,
+        )
+    if guest.has_shares is None:
+        guest = _replace(guest, has_shares=old.has_shares)
     if guest.volume_backed:
-        guest = _replace(guest, image_properties=old.image_properties)
+        guest = _replace(
+            guest, image=old.image, image_properties=old.image_properties
+        )
     # A cold move gives a guest the CPU model of its new host.
     return _replace(guest, cpu=old.cpu) if guest.host == old.host else guest
 
@@ -256,16 +286,27 @@ def _with_emulator_cpu(guest: model.Guest, host: model.Host) -> model.Guest:
 
 
 def _gaps(
-    now: index.Index, then: index.Index, unjudged: Mapping[str, list[str]]
+    now: index.Index,
+    then: index.Index,
+    unjudged: Mapping[str, list[str]],
+    with_options: bool,
 ) -> tuple[model.Gap, ...]:
-    filled = ('host-topology', 'options')
+    filled = (
+        ('host-topology', 'options') if with_options else ('host-topology',)
+    )
     gaps = [gap for gap in now.cloud.gaps if gap.kind not in filled]
     when = then.cloud.read_at
+    taken = 'and nova.conf are those' if with_options else 'is that'
     cause = (
-        "Hosts' hardware and nova.conf are those of the snapshot"
-        f'{f" of {when}" if when else ""}. Which PCI devices are free is '
-        'unknown, so guests that need them are not judged.'
+        f"Hosts' hardware {taken} of the snapshot"
+        f'{f" of {when}" if when else ""}. Which PCI devices '
+        'are free is unknown, so guests that need them are not judged.'
     )
+    if not with_options:
+        cause += (
+            f' The snapshot is over {_OPTIONS_KEEP_DAYS} days old, so its '
+            'nova.conf is not used. Take a new one.'
+        )
     gaps.append(model.Gap('hardware', 'snapshot', cause))
     if unjudged:
         listed = '; '.join(

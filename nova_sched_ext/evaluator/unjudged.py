@@ -1,6 +1,7 @@
-"""What cannot be judged in a cloud that was read through the APIs."""
+"""What cannot be judged, because something that bears on it was not read."""
 
 from collections.abc import Iterable
+import weakref
 
 import os_resource_classes as orc
 
@@ -8,13 +9,22 @@ from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import mobility
+from nova_sched_ext.cloud.analysis import ports
 from nova_sched_ext.evaluator.to_nova import specs
+from nova_sched_ext.scheduler import filter_facts
+from nova_sched_ext.scheduler.filter_facts import Fact
 
 CODE = mobility.NOT_JUDGED
 
 _IMAGES_NOTE = (
     "Some guests' image properties are unknown, and are taken to ask for "
     'nothing.'
+)
+_PORTS_NOTE = 'Neutron could not be read, so guests with ports are not judged.'
+_FORMAT_NOTE = (
+    'Hosts take different formats of image. A new guest is taken to have a '
+    'raw one, and a guest whose format was not read is judged only on hosts '
+    'that take every format of its own.'
 )
 OPTIONS_NOTE = (
     "The APIs show no nova.conf or disabled cells. The plugin, nova's default "
@@ -26,18 +36,52 @@ _TOPOLOGY_NOTE = (
 )
 
 
+# A plan asks about many moves.
+_FACTS_READ = weakref.WeakKeyDictionary[index.Index, set[Fact]]()
+
+
+def facts_read(cloud: index.Index) -> set[Fact]:
+    """Those that this cloud's filters and request filters decide by."""
+    if cloud not in _FACTS_READ:
+        names = cloud.listed('filter_scheduler', 'enabled_filters')
+        if cloud.enabled(
+            'scheduler', 'query_placement_for_image_type_support'
+        ):
+            names.append('require_image_type_support')
+        steps = filter(None, map(filter_facts.STEPS.get, names))
+        found = {fact for step in steps for fact in step.reads}
+        if not cloud.listed('metrics', 'weight_setting'):
+            found.discard(Fact.METRICS)
+        _FACTS_READ[cloud] = found
+    return _FACTS_READ[cloud]
+
+
 def request(cloud: index.Index, guest: model.Guest) -> bool:
     """Whether it is unknown what a guest, new or existing, asks of a host."""
+    unread = guest.host and guest.ports is None
+    if unread and (guest.pci_ports or cloud.lacks('ports')):
+        return True
+    if _asks_for_address(cloud, guest) and not all(
+        host.host_ip for host in cloud.hosts
+    ):
+        return True
     if not cloud.lacks('host-topology', 'hardware'):
         return False
     if 'pci_passthrough:alias' in guest.flavor.extra_specs:
         return True
-    return bool(guest.numa_cells) and not _explains_cells(guest)
+    return bool(ports.with_devices(guest)) or (
+        bool(guest.numa_cells) and not _explains_cells(guest)
+    )
 
 
 def everywhere(cloud: index.Index, guest: model.Guest) -> bool:
     """Whether no host can be judged for a guest, new or existing."""
     if request(cloud, guest):
+        return True
+    if (
+        all(_lacks_metrics(cloud, host) for host in cloud.hosts)
+        and cloud.hosts
+    ):
         return True
     if not cloud.lacks('host-topology'):
         return False
@@ -48,27 +92,25 @@ def everywhere(cloud: index.Index, guest: model.Guest) -> bool:
 
 def on_host(cloud: index.Index, guest: model.Guest, host: model.Host) -> bool:
     """Whether this host cannot be judged for a guest that is on another."""
-    return not _is_known(cloud, host) and (
-        bool(guest.numa_cells) or _may_be_pinned_legacy(cloud, host)
-    )
+    return _on_host(cloud, guest, host, bool(guest.numa_cells))
 
 
 def hosts(cloud: index.Index, guest: model.Guest) -> set[str]:
     """The UUIDs of the hosts that cannot be judged for any one guest."""
     if everywhere(cloud, guest):
         return {host.uuid for host in cloud.hosts}
-    unknown = [host for host in cloud.hosts if not _is_known(cloud, host)]
-    if unknown and _needs_cells(guest):
-        return {host.uuid for host in unknown}
-    return {h.uuid for h in unknown if _may_be_pinned_legacy(cloud, h)}
+    needs_cells = cloud.lacks('host-topology') and _needs_cells(guest)
+    return {
+        host.uuid
+        for host in cloud.hosts
+        if _on_host(cloud, guest, host, needs_cells)
+    }
 
 
 def guests_on(
     cloud: index.Index, among: Iterable[model.Host]
 ) -> list[model.Guest]:
     """The guests of these hosts that a plan can neither check nor move."""
-    if not cloud.lacks('host-topology', 'hardware'):
-        return []
     return [
         guest
         for host in among
@@ -83,6 +125,7 @@ def notes(cloud: index.Index) -> list[str]:
         'host-topology': _TOPOLOGY_NOTE,
         'options': OPTIONS_NOTE,
         'images': _IMAGES_NOTE,
+        'ports': _PORTS_NOTE,
     }
     if cloud.lacks('hardware'):
         # Their causes give the snapshot's date and the hosts' names.
@@ -94,11 +137,50 @@ def notes(cloud: index.Index) -> list[str]:
         for gap in cloud.cloud.gaps:
             if gap.kind in ('hardware', 'host-topology') and gap.cause:
                 general[gap.kind] = gap.cause
-    return [note for kind, note in general.items() if cloud.lacks(kind)]
+    found = [note for kind, note in general.items() if cloud.lacks(kind)]
+    formats = map(cloud.image_formats, cloud.hypervisors)
+    if Fact.IMAGE_FORMAT in facts_read(cloud) and len(set(formats)) > 1:
+        found.append(_FORMAT_NOTE)
+    if any(_lacks_metrics(cloud, host) for host in cloud.hosts):
+        found.append('Hosts whose metrics were not read are not judged.')
+    return found
 
 
-def _is_known(cloud: index.Index, host: model.Host) -> bool:
-    return bool(host.numa_cells) or not cloud.lacks('host-topology')
+def _on_host(
+    cloud: index.Index, guest: model.Guest, host: model.Host, needs_cells: bool
+) -> bool:
+    no_cells = not host.numa_cells and cloud.lacks('host-topology')
+    if no_cells and (needs_cells or _may_be_pinned_legacy(cloud, host)):
+        return True
+    if _lacks_metrics(cloud, host):
+        return True
+    if Fact.IMAGE_FORMAT in facts_read(cloud) and _lacks_format(guest):
+        # Its image has one of the formats that its own host takes.
+        source = cloud.host_of(guest) or host
+        if not cloud.image_formats(source) <= cloud.image_formats(host):
+            return True
+    return bool(guest.port_requests) and any(
+        ports.interfaces_without_devices(cloud, guest, host)
+    )
+
+
+def _lacks_metrics(cloud: index.Index, host: model.Host) -> bool:
+    return host.metrics is None and Fact.METRICS in facts_read(cloud)
+
+
+def _lacks_format(guest: model.Guest) -> bool:
+    return not (guest.volume_backed or guest.image.disk_format)
+
+
+def _asks_for_address(cloud: index.Index, guest: model.Guest) -> bool:
+    return (
+        bool(guest.hints)
+        and Fact.HOST_ADDRESS in facts_read(cloud)
+        and (
+            any(guest.hints.get('build_near_host_ip', ()))
+            or any('$host_ip' in text for text in guest.hints.get('query', ()))
+        )
+    )
 
 
 def _needs_cells(guest: model.Guest) -> bool:

@@ -6,6 +6,7 @@ from nova_sched_ext import reasons
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import pages
+from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.model import Refusal
 
@@ -37,7 +38,7 @@ class Cautions:
     ) -> Refusal | None:
         state = self._state
         zone = state.zone_of(host.name)
-        if zone != state.zone_of(guest.host or '') and not may_leave_zone:
+        if zone != state.home_zone(guest) and not may_leave_zone:
             return Refusal('other-zone', {'zone': zone}, lasting=True)
         if layout and layout.host_is_full(host.name):
             return Refusal(reasons.ANTI_AFFINITY_FULL)
@@ -60,6 +61,18 @@ class Cautions:
             if uuid in now and now[uuid].host == guest.host:
                 return Refusal('hint-unmet', {'same_host': uuid})
         return None
+
+
+def against_disk_pool(
+    state: State, guest: model.Guest, host: model.Host
+) -> Refusal | None:
+    """Placement takes each host's view of a pool for a disk of its own."""
+    pool = state.disk_pool_of(host.name)
+    if not pool or pool == state.disk_pool_of(guest.host or ''):
+        return None
+    if storage.local_gb(guest) > max(0, storage.free_gb(state, pool)):
+        return Refusal('disk-pool-full', {'pool': pool})
+    return None
 
 
 def against_memory(

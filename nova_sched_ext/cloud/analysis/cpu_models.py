@@ -66,7 +66,10 @@ def judge(
     if here is there:
         return _ACCEPTED
     # On AArch64 nova compares the destination with itself.
-    if there.arch == 'aarch64' == here.arch or cloud.enabled(
+    if there.arch == 'aarch64' == here.arch:
+        return _UNSURE
+    # Nova reads this on the destination, so a controller's value says nothing.
+    if cloud.is_written_by_hand and cloud.enabled(
         'workarounds', 'skip_cpu_compare_on_dest'
     ):
         return _UNSURE

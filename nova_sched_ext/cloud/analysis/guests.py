@@ -148,6 +148,19 @@ def needs(guest: model.Guest) -> Hashable:
         frozenset(flavor.extra_specs.items()),
         frozenset(guest.image_properties.items()),
         guest.volume_backed,
+        guest.image.id,
+        guest.image.disk_format,
+        guest.port_requests,
+        _ports_that_matter(guest),
+    )
+
+
+def _ports_that_matter(guest: model.Guest) -> Hashable:
+    """A plain port bears on scheduling only through a guest's NUMA nodes."""
+    return tuple(
+        (port.vnic_type, port.physnet, port.trusted, port.numa_policy)
+        for port in guest.ports or ()
+        if guest.numa_cells or port.vnic_type != 'normal'
     )
 
 

@@ -34,9 +34,8 @@ def too_old_for_mdev(
     version = host.hypervisor_version
     if host.hypervisor_type != 'QEMU' or version >= _QEMU_FOR_LIVE_MDEV:
         return False
-    by_hand = not (cloud.cloud.read_at or cloud.cloud.nova_version)
     # The default of a file written by hand says nothing of its QEMU.
-    if by_hand and version == model.Host.hypervisor_version:
+    if cloud.is_written_by_hand and version == model.Host.hypervisor_version:
         return False
     providers = map(cloud.providers.get, guest.allocations)
     return any(p and devices.has_mdev_name(cloud, p) for p in providers)

@@ -7,12 +7,17 @@ The actions are ``live-migrate``, ``migrate``, ``resize`` and ``evacuate``.
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 import dataclasses
 
+from oslo_config import types
 from oslo_utils import strutils
 
+from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_models
 from nova_sched_ext.cloud.analysis import live_devices
+from nova_sched_ext.cloud.analysis import nova_release
+from nova_sched_ext.cloud.analysis import ports
+from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.model import Refusal
 
@@ -26,8 +31,19 @@ SENTENCES = {
     'power-state': 'Nova does not live-migrate a guest that is {power_state}.',
     'never-launched': 'Nova does not {action} a guest that has never run.',
     'share': 'This nova does not {action} a guest with a Manila share.',
-    NOT_JUDGED: 'The APIs do not show enough to judge this.',
+    NOT_JUDGED: 'The cloud was read without the facts to judge this.',
     'source-down': 'Its host {host} is down.',
+    'hypervisor-down': (
+        'Nova disabled its host {host}, because it cannot reach libvirt there.'
+    ),
+    'source-over-capacity': (
+        'Its host {host} is over its capacity of {resource_class}, and '
+        'Placement before release 14 lets no guest leave it. Raise the '
+        "host's allocation ratio until its guests fit, and lower it later."
+    ),
+    'image-deleted': (
+        'An evacuation rebuilds it from its image, which Glance no longer has.'
+    ),
     'node-renamed': 'Its node {node} no longer exists under that name.',
     'bare-metal': 'A bare-metal server cannot move.',
     'device-profile': 'Forbidden with a device profile.',
@@ -38,6 +54,13 @@ SENTENCES = {
     'mdev-hypervisor': 'A vGPU moves live from QEMU 8.1; {host} is older.',
     'source-host': 'It is on {host} already.',
     'other-cell': 'The host {host} is in another cell, {cell}.',
+    'other-segment': (
+        'The host {host} is outside a segment of a routed network on which '
+        'the guest has, or may have, an address.'
+    ),
+    'volume-zone': (
+        'Without cross_az_attach, its volumes do not reach {host} in {zone}.'
+    ),
     'other-hypervisor': 'The host {host} runs another hypervisor, {type}.',
     'older-hypervisor': 'The host {host} runs an older hypervisor.',
     'other-cpu': 'The host {host} has another kind of CPU, {cpu}.',
@@ -51,8 +74,12 @@ DOUBTS = {
         'another CPU, and only libvirt can tell whether that will do.'
     ),
     'pci-port': (
-        'Nova may refuse the move of {guests}: whether the destination has a '
-        'free PCI device for each port is not judged.'
+        'Nova may refuse the move of {guests}: their SR-IOV ports were not '
+        'read, so one for each physical network of their host is assumed.'
+    ),
+    'image': (
+        'The evacuation of {guests} fails if their image has been deleted, '
+        'and Glance could not be asked.'
     ),
     'service-version': (
         'Nova may refuse the live move of {guests}: a vTPM needs every '
@@ -75,6 +102,7 @@ RESET_STATES = ('paused', 'suspended', 'rescued')
 _SERVICE_FOR_LIVE_VTPM = 72
 _SERVICE_FOR_COLD_SHARES = 74
 _GUESTS_SHOWN = 5
+_BOOLEAN = types.Boolean()
 
 
 def why_not_movable(
@@ -122,6 +150,10 @@ def key(guest: model.Guest) -> Hashable:
         guest.accelerated_ports,
         guest.pci_ports,
         guest.cpu,
+        guest.image.exists,
+        guest.has_volumes,
+        ports.are_known(guest)
+        and frozenset({None, *(port.segment for port in guest.ports or ())}),
         *guest.pci_aliases.items(),
     )
 
@@ -139,6 +171,17 @@ def why_not_to(
     # Nova's default policy lets nobody move a guest between cells.
     if destination.cell != source.cell:
         return _barred('other-cell', destination, cell=destination.cell)
+    if ports.leaves_segment(cloud, guest, source, destination):
+        return _barred('other-segment', destination)
+    if _leaves_volumes(cloud, guest, destination):
+        zone = cloud.zone_of(destination.name)
+        return _barred('volume-zone', destination, zone=zone)
+    if (
+        action == 'evacuate'
+        and guest.image.exists is False
+        and _is_rebuilt(cloud, guest, source, destination)
+    ):
+        return _barred('image-deleted', destination)
     if action != 'live-migrate':
         return None
     if destination.hypervisor_type != source.hypervisor_type:
@@ -172,7 +215,16 @@ def doubt(
             return 'cpu-model'
         if has_vtpm(guest) and not _versions_known(cloud):
             return 'service-version'
-    return 'pci-port' if guest.pci_ports else None
+    if guest.pci_ports and not ports.are_known(guest):
+        return 'pci-port'
+    if (
+        action == 'evacuate'
+        and guest.image.exists is None
+        and not cloud.is_written_by_hand
+        and _is_rebuilt(cloud, guest, source, destination)
+    ):
+        return 'image'
+    return None
 
 
 def notes_on(doubts: Iterable[tuple[model.Guest, str | None]]) -> list[str]:
@@ -235,13 +287,66 @@ def _obstacles(
         yield Refusal('never-launched', {'action': action})
     if not evacuating and not source.up:
         yield Refusal('source-down', {'host': source.name})
+    if not evacuating and disabling.is_automatic(source.disabled_reason):
+        yield Refusal('hypervisor-down', {'host': source.name})
     # The conductor looks the source up by the name that the guest has stored.
     if not evacuating and guest.node not in (None, source.node):
         yield Refusal('node-renamed', {'node': guest.node})
-    if evacuating and has_vtpm(guest):
+    if (evacuating and has_vtpm(guest)) or (
+        action == 'migrate' and secret_is_owners(guest)
+    ):
         yield Refusal('vtpm', {'action': action})
+    if (
+        evacuating
+        and guest.image.exists is False
+        and not guest.volume_backed
+        and storage.is_local(cloud, source)
+    ):
+        yield Refusal('image-deleted')
     if action == 'live-migrate':
         yield from _cold_only(cloud, guest, source)
+    yield from _over_capacity(cloud, guest, source)
+    if guest.has_shares is None:
+        yield Refusal(NOT_JUDGED)
+
+
+def _over_capacity(
+    cloud: index.Index, guest: model.Guest, source: model.Host
+) -> Iterator[Refusal]:
+    overdrawn = [
+        name
+        for provider, amounts in guest.allocations.items()
+        for name in amounts
+        if cloud.inventory(provider, name) and cloud.free(provider, name) < 0
+    ]
+    if overdrawn and nova_release.holds_guests_over_capacity(
+        nova_release.of(cloud)
+    ):
+        facts = {'host': source.name, 'resource_class': min(overdrawn)}
+        yield Refusal('source-over-capacity', facts)
+
+
+def _is_rebuilt(
+    cloud: index.Index,
+    guest: model.Guest,
+    source: model.Host,
+    destination: model.Host,
+) -> bool:
+    """Whether an evacuation makes its root disk anew from its image."""
+    return not (
+        guest.volume_backed or storage.is_shared(cloud, source, destination)
+    )
+
+
+def _leaves_volumes(
+    cloud: index.Index, guest: model.Guest, destination: model.Host
+) -> bool:
+    """The scheduler does not look, and the compute then fails to attach."""
+    return (
+        (guest.volume_backed or guest.has_volumes)
+        and not cloud.option('cinder', 'cross_az_attach', True, _BOOLEAN)
+        and cloud.zone_of(destination.name) != cloud.home_zone(guest)
+    )
 
 
 def _with_shares(cloud: index.Index, action: str) -> Iterator[Refusal]:
@@ -292,6 +397,15 @@ def _versions_known(cloud: index.Index) -> bool:
 
 def has_vtpm(guest: model.Guest) -> bool:
     return any(_asked(guest, 'tpm_version'))
+
+
+def secret_is_owners(guest: model.Guest) -> bool:
+    """Whether a cold move by an administrator leaves the guest in ERROR.
+
+    The destination reads the vTPM's secret with the token of whoever asked.
+    """
+    security = guest.flavor.extra_specs.get('hw:tpm_secret_security')
+    return has_vtpm(guest) and security != 'deployment'
 
 
 def _asked(guest: model.Guest, name: str) -> tuple[str | None, str | None]:

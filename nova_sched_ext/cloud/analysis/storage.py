@@ -37,12 +37,23 @@ def is_shared(
     pool = cloud.disk_pool_of(source.name)
     if pool and pool == cloud.disk_pool_of(destination.name):
         return True
-    return any(
-        provider.root != source.uuid
-        and orc.DISK_GB in provider.inventories
-        and provider in cloud.serving(destination.uuid)
-        for provider in cloud.serving(source.uuid)
-    )
+    return bool(cloud.sharing) and not _disk_providers(
+        cloud, source
+    ).isdisjoint(_disk_providers(cloud, destination))
+
+
+def is_local(cloud: index.Index, host: model.Host) -> bool:
+    """Whether no other host is known to reach this one's disks."""
+    return not (cloud.disk_pool_of(host.name) or _disk_providers(cloud, host))
+
+
+def _disk_providers(cloud: index.Index, host: model.Host) -> set[str]:
+    """The sharing providers that give the host its disk."""
+    return {
+        provider.uuid
+        for provider in cloud.serving(host.uuid)
+        if provider.root != host.uuid and orc.DISK_GB in provider.inventories
+    }
 
 
 def copied_gb(

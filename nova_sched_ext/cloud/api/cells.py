@@ -14,6 +14,11 @@ from typing import Any
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.api import compute
 
+# A listing with row numbers cannot be paged, since a marker would match in
+# every cell, and nova makes two queries for each compute node in it. With more
+# hosts than this, the services' numbers cannot rise across cells by chance.
+_MOST_NODES_LISTED = 1000
+
 
 def assigned(
     nova: compute.Client, hosts: Sequence[model.Host]
@@ -24,9 +29,10 @@ def assigned(
         for run, service in _runs(nova.numbered('services'))
         if service['binary'] == 'nova-compute'
     }
+    few = len(hosts) <= _MOST_NODES_LISTED
     by_node = {
         node['hypervisor_hostname']: run
-        for run, node in _runs(nova.numbered('hypervisors'))
+        for run, node in _runs(nova.numbered('hypervisors') if few else ())
     }
     names: dict[object, str] = {}
     return [

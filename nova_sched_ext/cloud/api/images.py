@@ -1,19 +1,20 @@
-"""Images' traits, as Glance has them now. Nova 34 does not show its copy."""
+"""Images as Glance has them now."""
 
 from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
 
-from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.api import session
 
 
-class Traits:
+class Images:
     def __init__(self, glance: session.Service) -> None:
         self._glance = glance
-        self._known: dict[str, Mapping[str, str] | None] = {}
+        self._known: dict[str, Mapping[str, Any] | None] = {}
         self._down = False
 
-    def of(self, image: str) -> Mapping[str, str] | None:
-        """None if the image is deleted or hidden, or Glance is down."""
+    def of(self, image: str) -> Mapping[str, Any] | None:
+        """Empty if the image is deleted, and None if Glance does not say."""
         if image not in self._known and not self._down:
             try:
                 self._known[image] = self._ask(image)
@@ -22,10 +23,8 @@ class Traits:
                 self._down = True
         return self._known.get(image)
 
-    def _ask(self, image: str) -> Mapping[str, str] | None:
+    def _ask(self, image: str) -> Mapping[str, Any] | None:
         reply = self._glance.get(f'/images/{image}')
-        if not reply.ok:
-            return None
-        return redact.pairs(
-            {k: v for k, v in reply.json().items() if k.startswith('trait:')}
-        )
+        if reply.ok:
+            return {'id': image, **reply.json()}
+        return {} if reply.status_code == HTTPStatus.NOT_FOUND else None

@@ -1,22 +1,25 @@
-"""Joins the compute, image, Placement and Cyborg APIs into one cloud."""
+"""Joins what the services' APIs show into one cloud."""
 
 from collections.abc import Callable
-from concurrent import futures
-import contextlib
 import dataclasses
 import datetime
+import functools
 from typing import Any, TypeVar
 
 import os_traits
 
+from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import providers
 from nova_sched_ext.cloud import reading
+from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.analysis import ports
 from nova_sched_ext.cloud.analysis.guests import may_have_cells
 from nova_sched_ext.cloud.api import cells
 from nova_sched_ext.cloud.api import compute
 from nova_sched_ext.cloud.api import images
+from nova_sched_ext.cloud.api import networks
 from nova_sched_ext.cloud.api import replies
 from nova_sched_ext.cloud.api import session
 
@@ -57,7 +60,7 @@ class Reader(reading.Reader):
         super().__init__(progress)
         self._apis = apis
         self._nova = compute.Client(apis.service('compute'))
-        self._traits = images.Traits(apis.service('image'))
+        self._images = images.Images(apis.service('image'))
 
     @property
     def target(self) -> str:
@@ -114,20 +117,24 @@ class Reader(reading.Reader):
     def _read_guests(self) -> None:
         self._progress('Reading guests', 0, 0)
         recent = reading.timestamp(self._began - _CLOCK_SKEW)
-        guests, changed, unknown_images = {}, set(), set()
+        guests, changed, unknown_images, wired = {}, set(), set(), set()
         # A server that is deleted softly keeps its host and its allocations.
         for query in ({}, {'deleted': True, 'status': 'SOFT_DELETED'}):
             for server in self._nova.servers(_SERVERS_VERSION, **query):
                 if server['status'] == 'UNKNOWN' and 'name' not in server:
                     # All that is known of a server in a cell that is down.
                     continue
+                if replies.is_gone(server):
+                    continue
                 if server['status'] == 'ERROR' and 'fault' not in server:
                     server = self._with_fault(server)
                 image = server['image']
-                traits = self._traits.of(image['id']) if image else None
-                guests[server['id']] = replies.guest(server, traits or {})
-                if traits is None:
+                in_glance = self._images.of(image['id']) if image else None
+                guests[server['id']] = replies.guest(server, in_glance)
+                if not in_glance:
                     unknown_images.add(server['id'])
+                if server['addresses']:
+                    wired.add(server['id'])
                 if server['updated'] >= recent:
                     changed.add(server['id'])
                 self._progress(f'Reading guests ({len(guests)})', 0, 0)
@@ -141,6 +148,7 @@ class Reader(reading.Reader):
                 'are not all known: they boot from a volume, or their image '
                 'cannot be read.',
             )
+        guests = self._with_ports(guests, wired)
         group_of, moves = self._read_groups(), self._moves()
         placed = [guest for guest in guests.values() if guest.host]
         # Each of these costs a request for each guest that is asked about.
@@ -165,6 +173,31 @@ class Reader(reading.Reader):
                 for uuid, guest in guests.items()
             ]
         )
+
+    def _with_ports(
+        self, guests: dict[str, model.Guest], wired: set[str]
+    ) -> dict[str, model.Guest]:
+        """:param wired: the UUIDs of the guests that have an address."""
+        found, unknown = networks.Attached({}, set()), wired
+        try:
+            if self._apis.offers('network'):
+                self._progress('Reading ports', 0, 0)
+                routed = bool(index.Index(self._cloud).segments)
+                neutron = self._apis.service('network')
+                found, unknown = networks.read(neutron, routed=routed), set()
+        except Exception as error:
+            if wired:
+                self._add_gap('ports', 'neutron', redact.cause(error))
+        completed = {}
+        for uuid, guest in guests.items():
+            own = tuple(found.ports.get(uuid, ()))
+            completed[uuid] = dataclasses.replace(
+                guest,
+                ports=None if uuid in unknown else own,
+                pci_ports=any(p.vnic_type in ports.PCI_TYPES for p in own),
+                accelerated_ports=uuid in found.accelerated,
+            )
+        return completed
 
     def _with_fault(self, server: Any) -> Any:
         """Nova 31's listing has only the faults of its default cell."""
@@ -205,9 +238,13 @@ class Reader(reading.Reader):
     def _cells(self, uuid: str) -> tuple[model.GuestCell, ...]:
         return replies.guest_cells(self._nova.get(f'/servers/{uuid}/topology'))
 
-    def _has_shares(self, uuid: str) -> bool:
+    def _has_shares(self, uuid: str) -> bool | None:
+        """Nova 31 and 32 show them only to the server's own project."""
         path = f'/servers/{uuid}/shares'
-        return bool(self._nova.get(path, _SERVERS_VERSION)['shares'])
+        try:
+            return bool(self._nova.get(path, _SERVERS_VERSION)['shares'])
+        except compute.Forbidden:
+            return None
 
     def _may_have_shares(self, guests: list[model.Guest]) -> list[model.Guest]:
         """Nova attaches a share only where it can share a guest's memory."""
@@ -227,14 +264,6 @@ class Reader(reading.Reader):
         self, stage: str, ask: Callable[[str], T], guests: list[model.Guest]
     ) -> dict[str, T]:
         """By UUID. A guest that was deleted meanwhile is left out."""
-        answers = {}
-        pool = futures.ThreadPoolExecutor(providers.PARALLEL_CALLS)
-        try:
-            asked = {g.uuid: pool.submit(ask, g.uuid) for g in guests}
-            for done, (uuid, answer) in enumerate(asked.items(), 1):
-                with contextlib.suppress(compute.NotFound):
-                    answers[uuid] = answer.result()
-                self._progress(stage, done, len(guests))
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return answers
+        progress = functools.partial(self._progress, stage)
+        uuids = [guest.uuid for guest in guests]
+        return dict(http.ask_each(ask, uuids, compute.NotFound, progress))

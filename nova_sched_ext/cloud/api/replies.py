@@ -17,6 +17,17 @@ _NOVA_PROPERTY = re.compile(
     r'(hw|os|img|vmware|hypervisor)_|trait:'
     r'|(architecture|auto_disk_config|owner_id|vm_mode)$'
 )
+#: The libvirt driver records these beside the image's own, once a guest runs.
+#: The scheduler never sees them.
+_DRIVERS_DEFAULTS = (
+    'hw_cdrom_bus',
+    'hw_disk_bus',
+    'hw_input_bus',
+    'hw_machine_type',
+    'hw_pointer_model',
+    'hw_video_model',
+    'hw_vif_model',
+)
 _RATIOS = {
     'cpu_allocation_ratio': orc.VCPU,
     'ram_allocation_ratio': orc.MEMORY_MB,
@@ -58,6 +69,7 @@ def host(reply: Any, root: model.Provider | None) -> model.Host:
         hypervisor_type=reply['hypervisor_type'],
         hypervisor_version=reply['hypervisor_version'],
         cpu_info=json.dumps(cpu_info),
+        host_ip=reply.get('host_ip'),
         **optional,
     )
 
@@ -98,10 +110,25 @@ def group(reply: Any) -> model.Group:
     )
 
 
-def guest(reply: Any, image_traits: Mapping[str, str]) -> model.Guest:
-    """Without its group, NUMA cells, shares, move and allocations."""
+def guest(
+    reply: Any, in_glance: Mapping[str, Any] | None = None
+) -> model.Guest:
+    """Without its group, NUMA cells, shares, ports, move and allocations.
+
+    :param in_glance: its image; empty if deleted, and None if not known.
+    """
     image, fault = reply['image'] or {}, reply.get('fault')
-    properties = {**image_traits, **image.get('properties', {})}
+    stored, now = image.get('properties', {}), in_glance or {}
+    properties = {
+        # Nova 34 does not show its copy of the traits.
+        **{k: v for k, v in now.items() if k.startswith('trait:')},
+        **{
+            key: value
+            for key, value in stored.items()
+            if not now or key in now or key not in _DRIVERS_DEFAULTS
+        },
+    }
+    volumes = len(reply.get('os-extended-volumes:volumes_attached', ()))
     return model.Guest(
         uuid=reply['id'],
         name=redact.text(reply['name'] or reply['id']),
@@ -124,6 +151,24 @@ def guest(reply: Any, image_traits: Mapping[str, str]) -> model.Guest:
             reply['OS-EXT-STS:power_state'], reply[compute.VM_STATE]
         ),
         launched=reply['OS-SRV-USG:launched_at'] is not None,
+        image=model.Image(
+            image.get('id'),
+            now.get('disk_format') or stored.get('disk_format'),
+            None if in_glance is None else bool(in_glance),
+            now.get('min_ram'),
+        ),
+        has_volumes=volumes > (0 if image else 1),
+    )
+
+
+def is_gone(server: Any) -> bool:
+    """Whether it was deleted softly while its host was down, which is final.
+
+    Nova still lists it as soft-deleted, until the database is archived.
+    """
+    return bool(
+        server['status'] == 'SOFT_DELETED'
+        and server['OS-SRV-USG:terminated_at']
     )
 
 

@@ -1,8 +1,7 @@
 """What nova's API database knows."""
 
 import collections
-from collections.abc import Collection, Iterator, Sequence
-import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
 import json
 from typing import Any
 
@@ -14,15 +13,6 @@ from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.db import stored
 
 _BATCH = 500
-
-
-@dataclasses.dataclass(frozen=True)
-class Request:
-    """The part of a guest's request that binds its later moves."""
-
-    zone: str | None
-    hints: dict[str, tuple[str, ...]]
-    volume_backed: bool | None
 
 
 def batches(uuids: Collection[str]) -> Iterator[Sequence[str]]:
@@ -102,15 +92,19 @@ def unscheduled(connection: sa.Connection) -> Sequence[str]:
     return connection.scalars(sa.select(column)).all()
 
 
+def mapped_hosts(connection: sa.Connection) -> set[str]:
+    column = models.HostMapping.__table__.c.host
+    return set(connection.scalars(sa.select(column)))
+
+
 def requests(
     connection: sa.Connection, guests: Sequence[str]
-) -> Iterator[tuple[str, Request]]:
+) -> dict[str, Mapping[str, Any]]:
+    """The fields of each guest's stored request spec."""
     table = models.RequestSpec.__table__
     query = sa.select(table.c.instance_uuid, table.c.spec).where(
         table.c.instance_uuid.in_(guests)
     )
-    for uuid, text in connection.execute(query).all():
-        spec = stored.load(text)
-        hints = redact.hints(spec.get('scheduler_hints'))
-        zone, volume_backed = spec.get('availability_zone'), spec.get('is_bfv')
-        yield uuid, Request(zone, hints, volume_backed)
+    return {
+        uuid: stored.load(text) for uuid, text in connection.execute(query)
+    }

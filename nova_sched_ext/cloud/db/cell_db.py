@@ -16,12 +16,14 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import power
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.db import guest_tables
+from nova_sched_ext.cloud.db import services
 from nova_sched_ext.cloud.db import stored
 
 CONF = nova.conf.CONF
 
 CONNECT_SECONDS = 30.0
 
+_ACCELERATED = '"accelerator-direct'
 _INSTANCES = models.Instance.__table__
 # A cross-cell move keeps a hidden copy in the other cell.
 _PRESENT = sa.and_(
@@ -70,14 +72,14 @@ class Cell:
         return engine
 
     def hosts(self) -> list[model.Host]:
-        nodes, services = models.ComputeNode, models.Service
+        nodes, computes = models.ComputeNode, models.Service
         with self._engine.connect() as connection:
             service_of = {
                 row.host: row._mapping
                 for row in connection.execute(
-                    sa.select(services.__table__).where(
-                        services.deleted == 0,
-                        services.binary == 'nova-compute',
+                    sa.select(computes.__table__).where(
+                        computes.deleted == 0,
+                        computes.binary == 'nova-compute',
                     )
                 )
             }
@@ -126,6 +128,8 @@ class Cell:
             pci_pools=stored.pci_pools(row.pci_stats),
             failed_builds=int(stats.get('failed_builds') or 0),
             io_workload=int(stats.get('io_workload') or 0),
+            host_ip=row.host_ip and str(row.host_ip),
+            metrics=stored.metrics(row.metrics),
             **ratios,
         )
 
@@ -143,7 +147,9 @@ class Cell:
         with self._engine.connect() as connection:
             return {row.uuid: tuple(row) for row in connection.execute(query)}
 
-    def guests(self, uuids: Sequence[str]) -> list[model.Guest]:
+    def guests(
+        self, uuids: Sequence[str], segments: services.Segments | None = None
+    ) -> list[model.Guest]:
         """Without what the API database and Placement know of them."""
         column, extra = _INSTANCES.c, models.InstanceExtra.__table__
         query = (
@@ -175,10 +181,10 @@ class Cell:
             properties = guest_tables.image_properties(connection, uuids)
             moves = guest_tables.open_moves(connection, uuids)
             faults = guest_tables.faults(connection, uuids)
-            accelerated = guest_tables.with_accelerated_ports(
-                connection, uuids
-            )
+            caches = guest_tables.network_caches(connection, uuids)
+            with_volumes = guest_tables.with_volumes(connection, uuids)
             sharing = guest_tables.with_shares(connection, uuids)
+        policies = {r.uuid: stored.port_policies(r.pci_requests) for r in rows}
         return [
             model.Guest(
                 uuid=row.uuid,
@@ -193,7 +199,7 @@ class Cell:
                 task_state=row.task_state,
                 image_properties=redact.image_properties(properties[row.uuid]),
                 volume_backed=not row.image_ref,
-                accelerated_ports=row.uuid in accelerated,
+                accelerated_ports=_ACCELERATED in (caches.get(row.uuid) or ''),
                 numa_cells=stored.guest_cells(row.numa_topology),
                 migration=guest_tables.migration(moves[row.uuid], row)
                 if row.uuid in moves
@@ -203,8 +209,12 @@ class Cell:
                 launched=row.launched_at is not None,
                 has_shares=row.uuid in sharing,
                 pci_aliases=stored.pci_aliases(row.pci_requests),
-                pci_ports=stored.has_pci_ports(row.pci_requests),
+                pci_ports=bool(policies[row.uuid]),
                 cpu=self._cpu(row.vcpu_model),
+                ports=stored.ports(
+                    caches.get(row.uuid), policies[row.uuid], segments
+                ),
+                has_volumes=row.uuid in with_volumes,
             )
             for row in rows
         ]

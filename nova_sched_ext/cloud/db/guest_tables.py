@@ -1,7 +1,7 @@
 """What a cell's other tables say of a batch of guests."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 import functools
 from typing import Any
 
@@ -22,7 +22,7 @@ _IMAGE_PREFIX = 'image_'
 def _bears_on_placement(name: str) -> bool:
     known = objects.ImageMetaProps
     return (
-        name.startswith('trait:')
+        name.startswith(('trait:', 'hw_numa_cpus.', 'hw_numa_mem.'))
         or name in known.fields
         or name in known._legacy_property_map
     )
@@ -43,6 +43,21 @@ def image_properties(
         if value is not None and _bears_on_placement(name):
             properties[uuid][name] = value
     return properties
+
+
+def as_requested(
+    properties: Mapping[str, str], requested: Mapping[str, Any]
+) -> dict[str, str]:
+    """A guest's image properties, as its stored request has them.
+
+    The libvirt driver adds its defaults to the guest's own copy, such as
+    ``hw_machine_type``. The scheduler never sees those.
+    """
+    return {
+        name: asked if isinstance(asked := requested.get(name), str) else value
+        for name, value in properties.items()
+        if name in requested or name not in objects.ImageMetaProps.fields
+    }
 
 
 def open_moves(
@@ -112,12 +127,23 @@ def with_shares(connection: sa.Connection, uuids: Sequence[str]) -> set[str]:
     return set(connection.scalars(sa.select(column).where(column.in_(uuids))))
 
 
-def with_accelerated_ports(
-    connection: sa.Connection, uuids: Sequence[str]
-) -> set[str]:
-    column = models.InstanceInfoCache.__table__.c
+def with_volumes(connection: sa.Connection, uuids: Sequence[str]) -> set[str]:
+    """Those with a volume other than their root disk."""
+    column = models.BlockDeviceMapping.__table__.c
     query = sa.select(column.instance_uuid).where(
+        column.deleted == 0,
         column.instance_uuid.in_(uuids),
-        column.network_info.contains('"accelerator-direct'),
+        column.destination_type == 'volume',
+        sa.or_(column.boot_index.is_(None), column.boot_index != 0),
     )
     return set(connection.scalars(query))
+
+
+def network_caches(
+    connection: sa.Connection, uuids: Sequence[str]
+) -> dict[str, str | None]:
+    column = models.InstanceInfoCache.__table__.c
+    query = sa.select(column.instance_uuid, column.network_info).where(
+        column.instance_uuid.in_(uuids)
+    )
+    return dict(connection.execute(query).tuples().all())

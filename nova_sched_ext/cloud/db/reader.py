@@ -1,9 +1,10 @@
 """Joins nova's databases, Placement and Cyborg into one cloud."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 import dataclasses
-from typing import Any
+import functools
+from typing import Any, TypeVar
 
 from nova import context as nova_context
 from nova import objects
@@ -12,6 +13,7 @@ from nova.db.api import api as nova_api_db
 from nova.scheduler.client import report
 
 from nova_sched_ext import errors
+from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import providers
 from nova_sched_ext.cloud import reading
@@ -20,7 +22,12 @@ from nova_sched_ext.cloud.db import api_db
 from nova_sched_ext.cloud.db import cell_db
 from nova_sched_ext.cloud.db import config
 from nova_sched_ext.cloud.db import cyborg
+from nova_sched_ext.cloud.db import guest_tables
+from nova_sched_ext.cloud.db import services
+from nova_sched_ext.cloud.db import stored
 from nova_sched_ext.scheduler.hook import wrappers
+
+T = TypeVar('T')
 
 _API_DATABASE = ('api-database', 'nova_api')
 
@@ -122,6 +129,24 @@ class Reader(reading.Reader):
                 hosts.extend(cell.hosts())
         hosts.sort(key=lambda host: (host.name, host.node))
         self._update(hosts=tuple(hosts))
+        # Read after the hosts, so that one mapped meanwhile does not count.
+        if (
+            mapped := self._from_api_database(api_db.mapped_hosts)
+        ) is not None:
+            names = frozenset(host.name for host in hosts)
+            self._update(unmapped_hosts=names - mapped)
+
+    def _from_api_database(
+        self, query: Callable[..., T], *arguments: object
+    ) -> T | None:
+        """None if that database is down."""
+        if _API_DATABASE not in self._gaps:
+            with (
+                self._or_gap(*_API_DATABASE),
+                nova_api_db.get_engine().connect() as connection,
+            ):
+                return query(connection, *arguments)
+        return None
 
     def _guest_states(self) -> _States:
         states = {}
@@ -132,7 +157,7 @@ class Reader(reading.Reader):
 
     def _read_guests(self, before: _States) -> None:
         # In this order: a new guest gets its row before its request goes.
-        unscheduled = self._unscheduled()
+        unscheduled = self._from_api_database(api_db.unscheduled) or ()
         now = self._guest_states()
         total = sum(map(len, now.values()))
         guests: list[model.Guest] = []
@@ -149,37 +174,60 @@ class Reader(reading.Reader):
         for uuid in unscheduled:
             # Its claim is no leak, though no cell knows the guest yet.
             self._held.pop(uuid, None)
-        self._keep_guests(guests)
-
-    def _unscheduled(self) -> Sequence[str]:
-        if _API_DATABASE not in self._gaps:
-            with (
-                self._or_gap(*_API_DATABASE),
-                nova_api_db.get_engine().connect() as connection,
-            ):
-                return api_db.unscheduled(connection)
-        return ()
+        self._keep_guests(self._with_images_checked(guests))
 
     def _completed(
         self, cell: cell_db.Cell, uuids: Sequence[str]
     ) -> list[model.Guest]:
-        guests, requests = cell.guests(uuids), {}
-        if _API_DATABASE not in self._gaps:
-            with (
-                self._or_gap(*_API_DATABASE),
-                nova_api_db.get_engine().connect() as connection,
-            ):
-                requests = dict(api_db.requests(connection, uuids))
-        return [self._complete(g, requests.get(g.uuid)) for g in guests]
+        guests = cell.guests(uuids, self._segments)
+        requests = self._from_api_database(api_db.requests, uuids) or {}
+        return [self._complete(g, requests.get(g.uuid, {})) for g in guests]
+
+    @functools.cached_property
+    def _segments(self) -> services.Segments | None:
+        """Neutron is asked only if the cloud has routed networks."""
+        return services.segments() if index.Index(self._cloud).segments else {}
 
     def _complete(
-        self, guest: model.Guest, request: api_db.Request | None
+        self, guest: model.Guest, spec: Mapping[str, Any]
     ) -> model.Guest:
-        request = request or api_db.Request(None, {}, None)
+        """:param spec: its stored request, which binds its later moves."""
+        image, requested = stored.image(spec)
+        properties = guest.image_properties
+        if spec.get('image'):
+            properties = guest_tables.as_requested(properties, requested)
+        # Nova forgets these at the first move.
+        forced = spec if not guest.host or guest.vm_state == 'building' else {}
         return dataclasses.replace(
             guest,
             group=self._group_of.get(guest.uuid),
-            zone=request.zone,
-            hints=request.hints,
-            volume_backed=guest.volume_backed or bool(request.volume_backed),
+            zone=spec.get('availability_zone'),
+            hints=redact.hints(spec.get('scheduler_hints')),
+            volume_backed=guest.volume_backed or bool(spec.get('is_bfv')),
+            image=image,
+            image_properties=properties,
+            forced_host=next(iter(forced.get('force_hosts') or ()), None),
+            forced_node=next(iter(forced.get('force_nodes') or ()), None),
         )
+
+    def _with_images_checked(
+        self, guests: list[model.Guest]
+    ) -> list[model.Guest]:
+        """Each with whether Glance still has its image."""
+        self._progress('Reading images', 0, 0)
+        exists = services.existing(
+            {
+                guest.image.id
+                for guest in guests
+                if guest.image.id and guest.host and not guest.volume_backed
+            }
+        )
+        return [
+            dataclasses.replace(
+                guest,
+                image=dataclasses.replace(guest.image, exists=exists[image]),
+            )
+            if (image := guest.image.id or '') in exists
+            else guest
+            for guest in guests
+        ]

@@ -10,6 +10,7 @@ from typing import Any
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.analysis import ports as port_facts
 
 _DATA = 'nova_object.data'
 
@@ -135,8 +136,73 @@ def pci_aliases(text: str | None) -> dict[str, bool]:
     return aliases
 
 
-def has_pci_ports(text: str | None) -> bool:
-    return any(not r.get('alias_name') for r in json.loads(text or '[]') or ())
+def port_policies(text: str | None) -> dict[str, str | None]:
+    """The NUMA policy of each port that takes a PCI device, by its ID."""
+    return {
+        request.get('requester_id') or request.get('request_id'): request.get(
+            'numa_policy'
+        )
+        for request in json.loads(text or '[]') or ()
+        if not request.get('alias_name')
+    }
+
+
+def ports(
+    network_info: str | None,
+    policies: Mapping[str, str | None],
+    segments: Mapping[tuple[str, str], str] | None,
+) -> tuple[model.Port, ...] | None:
+    """From nova's cache of a guest's ports.
+
+    :param policies: as ``port_policies`` gives them.
+    :param segments: by network and CIDR; None if they are not known.
+    """
+    if network_info is None:
+        return None
+    found = []
+    for vif in json.loads(network_info or '[]'):
+        network = vif.get('network') or {}
+        on = (
+            (segments or {}).get((network['id'], subnet['cidr']))
+            for subnet in network.get('subnets') or ()
+        )
+        found.append(
+            port_facts.described(
+                vif.get('vnic_type') or 'normal',
+                (network.get('meta') or {}).get('physical_network'),
+                vif.get('profile'),
+                policies.get(vif.get('id', '')),
+                segment=next(filter(None, on), None),
+                assumed=segments is None,
+            )
+        )
+    # The cache can lose ports, which the stored PCI requests then give away.
+    with_device = sum(p.vnic_type in port_facts.PCI_TYPES for p in found)
+    return tuple(found) if with_device >= len(policies) else None
+
+
+def metrics(text: str | None) -> dict[str, int] | None:
+    if text is None:
+        return None
+    # Nova stores a percentage as a fraction.
+    return {
+        each['name']: round(each['value'] * 100)
+        if each['name'].endswith('.percent')
+        else int(each['value'])
+        for each in json.loads(text or '[]')
+        if 'value' in each
+    }
+
+
+def image(spec: Mapping[str, Any]) -> tuple[model.Image, Mapping[str, Any]]:
+    """The image of a request spec, and its properties."""
+    fields = _fields(spec.get('image'))
+    found = model.Image(
+        fields.get('id'),
+        fields.get('disk_format'),
+        min_ram_mb=fields.get('min_ram'),
+    )
+    return found, _fields(fields.get('properties'))
 
 
 def flavor(

@@ -33,8 +33,29 @@ class GPUs:
 
 
 @dataclasses.dataclass(frozen=True)
+class PCIDevices:
+    """Equal PCI devices of one host."""
+
+    vendor_id: Name
+    product_id: Name
+    count: Positive = 1
+    numa_node: Amount | None = None
+    dev_type: Literal['type-PCI', 'type-PF', 'type-VF', 'vdpa'] = 'type-PCI'
+    #: Makes them the devices of SR-IOV ports on this network.
+    physical_network: Name | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class CPU:
+    vendor: Name
+    model: Name
+    arch: Name = 'x86_64'
+    features: tuple[Name, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
 class Hosts:
-    """Equal libvirt hosts."""
+    """Equal libvirt hosts. A key that ``model.Host`` has too is copied."""
 
     name: Name
     count: Annotated[int, Between(1, limits.HOSTS)] | None = None
@@ -63,6 +84,18 @@ class Hosts:
     disabled: bool = False
     disabled_reason: str | None = None
     up: bool = True
+    pci_devices: tuple[PCIDevices, ...] = ()
+    cpu: CPU | None = None
+    image_formats: tuple[Name, ...] = ('qcow2', 'raw')
+    #: The first host's. The others get the addresses that follow.
+    host_ip: Name | None = None
+    metrics: Mapping[Name, Amount] | None = None
+    #: Those of routed networks.
+    segments: tuple[Name, ...] = ()
+    #: By physical network: the kbit/s that ports may be guaranteed.
+    bandwidth: Mapping[Name, Positive] = field(default_factory=dict)
+    #: Makes them Ironic nodes, of this resource class.
+    bare_metal: Name | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,6 +126,23 @@ class Group:
     max_server_per_host: Positive | None = None
 
 
+@dataclasses.dataclass(frozen=True)
+class Port:
+    vnic_type: Literal[
+        'normal',
+        'direct',
+        'direct-physical',
+        'macvtap',
+        'remote-managed',
+        'vdpa',
+        'virtio-forwarder',
+    ] = 'normal'
+    physnet: Name | None = None
+    segment: Name | None = None
+    #: Guaranteed, outbound, in kbit/s.
+    bandwidth: Amount = 0
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Servers:
     """What existing and requested guests have in common."""
@@ -105,6 +155,8 @@ class Servers:
     image_properties: Mapping[Name, str] = field(default_factory=dict)
     volume_backed: bool = False
     project: Name = 'project'
+    image: model.Image = model.Image()
+    ports: tuple[Port, ...] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -113,6 +165,13 @@ class Guests(Servers):
 
     flavor: Name
     host: Name
+    state: Literal['active', 'stopped', 'paused', 'suspended', 'error'] = (
+        'active'
+    )
+    #: The model that it names, as with ``cpu_mode = custom``.
+    cpu_model: Name | None = None
+    has_volumes: bool = False
+    has_shares: bool = False
 
 
 Action = Literal[

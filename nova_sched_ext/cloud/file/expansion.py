@@ -13,6 +13,7 @@ from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cloud.file import servers
+from nova_sched_ext.cloud.index import SEGMENT_PREFIX
 
 _ZONE = 'availability_zone'
 
@@ -58,7 +59,8 @@ def _check_size(given: document.Document, base: model.Cloud) -> None:
     for entry in given.hosts:
         named[entry.name] += entry.count or 1
     providers = sum(
-        (entry.count or 1) * (1 + sum(gpus.count for gpus in entry.gpus))
+        (entry.count or 1)
+        * (1 + len(entry.bandwidth) + sum(gpus.count for gpus in entry.gpus))
         for entry in given.hosts
     )
     guests = sum((g.count or 1) * (named[g.host] or 1) for g in given.guests)
@@ -157,8 +159,10 @@ class _Builder:
     def _add_hosts(self, entry: document.Hosts) -> None:
         machine = hardware.Machine(entry)
         hosts = [
-            machine.host(name)
-            for name in names.numbered(entry.name, entry.count)
+            machine.host(name, number)
+            for number, name in enumerate(
+                names.numbered(entry.name, entry.count)
+            )
         ]
         for host in hosts:
             self.hosts.define(host.name, [host])
@@ -172,6 +176,8 @@ class _Builder:
             options = self._base.options.get('nova_sched_ext', {})
             key = str(options.get('failure_domain_key') or 'failure_domain')
             self._join(f'rack:{entry.rack}', hosts, {key: entry.rack})
+        for segment in entry.segments:
+            self._join(f'{SEGMENT_PREFIX}{segment}', hosts, {})
         for name in entry.aggregates:
             if name not in self._aggregates:
                 raise location.Invalid(

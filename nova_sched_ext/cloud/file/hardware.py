@@ -1,6 +1,9 @@
 """What a libvirt compute would report for a host in short form."""
 
 from collections.abc import Iterator
+import dataclasses
+import ipaddress
+import json
 import re
 import uuid
 
@@ -21,11 +24,10 @@ _COMPUTE_TRAITS = frozenset(
     {
         os_traits.COMPUTE_NODE,
         os_traits.COMPUTE_ACCELERATORS,
-        os_traits.COMPUTE_IMAGE_TYPE_QCOW2,
-        os_traits.COMPUTE_IMAGE_TYPE_RAW,
         Owner.NOVA.value,
     }
 )
+_HOST_FIELDS = {field.name for field in dataclasses.fields(model.Host)}
 _FIRST_GPU_BUS = 0x40
 _MOST_GPUS = 0x100 - _FIRST_GPU_BUS
 
@@ -41,33 +43,38 @@ class Machine:
         self._cells = tuple(map(self._cell, range(entry.numa_nodes)))
         self._inventories = self._root_inventories()
         self._traits = _COMPUTE_TRAITS | _traits(entry.traits)
+        self._traits |= {
+            _placement_name(
+                f'COMPUTE_IMAGE_TYPE_{name}', 'image_formats', _STANDARD_TRAITS
+            )
+            for name in entry.image_formats
+        }
         if entry.threads_per_core > 1:
             self._traits |= {os_traits.HW_CPU_HYPERTHREADING}
         if entry.disabled:
             self._traits |= {os_traits.COMPUTE_STATUS_DISABLED}
         self._gpus = list(self._each_gpu())
 
-    def host(self, name: str) -> model.Host:
+    def host(self, name: str, number: int) -> model.Host:
+        """:param number: its place among the entry's hosts, from 0."""
         entry = self._entry
-        return model.Host(
-            uuid=names.uuid_of('host', name),
-            name=name,
-            node=name,
-            vcpus=len(self._shared),
-            memory_mb=entry.memory_mb,
-            disk_gb=entry.disk_gb,
-            cell=entry.cell,
-            numa_cells=self._cells,
-            memory_mb_used=entry.reserved_host_memory_mb,
-            cpu_allocation_ratio=entry.cpu_allocation_ratio,
-            ram_allocation_ratio=entry.ram_allocation_ratio,
-            disk_allocation_ratio=entry.disk_allocation_ratio,
-            disabled=entry.disabled,
-            disabled_reason=entry.disabled_reason,
-            up=entry.up,
-            hypervisor_version=entry.hypervisor_version,
-            failed_builds=entry.failed_builds,
-        )
+        fields = {
+            **{k: v for k, v in vars(entry).items() if k in _HOST_FIELDS},
+            'uuid': names.uuid_of('host', name),
+            'name': name,
+            'node': name,
+            'vcpus': len(self._shared),
+            'numa_cells': self._cells,
+            'memory_mb_used': entry.reserved_host_memory_mb,
+            'pci_pools': tuple(map(_pool, entry.pci_devices)),
+            'host_ip': entry.host_ip and _address(entry.host_ip, number),
+        }
+        if cpu := entry.cpu:
+            fields['cpu_info'] = json.dumps(vars(cpu))
+            fields['supported_instances'] = ((cpu.arch, 'kvm', 'hvm'),)
+        if entry.bare_metal:
+            fields.update(hypervisor_type='ironic', numa_cells=())
+        return model.Host(**fields)
 
     def providers(self, host: model.Host) -> Iterator[model.Provider]:
         yield model.Provider(
@@ -77,6 +84,18 @@ class Machine:
             traits=self._traits,
             inventories=self._inventories,
         )
+        for physnet, kbps in self._entry.bandwidth.items():
+            name = f'{host.node}:agent:{physnet}'
+            yield model.Provider(
+                uuid=names.uuid_of('interface', name),
+                name=name,
+                root=host.uuid,
+                parent=host.uuid,
+                traits=frozenset({physnet_trait(physnet)}),
+                inventories={
+                    orc.NET_BW_EGR_KILOBIT_PER_SEC: model.Inventory(kbps)
+                },
+            )
         for bus, (owner, traits, inventories) in enumerate(
             self._gpus, _FIRST_GPU_BUS
         ):
@@ -182,6 +201,9 @@ class Machine:
 
     def _root_inventories(self) -> dict[str, model.Inventory]:
         entry = self._entry
+        if entry.bare_metal:
+            name = _placement_name(entry.bare_metal, 'bare_metal', [])
+            return {name: model.Inventory(1, max_unit=1)}
         amounts = {
             orc.VCPU: (len(self._shared), 0, entry.cpu_allocation_ratio),
             orc.PCPU: (len(self._dedicated), 0, 1.0),
@@ -215,6 +237,31 @@ class Machine:
             inventory = model.Inventory(gpus.vgpus, max_unit=gpus.vgpus)
             for _ in range(gpus.count):
                 yield owner, traits, {resource_class: inventory}
+
+
+def physnet_trait(physnet: str) -> str:
+    trait: str = os_traits.normalize_name(f'PHYSNET_{physnet}')
+    return trait
+
+
+def _pool(devices: document.PCIDevices) -> model.PCIPool:
+    tags: dict[str, str] = {'dev_type': devices.dev_type}
+    if devices.physical_network:
+        tags['physical_network'] = devices.physical_network
+    return model.PCIPool(
+        devices.vendor_id.lower(),
+        devices.product_id.lower(),
+        devices.count,
+        devices.numa_node,
+        tags,
+    )
+
+
+def _address(first: str, number: int) -> str:
+    try:
+        return str(ipaddress.ip_address(first) + number)
+    except ValueError as error:
+        raise location.Invalid(str(error), ('host_ip',)) from None
 
 
 def _traits(given: tuple[str, ...]) -> frozenset[str]:

@@ -5,14 +5,18 @@ from collections.abc import Sequence
 import dataclasses
 import functools
 
+import os_resource_classes as orc
 from oslo_utils import uuidutils
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import ports
 from nova_sched_ext.cloud.file import codec
 from nova_sched_ext.cloud.file import document
+from nova_sched_ext.cloud.file import hardware
 from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.cloud.index import Index
 
 _GUEST_HINTS = ('same_host', 'different_host')
 _DEFAULT_ZONE = 'nova'
@@ -66,7 +70,15 @@ class Catalog:
             where,
             tuple(
                 dataclasses.replace(
-                    guest, host=host.name, node=host.node, vm_state='active'
+                    guest,
+                    host=host.name,
+                    node=host.node,
+                    vm_state=entry.state,
+                    cpu=model.GuestCPU(entry.cpu_model)
+                    if entry.cpu_model
+                    else None,
+                    has_volumes=entry.has_volumes,
+                    has_shares=entry.has_shares,
                 )
                 for guest, host in zip(guests, hosts, strict=True)
             ),
@@ -127,6 +139,20 @@ class Catalog:
         if group:
             hints['group'] = (group,)
         zone = self._zones.one(entry.zone, 'zone') if entry.zone else None
+        wired = (
+            None
+            if entry.ports is None
+            else tuple(map(self._port, entry.ports))
+        )
+        port_requests = tuple(
+            model.PortRequest(
+                ((orc.NET_BW_EGR_KILOBIT_PER_SEC, port.bandwidth),),
+                frozenset({hardware.physnet_trait(port.physnet or '')}),
+                number,
+            )
+            for number, port in enumerate(entry.ports or ())
+            if port.bandwidth
+        )
         stem = entry.name or flavor.name
         single = entry.name and entry.count is None and count == 1
         guests = []
@@ -145,12 +171,33 @@ class Catalog:
                 hints=hints,
                 image_properties=entry.image_properties,
                 volume_backed=entry.volume_backed,
+                image=entry.image,
+                ports=wired,
+                pci_ports=any(
+                    p.vnic_type in ports.PCI_TYPES for p in wired or ()
+                ),
+                port_requests=port_requests,
             )
             self.guests.add(guest.uuid, name, entry.name)
             guests.append(guest)
         if not single:
             self._last_number[stem] += count
         return guests
+
+    def _port(self, entry: document.Port) -> model.Port:
+        if not entry.physnet and (
+            entry.bandwidth or entry.vnic_type != 'normal'
+        ):
+            raise location.Invalid("such a port needs a 'physnet'", ('ports',))
+        segment = entry.segment and self._segments.one(entry.segment, 'ports')
+        return model.Port(entry.vnic_type, entry.physnet, segment)
+
+    @functools.cached_property
+    def _segments(self) -> names.Index[str]:
+        known = names.Index[str]('segment')
+        for segment in set(Index(self._cloud).segments.values()):
+            known.add(segment, segment)
+        return known
 
     def _hinted_guests(self, name: str, hint: str) -> list[str]:
         # Nova accepts the UUID of a guest that does not exist.

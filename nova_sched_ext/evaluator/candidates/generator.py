@@ -8,6 +8,7 @@ import os_traits
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis.mobility import NOT_JUDGED
 from nova_sched_ext.evaluator.candidates import causes
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.scheduler import query_string
@@ -41,7 +42,14 @@ class Generator:
         self.query = query_string.Query(text)
         self._cloud = cloud
         self._causes = causes.Causes(self.query, cloud)
-        #: Set if Placement would answer the query with an error.
+        #: The suffixes of the groups that must share a subtree.
+        self._subtrees = [
+            value.split(',')
+            for key, value in self.query.others
+            if key == 'same_subtree'
+        ]
+        #: Set if Placement would answer the query with an error, or if the
+        #: query has a part that is not understood here.
         self.rejected = self._why_rejected()
         self._slots: dict[str, list[_Slot]] = {}
 
@@ -91,6 +99,8 @@ class Generator:
 
     def _why_rejected(self) -> Refusal | None:
         query, cloud = self.query, self._cloud
+        if unknown := {key for key, _ in query.others} - {'same_subtree'}:
+            return Refusal(NOT_JUDGED, {'query': min(unknown)}, lasting=True)
         for group in (query.root, *query.groups.values()):
             if not set(group.required).isdisjoint(group.forbidden):
                 return Refusal('traits-contradict', lasting=True)
@@ -101,8 +111,12 @@ class Generator:
                     or any(trait in p.traits for p in cloud.cloud.providers)
                 ):
                     return _rejection(f'No such trait: {trait}')
-        if not all(group.resources for group in query.groups.values()):
+        empty = {s for s, group in query.groups.items() if not group.resources}
+        in_subtrees = set().union(*self._subtrees)
+        if empty - in_subtrees:
             return _rejection('A request group has no resources')
+        if in_subtrees - (query.groups.keys() - {''}):
+            return _rejection('same_subtree names an unknown request group')
         if len(query.groups.keys() - {''}) > 1 and not query.group_policy:
             return _rejection('Several request groups need a group_policy')
         return None
@@ -177,6 +191,16 @@ class Generator:
             provider.uuid == host.uuid for provider in chosen
         ):
             return False
+        for suffixes in self._subtrees:
+            together = [
+                provider
+                for slot, provider in zip(slots, chosen, strict=True)
+                if slot.suffix in suffixes
+            ]
+            # One of them must be above all the others, or equal to them.
+            above = set.intersection(*map(self._ancestry, together))
+            if above.isdisjoint(provider.uuid for provider in together):
+                return False
         group = self.query.groups.get('')
         return not group or all(
             any(
@@ -185,6 +209,14 @@ class Generator:
             )
             for trait in group.required
         )
+
+    def _ancestry(self, provider: model.Provider | None) -> set[str]:
+        """The UUIDs of a provider and of all those above it."""
+        found: set[str] = set()
+        while provider and provider.uuid not in found:
+            found.add(provider.uuid)
+            provider = self._cloud.providers.get(provider.parent or '')
+        return found
 
 
 def _rejection(detail: str) -> Refusal:
@@ -220,8 +252,8 @@ def _candidate(
     allocations: dict[str, Any] = {}
     mappings: dict[str, list[str]] = {}
     for slot, provider in zip(slots, chosen, strict=True):
-        share = allocations.setdefault(provider.uuid, {'resources': {}})
         for name, amount in slot.amounts.items():
+            share = allocations.setdefault(provider.uuid, {'resources': {}})
             share['resources'][name] = share['resources'].get(name, 0) + amount
         mapped = mappings.setdefault(slot.suffix, [])
         if provider.uuid not in mapped:

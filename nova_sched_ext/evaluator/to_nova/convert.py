@@ -5,14 +5,17 @@ import json
 from typing import Any
 
 from nova import objects
+import nova.conf
 from nova.objects import base as object_base
 from nova.objects import fields
+from oslo_utils import timeutils
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
 
 objects.register_all()
 
+#: The image of a new guest whose request names none.
 IMAGE_ID = '11111111-1111-4111-8111-111111111111'
 
 
@@ -35,17 +38,36 @@ def flavor(source: model.Flavor, row_id: int = 0) -> Any:
     )
 
 
-def image(properties: Mapping[str, str]) -> Any:
+def image(properties: Mapping[str, str], **known: object) -> Any:
     """Raises ValueError for a value that nova does not know."""
+    given = {name: value for name, value in known.items() if value is not None}
     return objects.ImageMeta.from_dict(
-        {
-            'id': IMAGE_ID,
-            'disk_format': 'raw',
-            'container_format': 'bare',
-            'min_ram': 0,
-            'min_disk': 0,
-            'properties': dict(properties),
-        }
+        {**given, 'properties': dict(properties)}
+    )
+
+
+def image_of(guest: model.Guest, properties: Mapping[str, str]) -> Any:
+    """What was not read stays unset, so that no filter can rely on it."""
+    identity, disk_format = guest.image.id, guest.image.disk_format
+    if not (guest.host or guest.volume_backed):
+        identity, disk_format = identity or IMAGE_ID, disk_format or 'raw'
+    if nova.conf.CONF.scheduler.query_placement_for_image_type_support:
+        # Every libvirt host takes raw, so this decides nothing. ``unjudged``
+        # rules out the hosts on which the real format might fail.
+        disk_format = disk_format or 'raw'
+    return image(properties, id=identity, disk_format=disk_format)
+
+
+def metrics(host: model.Host) -> Any:
+    now = timeutils.utcnow()
+    return objects.MonitorMetricList(
+        objects=[
+            objects.MonitorMetric(
+                name=name, value=value, timestamp=now, source='cloud'
+            )
+            for name, value in (host.metrics or {}).items()
+            if name in fields.MonitorMetricType.ALL
+        ]
     )
 
 

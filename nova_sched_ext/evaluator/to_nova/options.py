@@ -8,13 +8,18 @@ from typing import Any
 
 import nova.conf
 from nova.pci import request as pci_request
+from nova.scheduler import request_filter
 from oslo_config import cfg
 from oslo_log import log
 import oslo_messaging
 
 from nova_sched_ext import conf
+from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import nova_release
 from nova_sched_ext.cloud.file import location
+from nova_sched_ext.evaluator.to_nova import patching
+from nova_sched_ext.scheduler import filter_facts
 
 CONF = nova.conf.CONF
 LOG = log.getLogger(__name__)
@@ -23,6 +28,7 @@ LOG = log.getLogger(__name__)
 #: simulator at a real database or service.
 SECTIONS = (
     'DEFAULT',
+    'cinder',
     'compute',
     'filter_scheduler',
     'metrics',
@@ -32,11 +38,15 @@ SECTIONS = (
     'scheduler',
     'workarounds',
 )
-DEFAULT_OPTIONS = (
-    'allow_resize_to_same_host',
-    'default_availability_zone',
-    'default_schedule_zone',
-)
+#: The sections of which it may set only some options.
+_ONLY = {
+    'DEFAULT': (
+        'allow_resize_to_same_host',
+        'default_availability_zone',
+        'default_schedule_zone',
+    ),
+    'cinder': ('cross_az_attach',),
+}
 _FAKE_BUS = 'fake:/'
 _OWN: dict[str, dict[str, object]] = {
     'DEFAULT': {
@@ -94,7 +104,22 @@ def applied(cloud: model.Cloud) -> Iterator[None]:
                 )
             else:
                 stack.callback(CONF.clear_override, name, group)
-        yield
+        with patching.replaced(
+            request_filter, ALL_REQUEST_FILTERS=_request_filters(cloud)
+        ):
+            yield
+
+
+def _request_filters(cloud: model.Cloud) -> list[Any]:
+    """A later nova's would ask for traits that the cloud's hosts never had."""
+    release = nova_release.of(index.Index(cloud))
+    later = {
+        name
+        for name, step in filter_facts.STEPS.items()
+        if release and step.since > release
+    }
+    installed = request_filter.ALL_REQUEST_FILTERS
+    return [each for each in installed if each.__name__ not in later]
 
 
 def _each(
@@ -115,7 +140,7 @@ def _chosen(cloud: model.Cloud) -> Iterator[tuple[str, str, object]]:
                 f'{location.suggest(section, SECTIONS)}',
                 ('options', section),
             )
-        known = DEFAULT_OPTIONS if section == 'DEFAULT' else CONF[section]
+        known = _ONLY.get(section) or CONF[section]
         if name in known:
             yield section, name, _as_in_a_file(section, name, value)
         elif other_nova:
@@ -123,7 +148,7 @@ def _chosen(cloud: model.Cloud) -> Iterator[tuple[str, str, object]]:
                 'Ignoring [%s] %s, which this nova lacks.', section, name
             )
         else:
-            homes = [s for s in SECTIONS[1:] if name in CONF[s]]
+            homes = [s for s in SECTIONS if name in (_ONLY.get(s) or CONF[s])]
             advice = (
                 f'; it belongs in {homes[0]}'
                 if homes

@@ -9,45 +9,27 @@ from oslo_config import types
 
 from nova_sched_ext import conf
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import plugin_options
 from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.evaluator import safe_choices
 from nova_sched_ext.evaluator.to_nova import options
-from nova_sched_ext.scheduler.rules.cpu import CPURule
-from nova_sched_ext.scheduler.rules.overcommit import OvercommitRule
-from nova_sched_ext.scheduler.rules.ownership import OwnershipRule
-from nova_sched_ext.scheduler.rules.smt import SMTRule
-from nova_sched_ext.scheduler.rules.spread import SpreadRule
 
 STOCK = 'stock'
 PLUGIN = 'plugin'
 
 _SECTION = 'filter_scheduler'
-_PACKAGE = 'nova_sched_ext.'
-_NUMA_FILTER = 'NUMATopologyFilter'
-_FAST_NUMA_FILTER = 'FastNUMATopologyFilter'
+_PACKAGES = ('nova_sched_ext.filters.', 'nova_sched_ext.weights.')
 _AVAILABLE = 'available_filters'
 _ENABLED = 'enabled_filters'
 _ACTIVE = (_ENABLED, 'weight_classes')
-#: What an operator adds to nova.conf.
-_ADDITIONS = {
-    _AVAILABLE: ['nova_sched_ext.filters.all_filters'],
-    _ENABLED: [
-        CPURule.filter_name,
-        SMTRule.filter_name,
-        OwnershipRule.filter_name,
-        OvercommitRule.filter_name,
-        SpreadRule.filter_name,
-        _FAST_NUMA_FILTER,
-    ],
-    'weight_classes': ['nova_sched_ext.weights.all_weighers'],
-}
 
 _Lists = Mapping[str, list[str]]
 
 
 def as_configured(given: scenario.Scenario) -> model.Cloud:
-    """The cloud to run. A snapshot's options are used unchanged."""
+    """The cloud to run. A snapshot's filters are used unchanged."""
     cloud = given.cloud
-    return (
+    return safe_choices.completed(
         _write(cloud, _read(cloud)) if given.is_snapshot else completed(cloud)
     )
 
@@ -77,47 +59,37 @@ def with_every_rule(cloud: model.Cloud) -> model.Cloud:
         # The hook would make COMPUTE_SMT work, which stock nova cannot.
         ours['placement_hook'] = False
     lists = _read(cloud)
-    enabled = [name for name in lists[_ENABLED] if name != _NUMA_FILTER]
     # Listing a filter both by its own path and through ours does no harm.
-    cloud = _write(
-        cloud,
-        {
-            _AVAILABLE: [*lists[_AVAILABLE], *_ADDITIONS[_AVAILABLE]],
-            _ENABLED: list(dict.fromkeys([*enabled, *_ADDITIONS[_ENABLED]])),
-        },
-    )
+    filters = {name: lists[name] for name in (_AVAILABLE, _ENABLED)}
+    cloud = _write(cloud, plugin_options.turned_on(filters))
     return dataclasses.replace(
         cloud, options={**cloud.options, conf.GROUP: ours}
     )
 
 
 def _plugged_in(cloud: model.Cloud) -> model.Cloud:
-    return _write(
-        cloud,
-        {
-            name: [
-                *(i for i in items if i != _NUMA_FILTER and not _is_ours(i)),
-                *_ADDITIONS[name],
-            ]
-            for name, items in _read(cloud).items()
-        },
-    )
+    return _write(cloud, plugin_options.turned_on(_without_ours(cloud)))
 
 
 def stock(given: scenario.Scenario) -> model.Cloud:
     """The cloud without the plugin, and with nova's NUMA filter for ours."""
     cloud = as_configured(given)
-    return _write(
-        cloud,
-        {
-            name: [
-                _NUMA_FILTER if item == _FAST_NUMA_FILTER else item
-                for item in items
-                if item == _FAST_NUMA_FILTER or not _is_ours(item)
-            ]
-            for name, items in _read(cloud).items()
-        },
+    return _write(cloud, _without_ours(cloud))
+
+
+def _without_ours(cloud: model.Cloud) -> _Lists:
+    fast, novas = (
+        plugin_options.FAST_NUMA_FILTER,
+        plugin_options.NOVA_NUMA_FILTER,
     )
+    return {
+        name: [
+            novas if item == fast else item
+            for item in items
+            if item == fast or not _is_ours(item)
+        ]
+        for name, items in _read(cloud).items()
+    }
 
 
 def kind_of(cloud: model.Cloud) -> str:
@@ -127,7 +99,7 @@ def kind_of(cloud: model.Cloud) -> str:
 
 
 def _is_ours(name: str) -> bool:
-    return name.startswith(_PACKAGE) or name in _our_filters()
+    return name.startswith(_PACKAGES) or name in _our_filters()
 
 
 @functools.cache
@@ -137,7 +109,7 @@ def _our_filters() -> set[str]:
 
 def _read(cloud: model.Cloud) -> _Lists:
     lists = {}
-    for name in _ADDITIONS:
+    for name in plugin_options.ADDITIONS:
         value = cloud.options.get(_SECTION, {}).get(name)
         if value is None:
             value = options.definition(_SECTION, name).default

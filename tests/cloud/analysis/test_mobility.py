@@ -64,17 +64,23 @@ def cloud_with(source=(), destination=(), guest=(), mdev=False, **options):
             *['device-profile'] * 2,
             None,
         ),
-        ({'specs': TPM}, 'vtpm', None, 'vtpm'),
+        ({'specs': TPM}, *['vtpm'] * 3),
         (
-            {'image_properties': {'hw_tpm_version': '2.0'}},
+            {'specs': {**TPM, 'hw:tpm_secret_security': 'deployment'}},
             'vtpm',
             None,
             'vtpm',
         ),
         (
+            {'image_properties': {'hw_tpm_version': '2.0'}},
+            'vtpm',
+            'vtpm',
+            'vtpm',
+        ),
+        (
             {'specs': {**TPM, 'hw:tpm_secret_security': 'host'}},
             None,
-            None,
+            'vtpm',
             'vtpm',
         ),
         (

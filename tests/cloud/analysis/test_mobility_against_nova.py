@@ -255,6 +255,9 @@ class Moves(workstation.Cloud):
         refusal = mobility.why_not_movable(
             cloud, guest, action, reset=reset
         ) or mobility.why_not_to(cloud, *move)
+        # Nova accepts this move, which only a real Barbican then fails.
+        if refusal and (refusal.code, action) == ('vtpm', 'migrate'):
+            return 'unknown'
         if refusal:
             return 'unknown' if refusal.code == 'cpu-unproven' else 'no'
         return 'unknown' if mobility.doubt(cloud, *move) else 'yes'

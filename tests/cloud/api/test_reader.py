@@ -107,6 +107,7 @@ class Reading(workstation.Cloud):
             'service_version': None,
             'supported_instances': (),
             'io_workload': 0,
+            'metrics': None,
         }
         self.assertEqual(
             [replace(host, **unshown) for host in stored.hosts],

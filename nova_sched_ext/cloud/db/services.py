@@ -1,0 +1,70 @@
+"""What only Glance and Neutron know, asked with nova's own clients."""
+
+from collections.abc import Iterable, Iterator
+import contextlib
+
+from keystoneauth1 import identity
+from keystoneauth1 import loading
+from nova import context as nova_context
+from nova import exception
+import nova.conf
+
+CONF = nova.conf.CONF
+
+#: By network and CIDR, since nova's copy of a port does not name its subnet.
+Segments = dict[tuple[str, str], str]
+
+
+def existing(images: Iterable[str]) -> dict[str, bool]:
+    """Whether Glance has each image. Without an answer it is left out."""
+    found: dict[str, bool] = {}
+    # After any failure, each further try could cost a whole timeout.
+    with contextlib.suppress(Exception):
+        for image, exists in _ask_glance(sorted(images)):
+            found[image] = exists
+    return found
+
+
+def _ask_glance(images: list[str]) -> Iterator[tuple[str, bool]]:
+    if not images:
+        return
+    # The client is slow to import, and many reads never need it.
+    from nova.image import glance
+
+    # Nova has no login of its own for Glance, so [placement] gives one.
+    auth = loading.load_auth_from_conf_options(CONF, 'placement')
+    sees_all = True
+    if isinstance(auth, identity.BaseIdentityPlugin):
+        session = loading.load_session_from_conf_options(CONF, 'placement')
+        sees_all = 'admin' in (auth.get_access(session).role_names or ())
+    context = nova_context.RequestContext(is_admin=True, user_auth_plugin=auth)
+    for image in images:
+        try:
+            glance.API().get(context, image, show_deleted=False)
+        except exception.ImageNotFound:
+            # To anybody else, another project's image looks deleted.
+            if sees_all:
+                yield image, False
+        except exception.ImageNotAuthorized:
+            continue
+        else:
+            yield image, True
+
+
+def segments() -> Segments | None:
+    """The segment of each routed subnet. None if Neutron does not say."""
+    from nova.network import neutron
+
+    try:
+        client = neutron.get_client(nova_context.get_admin_context(), True)
+        listed = client.list_subnets(
+            fields=['network_id', 'cidr', 'segment_id']
+        )
+    except Exception:
+        # Guests then stay on the segments of their hosts, which is safe.
+        return None
+    return {
+        (subnet['network_id'], subnet['cidr']): subnet['segment_id']
+        for subnet in listed['subnets']
+        if subnet.get('segment_id')
+    } or None
