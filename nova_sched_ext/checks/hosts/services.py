@@ -1,14 +1,14 @@
-"""Hosts that are down with guests on them, or that these tools disabled."""
+"""Hosts that are down or left disabled, and what failed moves left behind."""
 
 import collections
 from collections.abc import Iterator, Sequence
 import dataclasses
-import shlex
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import recovery
 
 HOST_DOWN = base.Problem(
     'host-down',
@@ -25,6 +25,26 @@ HOST_LEFT_DISABLED = base.Problem(
     '"nova-sched-ext audit" prints. If "nova-sched-ext maintain" stopped '
     'there, run it again instead. If the host is to stay off, give it a '
     'reason of your own with --disable --disable-reason.',
+)
+HOST_AUTO_DISABLED = base.Problem(
+    'host-auto-disabled',
+    base.FAILURE,
+    'host',
+    "Start the host's libvirtd. Nova then enables the host by itself.",
+)
+GUEST_RUNS_IN_ERROR = base.Problem(
+    'guest-runs-in-error',
+    base.WARNING,
+    'server',
+    'Reset its state with the command that "nova-sched-ext audit" prints. It '
+    'needs no reboot.',
+)
+EVACUATION_UNFINISHED = base.Problem(
+    'evacuation-unfinished',
+    base.FAILURE,
+    'server',
+    'If "nova-sched-ext apply" is at work on it, wait. Otherwise run "plan '
+    'evacuate" and "apply" again, and start the host only after that.',
 )
 
 #: A guest in one of these states needs nothing from its host any more.
@@ -57,10 +77,45 @@ class ServiceCheck(base.Check):
                 cause = 'Nova has no compute node for it'
                 yield _down(name, cause, guests, names)
         for host in services.values():
-            if host.disabled and disabling.disabled_by_us(
-                host.disabled_reason
-            ):
+            reason, owner = disabling.split(host.disabled_reason)
+            if host.disabled and disabling.is_automatic(reason):
+                yield HOST_AUTO_DISABLED.at(
+                    host.name,
+                    'Nova has lost its hypervisor, so its servers cannot be '
+                    f'managed or moved. Its reason is "{reason}".',
+                    reason=reason,
+                )
+            elif host.disabled and (disabling.disabled_by_us(reason) or owner):
                 yield _left_disabled(host)
+        for name, guests in on_host.items():
+            is_up = name in services and services[name].up
+            for guest in guests:
+                yield from _after_a_move(guest, name, is_up)
+
+
+def _after_a_move(
+    guest: model.Guest, host: str, is_up: bool
+) -> Iterator[base.Finding]:
+    move = guest.migration
+    if move and (move.kind, move.source_host) == ('evacuation', host):
+        yield EVACUATION_UNFINISHED.at(
+            guest.uuid,
+            recovery.unfinished_evacuation(host, 'this server'),
+            host=host,
+            migration=move.uuid,
+        )
+    elif (
+        is_up
+        and guest.vm_state == 'error'
+        and recovery.still_runs(guest.power_state)
+    ):
+        yield GUEST_RUNS_IN_ERROR.at(
+            guest.uuid,
+            f'It is in ERROR, but nova last saw it running on {host}, as '
+            'after a live move that failed. It cannot be moved like this.',
+            host=host,
+            commands=[recovery.command(guest.uuid, guest.power_state)],
+        )
 
 
 def _down(
@@ -79,12 +134,17 @@ def _down(
 
 
 def _left_disabled(host: model.Host) -> base.Finding:
-    enable = 'openstack', 'compute', 'service', 'set', '--enable'
-    return HOST_LEFT_DISABLED.at(
+    # Nobody here can tell whether the program of a host's owner has ended.
+    _, owner = disabling.split(host.disabled_reason)
+    problem = HOST_LEFT_DISABLED
+    if owner:
+        remedy = disabling.how_to_release(host.name, host.disabled_reason)
+        problem = problem.but(remedy=remedy)
+    return problem.at(
         host.name,
         f'It takes no guests. Its reason is "{host.disabled_reason}", and '
         f'its nova-compute is {"up" if host.up else "down"}.',
         reason=host.disabled_reason,
         up=host.up,
-        commands=[shlex.join((*enable, host.name, 'nova-compute'))],
+        commands=[] if owner else [disabling.command(host.name, None)],
     )

@@ -69,29 +69,32 @@ def for_return(
     began = time.monotonic()
     limit, absent = timeout or RETURN_SECONDS, list(nodes)
     first_seen: dict[str, object] = {}
-    #: For each host that reports: since when, and its uptime at that moment.
-    reporting: dict[str, tuple[float, str | None]] = {}
+    first_uptime: dict[str, str | None] = {}
+    reporting_since: dict[str, float] = {}
 
     def works(host: str, service: Mapping[str, object]) -> bool:
-        now = service.get('state'), service.get('updated_at')
-        # A service in a cell that is down has no state.
-        has_changed = now[0] and first_seen.setdefault(host, now) != now
-        if not has_changed or now[0] != 'up':
+        if not service.get('state'):
+            # Its cell is down.
             return False
+        now = service['state'], service['updated_at']
+        if host not in first_seen:
+            first_uptime[host] = nova.uptime(nodes[host])
+        if first_seen.setdefault(host, now) == now or now[0] != 'up':
+            return False
+        reporting_since.setdefault(host, time.monotonic())
         uptime = nova.uptime(nodes[host])
-        _, before = reporting.setdefault(host, (time.monotonic(), uptime))
         # Some drivers report no uptime, and then give no other sign either.
-        return uptime is None or uptime != before
+        return uptime is None or uptime != first_uptime[host]
 
     def why_given_up(host: str) -> str | None:
-        if host not in reporting:
+        if host not in reporting_since:
             if time.monotonic() - began < limit:
                 return None
             return (
                 f'nova-compute on {host} did not come back within {limit:g} s.'
             )
         seconds = timeout or HYPERVISOR_SECONDS
-        if time.monotonic() - reporting[host][0] < seconds:
+        if time.monotonic() - reporting_since[host] < seconds:
             return None
         return (
             f'nova-compute on {host} is up, but has not reported on its '
