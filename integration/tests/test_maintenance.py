@@ -86,7 +86,7 @@ def test_evacuate_a_host_and_bring_it_back(
         plan_path.write_text(json.dumps(plan))
         apply = 'apply', plan_path, WORKSTATION, '--yes'
         assert '--fenced' in cloud.run(*apply).stderr
-        cloud.command(*apply, '--fenced', '--parallel=2')
+        cloud.command(*apply, '--fenced', '--lose-disks', '--parallel=2')
         assert statuses(cloud) == guests
         assert not cloud.servers(compute_host='plain1')
     finally:
@@ -149,7 +149,7 @@ def test_maintain_killed_and_resumed(
     )
     guests, before = statuses(cloud), services(cloud)
     maintain = (
-        *('maintain', '--all', '--batch=2', '--run', program),
+        *('maintain', '--all', '--batch=2', '--yes', '--run', program),
         *('--state', tmp_path / 'state.json', *workstation),
     )
     rng = random.Random(pytestconfig.getoption('seed'))
@@ -176,7 +176,7 @@ def test_maintain_from_a_controller(cloud, program, tmp_path):
     cloud.boot_on('legacy1', 'small')
     before = services(cloud)
     result = cloud.command(
-        'maintain', 'plain1', 'legacy1', '--run', program, status=3
+        'maintain', 'plain1', 'legacy1', '--yes', '--run', program, status=3
     )
     assert [skip['host'] for skip in result['skipped']] == ['legacy1']
     assert (tmp_path / 'ran').read_text() == 'plain1 0\n'
