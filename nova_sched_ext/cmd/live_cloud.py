@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Collection, Iterator, Sequence
 import contextlib
+import dataclasses
 import logging
 import sys
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from nova_sched_ext.cloud import model
     from nova_sched_ext.cloud import reading
     from nova_sched_ext.cloud.api import session
+    from nova_sched_ext.cloud.file import scenario
     from nova_sched_ext.operations import steps
 
 Progress = Callable[[str, int, int], None]
@@ -26,7 +28,7 @@ def hide_warnings() -> None:
 
 
 def add_cloud_option(parser: 'argparse._ActionsContainer') -> None:
-    """--os-cloud, and the two options that go with it."""
+    """--os-cloud, and the options that go with it."""
     parser.add_argument(
         '--os-cloud',
         metavar='NAME',
@@ -42,6 +44,30 @@ def add_cloud_option(parser: 'argparse._ActionsContainer') -> None:
         metavar='SNAPSHOT',
         help='take what the APIs do not give from this earlier snapshot',
     )
+    add_class_option(parser)
+
+
+def add_class_option(parser: 'argparse._ActionsContainer') -> None:
+    parser.add_argument(
+        '--allow-class',
+        action='append',
+        metavar='NAME',
+        help='also load this filter or weigher that a cloud file names; '
+        'repeatable',
+    )
+
+
+@contextlib.contextmanager
+def cloud_file(
+    path: str, args: argparse.Namespace
+) -> Iterator['scenario.Scenario']:
+    """Commands open cloud files here, so that none runs a file's own code."""
+    from nova_sched_ext.cloud import classes
+    from nova_sched_ext.cloud import file
+
+    with file.opened(path) as given:
+        cloud = classes.vetted(given.cloud, args.allow_class or ())
+        yield dataclasses.replace(given, cloud=cloud)
 
 
 def log_in(
@@ -119,7 +145,6 @@ def hardware(
     """Reads ``--hardware``. Returns what adds it to a cloud from the APIs."""
     if args.hardware is None:
         return lambda cloud: cloud
-    from nova_sched_ext.cloud import file
     from nova_sched_ext.evaluator import snapshot_merge
 
     @contextlib.contextmanager
@@ -136,7 +161,7 @@ def hardware(
             return snapshot_merge.merged(cloud, earlier)
 
     progress('Reading the hardware', 0, 0)
-    with file.opened(args.hardware) as given:
+    with cloud_file(args.hardware, args) as given:
         earlier = given.cloud
     with naming_the_file():
         snapshot_merge.check(earlier)

@@ -47,7 +47,6 @@ def as_read(
 
     :param apis: the login of a command that has one already.
     """
-    from nova_sched_ext.cloud import file
     from nova_sched_ext.cloud import index
     from nova_sched_ext.cloud.file import scenario
 
@@ -68,7 +67,7 @@ def as_read(
         )
     complete = live_cloud.hardware(args, progress)
     progress('Reading the cloud file', 0, 0)
-    with file.opened(args.snapshot) as given:
+    with live_cloud.cloud_file(args.snapshot, args) as given:
         lacks = index.Index(given.cloud).lacks
         if args.hardware is not None and (
             lacks('hardware') or not lacks('host-topology')

@@ -74,3 +74,35 @@ def test_bash_completes(typed, completed):
     """
     done = subprocess.run('bash', input=script, capture_output=True, text=True)
     assert done.stdout.strip() == completed
+
+
+@pytest.mark.parametrize(
+    'line',
+    [
+        'audit --snapshot',
+        'capacity --snapshot',
+        'explain --flavor f --snapshot',
+        'maintain --all --dry-run --snapshot',
+        'overview page.html --snapshot',
+        'plan mend --snapshot',
+        'simulate',
+        'audit --os-cloud unused --hardware',
+    ],
+)
+def test_no_command_imports_what_a_cloud_file_names(
+    line, write, tmp_path, monkeypatch
+):
+    (tmp_path / 'planted.py').write_text(
+        f'open({str(tmp_path / "ran")!r}, "w")'
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    path = write("""
+        hosts: [{name: a}]
+        flavors: [{name: f, vcpus: 1}]
+        options: {filter_scheduler: {weight_classes: [planted.Weigher]}}
+    """)
+    done = clouds.command(*line.split(), path)
+    assert done.status == 1
+    assert 'planted.Weigher' in done.err and '--allow-class' in done.err
+    assert not (tmp_path / 'ran').exists()
