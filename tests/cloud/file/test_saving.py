@@ -147,7 +147,12 @@ def test_version_1_keeps_its_meaning():
 def test_version_1_simulates():
     run = running.simulate(running.VERSION_1)
     # The evacuated host is alone in its cell.
-    assert {o.action for o in run.outcomes if o.error} <= {'evacuate'}
+    said = {o.error for o in run.outcomes if o.action != 'evacuate'}
+    # The file's one resize is to the flavor that its guests have.
+    assert said == {
+        None,
+        'Nova refuses the resize: it has that flavor already.',
+    }
     assert {o.request for o in run.outcomes} >= {0, 1, 2, 3, 4, 5, 6, 8}
 
 
