@@ -11,6 +11,7 @@ from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Progress
 from nova_sched_ext.planner.failover import evacuating
@@ -197,7 +198,12 @@ def notes_on(state: State, unit: str) -> Iterator[str]:
             f'Down already: {", ".join(names)}. The guests there need room '
             'too, so they are evacuated together with each loss.'
         )
-    guests = [guest for guest, host in state.placed if not host.is_bare_metal]
+    placed = [pair for pair in state.placed if not pair[1].is_bare_metal]
+    yield from mobility.notes_on(
+        (guest, mobility.doubt(state, guest, host, host, EVACUATE))
+        for guest, host in placed
+    )
+    guests = [guest for guest, _ in placed]
     if deleted := sum(map(mobility.is_discarded, guests)):
         yield f'Soft-deleted guests, which need no new host: {deleted}.'
     if resets := sum(evacuating.needs_reset(state, guest) for guest in guests):

@@ -15,6 +15,7 @@ import numpy
 from numpy.typing import NDArray
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.question import Question
 from nova_sched_ext.planner.draft import EVACUATE
@@ -85,7 +86,7 @@ class Packing:
                     judged[guest.uuid] = to
                 else:
                     left.append(guest)
-            items = [_Item(q, _takers(q) & is_open) for q in plain]
+            items = [_Item(q, _takers(draft, q) & is_open) for q in plain]
             items.sort(key=lambda item: numpy.count_nonzero(item.hosts))
             tries = []
             for choose in self._anywhere(draft, earlier), _roomiest, _tightest:
@@ -167,9 +168,16 @@ def _largest_first(guest: model.Guest) -> tuple[int, int]:
     return -guest.flavor.memory_mb, -guest.flavor.vcpus
 
 
-def _takers(question: Question) -> Mask:
-    found = question.certain()
-    return found & question.hopeful() if question.guest.group else found
+def _takers(draft: Draft, question: Question) -> Mask:
+    state, guest, found = draft.state, question.guest, question.certain()
+    if state.disk_pools and storage.local_gb(guest):
+        # The sums do not show how much of another disk pool is left.
+        own = state.disk_pool_of(guest.host or '')
+        found = found & question.table.where(
+            ('disk pool', own),
+            lambda host: state.disk_pool_of(host.name) in (None, own),
+        )
+    return found & question.hopeful() if guest.group else found
 
 
 def _apart_from(draft: Draft, guest: model.Guest) -> str | None:
