@@ -122,8 +122,8 @@ class NewHosts:
         own = self._aggregates_of.get(self._like.name, [])
         if self._like in self.racks[rack]:
             return frozenset(aggregate.uuid for aggregate in own)
-        # The rack's host with the fewest aggregates has the least in them
-        # that is peculiar to itself.
+        # Copy the rack's aggregates from its plainest host, so that the new
+        # host does not inherit those that serve a special purpose.
         neighbours = min(
             (self._aggregates_of[host.name] for host in self.racks[rack]),
             key=len,

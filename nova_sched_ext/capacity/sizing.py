@@ -127,7 +127,8 @@ class _Search:
                 len(host_loss.needing_a_host(state, hosts))
                 for hosts in (retired, *lost.values())
             )
-        #: With so many in each rack, each guest of a loss has an empty host.
+        #: With so many new hosts in each rack, every guest that must move
+        #: can have an empty host to itself.
         self._ample = 2 + most_leaving // max(1, len(racks) - 1)
 
     def fewest(self, now: growth.Answer) -> _Trial:
@@ -191,7 +192,7 @@ class _Search:
         )
 
     def _narrowed(self, too_few: int, enough: _Trial) -> _Trial:
-        """Bisect, starting near ``enough``, which is usually close."""
+        """Bisect, starting just below ``enough``, which is usually close."""
         step = 1
         while (number := sum(enough.racks.values())) - too_few > 1:
             fewer = max(number - step, (too_few + number) // 2)
@@ -221,7 +222,7 @@ class _Search:
     def _evened_out(
         self, number: int, most: Mapping[str, int]
     ) -> dict[str, int]:
-        """Each host goes where it holds most, and then to the smallest rack.
+        """Put each host where it takes most guests, or in the smallest rack.
 
         That keeps the largest rack, whose loss is the hardest, small.
         """
@@ -265,9 +266,9 @@ class _Search:
         return bool(trial.answer.losses)
 
     def _beyond_help_mb(self, racks: Mapping[str, int]) -> float:
-        """So much stranded memory is too much for any other choice of racks.
+        """The stranded memory above which no other choice of racks can help.
 
-        It is more than a rack's new hosts would hold if they stood elsewhere.
+        At best, the failed rack's new hosts would all stand in other racks.
         """
         if self._demand.survive != 'rack':
             return 0

@@ -13,11 +13,11 @@ from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import numa
 
 
-class Copies:
-    """Guests that all take one candidate. Raises tracker.Refused.
+class Batch:
+    """Equal guests that all take the same allocation candidate of one host.
 
     ``likely`` is how many fit by arithmetic. The caller has the filters
-    confirm that number.
+    confirm that number. Raises resource_claim.Refused if not even one fits.
     """
 
     def __init__(self, question: Question, fit: Fit) -> None:
@@ -27,7 +27,7 @@ class Copies:
         self._host = state.nodes[fit.host]
         self._claim = resource_claim.Claim((), None)
         self._asked: Sequence[numa_fit.GuestCell] = ()
-        #: How many guest cells each of the host's cells takes.
+        #: How many of the guests' NUMA nodes each of the host's takes.
         self._cell_room: list[int] = []
         #: The page size that nova would pick on each of them.
         self._page_sizes: list[int | None] = []
@@ -72,10 +72,10 @@ class Copies:
         return min(bounds)
 
     def _by_cells(self) -> int | None:
-        """None if nova must fit them one by one."""
+        """How many the NUMA nodes take. None if only nova's fit can tell."""
         spec, host_state = self._question.shape.spec, self.fit.host_state
         # If no NUMA filter has set limits on the host state, the compute
-        # applies no ratios to the cells, so this arithmetic does not hold.
+        # applies no ratios to NUMA nodes, so this arithmetic does not hold.
         if spec.pci_requests.requests or 'numa_topology' not in (
             host_state.limits
         ):
@@ -96,14 +96,14 @@ class Copies:
             self._page_sizes.append(
                 numa_fit.page_size(asked[0], cell.mempages)
             )
-        # For "large" or "any" pages, nova gives every cell of a guest the size
-        # that it picked on the first.
+        # For "large" or "any" pages, nova gives every NUMA node of a guest the
+        # size that it picked on the first.
         if len(set(self._page_sizes) - {None}) > 1:
             return None
         return (sum if len(asked) == 1 else min)(self._cell_room)
 
     def _cells(self, count: int) -> tuple[model.GuestCell, ...]:
-        """One guest cell for all that go on each host cell."""
+        """For each NUMA node, one record of what all the guests take there."""
         if not self._asked:
             return ()
         asked, parts, left = self._asked[0], [], count
@@ -131,7 +131,7 @@ class Copies:
 
 
 def _free_cpus(cell: model.HostCell) -> list[int]:
-    """The cell's free dedicated CPUs, those of wholly free cores first."""
+    """A NUMA node's free dedicated CPUs, those of wholly free cores first."""
     free = cell.pcpuset - cell.pinned_cpus
     cores = sorted((core & free for core in cell.siblings), key=len)
     return [cpu for core in reversed(cores) for cpu in core]

@@ -10,7 +10,7 @@ from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator import resource_claim
 from nova_sched_ext.evaluator import verdicts
 from nova_sched_ext.evaluator.question import Question
-from nova_sched_ext.evaluator.room.bulk_placement import Copies
+from nova_sched_ext.evaluator.room.bulk_placement import Batch
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.model import Refusal
@@ -56,7 +56,8 @@ def _by_sums(question: Question, hosts: Sequence[str]) -> dict[str, Room]:
     """The room on those of the hosts where only sums can refuse the guest.
 
     Of the hosts that run out of the same resources, one is really filled, so
-    that the scheduler still names the cause. Its figures are that host's.
+    that the scheduler names the cause. The figures in the refusal are those
+    of that one host.
     """
     state, table = question.shape.loaded.state, question.table
     rows = numpy.flatnonzero(question.certain() & table.mask(hosts))
@@ -104,45 +105,45 @@ def _fill(question: Question, hosts: Sequence[str]) -> dict[str, Room]:
         for uuid, verdict in question.judge(hosts).items():
             if isinstance(verdict, Fit):
                 try:
-                    batches.append(Copies(question, verdict))
+                    batches.append(Batch(question, verdict))
                     continue
                 except resource_claim.Refused as refused:
                     verdict = verdicts.claim_refused(refused)
             rooms[uuid] = Room(placed[uuid], verdict)
-        for copies, accepted in _accepted(question, batches).items():
-            copies.place(accepted)
-            placed[copies.fit.host] += accepted
-        hosts = [copies.fit.host for copies in batches]
+        for batch, accepted in _accepted(question, batches).items():
+            batch.place(accepted)
+            placed[batch.fit.host] += accepted
+        hosts = [batch.fit.host for batch in batches]
     return rooms
 
 
 def _accepted(
-    question: Question, batches: Sequence[Copies]
-) -> dict[Copies, int]:
+    question: Question, batches: Sequence[Batch]
+) -> dict[Batch, int]:
     """How many of each batch the filters take, by bisection.
 
     A host that takes the last of N guests is trusted to take the others.
     """
     state = question.shape.loaded.state
     least = dict.fromkeys(batches, 1)
-    most = {copies: copies.likely for copies in batches}
-    guesses = {copies: n for copies, n in most.items() if n > 1}
+    most = {batch: batch.likely for batch in batches}
+    guesses = {batch: n for batch, n in most.items() if n > 1}
     while guesses:
         with state.trial():
-            for copies, guess in guesses.items():
-                copies.place(guess - 1)
-            answers = question.judge([copies.fit.host for copies in guesses])
-        for copies, guess in guesses.items():
-            answer = answers[copies.fit.host]
+            for batch, guess in guesses.items():
+                batch.place(guess - 1)
+            answers = question.judge([batch.fit.host for batch in guesses])
+        for batch, guess in guesses.items():
+            answer = answers[batch.fit.host]
             if isinstance(answer, Fit) and (
-                answer.candidate == copies.fit.candidate
+                answer.candidate == batch.fit.candidate
             ):
-                least[copies] = guess
+                least[batch] = guess
             else:
-                most[copies] = guess - 1
+                most[batch] = guess - 1
         guesses = {
-            copies: (least[copies] + most[copies] + 1) // 2
-            for copies in guesses
-            if least[copies] < most[copies]
+            batch: (least[batch] + most[batch] + 1) // 2
+            for batch in guesses
+            if least[batch] < most[batch]
         }
     return least

@@ -43,7 +43,7 @@ class Waiting(NamedTuple):
 
     #: The UUIDs of those that have room now, and must keep it after a loss.
     placeable: Sequence[str]
-    #: Nobody knows how much room these take from the guests of a loss.
+    #: These may need any amount of room, so no loss in their zone is a yes.
     not_judged: Sequence[plan.Unplaced]
 
 
@@ -113,7 +113,7 @@ def evacuation(
 
     :param earlier: as for ``Packing.find``.
     """
-    if _in_the_way(draft.state, others, hosts):
+    if _unjudged_rivals(draft.state, others, hosts):
         return None
     leaving = _leaving(draft.state, hosts, others.placeable)
     closed = _closing(draft, hosts)
@@ -139,7 +139,7 @@ def losses(
     counts = {name: len(needing_a_host(state, lost[name])) for name in lost}
 
     def loss(name: str, left: Sequence[plan.Unplaced]) -> Loss:
-        unknown = [*left, *_in_the_way(state, down, lost[name])]
+        unknown = [*left, *_unjudged_rivals(state, down, lost[name])]
         return Loss(
             name,
             state.zone_of(lost[name][0].name),
@@ -234,7 +234,7 @@ def _evacuate_waiting(draft: Draft) -> Waiting:
     )
 
 
-def _in_the_way(
+def _unjudged_rivals(
     state: State, down: Waiting, hosts: Sequence[model.Host]
 ) -> list[plan.Unplaced]:
     """The unjudged guests of down hosts that may need this zone's room."""
