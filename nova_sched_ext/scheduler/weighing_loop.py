@@ -88,7 +88,7 @@ class _Multipliers:
     def of(self, weigher: Any, count: int) -> list[float]:
         """For each of the first ``count`` hosts."""
         ask = weigher.weight_multiplier
-        if not releases.is_upstream(ask):
+        if not releases.is_upstream(type(weigher)):
             # Another package's may depend on anything about the host.
             return list(map(ask, self._states[:count]))
         answers = {kind: ask(state) for kind, state in self._samples.items()}

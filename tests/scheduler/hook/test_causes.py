@@ -272,7 +272,7 @@ class Causes(base.Scheduler):
         self.assertEqual(
             (
                 'no-suitable-host',
-                '1 other-filter [AggregateMultiTenancyIsolation]',
+                '1 tenant-isolation [AggregateMultiTenancyIsolation]',
             ),
             self.cause(),
         )
