@@ -84,9 +84,8 @@ class RuleFilter(filters.BaseHostFilter):
         refused = _judge(rule, hosts)
         guests = len(request.guests) or field(request.spec, 'num_instances')
         if refused and len(hosts) - len(refused) < (guests or 1):
-            again = [
-                h for h in rule.hosts_to_rejudge() if refused.pop(h, None)
-            ]
+            doubtful = fallback.safely(rule.hosts_to_rejudge) or ()
+            again = [host for host in doubtful if refused.pop(host, None)]
             refused.update(_judge(rule, again))
         return refused
 

@@ -13,6 +13,7 @@ from nova_sched_ext.policy import load
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import demand
+from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules.cpu import CPURule
@@ -65,7 +66,7 @@ class Fullness:
         self._lost = request.once(_lost_room)
         self._corrected: set[str] = set()
         self._keep_empty = False
-        self._now = timeutils.utcnow(with_timezone=True)
+        self._oldest = timeutils.utcnow(with_timezone=True) - _OLDEST_METRIC
 
     def of(
         self, hosts: list[Host], multipliers: Mapping[Any, float]
@@ -209,8 +210,8 @@ class Fullness:
                     cpus=sum(len(c.cpuset | c.pcpuset) for c in cells),
                     pinned=sum(len(cell.pinned_cpus) for cell in cells),
                 )
-                is_fresh = self._now - metric.timestamp <= _OLDEST_METRIC
-                return bool(is_fresh) and percent > most
+                taken = field(metric, 'timestamp')
+                return bool(taken and taken >= self._oldest) and percent > most
         return False
 
     def _pools(
