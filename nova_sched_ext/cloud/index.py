@@ -208,7 +208,9 @@ class Index:
         found = {
             aggregate: provider.uuid
             for provider in self.cloud.providers
-            if orc.IPV4_ADDRESS in provider.inventories
+            if not (provider.parent or provider.traits)
+            and provider.inventories.keys() <= {orc.IPV4_ADDRESS}
+            and provider.uuid not in self.host_names
             for aggregate in provider.aggregates
         }
         for each in self.cloud.aggregates:
@@ -216,17 +218,11 @@ class Index:
                 found[each.uuid] = each.name.removeprefix(SEGMENT_PREFIX)
         return found
 
-    @functools.cached_property
-    def _segments(self) -> dict[str, list[str]]:
-        return _grouped(
-            (host, self.segments[aggregate.uuid])
-            for aggregate in self.cloud.aggregates
-            if aggregate.uuid in self.segments
-            for host in aggregate.hosts
-        )
-
     def segments_of(self, host: model.Host) -> set[str]:
-        return set(self._segments.get(host.name, ()))
+        """As Placement has them, since nova's scheduler asks there."""
+        root = self.providers.get(host.uuid)
+        joined = self.segments.keys() & (root.aggregates if root else ())
+        return {self.segments[aggregate] for aggregate in joined}
 
     def ratios_of(self, host: model.Host) -> dict[str, float]:
         return overcommit.strictest(

@@ -115,7 +115,7 @@ class Host:
     host_ip: str | None = None
     #: What its monitors report, such as ``cpu.percent`` from 0 to 100. None
     #: if that is not known.
-    metrics: Mapping[str, int] | None = None
+    metrics: Mapping[str, int] | None = field(default=None, hash=False)
 
     @property
     def is_bare_metal(self) -> bool:

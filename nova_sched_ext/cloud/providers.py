@@ -43,11 +43,13 @@ class ProviderReader:
         in_use = self._client.get('/traits?associated=true')['traits']
         traits = self._memberships('traits', 'required', in_use, listed)
         # Placement cannot list its aggregates. Of those that nova does not
-        # mirror, only a sharing provider's bear on scheduling.
+        # mirror, only a sharing provider's bear on scheduling, and those of a
+        # network's segment, which is a root without traits.
         sharing = [
             uuid
-            for uuid in listed
+            for uuid, entry in listed.items()
             if os_traits.MISC_SHARES_VIA_AGGREGATE in traits[uuid]
+            or not (traits[uuid] or entry['parent_provider_uuid'])
         ]
         known = set(aggregates)
         for reply in self._of_each('aggregates', sharing).values():

@@ -165,6 +165,7 @@ def ports(
         on = (
             (segments or {}).get((network['id'], subnet['cidr']))
             for subnet in network.get('subnets') or ()
+            if subnet.get('ips')
         )
         found.append(
             port_facts.described(
