@@ -7,7 +7,6 @@ calls. Outside a scheduling request the wrappers pass calls through.
 """
 
 from collections.abc import Iterable, Sequence
-import importlib
 import inspect
 import time
 from typing import Any
@@ -96,9 +95,12 @@ def _announce(settings: conf.Settings, *, hook: bool) -> None:
         )
         cache = False
     if hook and settings.metrics_dir:
+        # Only a scheduler with metrics_dir loads this and prometheus_client.
+        from nova_sched_ext.scheduler.hook import metrics
+
         # Writing zeros now reveals a bad folder at start-up, and lets
         # Prometheus see each counter's first increase.
-        _metrics().add(settings.metrics_dir, {})
+        metrics.add(settings.metrics_dir, {})
     try:
         startup.announce(settings, hook=hook, cache=cache)
     except Exception as error:
@@ -141,34 +143,28 @@ def _select_destinations(proceed: Proceed, given: Given) -> Any:
     request = Request(
         spec, given['context'], hosts, given.get('instance_uuids') or ()
     )
-    started, ending = time.monotonic(), dict[str, Any](outcome='error')
+    started, outcome, ending = time.monotonic(), 'error', dict[str, Any]()
     with current.serving(request):
         try:
             selections = proceed()
         except oslo_messaging.ExpectedException as expected:
-            if isinstance(
-                error := expected.exc_info[1], exception.NoValidHost
-            ):
-                code = fallback.safely(_failed, request, error)
-                ending.update(outcome='refused', code=code)
+            error = expected.exc_info[1]
+            if isinstance(error, exception.NoValidHost):
+                outcome = 'refused'
+                ending['code'] = fallback.safely(_failed, request, error)
             raise
         else:
-            ending.update(
-                outcome='placed',
-                guests=len(selections),
-                difference=fallback.safely(_succeeded, request, selections),
-            )
+            outcome, ending['guests'] = 'placed', len(selections)
+            difference = fallback.safely(_succeeded, request, selections)
+            ending['difference'] = difference
             return selections
         finally:
             inflight.end(request, claimed=False)
             if folder := request.settings.metrics_dir:
-                metrics, seconds = _metrics(), time.monotonic() - started
-                metrics.count(folder, metrics.Ending(**ending), seconds)
+                from nova_sched_ext.scheduler.hook import metrics
 
-
-def _metrics() -> Any:
-    """Only a scheduler with ``metrics_dir`` loads it and prometheus_client."""
-    return importlib.import_module('nova_sched_ext.scheduler.hook.metrics')
+                took = time.monotonic() - started
+                metrics.count(folder, metrics.Ending(outcome, **ending), took)
 
 
 def _succeeded(request: Request, selections: Any) -> str | None:
