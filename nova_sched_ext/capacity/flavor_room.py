@@ -14,8 +14,9 @@ from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.model import Depends
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner.draft import Progress
 from nova_sched_ext.planner.failover import host_loss
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 
 _DOWN = counting.Room(
     0, Stop('ComputeFilter', Refusal('host-down', lasting=True))
@@ -56,7 +57,7 @@ def run(
     flavors: Sequence[model.Flavor],
     zone: str | None = None,
     project: str | None = None,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = silent,
     *,
     volume_backed: bool = False,
     aggregate: str | None = None,

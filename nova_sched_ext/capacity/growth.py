@@ -16,9 +16,10 @@ from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner.draft import Draft
-from nova_sched_ext.planner.draft import Progress
 from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.planner.limits import Limits
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 
 #: Nova chooses among equal hosts by chance. An order of several flavors must
 #: also succeed in this many runs that choose differently.
@@ -95,7 +96,7 @@ class Answer:
 def run(
     cloud: model.Cloud,
     demand: Demand,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = silent,
 ) -> tuple[Answer, list[str]]:
     """The answer, and notes for the reader."""
     with evaluator.opened(cloud) as asking:
@@ -115,7 +116,7 @@ def run(
 def judge(
     asking: evaluator.Evaluator,
     demand: Demand,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = silent,
     *,
     give_up_mb: float = math.inf,
     most_solved: float = math.inf,

@@ -20,8 +20,9 @@ from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.room import counting
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.planner.draft import Progress
 from nova_sched_ext.planner.failover import host_loss
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 
 MOST_HOSTS = 10_000
 #: How many other choices of racks are tried where groups' caps are in the way.
@@ -55,7 +56,7 @@ def run(
     cloud: model.Cloud,
     demand: growth.Demand,
     like: model.Host,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = silent,
 ) -> tuple[growth.Answer, Purchase, list[str]]:
     """The answer as the cloud is now, what to add for a yes, and notes."""
     now, notes = growth.run(cloud, demand, progress)

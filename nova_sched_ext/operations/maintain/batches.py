@@ -18,7 +18,7 @@ from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner import plans
 from nova_sched_ext.planner.draft import LIVE
 from nova_sched_ext.planner.draft import Draft
-from nova_sched_ext.planner.draft import Progress
+from nova_sched_ext.progress import Progress
 
 # After so many hosts of a zone did not fit into a batch, no more are tried.
 _MISSES_IN_A_POOL = 3

@@ -13,10 +13,11 @@ from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
-from nova_sched_ext.planner.draft import Progress
 from nova_sched_ext.planner.failover import evacuating
 from nova_sched_ext.planner.failover.packing import Evacuation
 from nova_sched_ext.planner.failover.packing import Packing
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 
 YES, NO, NOT_JUDGED = 'yes', 'no', unjudged.CODE
 
@@ -51,7 +52,7 @@ def run(
     cloud: model.Cloud,
     unit: str,
     among: Iterable[model.Host] | None = None,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = silent,
 ) -> tuple[list[Loss], list[str]]:
     """The loss of each ``host`` or ``rack``, and notes for the reader.
 
