@@ -21,7 +21,6 @@ from nova_sched_ext.evaluator.shape import Shape
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.to_nova import options
 from nova_sched_ext.evaluator.to_nova import plugin_switch
-from nova_sched_ext.filters.overcommit import OvercommitFilter
 from nova_sched_ext.model import Depends
 
 # Verdicts take up to 6 KiB each, and a shape as much as twenty of them.
@@ -34,20 +33,12 @@ class Evaluator:
     def __init__(self, state: State) -> None:
         self.state = state
         self.loaded = loaded = Loaded(state)
-        filters, weighers = (
-            loaded.manager.enabled_filters,
-            loaded.manager.weighers,
-        )
-        self.table = HostTable(
-            state,
-            with_ratios=loaded.settings.enforcing
-            and any(isinstance(each, OvercommitFilter) for each in filters),
-        )
+        self.table = HostTable(loaded)
         # Another package's code may tell any two projects apart, and its
         # prefilter may write each guest a query of its own.
         self._reads_projects = (
             Depends.PROJECT in loaded.foreign_depends_on
-            or any(map(is_foreign, weighers))
+            or any(map(is_foreign, loaded.manager.weighers))
         )
         self._query_per_guest = bool(loaded.query_depends_on & ~verdicts.SHAPE)
         self._is_named_project = functools.cache(self._has_aggregate)

@@ -4,13 +4,16 @@ from collections.abc import Callable, Hashable, Iterable
 import functools
 from typing import Any, TypeAlias
 
+from nova.scheduler.filters import num_instances_filter
 import numpy
 from numpy.typing import NDArray
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import groups
+from nova_sched_ext.evaluator.offline_scheduler import Loaded
 from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.filters.overcommit import OvercommitFilter
 from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import overcommit
 
@@ -18,6 +21,12 @@ from nova_sched_ext.policy import overcommit
 Mask: TypeAlias = NDArray[numpy.bool_]
 #: More than any host has, and small enough to be summed over all hosts.
 UNLIMITED = 1 << 40
+#: The name of the last column of ``free``, if a filter limits a host's guests.
+GUESTS = 'guests'
+_GUEST_COUNTERS = (
+    num_instances_filter.NumInstancesFilter,
+    num_instances_filter.AggregateNumInstancesFilter,
+)
 
 
 class Column:
@@ -48,15 +57,20 @@ class Column:
 
 
 class HostTable:
-    """:param with_ratios: whether the aggregates' ratios are enforced."""
+    """The limits are those that the cloud's filters enforce."""
 
-    def __init__(self, state: State, with_ratios: bool) -> None:
-        self._state, self._with_ratios = state, with_ratios
+    def __init__(self, loaded: Loaded) -> None:
+        state, filters = loaded.state, loaded.manager.enabled_filters
+        self._state, self._host_states = state, loaded.host_states
+        self._with_ratios = loaded.settings.enforcing and any(
+            isinstance(each, OvercommitFilter) for each in filters
+        )
+        self._counters = [f for f in filters if type(f) in _GUEST_COUNTERS]
         self.uuids, self.position = list(state.nodes), state.positions
         #: The resource classes, in the order of the columns of ``free``.
         self.classes = sorted(
             {name for p in state.providers.values() for name in p.inventories}
-        )
+        ) + [GUESTS] * bool(self._counters)
         #: What a host could still grant. A class that it gets from a sharing
         #: provider is unlimited here, since other hosts draw on that too.
         self.free = Column(state, self._free, int)
@@ -66,6 +80,7 @@ class HostTable:
         self.is_plain = Column(state, self._is_plain, bool)
         self._masks: dict[Hashable, Mask] = {}
         self._limits = functools.cache(self._find_limits)
+        self._most_guests = functools.cache(self._find_most_guests)
 
     def mask(self, uuids: Iterable[str]) -> Mask:
         found = numpy.zeros(len(self.uuids), bool)
@@ -109,7 +124,20 @@ class HostTable:
         row, usage = [0] * len(self.classes), self._state.usage
         for provider, name, column, most in self._limits(host.uuid):
             row[column] += max(0, most - usage[provider, name])
+        if self._counters:
+            present = sum(self._state.head_count(host).values())
+            row[-1] = max(0, self._most_guests(host.uuid) - present)
         return row
+
+    def _find_most_guests(self, uuid: str) -> int:
+        host_state = self._host_states.of(self._state.nodes[uuid])
+        return min(
+            UNLIMITED,
+            *(
+                each._get_max_instances_per_host(host_state, None)
+                for each in self._counters
+            ),
+        )
 
     def _is_plain(self, host: model.Host) -> bool:
         if host.disabled or not host.up:

@@ -15,6 +15,7 @@ import os_resource_classes as orc
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator.candidates.generator import Generator
+from nova_sched_ext.evaluator.host_table import GUESTS
 from nova_sched_ext.evaluator.host_table import HostTable
 from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.offline_scheduler import is_foreign
@@ -59,6 +60,7 @@ _READS: dict[str, Callable[['Shape'], Hashable]] = {
 #: Beyond sums and group counts, these have no objection to a floating guest
 #: without devices, hints or a cap, on a host that is ``HostTable.is_plain``.
 _PASS_PLAIN_GUESTS = (
+    'AggregateNumInstancesFilter',
     'AllHostsFilter',
     'CPUAccountingFilter',
     'ComputeFilter',
@@ -66,6 +68,7 @@ _PASS_PLAIN_GUESTS = (
     'FastNUMATopologyFilter',
     'JsonFilter',
     'NUMATopologyFilter',
+    'NumInstancesFilter',
     'OvercommitFilter',
     'PciPassthroughFilter',
     'ProviderOwnerFilter',
@@ -96,7 +99,7 @@ class Screen:
             return
         by_setup = self._by_setup()
         for generator in shape.generators:
-            totals = generator.query.totals
+            totals = {**generator.query.totals, GUESTS: 1}
             amounts = [
                 (column, totals[name])
                 for column, name in enumerate(table.classes)

@@ -6,7 +6,7 @@ strict.
 """
 
 import collections
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import os_resource_classes as orc
@@ -141,20 +141,27 @@ def shortages(
     for uuid in hosts:
         for row, amount in free(state, state.nodes[uuid]).items():
             left[row.resource] += max(0, amount)
+    zones = zones_of(state, hosts)
     return [
-        shortage(name, amount, left[name])
+        shortage(name, amount, left[name], zones)
         for name, amount in sorted(wanted.items())
         if hosts and amount > left[name] and name not in unsure
     ]
 
 
-def shortage(name: str, wanted: int, left: int) -> str:
-    resource, unit, size = _WORDS.get(name, (name, '', 1))
+def zones_of(state: State, hosts: Iterable[str]) -> list[str]:
+    return sorted({state.zone_of(state.nodes[uuid].name) for uuid in hosts})
+
+
+def shortage(name: str, wanted: int, left: int, zones: Sequence[str]) -> str:
+    resource, unit, size = _WORDS.get(name, (name, f' {name}', 1))
 
     def amount(number: int) -> str:
         return f'{number / size:,.2f}'.rstrip('0').rstrip('.') + unit
 
+    where = f'zone{"s" * (len(zones) > 1)} {", ".join(zones)}'
     return (
         f'The hosts are {amount(wanted - left)} short of {resource}: the '
-        f'guests need {amount(wanted)}, and {amount(left)} is free.'
+        f'guests need {amount(wanted)}, and {amount(left)} is free '
+        f'in {where}.'
     )

@@ -1,104 +1,98 @@
 """Where a guest can go, best first. Hosts are judged only as far as needed."""
 
-from collections.abc import Callable, Iterable, Iterator
+import collections
+from collections.abc import Callable, Iterable, Iterator, Sequence
 import dataclasses
-import heapq
 import itertools
 
-import os_resource_classes as orc
+import numpy
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import mobility
+from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.question import Question
-from nova_sched_ext.evaluator.verdicts import Stop
+from nova_sched_ext.planner import by_load
+from nova_sched_ext.planner.by_load import Numbers
+from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Option
 
-#: How many hosts the weighers compare at a time, unless the caller says.
-SHORTLIST = 32
-_LARGEST_BATCH = 64
-#: More hosts than this take too long to rank anew for every guest.
-_MOST_RANKED_EACH_TIME = 128
+#: How many hosts the weighers compare for all of a command's guests together,
+#: and the fewest that they compare for one guest.
+_WEIGHINGS, _LEAST_WEIGHED = 12_000, 4
 
 #: For a member of a server group: is the host of this name of any use?
 Wanted = Callable[[groups.Layout, str], bool]
-
-
-def hosts_for(draft: Draft, guest: model.Guest) -> list[str]:
-    """The UUIDs of the open hosts that it may move to, emptiest first."""
-    return list(_each_host_for(draft, guest))
-
-
-def _each_host_for(draft: Draft, guest: model.Guest) -> Iterator[str]:
-    """Most guests take one of the first hosts, so the rest are not visited."""
-    # These are copies, since trying an option reorders the originals.
-    pools = [list(draft.by_load.of(pool)) for pool in pools_for(draft, guest)]
-    entries = pools[0] if len(pools) == 1 else heapq.merge(*pools)
-    closed = draft.closed
-    return (entry.uuid for entry in entries if entry.uuid not in closed)
 
 
 def pools_for(draft: Draft, guest: model.Guest) -> list[load.Pool]:
     """Only an evacuation leaves the zone, and only if the guest named none."""
     zone, cell = load.pool_of(draft.state, draft.host_of(guest))
     if not guest.zone and (draft.evacuating or guest.host in draft.dead):
-        return [pool for pool in draft.by_load.racks if pool[1] == cell]
+        return [pool for pool in draft.by_load.pools if pool[1] == cell]
     return [(zone, cell)]
+
+
+def open_to(draft: Draft, guest: model.Guest) -> Mask:
+    """The hosts in its pools that are in service, and not closed."""
+    return draft.by_load.in_pools(pools_for(draft, guest)) & draft.is_open
+
+
+def hosts_for(draft: Draft, guest: model.Guest) -> list[str]:
+    """The UUIDs of the hosts that are open to it, emptiest first."""
+    return draft.by_load.emptiest(open_to(draft, guest))
 
 
 def emptiest(
     draft: Draft,
     guest: model.Guest,
     wanted: Wanted | None = None,
-    hosts: Iterable[str] | None = None,
+    among: Mask | None = None,
 ) -> Iterator[Option]:
     """A guest without devices is offered the hosts with free devices last."""
-    hosts = _each_host_for(draft, guest) if hosts is None else hosts
-    if draft.by_load.with_devices and not guests.has_devices(guest):
-        kept = set(draft.by_load.with_devices)
-        tiers = _tiers(iter(hosts), lambda uuid: (uuid in kept,))
-        hosts = itertools.chain.from_iterable(tiers)
-    return options(draft, guest, hosts, wanted)
+    key = draft.by_load.loads() + _devices_last(draft, guest)
+    return by_key(draft, guest, key, wanted, among)
 
 
 def weighed(
     draft: Draft,
     guest: model.Guest,
     wanted: Wanted | None = None,
-    shortlist: int = SHORTLIST,
+    moving: int | None = None,
 ) -> Iterator[Option]:
     """In the order of the cloud's weighers, a shortlist at a time.
 
-    The first shortlist has the emptiest hosts or, if the cloud packs, the
-    fullest.
+    :param moving: how many guests the command moves, by default all. The more
+        there are, the shorter is the list for each.
     """
-    state, hosts = draft.state, hosts_for(draft, guest)
-    if hosts and load.packs(state, state.nodes[hosts[0]]):
-        hosts.reverse()
-    if shortlist >= len(hosts) > _MOST_RANKED_EACH_TIME:
-        hosts, shortlist = _as_lately_ranked(draft, guest, hosts), SHORTLIST
-    if draft.preferred:
-        hosts.sort(key=draft.preferred.__contains__, reverse=True)
-    return options(draft, guest, hosts, wanted, shortlist)
+    state, hosts = draft.state, open_to(draft, guest)
+    if not (question := draft.question(guest)):
+        return iter(())
+    key = draft.by_load.loads_with(question.screen.needs)
+    if load.packs(state, state.hosts[hosts.argmax()]):
+        key = -key
+    key += _devices_last(draft, guest)
+    order = by_load.ordered(hosts & question.hopeful(), key)
+    size = max(_LEAST_WEIGHED, _WEIGHINGS // (moving or len(state.guests)))
+    return _options(draft, guest, order, wanted, size)
 
 
-def _as_lately_ranked(
-    draft: Draft, guest: model.Guest, hosts: list[str]
-) -> list[str]:
-    """The hosts in an order that is at most half a shortlist of moves old."""
-    if not (actions := draft.actions(guest)):
-        return hosts
-    question = _ask_alone(draft, guest, actions[-1])
-    key = question.shape, pools_for(draft, guest)
-    now = key, 2 * len(draft.moves) // SHORTLIST
-    if draft.ranking[0] != now:
-        fits = enumerate(question.ranked(hosts))
-        draft.ranking = now, {fit.host: place for place, fit in fits}
-    places = draft.ranking[1]
-    return sorted(hosts, key=lambda uuid: places.get(uuid, len(places)))
+def by_key(
+    draft: Draft,
+    guest: model.Guest,
+    key: Numbers,
+    wanted: Wanted | None = None,
+    among: Mask | None = None,
+) -> Iterator[Option]:
+    """The host with the lowest key first, of those equally disliked."""
+    if not (question := draft.question(guest)):
+        return iter(())
+    hosts = open_to(draft, guest) if among is None else among
+    order = by_load.ordered(hosts & question.hopeful(), key)
+    return _options(draft, guest, order, wanted)
 
 
 def options(
@@ -106,110 +100,161 @@ def options(
     guest: model.Guest,
     hosts: Iterable[str],
     wanted: Wanted | None = None,
+) -> Iterator[Option]:
+    """These hosts in the order given, of those equally disliked."""
+    table, hosts = draft.evaluator.table, list(hosts)
+    key = numpy.zeros(len(table.uuids))
+    key[[table.position[uuid] for uuid in hosts]] = range(len(hosts))
+    return by_key(draft, guest, key, wanted, table.mask(hosts))
+
+
+def dislike(
+    draft: Draft, guest: model.Guest, layout: groups.Layout | None
+) -> tuple[list[Numbers], list[Numbers]]:
+    """What speaks against each host, the gravest point first.
+
+    The first list is graver than a host's measured use, and the second less.
+    """
+    state, source = draft.state, draft.host_of(guest)
+    grave, slight = list[Numbers](), list[Numbers]()
+    if guest.host in draft.dead:
+        grave.append(~draft.by_load.in_pools([load.pool_of(state, source)]))
+    if len(draft.by_load.cpus) > 1:
+        action = next(iter(draft.actions(guest)), '')
+        doubts = draft.evaluator.table.mask(())
+        for host, alike in draft.by_load.cpus:
+            if mobility.doubt(state, guest, source, host, action):
+                doubts |= alike
+        grave.append(doubts)
+    if draft.preferred:
+        slight.append(~draft.is_preferred)
+    if layout:
+        on_host, in_rack = draft.by_load.ranks(layout)
+        grave.append(on_host)
+        slight.append(in_rack)
+    if guest.host in draft.dead:
+        # Guests that start on one host compete for it, and fail together.
+        slight += [_devices_last(draft, guest) > 0, _evacuees(draft)]
+    return grave, slight
+
+
+def _evacuees(draft: Draft) -> Numbers:
+    position = draft.evaluator.table.position
+    reached = [
+        position[draft.host_of(made.after).uuid]
+        for made in draft.moves
+        if made.action == EVACUATE
+    ]
+    return numpy.bincount(numpy.array(reached, int), minlength=len(position))
+
+
+def _devices_last(draft: Draft, guest: model.Guest) -> Numbers:
+    """What to add to a load, to put hosts with free devices behind others."""
+    kept: Numbers = draft.by_load.kept()
+    return kept * (0 if guests.has_devices(guest) else 1e6)
+
+
+def _options(
+    draft: Draft,
+    guest: model.Guest,
+    order: Numbers,
+    wanted: Wanted | None,
     shortlist: int = 0,
 ) -> Iterator[Option]:
     """Live before cold, then by ``dislike``, then in the order given.
 
     Between two options, the State must be as it was at the first.
     """
-    state, actions = draft.state, draft.actions(guest)
-    if not actions:
+    if not len(order):
         return
-    question, layout = draft.ask(guest, actions[-1]), draft.layout(guest)
-    setting, refused = draft.refused.get(question.shape, (None, {}))
-    if setting != (now := question.beyond_hosts()):
-        refused = {}
-        draft.refused[question.shape] = now, refused
-    versions = state.versions
-    left = (uuid for uuid in hosts if refused.get(uuid) != versions[uuid])
-    # On a full cloud this spares the evaluator most hosts. It is not worth it
-    # if the weighers ask about every host anyway.
-    if shortlist < len(state.nodes):
-        own = guest.allocations.get(draft.host_of(guest).uuid, {})
-        memory_mb = own.get(orc.MEMORY_MB, 0)
-        left = (u for u in left if state.free(u, orc.MEMORY_MB) >= memory_mb)
-    if wanted and layout:
-        left = (u for u in left if wanted(layout, state.nodes[u].name))
-    cold = []
-    for tier in _tiers(left, dislike(draft, guest, layout)):
-        if shortlist:
-            tier = _by_weight(draft, guest, actions[-1], tier, shortlist)
-        size = 1
-        while batch := list(itertools.islice(tier, size)):
-            size = min(4 * size, _LARGEST_BATCH)
-            for uuid, found in draft.judge(guest, batch, layout).items():
-                if isinstance(found, Stop):
-                    if found.holds_for_shape:
-                        refused[uuid] = versions[uuid]
-                elif found.action == actions[0]:
-                    yield found
-                else:
-                    cold.append(found)
-    yield from cold
+    layout, nodes = draft.layout(guest), draft.state.nodes
+    grave, slight = dislike(draft, guest, layout)
+    offered: set[str] = set()
 
-
-def dislike(
-    draft: Draft, guest: model.Guest, layout: groups.Layout | None
-) -> Callable[[str], tuple[int, ...]] | None:
-    """What speaks against a host that is allowed, the gravest point first.
-
-    Each number is 0 at best. None means that all hosts are equally good.
-    """
-    state, source = draft.state, draft.host_of(guest)
-    dead, zone = guest.host in draft.dead, state.zone_of(source.name)
-    if not (layout or dead or draft.preferred or draft.has_mixed_cpus):
-        return None
-    action = next(iter(draft.actions(guest)), '')
-    racks = (draft.by_load.racks.get(p, ()) for p in pools_for(draft, guest))
-    best = layout.best_rank(itertools.chain(*racks)) if layout else (0, 0)
-
-    def against(uuid: str) -> tuple[int, ...]:
-        host = state.nodes[uuid]
-        name = host.name
-        on_host, in_rack = layout.rank(name) if layout else best
-        return (
-            dead and state.zone_of(name) != zone,
-            bool(mobility.doubt(state, guest, source, host, action)),
-            max(0, on_host - best[0]),
-            bool(draft.preferred) and uuid not in draft.preferred,
-            max(0, in_rack - best[1]),
+    def is_worth_asking(uuid: str) -> bool:
+        return not (
+            uuid in offered
+            or (wanted and layout and not wanted(layout, nodes[uuid].name))
+            or draft.objection(guest, layout, nodes[uuid], action)
         )
 
-    return against
+    for action in draft.actions(guest):
+        for tier in _tiers(draft, guest, order, grave, slight):
+            hosts: Iterator[str] = filter(
+                is_worth_asking, _sampled(tier, shortlist)
+            )
+            if shortlist:
+                hosts = _by_weight(
+                    _alone(draft, guest, action), hosts, shortlist
+                )
+            for uuid in hosts:
+                found = draft.judge(guest, [uuid], layout)[uuid]
+                if isinstance(found, Option) and found.action == action:
+                    offered.add(uuid)
+                    yield found
 
 
 def _tiers(
-    hosts: Iterator[str], against: Callable[[str], tuple[int, ...]] | None
-) -> Iterator[Iterator[str]]:
+    draft: Draft,
+    guest: model.Guest,
+    order: Numbers,
+    grave: Sequence[Numbers],
+    slight: Sequence[Numbers],
+) -> Iterator[list[str]]:
     """The hosts in tiers that are equally disliked, the best tier first."""
-    worse: dict[tuple[int, ...], list[str]] = {}
+    hosts, uuids = draft.state.hosts, draft.evaluator.table.uuids
+    for alike in _split(order, grave):
+        # Measured use takes longer to work out, so it is asked only as needed.
+        by_heat = collections.defaultdict[int, list[list[str]]](list)
+        for numbers in _split(alike, slight):
+            if draft.evacuating or not draft.use:
+                yield [uuids[number] for number in numbers.tolist()]
+                continue
+            for first in range(0, len(numbers), _LEAST_WEIGHED):
+                some = collections.defaultdict[int, list[str]](list)
+                for number in numbers[first : first + _LEAST_WEIGHED]:
+                    heat = draft.use.overheats(guest, hosts[number])
+                    some[heat].append(uuids[number])
+                yield some.pop(0, [])
+                for heat, tier in some.items():
+                    by_heat[heat].append(tier)
+        for heat in sorted(by_heat):
+            yield from by_heat[heat]
 
-    def best() -> Iterator[str]:
-        for uuid in hosts:
-            if against and any(points := against(uuid)):
-                worse.setdefault(points, []).append(uuid)
-            else:
-                yield uuid
 
-    yield best()
-    for points in sorted(worse):
-        yield iter(worse[points])
+def _split(order: Numbers, points: Sequence[Numbers]) -> Iterator[Numbers]:
+    if not points:
+        yield order
+        return
+    while len(order):
+        values = points[0][order]
+        is_best = values == values.min()
+        yield from _split(order[is_best], points[1:])
+        order = order[~is_best]
+
+
+def _sampled(hosts: list[str], size: int) -> Iterable[str]:
+    """The first shortlist is half the best by load, and half a sample.
+
+    A weigher may care for something else, or shun the emptiest hosts.
+    """
+    if not 0 < size < len(hosts):
+        return hosts
+    half = size // 2
+    sample = hosts[half :: len(hosts) // half]
+    return dict.fromkeys([*hosts[:half], *sample, *hosts])
 
 
 def _by_weight(
-    draft: Draft,
-    guest: model.Guest,
-    action: str,
-    hosts: Iterator[str],
-    shortlist: int,
+    question: Question, hosts: Iterator[str], shortlist: int
 ) -> Iterator[str]:
-    question = _ask_alone(draft, guest, action)
     while batch := list(itertools.islice(hosts, shortlist)):
         ranked = [fit.host for fit in question.ranked(batch)]
         yield from dict.fromkeys(ranked + batch)
 
 
-def _ask_alone(draft: Draft, guest: model.Guest, action: str) -> Question:
+def _alone(draft: Draft, guest: model.Guest, action: str) -> Question:
     # The tiers weigh the guest's group. Without it, guests of one shape share
     # their verdicts and weights.
-    return draft.ask(dataclasses.replace(guest, group=None), action)
+    alone = dataclasses.replace(guest, group=None) if guest.group else guest
+    return draft.ask(alone, action)

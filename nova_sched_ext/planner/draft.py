@@ -1,18 +1,17 @@
 """A plan in the making: moves that are each legal at their turn."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 import contextlib
-import copy
 import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
-import weakref
 
 import os_resource_classes as orc
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_models
+from nova_sched_ext.cloud.analysis import cpu_use
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import mobility
@@ -20,16 +19,18 @@ from nova_sched_ext.cloud.analysis import pages
 from nova_sched_ext.evaluator import resource_claim
 from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.evaluator import Evaluator
+from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.question import Question
-from nova_sched_ext.evaluator.shape import Shape
+from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner import extra_constraints
 from nova_sched_ext.planner.by_load import ByLoad
 from nova_sched_ext.planner.limits import Limits
-
-Progress = Callable[[str, int, int], None]
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import part
+from nova_sched_ext.progress import silent
 
 LIVE, COLD, EVACUATE = 'live-migrate', 'migrate', 'evacuate'
 #: The stage of a stop that is not the scheduler's.
@@ -52,81 +53,99 @@ class Made(NamedTuple):
     after: model.Guest
 
 
-class Draft:
-    """An undo of the State also takes back the moves made since its mark.
+class _Shared:
+    """What a draft has in common with those that ``but`` makes of it."""
 
-    :param evacuating: play the failure of hosts. Every move is then an
-        evacuation that names no host, so the scheduler alone judges it.
-    """
-
-    def __init__(
-        self,
-        evaluator: Evaluator,
-        limits: Limits | None = None,
-        progress: Progress = lambda stage, done, total: None,
-        evacuating: bool = False,
-    ) -> None:
-        self.evaluator = evaluator
-        self.state = evaluator.state
-        self.limits = limits or Limits()
-        self.progress = progress
-        self.evacuating = evacuating
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator, self._state = evaluator, evaluator.state
         self.moves: list[Made] = []
-        #: The UUIDs of the hosts that take no guest.
-        self.closed = set(self.limits.excluded_hosts)
-        #: The UUIDs of the hosts that are tried first.
-        self.preferred: Collection[str] = ()
-        #: The UUIDs of the hosts that the operator wants emptied.
-        self.emptying: Collection[str] = ()
-        #: The names of the hosts whose guests leave by evacuation.
-        self.dead: Collection[str] = ()
-        #: The UUIDs of the guests that the goal itself must move. Any other
-        #: guest is a bystander.
-        self.required: Collection[str] = ()
-        #: Counts what is wrong with a host. No arrival may raise the count.
-        self.faults_of: Callable[[model.Host], int] = lambda host: 0
-        #: For ``destinations``: the version at which a host refused a shape.
-        self.refused = weakref.WeakKeyDictionary[
-            Shape, tuple[Hashable, dict[str, int]]
-        ]()
-        #: For ``destinations``: what was last ranked, and each host's place.
-        self.ranking: tuple[object, dict[str, int]] = None, {}
-        self._cautions = extra_constraints.Cautions(self.state)
+        self.cautions = extra_constraints.Cautions(self._state)
+        self.use = cpu_use.CPUUse(self._state)
 
     @functools.cached_property
     def by_load(self) -> ByLoad:
-        return ByLoad(self.state)
+        return ByLoad(self._evaluator)
 
-    @functools.cached_property
-    def has_mixed_cpus(self) -> bool:
-        return len(set(map(cpu_models.of, self.state.hosts))) > 1
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Draft:
+    """An undo of the State also takes back the moves made since its mark.
+
+    Its fields are the terms on which moves are made.
+    """
+
+    evaluator: Evaluator
+    limits: Limits = Limits()
+    progress: Progress = silent
+    #: Play the failure of hosts. Every move is then an evacuation that names
+    #: no host, so the scheduler alone judges it.
+    evacuating: bool = False
+    #: The UUIDs of the hosts that take no guest, the excluded ones among them.
+    closed: Set[str] = frozenset()
+    #: The UUIDs of the hosts that are tried first.
+    preferred: Collection[str] = ()
+    #: The UUIDs of the hosts that the operator wants emptied.
+    emptying: Collection[str] = ()
+    #: The names of the hosts whose guests leave by evacuation.
+    dead: Collection[str] = ()
+    #: The UUIDs of the guests that the goal itself must move. Any other guest
+    #: is a bystander.
+    required: Collection[str] = ()
+    #: Counts what is wrong with a host. No arrival may raise the count.
+    faults_of: Callable[[model.Host], int] = lambda host: 0
+    #: Is asked after each move, which is taken back if it says no.
+    accepts: Callable[[], bool] = lambda: True
+    #: Refuse a move that would make a host too busy, by measured use.
+    keeps_cool: bool = False
+    _shared: _Shared = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        closed = self.limits.excluded_hosts.union(self.closed)
+        shared = self._shared or _Shared(self.evaluator)
+        vars(self).update(closed=closed, _shared=shared)
+
+    def but(self, **terms: Any) -> 'Draft':
+        """The same plan, to be continued on other terms."""
+        return dataclasses.replace(self, **terms)
+
+    def during(self, start: float, end: float) -> 'Draft':
+        """The same plan, for work that spans this share of its progress."""
+        return self.but(progress=part(self.progress, start, end))
+
+    @contextlib.contextmanager
+    def beyond_its_limit(self) -> Iterator['Draft']:
+        """A trial, and a draft in which any number of moves may be made."""
+        limits = dataclasses.replace(self.limits, most_moves=math.inf)
+        with self.state.trial():
+            yield self.but(limits=limits)
+
+    @property
+    def state(self) -> State:
+        return self.evaluator.state
+
+    @property
+    def moves(self) -> list[Made]:
+        return self._shared.moves
+
+    @property
+    def by_load(self) -> ByLoad:
+        return self._shared.by_load
+
+    @property
+    def use(self) -> cpu_use.CPUUse:
+        return self._shared.use
 
     @property
     def is_full(self) -> bool:
         return len(self.moves) >= self.limits.most_moves
 
-    def but(self, **terms: Any) -> 'Draft':
-        """The same plan, to be continued on other terms."""
-        other = copy.copy(self)
-        vars(other).update(terms, by_load=self.by_load)
-        return other
+    @functools.cached_property
+    def is_open(self) -> Mask:
+        return ~self.evaluator.table.mask(self.closed)
 
-    @contextlib.contextmanager
-    def using(self, **values: Any) -> Iterator[None]:
-        """Give some of the attributes other values while a block runs."""
-        before = {name: getattr(self, name) for name in values}
-        vars(self).update(values)
-        try:
-            yield
-        finally:
-            vars(self).update(before)
-
-    @contextlib.contextmanager
-    def beyond_its_limit(self) -> Iterator[None]:
-        """A trial in which any number of moves may be made."""
-        limits = dataclasses.replace(self.limits, most_moves=math.inf)
-        with self.using(limits=limits), self.state.trial():
-            yield
+    @functools.cached_property
+    def is_preferred(self) -> Mask:
+        return self.evaluator.table.mask(self.preferred)
 
     def host_of(self, guest: model.Guest) -> model.Host:
         host = self.state.host_of(guest)
@@ -169,7 +188,7 @@ class Draft:
 
     def followed(self, guest: model.Guest) -> Refusal | None:
         """A guest must stay with those that follow it, unless all leave."""
-        refusal = self._cautions.against_leaving(guest)
+        refusal = self._shared.cautions.against_leaving(guest)
         is_emptied = refusal and self.host_of(guest).uuid in self.closed
         return None if is_emptied else refusal
 
@@ -185,6 +204,25 @@ class Draft:
     def ask(self, guest: model.Guest, action: str) -> Question:
         return self.evaluator.ask(guest, action, named=not self.evacuating)
 
+    def question(self, guest: model.Guest) -> Question | None:
+        """None if the guest may not move at all."""
+        actions = self.actions(guest)
+        return self.ask(guest, actions[-1]) if actions else None
+
+    def objection(
+        self,
+        guest: model.Guest,
+        layout: groups.Layout | None,
+        host: model.Host,
+        action: str,
+    ) -> Stop | None:
+        """What forbids a move, whatever the scheduler says."""
+        if stop := self._objection(guest, layout, host):
+            return stop
+        source = self.host_of(guest)
+        refusal = mobility.why_not_to(self.state, guest, source, host, action)
+        return Stop(PLANNER, refusal) if refusal else None
+
     def judge(
         self,
         guest: model.Guest,
@@ -195,24 +233,18 @@ class Draft:
 
         :param layout: the result of ``layout``, if the caller has it.
         """
-        state, source = self.state, self.host_of(guest)
-        layout = layout or self.layout(guest)
+        layout, nodes = layout or self.layout(guest), self.state.nodes
         found: dict[str, Option | Stop] = dict.fromkeys(hosts, _CLOSED)
-        waiting = []
-        for uuid in found:
-            if stop := self._objection(guest, layout, state.nodes[uuid]):
-                found[uuid] = stop
-            else:
-                waiting.append(uuid)
-        for action in self.actions(guest) if waiting else ():
+        waiting = list(found)
+        for action in self.actions(guest):
             asked = []
             for uuid in waiting:
-                if refusal := mobility.why_not_to(
-                    state, guest, source, state.nodes[uuid], action
-                ):
-                    found[uuid] = Stop(PLANNER, refusal)
+                if stop := self.objection(guest, layout, nodes[uuid], action):
+                    found[uuid] = stop
                 else:
                     asked.append(uuid)
+            if not asked:
+                continue
             question = self.ask(guest, action)
             for uuid, verdict in question.verdicts(asked).items():
                 found[uuid] = (
@@ -227,12 +259,9 @@ class Draft:
 
     def objects(self, guest: model.Guest, uuid: str, action: str) -> bool:
         """Whether anything but the scheduler forbids this destination."""
-        source, host = self.host_of(guest), self.state.nodes[uuid]
         layout = None if self.evacuating else self.layout(guest)
-        return bool(
-            self._objection(guest, layout, host)
-            or mobility.why_not_to(self.state, guest, source, host, action)
-        )
+        host = self.state.nodes[uuid]
+        return bool(self.objection(guest, layout, host, action))
 
     def option(self, guest: model.Guest, host: str) -> Option | None:
         found = self.judge(guest, [host])[host]
@@ -247,7 +276,7 @@ class Draft:
         placed = option.question.place(option.fit)
         if isinstance(placed, Stop):
             return False
-        if self.faults_of(state.nodes[host]) > faults:
+        if self.faults_of(state.nodes[host]) > faults or not self.accepts():
             state.undo(mark)
             return False
         self.moves.append(Made(option.action, option.question.guest, placed))
@@ -262,8 +291,8 @@ class Draft:
         guest = self.state.guests[made.before.uuid]
         # A guest that was stopped once may be stopped in the repetition too.
         stopped = [guest.uuid] if stops(made.before, made.action) else []
-        with self.using(required=stopped or self.required):
-            option = self.option(guest, self.host_of(made.after).uuid)
+        draft = self.but(required=stopped) if stopped else self
+        option = draft.option(guest, self.host_of(made.after).uuid)
         return bool(option and self.take(option))
 
     def replay(self, moves: Iterable[Made]) -> None:
@@ -333,8 +362,10 @@ class Draft:
         if self.evacuating:
             return None
         dead = guest.host in self.dead
-        refusal = self._cautions.against(guest, layout, host, dead)
+        refusal = self._shared.cautions.against(guest, layout, host, dead)
         refusal = refusal or self.followed(guest)
+        if self.keeps_cool and self.use.overheats(guest, host):
+            refusal = refusal or Refusal('host-busy')
         return Stop(PLANNER, refusal) if refusal else None
 
 

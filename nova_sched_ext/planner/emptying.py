@@ -1,6 +1,6 @@
 """Finds hosts for guests that must all leave theirs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 import dataclasses
 
 from nova_sched_ext.cloud import model
@@ -8,26 +8,29 @@ from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
+from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.planner import capacity_constraints
 from nova_sched_ext.planner import destinations
-from nova_sched_ext.planner import draft as drafts
 from nova_sched_ext.planner import refusals
-from nova_sched_ext.planner import solver
+from nova_sched_ext.planner import search
+from nova_sched_ext.planner.draft import LIVE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Option
+from nova_sched_ext.planner.draft import stops
+from nova_sched_ext.planner.goal import Goal
+from nova_sched_ext.planner.goal import Start
+from nova_sched_ext.planner.goal import cost
+from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.planner.milp import Program
 from nova_sched_ext.planner.milp import Terms
 
 #: Gives a guest's options, the best first.
 Choose = Callable[[model.Guest], Iterable[Option]]
 
-#: The most hosts in a neighbourhood in which no bystander moves.
-_MOST_DESTINATIONS = 4 * solver.MOST_HOSTS
-#: On a large cloud: the guests to make room for in one neighbourhood, its
-#: hosts, and how many neighbourhoods in a row may bring nothing.
-_GUESTS_AT_ONCE, _HOSTS_AT_ONCE, _MOST_FAILURES = 8, 32, 2
+#: How many guests get a note on why no host would ever take them.
+_MOST_NOTES = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Emptied:
     notes: Sequence[str] = ()
 
 
-class Leave(solver.Goal):
+class Leave(Goal):
     """The goal that some guests leave their hosts.
 
     :param wanted: which hosts are of use to these guests' server group. No
@@ -52,8 +55,12 @@ class Leave(solver.Goal):
         leaving: Iterable[model.Guest],
         wanted: destinations.Wanted | None = None,
     ) -> None:
-        self.draft, self.wanted = draft, wanted
         self.guests = {guest.uuid: guest for guest in leaving}
+        self.draft, self.wanted = draft.but(required=self.guests), wanted
+        self.hosts = ()
+        self._bystanders, self._first = False, len(draft.moves)
+        #: For each guest that the greedy plan left, the hosts to search.
+        self._chances: dict[str, Mask] = {}
 
     def left(self) -> list[model.Guest]:
         now = self.draft.state.guests
@@ -70,6 +77,56 @@ class Leave(solver.Goal):
         ]
         return program.departures(homes, -1), len(self.left())
 
+    def waiting(self) -> list[model.Guest]:
+        """Those that are left, and then those that might have moved live."""
+        stopped = [
+            made.before
+            for made in self.draft.moves[self._first :]
+            if made.before.uuid in self.guests
+            and stops(made.before, made.action)
+            and not self.draft.must_stop(made.before)
+        ]
+        return sorted(self.left(), key=_hard_first) + stopped
+
+    def movers_on(self, host: str) -> Sequence[model.Guest]:
+        present = super().movers_on(host)
+        return [
+            g for g in present if self._bystanders or g.uuid in self.guests
+        ]
+
+    def at_fault(self) -> Iterator[str]:
+        """The hosts that might take a waiting guest if others left them."""
+        draft = self.draft
+        for guest in self.waiting():
+            if guest.uuid not in self._chances:
+                continue
+            layout = draft.layout(guest)
+            is_left = draft.state.guests[guest.uuid].host == guest.host
+            for uuid in draft.by_load.emptiest(self._chances[guest.uuid]):
+                found = (
+                    draft.judge(guest, [uuid], layout)[uuid]
+                    if is_left
+                    else draft.objection(
+                        guest, layout, draft.state.nodes[uuid], LIVE
+                    )
+                )
+                lasts = isinstance(found, Stop) and found.lasting
+                if not lasts and self.allows(guest, uuid):
+                    yield uuid
+
+    def near(self, host: str) -> Iterable[str]:
+        return super().near(host) if self._bystanders else self.hosts
+
+    def open(self, chances: dict[str, Mask], bystanders: bool) -> None:
+        """Set what the search may use. ``chances`` has each guest's hosts."""
+        self._chances, self._bystanders = chances, bystanders
+        hosts = self.draft.evaluator.table.mask(())
+        for each in chances.values():
+            hosts |= each
+        if bystanders:
+            hosts = _with_their_guests_hosts(self.draft, hosts)
+        self.hosts = self.draft.by_load.emptiest(hosts)
+
     def allows(self, guest: model.Guest, host: str) -> bool:
         if not self.wanted or not (layout := self.draft.layout(guest)):
             return True
@@ -84,36 +141,38 @@ def empty_hosts(
     leaving: Sequence[model.Guest] | None = None,
     *,
     all_or_nothing: bool = False,
-    shortlist: int = destinations.SHORTLIST,
+    moving: int | None = None,
 ) -> Emptied:
     """Move the guests off these hosts, which take no guest meanwhile.
 
     :param leaving: the guests to move, if not those of these hosts.
     :param all_or_nothing: make no move unless every guest can leave.
-    :param shortlist: how many hosts the weighers compare for each guest.
+    :param moving: how many guests the whole command moves; by default all.
     """
     state, is_whole = draft.state, leaving is None
     if leaving is None:
         leaving = [guest for host in hosts for guest in state.guests_on(host)]
-    goal, mark = Leave(draft, leaving), state.mark()
-    uuids = {host.uuid for host in hosts}
-    with draft.using(closed=draft.closed | uuids, emptying=uuids):
-        is_proven, notes = move_all(goal, all_or_nothing, shortlist)
-        # Whoever asks if a loss is survived needs only one guest for a no.
-        most = 1 if all_or_nothing and draft.evacuating else None
-        unplaced = {g.uuid: refusals.of(draft, g) for g in goal.left()[:most]}
-        for guest in (
-            []
-            if draft.evacuating
-            else state.distinct(goal.left())[:_GUESTS_AT_ONCE]
-        ):
-            found = draft.judge(
-                guest, destinations.hosts_for(draft, guest)
-            ).values()
-            if len(stops := [v for v in found if isinstance(v, Stop)]) == len(
-                found
-            ):
-                notes += refusals.never(guest.name, stops)
+    uuids, mark = {host.uuid for host in hosts}, state.mark()
+    draft = draft.but(closed=draft.closed | uuids, emptying=uuids)
+    is_proven, notes, left, budget = True, [], [], Budget()
+    rivals = _rivals(draft, leaving)
+    for done, some in enumerate(rivals):
+        share = done / len(rivals), (done + 1) / len(rivals)
+        goal = Leave(draft.during(*share), some)
+        is_best, shortages = move_all(goal, all_or_nothing, moving, budget)
+        is_proven &= is_best
+        notes += shortages
+        left += goal.left()
+    # Whoever asks if a loss is survived needs only one guest for a no.
+    most = 1 if all_or_nothing and draft.evacuating else None
+    unplaced = {g.uuid: refusals.of(draft, g) for g in left[:most]}
+    for guest in (
+        [] if draft.evacuating else state.distinct(left)[:_MOST_NOTES]
+    ):
+        found = draft.judge(guest, destinations.hosts_for(draft, guest))
+        nos = [each for each in found.values() if isinstance(each, Stop)]
+        if len(nos) == len(found):
+            notes += refusals.never(guest.name, nos)
     for host in hosts if is_whole else ():
         for guest in in_transit(state, host):
             busy = plan.Unplaced(
@@ -123,6 +182,26 @@ def empty_hosts(
     if unplaced and all_or_nothing:
         state.undo(mark)
     return Emptied(list(unplaced.values()), is_proven, notes)
+
+
+def _rivals(
+    draft: Draft, leaving: Sequence[model.Guest]
+) -> list[Sequence[model.Guest]]:
+    """The guests, in sets that do not compete for any host."""
+    by_pools = _by_pools(draft, leaving)
+    if any(len(pools) > 1 for pools in by_pools):
+        return [leaving]
+    return list(by_pools.values())
+
+
+def _by_pools(
+    draft: Draft, leaving: Sequence[model.Guest]
+) -> dict[tuple[load.Pool, ...], list[model.Guest]]:
+    found: dict[tuple[load.Pool, ...], list[model.Guest]] = {}
+    for guest in leaving:
+        pools = tuple(destinations.pools_for(draft, guest))
+        found.setdefault(pools, []).append(guest)
+    return found
 
 
 def in_transit(state: State, host: model.Host) -> list[model.Guest]:
@@ -138,58 +217,46 @@ def in_transit(state: State, host: model.Host) -> list[model.Guest]:
 def move_all(
     goal: Leave,
     all_or_nothing: bool = False,
-    shortlist: int = destinations.SHORTLIST,
+    moving: int | None = None,
+    budget: Budget | None = None,
 ) -> tuple[bool, list[str]]:
     """Make a greedy plan, and have the solver improve it if it may be able to.
 
     :returns: whether no plan is shorter, and what the hosts are short of.
     """
-    draft, start = goal.draft, solver.Start.here(goal.draft)
+    draft, start = goal.draft, Start.here(goal.draft)
 
     def choose(guest: model.Guest) -> Iterable[Option]:
         # Whether a loss is survived does not depend on the weighers.
         if draft.evacuating:
             return destinations.emptiest(draft, guest)
-        return destinations.weighed(draft, guest, goal.wanted, shortlist)
+        return destinations.weighed(draft, guest, goal.wanted, moving)
 
-    with draft.using(required=goal.guests):
-        movable = [g for g in goal.guests.values() if draft.actions(g)]
-        must_stop = sum(map(draft.must_stop, movable))
-        stuck = len(goal.guests) - len(movable)
-
-        def is_ideal() -> bool:
-            ideal = stuck, must_stop, len(movable)
-            return solver.cost(draft, goal, start)[:3] == ideal
-
-        greedily(draft, movable, choose)
-        if is_ideal() or (stuck and all_or_nothing):
-            return True, []
-        greedy = draft.moves[start.moves :]
-        draft.state.undo(start.mark)
-        notes = _shortages(draft, movable)
-        every = _hosts_for(draft, movable)
-        direct = _with_room(draft, movable, every, greedy)
-        draft.replay(greedy)
-        if draft.is_full or (notes and all_or_nothing):
-            return False, notes
-        if len(direct) <= _MOST_DESTINATIONS:
-            solver.improve(
-                draft,
-                goal,
-                start,
-                direct,
-                movable,
-                bystanders=False,
-                quickly=bool(notes),
-            )
-        if is_ideal() or notes or draft.evacuating:
-            return is_ideal(), notes
-        if len(every) <= solver.MOST_HOSTS:
-            return solver.improve(
-                draft, goal, start, every, movable, again=True
-            ), notes
-        _piecemeal(goal)
-    return False, notes
+    movable = [g for g in goal.guests.values() if draft.actions(g)]
+    stuck = len(goal.guests) - len(movable)
+    ideal = stuck, sum(map(draft.must_stop, movable)), len(movable)
+    greedily(draft.during(0, 0.7), movable, choose)
+    if cost(goal, start)[:3] == ideal or (stuck and all_or_nothing):
+        return True, []
+    greedy, left = draft.moves[start.moves :], goal.left()
+    draft.state.undo(start.mark)
+    notes = _shortages(draft, movable)
+    direct = {g.uuid: _hosts(draft, g, as_they_are=True) for g in movable}
+    draft.replay(greedy)
+    if draft.is_full or (notes and all_or_nothing):
+        return False, notes
+    goal.draft = draft.during(0.7, 1)
+    budget = Budget() if budget is None else budget
+    # Other hosts for the rest matter only if they free some for those left.
+    hopes = [direct[g.uuid].any() for g in left if g.uuid in direct]
+    if not hopes or (all(hopes) if all_or_nothing else any(hopes)):
+        goal.open(direct, bystanders=False)
+        search.improve(goal, start, budget)
+    is_ideal = cost(goal, start)[:3] == ideal
+    if is_ideal or notes or draft.evacuating:
+        return is_ideal, notes
+    goal.open({g.uuid: _hosts(draft, g) for g in movable}, bystanders=True)
+    return search.improve(goal, start, budget), notes
 
 
 def greedily(
@@ -207,6 +274,11 @@ def greedily(
     return left
 
 
+def has_hope(draft: Draft, guest: model.Guest) -> bool:
+    """False if no host takes the guest unless a guest leaves that host."""
+    return bool(_hosts(draft, guest, as_they_are=True).any())
+
+
 def _hard_first(guest: model.Guest) -> tuple[object, ...]:
     """Those that need devices, cells or distance, and then the large ones."""
     flavor = guest.flavor
@@ -221,20 +293,51 @@ def _hard_first(guest: model.Guest) -> tuple[object, ...]:
     )
 
 
-def _hosts_for(draft: Draft, leaving: Sequence[model.Guest]) -> list[str]:
-    by_pools = {tuple(destinations.pools_for(draft, g)): g for g in leaving}
-    lists = (destinations.hosts_for(draft, g) for g in by_pools.values())
-    return list(dict.fromkeys(uuid for each in lists for uuid in each))
+def _hosts(
+    draft: Draft, guest: model.Guest, as_they_are: bool = False
+) -> Mask:
+    """The hosts that might take a guest, now or after other moves."""
+    question = draft.question(guest)
+    if not question:
+        return draft.evaluator.table.mask(())
+    hosts = destinations.open_to(draft, guest)
+    if not _is_simple(draft, guest):
+        return hosts
+    return hosts & (
+        question.hopeful() if as_they_are else question.screen.suited
+    )
+
+
+def _is_simple(draft: Draft, guest: model.Guest) -> bool:
+    """False if moves among other hosts may change whether one takes it."""
+    layout = draft.layout(guest)
+    return not (
+        guest.hints.keys() - {'group'}
+        or (layout and layout.cap)
+        or draft.evaluator.loaded.spans_hosts
+    )
+
+
+def _with_their_guests_hosts(draft: Draft, hosts: Mask) -> Mask:
+    """Add the hosts that their guests could go to, and so on."""
+    state, table = draft.state, draft.evaluator.table
+    hosts, seen = hosts.copy(), table.mask(())
+    while (new := hosts & ~seen).any():
+        seen |= new
+        for uuid in table.listed(new):
+            pool = load.pool_of(state, state.nodes[uuid])
+            rest = draft.by_load.in_pools([pool]) & draft.is_open
+            for guest in state.guests_on(state.nodes[uuid]):
+                if not (rest & ~hosts).any():
+                    break
+                hosts |= _hosts(draft, guest)
+    return hosts
 
 
 def _shortages(draft: Draft, leaving: Sequence[model.Guest]) -> list[str]:
-    by_pools: dict[tuple[load.Pool, ...], list[model.Guest]] = {}
-    for guest in leaving:
-        pools = tuple(destinations.pools_for(draft, guest))
-        by_pools.setdefault(pools, []).append(guest)
     return [
-        f'Zone {pools[0][0]}: {note}' if len(by_pools) > 1 else note
-        for pools, some in by_pools.items()
+        note
+        for some in _by_pools(draft, leaving).values()
         for note in capacity_constraints.shortages(
             draft.state,
             (held for guest in some for held in guest.allocations.values()),
@@ -242,53 +345,3 @@ def _shortages(draft: Draft, leaving: Sequence[model.Guest]) -> list[str]:
             {draft.host_of(guest).uuid for guest in some},
         )
     ]
-
-
-def _with_room(
-    draft: Draft,
-    leaving: Sequence[model.Guest],
-    hosts: Sequence[str],
-    greedy: Sequence[drafts.Made],
-) -> list[str]:
-    """The hosts among which the guests might fit without other moves."""
-    if len(hosts) <= solver.MOST_HOSTS:
-        return list(hosts)
-    moved = {made.before.uuid for made in greedy}
-    left = [guest for guest in leaving if guest.uuid not in moved]
-    # More room for the others matters only if it frees some for these.
-    if not any(any(destinations.emptiest(draft, g)) for g in left or leaving):
-        return []
-    used = [draft.host_of(made.after).uuid for made in greedy]
-    return list(dict.fromkeys([*used, *hosts[: solver.MOST_HOSTS]]))
-
-
-def _piecemeal(goal: Leave) -> None:
-    """On a large cloud, make room for a few guests at a time."""
-    draft, failures = goal.draft, 0
-    tried: set[str] = set()
-    while failures < _MOST_FAILURES and not draft.is_full:
-        left = [guest for guest in goal.left() if draft.actions(guest)]
-        for guest in sorted(left, key=_hard_first):
-            hosts = destinations.hosts_for(draft, guest)
-            if hopeful := [
-                uuid
-                for uuid, found in draft.judge(guest, hosts).items()
-                if uuid not in tried
-                and not (isinstance(found, Stop) and found.lasting)
-                and goal.allows(guest, uuid)
-            ][: _HOSTS_AT_ONCE // 2]:
-                break
-        else:
-            return
-        # The emptiest hosts are there to take the bystanders.
-        hosts = list(dict.fromkeys([*hopeful, *hosts]))[:_HOSTS_AT_ONCE]
-        left.sort(key=lambda other: (other is not guest, _hard_first(other)))
-        start, few = solver.Start.here(draft), left[:_GUESTS_AT_ONCE]
-        solver.improve(
-            draft, Leave(draft, few, goal.wanted), start, hosts, few
-        )
-        if len(draft.moves) > start.moves:
-            failures = 0
-        else:
-            failures += 1
-            tried.update(hopeful)

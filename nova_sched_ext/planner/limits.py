@@ -18,6 +18,3 @@ class Limits:
     excluded_hosts: frozenset[str] = frozenset()
     #: The UUIDs of the guests that stay where they are.
     excluded_guests: frozenset[str] = frozenset()
-
-
-NONE = Limits()

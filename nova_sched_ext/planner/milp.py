@@ -9,13 +9,17 @@ that earlier stages freed.
 import collections
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import highspy
 
 from nova_sched_ext.planner import capacity_constraints
 from nova_sched_ext.planner.neighbourhood import Neighbourhood
 from nova_sched_ext.planner.neighbourhood import Slot
+
+#: A unit of work is about one verdict on a host.
+_WORK = 40_000
+_MOST_NODES = 200
 
 #: A linear expression, as pairs of a variable's number and its factor.
 Terms = list[tuple[int, float]]
@@ -34,6 +38,22 @@ class Cut(NamedTuple):
     slots: Sequence[Slot]
     most: int
     blockers: Sequence[Slot] = ()
+
+
+class Budget:
+    """The work that a search may still do. It is false once that is spent.
+
+    Work is counted and not timed, so that the same input gives the same plan.
+    """
+
+    def __init__(self) -> None:
+        self.left: float = _WORK
+
+    def __bool__(self) -> bool:
+        return self.left > 0
+
+    def spend(self, work: float) -> None:
+        self.left -= work
 
 
 class Answer(NamedTuple):
@@ -166,10 +186,14 @@ class Program:
     def minimise(
         self,
         objective: Terms,
-        nodes: int,
         given: Iterable[tuple[Terms, float]],
+        budget: Budget,
+        gap: float = 1e-6,
     ) -> Answer:
-        """:param given: upper bounds that hold for this one solution."""
+        """An answer whose objective is within ``gap`` of the least.
+
+        :param given: upper bounds that hold for this one solution.
+        """
         rows = [*self._rows, *((t, -math.inf, bound) for t, bound in given)]
         if not self._upper:
             possible = all(low <= 0 <= high for _, low, high in rows)
@@ -196,8 +220,21 @@ class Program:
         # input gives the same answer.
         highs.setOptionValue('output_flag', False)
         highs.setOptionValue('threads', 1)
-        highs.setOptionValue('mip_max_nodes', nodes)
-        highs.setOptionValue('mip_rel_gap', 1e-6)
+        highs.setOptionValue('mip_max_nodes', _MOST_NODES)
+        highs.setOptionValue('mip_rel_gap', 0)
+        highs.setOptionValue('mip_abs_gap', gap)
+        # Strong branching takes most of the time, and finds no better plans.
+        highs.setOptionValue('mip_pscost_minreliable', 0)
+
+        def pay(event: Any) -> None:
+            """HiGHS calls this after each round at the root, and each node."""
+            at_root = not event.data_out.mip_node_count
+            budget.spend(len(factors) / (50 if at_root else 500))
+            if not budget:
+                event.interrupt()
+
+        highs.cbMipInterrupt.subscribe(pay)
+        budget.spend(10 + len(factors) / 50)
         highs.passModel(lp)
         highs.run()
         if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:

@@ -13,6 +13,7 @@ import math
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_models
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.evaluator import resource_claim
 from nova_sched_ext.evaluator.verdicts import Fit
@@ -23,10 +24,7 @@ from nova_sched_ext.planner import draft as drafts
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Option
 
-#: Kinds times hosts. Beyond it, the rarest kinds of bystander stay put.
-_MOST_PAIRS = 3000
 _MOST_CELL_CHOICES = 8
-_FEW_GUESTS = 40
 
 
 @dataclasses.dataclass(eq=False)
@@ -58,6 +56,29 @@ class Slot:
         return {row.part for row in self.takes if isinstance(row.part, int)}
 
 
+def kind_of(draft: Draft, guest: model.Guest) -> Hashable:
+    """Equal for guests that may go to the same hosts. None if it must stay."""
+    if not (actions := draft.actions(guest)):
+        return None
+    state, source = draft.state, draft.host_of(guest)
+    # Another package's rule may tell any two guests apart.
+    unique = guest.uuid in state.hinted or (
+        Depends.GUEST in draft.evaluator.loaded.foreign_depends_on
+    )
+    return (
+        guests.needs(guest),
+        (guest.zone, guest.group, frozenset(guest.hints.items())),
+        (mobility.key(guest), draft.size_mb(guest), *actions),
+        guest.uuid in draft.required,
+        tuple(cell.pagesize_kb for cell in guest.numa_cells),
+        draft.evaluator.project_key(guest),
+        unique and guest.uuid,
+        # Where a guest may go also depends on where it comes from.
+        (state.zone_of(source.name), source.cell, cpu_models.of(source)),
+        (source.hypervisor_type, source.hypervisor_version),
+    )
+
+
 class Neighbourhood:
     """The evaluator says which slots are open, on hosts that it has emptied.
 
@@ -78,7 +99,10 @@ class Neighbourhood:
         self.draft, self.hosts, state = draft, hosts, draft.state
         #: Whether it leaves out no move that a plan could make on its hosts.
         #: Another package's rule may accept what an emptied host refuses.
-        self.is_exact = not draft.evaluator.loaded.foreign_depends_on
+        self.is_exact = not (
+            draft.evaluator.loaded.foreign_depends_on
+            or (draft.keeps_cool and draft.use)
+        )
         self.kinds = self._kinds(movers)
         self._slots: dict[Hashable, Slot] = {}
         for kind in self.kinds:
@@ -106,54 +130,15 @@ class Neighbourhood:
         return list(self._slots.values())
 
     def _kinds(self, movers: Sequence[model.Guest]) -> list[Kind]:
-        draft, state = self.draft, self.draft.state
-        loaded = draft.evaluator.loaded
         found: dict[Hashable, Kind] = {}
         for guest in movers:
-            if not (actions := draft.actions(guest)) or self._is_tied(guest):
-                continue
-            required, source = (
-                guest.uuid in draft.required,
-                draft.host_of(guest),
-            )
-            # Another package's rule may tell any two guests apart.
-            unique = guest.uuid in state.hinted or (
-                Depends.GUEST in loaded.foreign_depends_on
-                and (required or len(movers) <= _FEW_GUESTS)
-            )
-            key = (
-                guests.needs(guest),
-                (guest.zone, guest.group, frozenset(guest.hints.items())),
-                (
-                    mobility.key(guest),
-                    draft.size_mb(guest),
-                    required,
-                    *actions,
-                ),
-                tuple(cell.pagesize_kb for cell in guest.numa_cells),
-                loaded.minds_projects and guest.project_id,
-                unique and guest.uuid,
-                # Where a guest may go also depends on where it comes from.
-                (
-                    state.zone_of(source.name),
-                    source.cell,
-                    cpu_models.of(source),
-                ),
-                (source.hypervisor_type, source.hypervisor_version),
-            )
-            found.setdefault(key, Kind([], required)).guests.append(guest)
-        kinds = sorted(
+            key = kind_of(self.draft, guest)
+            if key and not self._is_tied(guest):
+                required = guest.uuid in self.draft.required
+                found.setdefault(key, Kind([], required)).guests.append(guest)
+        return sorted(
             found.values(), key=lambda k: (not k.required, -len(k.guests))
         )
-        # A small part of a large cloud is one of many, and must cost less.
-        is_sample = len(state.nodes) > 4 * len(self.hosts)
-        pairs = _MOST_PAIRS // 6 if is_sample else _MOST_PAIRS
-        most = max(
-            sum(kind.required for kind in kinds) + 8,
-            pairs // max(1, len(self.hosts)),
-        )
-        self.is_exact &= len(kinds) <= most
-        return kinds[:most]
 
     def _slot(self, kind: Kind, guest: model.Guest) -> Slot:
         host = self.draft.host_of(guest)
@@ -198,16 +183,22 @@ class Neighbourhood:
     ) -> dict[str, float]:
         """How much speaks against each host that the goal allows."""
         draft, guest = self.draft, kind.guests[0]
-        against = destinations.dislike(draft, guest, draft.layout(guest))
-        fits = draft.ask(guest, draft.actions(guest)[-1]).ranked(self.hosts)
-        places = {fit.host: n / len(fits) for n, fit in enumerate(fits)}
+        question = draft.ask(guest, draft.actions(guest)[-1])
+        position = draft.evaluator.table.position
+        grave, slight = destinations.dislike(draft, guest, draft.layout(guest))
+        # A host's load, from 0 to 1, decides between those equally disliked.
+        loads = draft.by_load.loads_with(question.screen.needs).clip(0, 100)
+        if load.packs(draft.state, draft.host_of(guest)):
+            loads = 100 - loads
+        against = 8 * sum((*grave, *slight), 0 * loads) + loads / 100
+        hosts = [u for u in self.hosts if question.screen.suited[position[u]]]
+        least = min((against[position[u]] for u in hosts), default=0)
         liked = {
-            uuid: (sum(against(uuid)) if against else 0) * 8
-            + places.get(uuid, 1)
-            for uuid in self.hosts
+            uuid: against[position[uuid]] - least
+            for uuid in hosts
             if any(allows(each, uuid) for each in kind.guests)
         }
-        self.is_exact &= len(liked) == len(self.hosts)
+        self.is_exact &= len(liked) == len(hosts)
         return liked
 
     def _is_tied(self, guest: model.Guest) -> bool:

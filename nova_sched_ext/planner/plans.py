@@ -16,20 +16,23 @@ from nova_sched_ext.planner import draft as drafts
 from nova_sched_ext.planner import steps
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.limits import Limits
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import forward
+from nova_sched_ext.progress import silent
 
 
 @contextlib.contextmanager
 def drafting(
     cloud: model.Cloud,
     limits: Limits | None = None,
-    progress: drafts.Progress = lambda stage, done, total: None,
+    progress: Progress = silent,
 ) -> Iterator[Draft]:
     """Every rule of the plugin holds, even if the cloud does not enforce it.
 
     A move that broke one would leave a new finding behind.
     """
     with evaluator.opened(plugin_switch.with_every_rule(cloud)) as asking:
-        yield Draft(asking, limits, progress)
+        yield Draft(asking, limits or Limits(), forward(progress, 'Planning'))
 
 
 def move_of(draft: Draft, made: drafts.Made, step: int = 1) -> plan.Move:

@@ -15,19 +15,18 @@ MAX_MOVES = 'max-moves'
 NO_OTHER_HOST = 'no-other-host'
 #: Some hosts would take the guest, but a move there would not help.
 NO_BETTER_HOST = 'no-better-host'
+#: Some hosts would take the guest, but a failover needs their room.
+RESERVE = 'failover-reserve'
 
 
 def of(draft: Draft, guest: model.Guest) -> plan.Unplaced:
     """For a guest that the goal requires to move."""
-    with draft.using(required=[guest.uuid]):
-        if refusal := draft.why_immovable(guest):
-            code = refusal.code
-            return plan.Unplaced(guest.uuid, guest.name, code, guest.host)
-        source = draft.host_of(guest).uuid
-        hosts = [
-            u for u in destinations.hosts_for(draft, guest) if u != source
-        ]
-        verdicts = draft.judge(guest, hosts).values()
+    draft = draft.but(required=[guest.uuid])
+    if refusal := draft.why_immovable(guest):
+        return plan.Unplaced(guest.uuid, guest.name, refusal.code, guest.host)
+    source = draft.host_of(guest).uuid
+    hosts = [u for u in destinations.hosts_for(draft, guest) if u != source]
+    verdicts = draft.judge(guest, hosts).values()
     stops = [verdict for verdict in verdicts if isinstance(verdict, Stop)]
     code, counts = sum_up(stops)
     if len(stops) < len(hosts):

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Hashable, Sequence
 
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Made
 
@@ -31,15 +32,26 @@ def _dependencies(
     before, after = made.before, made.after
     source, destination = before.host, after.host
     own: list[Hashable] = [before.uuid]
-    if before.group:
-        own.append(before.group)
+    waits_for: list[Hashable] = [('left', destination), ('entered', source)]
+    touches: list[Hashable] = [('left', source), ('entered', destination)]
+    group = draft.state.groups.get(before.group or '')
+    # Members that run move one at a time, so that their service stays up. Dead
+    # ones wait only for the place that another frees under its rack's cap.
+    if group and (made.action != EVACUATE or group.policy == 'affinity'):
+        own.append(group.uuid)
+    elif group:
+        waits_for.append(group.uuid)
+        if draft.claimed_by(group).cap:
+            racks = draft.state.domains_of
+            waits_for += [(group.uuid, r) for r in racks(destination or '')]
+            touches += [(group.uuid, r) for r in racks(source or '')]
     own += [p.uuid for p in draft.state.sharing if p.uuid in after.allocations]
     # Which cell or device a guest gets depends on who came before it.
     if (
         after.numa_cells
         or guests.has_devices(after)
-        or not draft.state.is_anonymous(after)
+        or after.hints.keys() - {'group'}
+        or after.uuid in draft.state.hinted
     ):
         own.append(('in order', destination))
-    waits_for = [*own, ('left', destination), ('entered', source)]
-    return waits_for, [*own, ('left', source), ('entered', destination)]
+    return own + waits_for, own + touches

@@ -32,13 +32,6 @@ def test_it_agrees_with_the_filters_as_guests_come_and_go(seed):
     scheduler = ('plugin', 'stock', 'report')[seed % 3]
     kinds = ['plain', *rng.sample(sorted(clouds.SPECS), 6)]
     cloud = clouds.empty(rng, scheduler=scheduler, kinds=dict.fromkeys(kinds))
-    if seed % 6 < 5:
-        section = cloud.options['filter_scheduler']
-        section['enabled_filters'] = [
-            name
-            for name in section['enabled_filters']
-            if name != 'NumInstancesFilter'
-        ]
     with evaluator.opened(cloud) as asking:
         state = asking.state
         for _ in range(70):
@@ -52,9 +45,7 @@ def test_it_agrees_with_the_filters_as_guests_come_and_go(seed):
                     assert takes(question, verdict) == hopeful[number], verdict
                     seen[bool(hopeful[number])] += 1
             clouds.place_anywhere(rng, question)
-    assert seen[False]
-    # A limit on the number of guests is no sum that the screen knows.
-    assert bool(seen[True]) == (seed % 6 < 5)
+    assert seen[False] and seen[True]
 
 
 def test_only_a_project_with_an_aggregate_gets_its_own_verdicts(write):

@@ -12,12 +12,13 @@ from tests.planner.playing import moves
 
 TPM = (
     'traits: [COMPUTE_SECURITY_TPM_2_0, COMPUTE_SECURITY_TPM_TIS, '
-    'COMPUTE_SECURITY_TPM_SECRET_SECURITY_USER]'
+    'COMPUTE_SECURITY_TPM_SECRET_SECURITY_DEPLOYMENT]'
 )
 FLAVORS = """
 flavors:
   - {name: win, vcpus: 1, memory_mb: 16384,
-     extra_specs: {"hw:tpm_version": "2.0"}}
+     extra_specs: {"hw:tpm_version": "2.0",
+                   "hw:tpm_secret_security": deployment}}
   - {name: web, vcpus: 1, memory_mb: 4096}
   - {name: db, vcpus: 1, memory_mb: 24576}
 """

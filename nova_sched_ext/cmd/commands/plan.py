@@ -25,7 +25,9 @@ FORMATS = ('watcher',)
 #: The gaps that a replay fills with the same assumptions as the plan.
 _ASSUMED = 'options', 'host-topology', 'hardware', 'images'
 _LOSSES = 'host', 'rack', 'none'
-_SURVIVE = 'a loss that is survived now still is afterwards (default: host)'
+_SURVIVE = (
+    'a loss that is survived now still is afterwards (default: %(default)s)'
+)
 
 
 def _points(text: str) -> float:
@@ -56,9 +58,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         main.add_config_options(added, 'goal_')
         return added
 
-    add = goal('drain', 'empty some hosts').add_argument
+    add = goal(
+        'drain', 'empty some hosts, racks or an --aggregate'
+    ).add_argument
     add('hosts', nargs='*', default=[], metavar='HOST')
     add('--rack', action='append', default=[], help='its hosts; repeatable')
+    add('--survive', choices=_LOSSES, default='none', help=_SURVIVE)
     add = goal('evacuate', 'restart the guests of dead hosts').add_argument
     add(
         'hosts',
@@ -94,6 +99,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--count', type=what_if.positive, default=1, metavar='N')
     add('--zone', default=None, help='the zone that they will ask for')
     add('--project', default=None, metavar='ID', help='the one that asks')
+    add(
+        '--volume-backed',
+        action='store_true',
+        default=False,
+        help='they boot from volumes',
+    )
 
 
 def _add_common(parser: argparse.ArgumentParser, prefix: str = '') -> None:
@@ -131,8 +142,10 @@ def run(args: argparse.Namespace) -> int:
         raise errors.Error('--live-only is not allowed with --allow-cold.')
     if args.goal == 'evacuate' and args.format == 'watcher':
         raise errors.Error('Watcher cannot evacuate. Use --format json.')
-    if args.goal == 'drain' and not (args.hosts or args.rack):
-        raise errors.Error('Name a host or a --rack to drain.')
+    if args.goal == 'drain' and not (
+        args.hosts or args.rack or args.aggregate
+    ):
+        raise errors.Error('Name a host, a --rack or an --aggregate to drain.')
     if args.verify:
         from nova_sched_ext.simulator import launch
 
@@ -168,7 +181,7 @@ def _plan(
     hosts = _hosts_to_empty(args, cloud) if 'hosts' in args else []
     with plans.drafting(cloud, _limits(args, cloud), progress) as draft:
         if args.goal == 'drain':
-            return drain.run(draft, hosts), []
+            return drain.run(draft, hosts, args.survive), []
         if args.goal == 'evacuate':
             return drain.evacuate(draft, hosts), []
         if args.goal == 'consolidate':
@@ -178,7 +191,9 @@ def _plan(
         if args.goal == 'mend':
             return mend.run(draft), []
         (flavor,) = what_if.flavors(cloud, [args.flavor])
-        return make_room.run(draft, flavor, args.count, zone, args.project)
+        return make_room.run(
+            draft, flavor, args.count, zone, args.project, args.volume_backed
+        )
 
 
 def _limits(args: argparse.Namespace, cloud: 'model.Cloud') -> 'Limits':
@@ -208,6 +223,10 @@ def _hosts_to_empty(
                 f'--exclude-host: {host.name} is a host to {args.goal}.'
             )
     hosts = what_if.hosts(cloud, args.hosts, racks)
+    if args.goal == 'drain' and not hosts:
+        hosts = exclusions.aggregate_hosts(args, cloud)
+        # The guests must leave the aggregate, so it does not confine them.
+        args.aggregate = None
     if args.goal == 'evacuate' and not args.hosts:
         hosts = [host for host in cloud.hosts if not host.up]
         if args.aggregate is not None:

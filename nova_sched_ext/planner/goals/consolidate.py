@@ -11,13 +11,15 @@ from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.planner import capacity_constraints
 from nova_sched_ext.planner import destinations
 from nova_sched_ext.planner import emptying
-from nova_sched_ext.planner import parts
 from nova_sched_ext.planner import plans
 from nova_sched_ext.planner import refusals
-from nova_sched_ext.planner import solver
+from nova_sched_ext.planner import search
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Option
 from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
+from nova_sched_ext.planner.goal import Goal
+from nova_sched_ext.planner.goal import Start
+from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.planner.milp import Program
 from nova_sched_ext.planner.milp import Terms
 from nova_sched_ext.planner.milp import negated
@@ -25,8 +27,6 @@ from nova_sched_ext.planner.milp import negated
 #: After this many hosts in a row that it cannot empty, the greedy plan leaves
 #: their pool alone.
 _MOST_FAILURES = 16
-#: How many parts of a large cloud are solved at a time, and their size.
-_MOST_PARTS, _PART_SIZE = 4, 40
 
 
 def run(
@@ -36,22 +36,21 @@ def run(
     survive: str = 'host',
 ) -> plan.Plan:
     """:param count: how many hosts to empty; None for as many as possible."""
-    state, start = draft.state, solver.Start.here(draft)
-    spare = SpareRoom(draft, survive)
-    goal = _Consolidate(draft, zone, spare)
+    draft = draft.but(keeps_cool=True)
+    state, start = draft.state, Start.here(draft)
+    spare = SpareRoom(draft.during(0, 0.2), survive)
+    goal = _Consolidate(draft.during(0.8, 1), zone, spare)
     possible, notes = goal.most_by_sums(count)
-    if len(goal.hosts) <= solver.MOST_HOSTS:
-        is_proven = goal.solve_whole(possible)
-    else:
-        spare.keep(functools.partial(goal.solve_in_parts, possible))
-        goal.count, is_proven = len(spare.off), not draft.moves
-    solver.without_second_moves(draft, start, lambda: not goal.shortfall())
+    spare.keep(lambda: goal.greedily(draft.during(0.2, 0.8), possible))
+    is_proven = goal.improve(start, possible)
+    goal.count = len(goal.emptied()[: goal.count])
+    search.merge_second_moves(draft, start, lambda: not goal.shortfall())
     off = [state.nodes[uuid] for uuid in goal.emptied()[: goal.count]]
     goal.switch_off([host.uuid for host in off])
     complete = len(off) >= count if count else True
     if not count and draft.limits.most_moves < math.inf:
-        with draft.beyond_its_limit():
-            goal.greedily(len(off) + 1)
+        with draft.beyond_its_limit() as unlimited:
+            goal.greedily(unlimited.during(1, 1), len(off) + 1)
             complete = len(spare.off) == len(off)
     notes += spare.notes(len(off) < (count or possible))
     staying = goal.staying() if not count or len(off) < count else []
@@ -68,23 +67,21 @@ def run(
     )
 
 
-class _Consolidate(parts.Counted):
+class _Consolidate(Goal):
     """The goal that ``count`` of the hosts are empty."""
 
     def __init__(
         self, draft: Draft, zone: str | None, spare: SpareRoom
     ) -> None:
-        self._draft, self._state, self._spare = draft, draft.state, spare
+        self.draft, self._state, self._spare = draft, draft.state, spare
         self.count = 0
         self._pool_of = {
-            entry.uuid: pool
-            for pool in sorted(draft.by_load.racks)
-            for entry in draft.by_load.of(pool)
-            if zone in (None, pool[0]) and entry.uuid not in draft.closed
+            uuid: pool
+            for pool, hosts in draft.by_load.pools.items()
+            if zone in (None, pool[0])
+            for uuid in draft.by_load.emptiest(hosts & draft.is_open)
         }
         self.hosts = list(self._pool_of)
-        #: Whether ``spare`` judges every loss only once all parts are solved.
-        self._in_parts = False
         self._sizes = collections.Counter(self._pool_of.values())
         #: The hosts that might be emptied, the cheapest first.
         self._candidates = sorted(
@@ -115,14 +112,17 @@ class _Consolidate(parts.Counted):
         become(set(hosts))
         self._state.on_undo(functools.partial(become, before))
 
-    def reached(self) -> int:
-        return len(self.emptied())
+    def at_fault(self) -> list[str]:
+        return sorted(filter(self._guests, self._candidates), key=self._price)
+
+    def near(self, host: str) -> list[str]:
+        return list(filter(self._guests, super().near(host)))
 
     def shortfall(self) -> float:
         """It is infinite if a loss would no longer be survived."""
         with self._state.trial():
             self.switch_off(emptied := self.emptied()[: self.count])
-            is_safe = self._in_parts or self._spare.holds()
+            is_safe = self._spare.holds()
         return self.count - len(emptied) if is_safe else math.inf
 
     def shortfall_in(self, program: Program) -> tuple[Terms, int]:
@@ -156,27 +156,27 @@ class _Consolidate(parts.Counted):
                 used = sum(state.usage[uuid, name] for uuid in smallest)
                 if count and not notes:
                     notes.append(
-                        capacity_constraints.shortage(name, used, used - short)
+                        capacity_constraints.shortage(
+                            name,
+                            used,
+                            used - short,
+                            capacity_constraints.zones_of(state, hosts),
+                        )
                     )
                 while short > 0:
                     short -= size[smallest.pop()]
                 most = len(smallest)
         return int(most), notes
 
-    def greedily(self, most: int) -> None:
+    def greedily(self, draft: Draft, most: int) -> None:
         """Empty the cheapest hosts, onto the fullest."""
-        draft, state, off = self._draft, self._state, self._spare.off
+        state, off = self._state, self._spare.off
         failures = collections.Counter[load.Pool]()
         left = self._sizes - collections.Counter(
             map(self._pool_of.__getitem__, off)
         )
-
-        def fullest(guest: model.Guest) -> Iterator[Option]:
-            hosts = reversed(destinations.hosts_for(draft, guest))
-            return destinations.options(draft, guest, hosts)
-
         for done, uuid in enumerate(self._candidates):
-            draft.progress('Emptying hosts', done, len(self._candidates))
+            draft.progress('Emptying hosts', len(off), most)
             pool, mark = self._pool_of[uuid], state.mark()
             if len(off) >= most:
                 return
@@ -187,63 +187,48 @@ class _Consolidate(parts.Counted):
             ):
                 continue
             self.switch_off([*off, uuid])
-            with draft.using(closed=draft.closed | off):
-                stay = emptying.greedily(draft, self._guests(uuid), fullest)
-            if not stay and self._spare.allows():
+            upcoming = self._candidates[done : done + most - len(off) + 1]
+            closed = draft.but(closed=draft.closed | off)
+            if self._empty(closed, uuid, upcoming) and self._spare.allows():
                 failures[pool] = 0
                 left[pool] -= 1
             else:
                 failures[pool] += 1
                 state.undo(mark)
 
-    def solve_whole(self, most: int) -> bool:
+    def improve(self, start: Start, most: int) -> bool:
         """Returns whether no plan empties as many hosts in fewer moves."""
-        draft, start = self._draft, solver.Start.here(self._draft)
-        self._spare.keep(functools.partial(self.greedily, most))
-        least = len(self._spare.off)
-        # A plan for too many hosts leaves no spare room, and is rejected.
+        budget, self.count = Budget(), most
+        # A plan for too many hosts leaves no spare room, and is refused.
+        least = len(self._spare.off) if search.is_small(self) else most
         for self.count in range(most, least - 1, -1):
-            is_proven = solver.improve(draft, self, start, self.hosts)
+            is_proven = search.improve(self, start, budget)
             if not self.shortfall():
-                return is_proven or not draft.moves
-        return False
+                return is_proven or not self.draft.moves
+        return not self.draft.moves
 
-    def solve_in_parts(self, most: int) -> None:
-        def accept() -> bool:
-            self.switch_off(self.emptied()[:most])
-            return self._spare.allows()
+    def _empty(self, draft: Draft, uuid: str, upcoming: Sequence[str]) -> bool:
+        """:param upcoming: the next hosts to empty, which are tried last."""
+        later = 1e6 * draft.evaluator.table.mask(upcoming)
 
-        def solve(size: int) -> None:
-            pools = collections.defaultdict[load.Pool, list[str]](list)
-            for uuid in dict.fromkeys([*self._candidates, *self.hosts]):
-                if uuid not in self._spare.off and self._guests(uuid):
-                    pools[self._pool_of[uuid]].append(uuid)
-            parts.improve(
-                self._draft,
-                self,
-                pools.values(),
-                size,
-                most_parts=_MOST_PARTS,
-                accept=accept,
-            )
+        def fullest(guest: model.Guest) -> Iterator[Option]:
+            key = later - draft.by_load.loads()
+            return destinations.by_key(draft, guest, key)
 
-        self.count, self._in_parts = most, True
-        # With a host that is empty already, the greedy plan has ample room.
-        if not self.reached():
-            solve(_PART_SIZE)
-        self.greedily(most)
-        solve(solver.MOST_HOSTS)
-        self._in_parts = False
+        leaving = self._guests(uuid)
+        return all(emptying.has_hope(draft, g) for g in leaving) and not (
+            emptying.greedily(draft.during(0, 0), leaving, fullest)
+        )
 
     def _guests(self, uuid: str) -> Sequence[model.Guest]:
         return self._state.guests_on(self._state.nodes[uuid])
 
     def _price(self, uuid: str) -> tuple[int, int]:
-        sizes = list(map(self._draft.size_mb, self._guests(uuid)))
+        sizes = list(map(self.draft.size_mb, self._guests(uuid)))
         return len(sizes), sum(sizes)
 
     def _can_be_emptied(self, uuid: str) -> bool:
         host, present = self._state.nodes[uuid], self._guests(uuid)
-        return all(map(self._draft.actions, present)) and not any(
+        return all(map(self.draft.actions, present)) and not any(
             emptying.in_transit(self._state, host)
         )

@@ -31,8 +31,8 @@ def can_improve(draft: Draft, zone: str | None, reserve: SpareRoom) -> bool:
     """Whether a further move would relieve a host that is too busy."""
     if not (use := cpu_use.CPUUse(draft.state)):
         return False
-    with draft.beyond_its_limit():
-        cooling = _Cooling(draft, use, zone, reserve)
+    with draft.beyond_its_limit() as unlimited:
+        cooling = _Cooling(unlimited, use, zone, reserve)
         return any(cooling.moves(cpu_use.BUSY_PERCENT))
 
 

@@ -8,9 +8,9 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import ideal_load
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.planner import capacity_constraints
-from nova_sched_ext.planner import solver
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
+from nova_sched_ext.planner.goal import Goal
 from nova_sched_ext.planner.milp import Program
 from nova_sched_ext.planner.milp import Terms
 from nova_sched_ext.policy import load as policy
@@ -23,14 +23,15 @@ def spares_devices(
     draft: Draft, guest: model.Guest, host: str, load_after: float
 ) -> bool:
     """As in the scheduler, free devices keep most other guests off a host."""
-    source, kept = draft.host_of(guest), draft.by_load.with_devices
-    if host not in kept or source.uuid in kept or guests.has_devices(guest):
+    source, kept = draft.host_of(guest), draft.by_load.kept()
+    to, away = (draft.state.positions[u] for u in (host, source.uuid))
+    if not kept[to] or kept[away] or guests.has_devices(guest):
         return True
     here = policy.key([load.load(draft.state, source) / 100])
     return policy.key([load_after / 100], scarce=1) < here
 
 
-class Even(solver.Goal):
+class Even(Goal):
     """All loads are under a ceiling, and ``within`` points of each other."""
 
     def __init__(
@@ -41,19 +42,19 @@ class Even(solver.Goal):
         within: float = math.inf,
         spare: SpareRoom | None = None,
     ) -> None:
-        self._draft, self._state, self._hosts = draft, draft.state, hosts
+        self.draft, self._state, self.hosts = draft, draft.state, hosts
         self._ceiling, self._within, self._spare = ceiling, within, spare
 
     def shortfall(self) -> float:
         state = self._state
-        loads = [load.load(state, state.nodes[uuid]) for uuid in self._hosts]
+        loads = [load.load(state, state.nodes[uuid]) for uuid in self.hosts]
         return max(loads) > min(self._ceiling, min(loads) + self._within) or (
             bool(self._spare and not self._spare.holds())
         )
 
     def shortfall_in(self, program: Program) -> tuple[Terms, int]:
         top = program.variable(self._ceiling, whole=False)
-        for uuid in self._hosts:
+        for uuid in self.hosts:
             host, reaching = self._state.nodes[uuid], Terms()
             for name, step in ideal_load.steps(self._state, host).items():
                 row, share = (
@@ -77,8 +78,8 @@ class Even(solver.Goal):
         return [], 0
 
     def allows(self, guest: model.Guest, host: str) -> bool:
-        layout = self._draft.layout(guest)
+        layout = self.draft.layout(guest)
         name = self._state.nodes[host].name
         return (not layout or layout.is_no_worse(name)) and spares_devices(
-            self._draft, guest, host, self._ceiling
+            self.draft, guest, host, self._ceiling
         )

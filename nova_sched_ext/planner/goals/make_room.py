@@ -8,17 +8,17 @@ from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.room import counting
 from nova_sched_ext.evaluator.room import hypothetical_guest
 from nova_sched_ext.planner import capacity_constraints
-from nova_sched_ext.planner import parts
 from nova_sched_ext.planner import plans
 from nova_sched_ext.planner import refusals
-from nova_sched_ext.planner import solver
+from nova_sched_ext.planner import search
 from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.goal import Goal
+from nova_sched_ext.planner.goal import Start
 from nova_sched_ext.planner.milp import Program
 from nova_sched_ext.planner.milp import Terms
 
 #: The most guests that a plan lists as able to boot, and as unable to.
 _MOST_LISTED = 1000
-_PART_SIZE = 40
 
 
 def run(
@@ -27,14 +27,19 @@ def run(
     count: int = 1,
     zone: str | None = None,
     project: str | None = None,
+    volume_backed: bool = False,
 ) -> tuple[plan.Plan, list[model.Guest]]:
     """The plan, and the guests that can boot after it."""
+    hypothetical_guest.check_project(draft.state.cloud, project)
     zone = zone or hypothetical_guest.default_zone(draft.state)
 
     def wanted(first: int, last: int) -> list[model.Guest]:
         numbers = range(first, last + 1)[:_MOST_LISTED]
         return [
-            hypothetical_guest.guest(flavor, zone, project, n) for n in numbers
+            hypothetical_guest.guest(
+                flavor, zone, project, n, volume_backed=volume_backed
+            )
+            for n in numbers
         ]
 
     (guest,) = wanted(1, 1)
@@ -45,7 +50,11 @@ def run(
         notes = (
             goal.shortages() if goal.shortfall() and not goal.unknown else []
         )
-        is_proven = _solve(draft, goal, is_hopeless=bool(notes))
+        is_proven = (
+            not goal.shortfall()
+            or search.improve(goal, Start.here(draft))
+            or len(draft.moves) == 1
+        )
         fits = count - int(goal.shortfall())
         stops = [room.stop for room in goal.rooms().values()]
         code, counts = refusals.sum_up(stops)
@@ -65,11 +74,11 @@ def run(
     return finished, wanted(1, fits)
 
 
-class _Room(parts.Counted):
+class _Room(Goal):
     """The goal that ``count`` guests like ``boot`` can boot."""
 
     def __init__(self, draft: Draft, boot: model.Guest, count: int) -> None:
-        self.boot, self.count = boot, count
+        self.draft, self.boot, self.count = draft, boot, count
         self._state = state = draft.state
         self._question = draft.evaluator.ask(boot)
         hosts = [
@@ -78,22 +87,56 @@ class _Room(parts.Counted):
             if u not in draft.closed
         ]
         self.unknown = unjudged.hosts(state, boot).intersection(hosts)
-        self.hosts = [uuid for uuid in hosts if uuid not in self.unknown]
+        self._judged = [uuid for uuid in hosts if uuid not in self.unknown]
         self._known: dict[Hashable, counting.Room] = {}
+        table = draft.evaluator.table
+        #: The hosts that would take such a guest if they were empty.
+        self._possible = table.mask(
+            uuid
+            for uuid, room in self.rooms().items()
+            if room.guests or not room.stop.lasting
+        )
+        pools = draft.by_load.pools.items()
+        useful = [
+            pool for pool, mask in pools if (mask & self._possible).any()
+        ]
+        self.hosts = draft.by_load.emptiest(
+            draft.by_load.in_pools(useful) & table.mask(self._judged)
+        )
 
     def rooms(self) -> dict[str, counting.Room]:
         state, known = self._state, self._known
         # Here the room on one host depends on the guests of other hosts.
-        if state.sharing or self._question.shape.loaded.spans_hosts:
-            return counting.count(self._question, self.hosts)
-        keys = {uuid: (uuid, state.versions[uuid]) for uuid in self.hosts}
+        if (
+            state.sharing
+            or state.disk_pools
+            or self._question.shape.loaded.spans_hosts
+        ):
+            return counting.count(self._question, self._judged)
+        keys = {uuid: (uuid, state.versions[uuid]) for uuid in self._judged}
         new = [uuid for uuid, key in keys.items() if key not in known]
         for uuid, room in counting.count(self._question, new).items():
             known[keys[uuid]] = room
         return {uuid: known[key] for uuid, key in keys.items()}
 
-    def reached(self) -> int:
-        return sum(room.guests for room in self.rooms().values())
+    def shortfall(self) -> float:
+        fits = sum(room.guests for room in self.rooms().values())
+        return max(0, self.count - fits)
+
+    def at_fault(self) -> list[str]:
+        """Those that are the nearest to taking one more come first."""
+        table, needs = self.draft.evaluator.table, self._question.screen.needs
+        rooms = self.rooms()
+
+        def nearness(uuid: str) -> float:
+            free = table.free()[table.position[uuid]]
+            return float(
+                min((free / needs.clip(1))[needs > 0], default=0)
+                - rooms[uuid].guests
+            )
+
+        hosts = table.listed(self._possible & table.mask(self.hosts))
+        return sorted(hosts, key=nearness, reverse=True)
 
     def shortfall_in(self, program: Program) -> tuple[Terms, int]:
         rooms, inside = self.rooms(), set(program.around.hosts)
@@ -107,29 +150,5 @@ class _Room(parts.Counted):
             {name: self.count * n for name, n in each.query.totals.items()}
             for each in self._question.shape.generators[:1]
         ]
-        hosts = [u for u in self.hosts if self._state.nodes[u].up]
+        hosts = [u for u in self._judged if self._state.nodes[u].up]
         return capacity_constraints.shortages(self._state, needs, hosts)
-
-
-def _solve(draft: Draft, goal: _Room, is_hopeless: bool) -> bool:
-    """Returns whether no plan is shorter."""
-    if not goal.shortfall():
-        return True
-    rooms = goal.rooms()
-    pools = [
-        sorted(
-            (e.uuid for e in draft.by_load.of(pool) if e.uuid in rooms),
-            key=lambda uuid: rooms[uuid].stop.lasting,
-        )
-        for pool in sorted(draft.by_load.racks)
-    ]
-    pools = [p for p in pools if p and not rooms[p[0]].stop.lasting]
-    if len(hosts := [u for pool in pools for u in pool]) <= solver.MOST_HOSTS:
-        start = solver.Start.here(draft)
-        return solver.improve(draft, goal, start, hosts, quickly=is_hopeless)
-    if is_hopeless:
-        parts.improve(draft, goal, pools, most_parts=2, quickly=True)
-    # Parts of another size bring other hosts together.
-    for size in () if is_hopeless else (_PART_SIZE, solver.MOST_HOSTS):
-        parts.improve(draft, goal, pools, size)
-    return len(draft.moves) == 1

@@ -11,8 +11,10 @@ from nova_sched_ext.model import FailureDomain
 from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner import plans
 from nova_sched_ext.planner import refusals
-from nova_sched_ext.planner import solver
+from nova_sched_ext.planner import search
 from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.goal import Goal
+from nova_sched_ext.planner.goal import Start
 from nova_sched_ext.planner.goals import faults
 from nova_sched_ext.planner.goals import spread_groups
 from nova_sched_ext.planner.milp import Program
@@ -20,25 +22,24 @@ from nova_sched_ext.planner.milp import Terms
 
 
 def run(draft: Draft) -> plan.Plan:
-    state, start = draft.state, solver.Start.here(draft)
+    state, start = draft.state, Start.here(draft)
     # Each guest that mend chooses is at fault, so it is no bystander.
-    draft.required = state.guests
-    goal = _Mend(draft)
+    goal = _Mend(draft.but(required=state.guests))
+    draft = goal.draft
     first = {g.uuid: g for g in goal.in_the_wrong(faults.BEYOND_SUMS, [])}
     goal.greedily()
-    solver.without_second_moves(draft, start, lambda: True)
-    hosts = [host.uuid for host in goal.hosts() if host.up]
-    if len(hosts) <= solver.MOST_HOSTS and (draft.moves or goal.shortfall()):
+    search.merge_second_moves(draft, start, lambda: True)
+    if draft.moves or goal.shortfall():
         # One move may clear two faults, which the greedy plan does not seek.
-        with draft.using(required=first):
-            solver.improve(draft, goal, start, hosts)
+        goal.draft = draft.but(required=first).during(0.9, 1)
+        search.improve(goal, start)
     left = {guest.uuid: guest for guest in goal.in_the_wrong()}
     notes = [
         f'Group {state.groups[uuid].name} stays in {rack}: no move helps.'
         for uuid, rack in goal.in_one_rack().items()
         if uuid in goal.stuck
     ]
-    for host in (host for host in goal.hosts() if not host.up):
+    for host in (host for host in goal.included() if not host.up):
         present = state.guests_on(host)
         if waiting := [g for g in present if not mobility.is_discarded(g)]:
             left.update((guest.uuid, guest) for guest in waiting)
@@ -48,7 +49,7 @@ def run(draft: Draft) -> plan.Plan:
             )
     unknown = [
         each
-        for each in refusals.not_judged(draft, goal.hosts())
+        for each in refusals.not_judged(draft, goal.included())
         if each.server not in left and state.guests[each.server].numa_cells
     ]
     cut_short = draft.is_full or not goal.in_one_rack().keys() <= goal.stuck
@@ -62,9 +63,11 @@ def run(draft: Draft) -> plan.Plan:
     )
 
 
-class _Mend(solver.Goal):
+class _Mend(Goal):
     def __init__(self, draft: Draft) -> None:
-        self._draft, self._state = draft, draft.state
+        self._draft = self.draft = draft.but(faults_of=self._faults_of)
+        self._state = draft.state
+        self.hosts = [host.uuid for host in self.included() if host.up]
         self._groups = [
             uuid
             for uuid, members in groups.members(self._state).items()
@@ -73,9 +76,8 @@ class _Mend(solver.Goal):
         #: The groups that no move takes out of their only rack.
         self.stuck: set[str] = set()
         self._apart = set(self._groups) - self.in_one_rack().keys()
-        draft.faults_of = self._faults_of
 
-    def hosts(self) -> list[model.Host]:
+    def included(self) -> list[model.Host]:
         excluded = self._draft.limits.excluded_hosts
         return [h for h in self._state.hosts if h.uuid not in excluded]
 
@@ -91,22 +93,21 @@ class _Mend(solver.Goal):
         of_hosts: Sequence[faults.Fault] = faults.OF_HOSTS,
         of_groups: Sequence[str] | None = None,
     ) -> Iterator[model.Guest]:
-        for host in self.hosts():
+        for host in self.included():
             for fault in of_hosts:
                 yield from next(iter(fault(self._draft, host)), ())
         for uuid in self._groups if of_groups is None else of_groups:
             yield from faults.over_limit(self._draft, uuid)
 
     def shortfall(self) -> float:
-        with self._draft.using(required=self._state.guests):
-            return (
-                any(self.in_the_wrong())
-                or not self.in_one_rack().keys() <= self.stuck
-                or any(
-                    spread_groups.can_improve(self._draft, uuid)
-                    for uuid in self._groups
-                )
+        return (
+            any(self.in_the_wrong())
+            or not self.in_one_rack().keys() <= self.stuck
+            or any(
+                spread_groups.can_improve(self._draft, uuid)
+                for uuid in self._groups
             )
+        )
 
     def shortfall_in(self, program: Program) -> tuple[Terms, int]:
         """The required guests leave, and every sum ends within its limit."""
@@ -127,7 +128,7 @@ class _Mend(solver.Goal):
     def greedily(self) -> None:
         """The faults of hosts are graver than groups', so they go first."""
         draft, state = self._draft, self._state
-        start = solver.Start.here(draft)
+        start = Start.here(draft)
         left = self._in_turns(self._mend_hosts, self._mend_groups)
         if self.in_one_rack() and (moves := draft.moves[start.moves :]):
             # The hosts' guests may have taken the room that a group needed.
@@ -139,8 +140,10 @@ class _Mend(solver.Goal):
         for uuid in (
             sorted(self.stuck) if draft.limits.most_moves < math.inf else ()
         ):
-            with draft.beyond_its_limit():
-                if spread_groups.leave_rack(draft, state.members_of(uuid)):
+            with draft.beyond_its_limit() as unlimited:
+                if spread_groups.leave_rack(
+                    unlimited.during(0, 0), state.members_of(uuid)
+                ):
                     self.stuck.remove(uuid)
 
     def _in_turns(self, *steps: Callable[[], None]) -> tuple[int, int]:
@@ -158,19 +161,20 @@ class _Mend(solver.Goal):
 
     def _mend_hosts(self) -> None:
         draft, state = self._draft, self._state
-        for done, host in enumerate(self.hosts()):
-            draft.progress('Mending hosts', done, len(state.nodes))
+        for done, host in enumerate(self.included()):
+            draft.progress('Mending', done, 2 * len(state.nodes))
             for fault in faults.OF_HOSTS:
                 if ways := fault(draft, state.nodes[host.uuid]):
                     self._clear(ways)
 
     def _mend_groups(self) -> None:
+        progress = self._draft.during(0.5, 0.9).progress
         for done, uuid in enumerate(self._groups):
-            self._draft.progress('Spreading groups', done, len(self._groups))
+            progress('Mending', done, len(self._groups))
             self._spread(uuid)
 
     def _spread(self, group: str) -> None:
-        draft = self._draft
+        draft = self._draft.during(0, 0)
         spread_groups.spread(draft, group)
         if over := faults.over_limit(draft, group):
             self._clear([over[:1]], group)
@@ -196,13 +200,13 @@ class _Mend(solver.Goal):
                 and not layout.improves(host.name)
             )
         mark = state.mark()
-        with draft.using(closed=draft.closed | closed):
-            for leaving in [*ways, ways[0]] if len(ways) > 1 else ways:
-                state.undo(mark)
-                goal = emptying.Leave(draft, leaving)
-                emptying.move_all(goal)
-                if not goal.left():
-                    return
+        draft = draft.but(closed=draft.closed | closed).during(0, 0)
+        for leaving in [*ways, ways[0]] if len(ways) > 1 else ways:
+            state.undo(mark)
+            goal = emptying.Leave(draft, leaving)
+            emptying.move_all(goal)
+            if not goal.left():
+                return
 
     def _faults_of(self, host: model.Host) -> int:
         """Faults that the scheduler would allow and audit would report."""

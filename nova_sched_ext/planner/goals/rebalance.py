@@ -4,7 +4,8 @@ from collections.abc import Hashable, Sequence
 import dataclasses
 import functools
 import itertools
-import statistics
+
+import numpy
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
@@ -12,21 +13,25 @@ from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import ideal_load
 from nova_sched_ext.cloud.analysis import load
+from nova_sched_ext.planner import by_load
 from nova_sched_ext.planner import destinations
 from nova_sched_ext.planner import plans
 from nova_sched_ext.planner import refusals
-from nova_sched_ext.planner import solver
-from nova_sched_ext.planner.by_load import Entry
+from nova_sched_ext.planner import search
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Option
 from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
+from nova_sched_ext.planner.goal import Start
+from nova_sched_ext.planner.goals import cool_hosts
 from nova_sched_ext.planner.goals import evenness
 from nova_sched_ext.planner.goals import spread_groups
 from nova_sched_ext.planner.goals.evenness import HAIR
+from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.scheduler import candidates
 
 #: After this many exchanges in a row that fail, a pool is left as it is.
 _MOST_FAILURES = 6
+_SMALL_CLOUD = 64
 
 
 def run(
@@ -36,21 +41,28 @@ def run(
     survive: str = 'host',
 ) -> plan.Plan:
     """The plan is complete unless the limit on moves cuts it short."""
-    state, start = draft.state, solver.Start.here(draft)
+    state, budget = draft.state, Budget()
     within = load.WITHIN if within is None else within
-    pools = [
-        _Pool(draft, pool, within)
-        for pool in sorted(draft.by_load.racks)
-        if zone in (None, pool[0])
-    ]
-    if not (pools := [pool for pool in pools if not pool.is_even()]):
+
+    def uneven_pools() -> list[_Pool]:
+        found = (
+            _Pool(draft, pool, within, budget)
+            for pool in draft.by_load.pools
+            if zone in (None, pool[0])
+        )
+        return [pool for pool in found if pool.too_full()]
+
+    if not (draft.use or uneven_pools()):
         return plans.finish(draft, 'rebalance', fewest_possible=True)
-    spare = SpareRoom(draft, survive)
+    spare = SpareRoom(draft.during(0, 0.3), survive)
+    cooling, draft = draft, draft.but(keeps_cool=True)
+    cool_hosts.run(cooling, zone, spare)
+    start, pools = Start.here(draft), uneven_pools()
     # Room that the plan frees must not leave a group needlessly crowded.
     settled = [
         uuid
         for uuid in groups.members(state)
-        if not spread_groups.can_improve(draft, uuid)
+        if pools and not spread_groups.can_improve(draft, uuid)
     ]
 
     def spread_again() -> None:
@@ -60,28 +72,28 @@ def run(
             if state.mark() != mark and not spare.allows():
                 state.undo(mark)
 
-    is_small = sum(len(p.entries()) for p in pools) <= 2 * solver.MOST_HOSTS
     live = draft.limits
     if live.stopping == 'any':
         live = dataclasses.replace(live, stopping='required')
     made, proven = None, []
     while made != len(draft.moves):
         # Running guests are stopped only where live moves were not enough.
-        for limits, pool in itertools.product(
-            {live: 0, draft.limits: 0}, pools
-        ):
-            if not pool.is_even():
-                with draft.using(limits=limits):
-                    proven.append(pool.even_out(spare, is_small))
+        turns = list(itertools.product({live: 0, draft.limits: 0}, pools))
+        for done, (limits, pool) in enumerate(turns):
+            if pool.too_full():
+                share = 0.3 + 0.7 * numpy.array([done, done + 1]) / len(turns)
+                pool.draft = draft.but(limits=limits).during(*share)
+                proven.append(pool.even_out(spare))
         if made := len(draft.moves):
             spare.keep(spread_again)
-    solver.without_second_moves(draft, start, spare.holds)
-    uneven = [pool for pool in pools if not pool.is_even()]
-    cut_short = draft.is_full
-    with draft.beyond_its_limit():
-        cut_short = cut_short and any(p.move_one(spare, set()) for p in uneven)
+    search.merge_second_moves(draft, start, spare.holds)
+    uneven = [pool for pool in pools if pool.too_full()]
+    cut_short = draft.is_full and (
+        cool_hosts.can_improve(cooling, zone, spare)
+        or any(pool.could_go_on(spare) for pool in uneven)
+    )
     cause = 'the limit on moves is reached' if cut_short else 'no move helps'
-    notes, unknown = [], []
+    notes, unknown = cool_hosts.notes(draft, zone), []
     for pool in uneven:
         unknown += (found := refusals.not_judged(draft, pool.too_full()))
         why = 'some guests there cannot be judged' if found else cause
@@ -91,7 +103,9 @@ def run(
         'rebalance',
         unknown,
         complete=not cut_short,
-        fewest_possible=len(proven) == len(pools) and all(proven),
+        fewest_possible=not start.moves
+        and len(proven) == len(pools)
+        and all(proven),
         notes=notes + spare.notes(bool(uneven)),
     )
 
@@ -104,11 +118,11 @@ def can_improve(
     with plans.drafting(cloud) as draft:
         # In a large cloud one move hardly matters to the loss of a host, and
         # judging every loss would take longer than the rest of an audit.
-        is_small = len(cloud.hosts) <= solver.MOST_HOSTS
+        is_small = len(cloud.hosts) <= _SMALL_CLOUD
         spare = SpareRoom(draft, 'host' if is_small else 'none')
         for pool in pools:
             with draft.state.trial():
-                tried = _Pool(draft, pool, within)
+                tried = _Pool(draft, pool, within, Budget())
                 spare.keep(functools.partial(tried.move_one, spare, set()))
                 for made in draft.moves[:1]:
                     ends = made.before.host or '', made.after.host or ''
@@ -123,106 +137,101 @@ class _Pool:
     them was, so the plan comes to an end.
     """
 
-    def __init__(self, draft: Draft, pool: load.Pool, within: float) -> None:
-        self._draft, self._state = draft, draft.state
-        self._pool, self._within = pool, within + HAIR
-        entries = self.entries()
-        hosts = [self._state.nodes[entry.uuid] for entry in entries]
+    def __init__(
+        self, draft: Draft, pool: load.Pool, within: float, budget: Budget
+    ) -> None:
+        self.draft, self._state, self._budget = draft, draft.state, budget
+        self._zone, self._within = pool[0], within + HAIR
+        #: The hosts that the plan may use.
+        self._mask = draft.by_load.in_pools([pool]) & draft.is_open
+        self._uuids = draft.evaluator.table.listed(self._mask)
+        hosts = [self._state.nodes[uuid] for uuid in self._uuids]
         self._ceiling = ideal_load.of(self._state, hosts) + self._within
-        mean = statistics.fmean([entry.load for entry in entries] or [0])
+        mean = draft.by_load.loads()[self._mask].sum() / max(1, len(hosts))
         self._band = mean - within / 2, mean + within / 2
         self._moved: set[str] = set()
         self._failures = 0
         #: The arrivals that would have used up the spare room.
         self._reserved: set[Hashable] = set()
 
-    def entries(self) -> list[Entry]:
-        """The hosts that the plan may use, emptiest first."""
-        entries, closed = (
-            self._draft.by_load.of(self._pool),
-            self._draft.closed,
-        )
-        return (
-            [e for e in entries if e.uuid not in closed]
-            if closed
-            else entries[:]
-        )
-
-    def is_even(self) -> bool:
-        return not self.too_full()
-
     def too_full(self) -> list[model.Host]:
-        entries, nodes = self.entries(), self._state.nodes
-        return [
-            nodes[entry.uuid]
-            for entry in entries
-            if entry.load > min(entries[0].load + self._within, self._ceiling)
-        ]
+        """The fullest first. There are none if the pool is even."""
+        return self._above(min(self._lowest() + self._within, self._ceiling))
 
     def extremes(self) -> str:
-        low, *_, high = self.entries()
-        kept = low.uuid in self._draft.by_load.with_devices
+        high, *_, low = self._above(-1)
+        kept = load.is_kept_for_devices(self._state, low)
         why = ' (it keeps its room for its devices)' if kept else ''
         return (
-            f'In zone {self._pool[0]}, {high.name} stays at {high.load:.0f}% '
-            f'and {low.name} at {low.load:.0f}%{why}'
+            f'In zone {self._zone}, {high.name} stays {self._load(high):.0f}% '
+            f'full and {low.name} {self._load(low):.0f}%{why}'
         )
 
-    def even_out(self, spare: SpareRoom, with_solver: bool) -> bool:
+    def even_out(self, spare: SpareRoom) -> bool:
         """Returns whether it is even, and proven to take no fewer moves."""
-        draft, start = self._draft, solver.Start.here(self._draft)
+        draft, start = self.draft, Start.here(self.draft)
         spare.keep(functools.partial(self._greedily, spare))
-        hosts = sorted(entry.uuid for entry in self.entries())
-        if not with_solver or len(hosts) > solver.MOST_HOSTS:
-            return False
-        goal = evenness.Even(draft, hosts, self._ceiling, self._within, spare)
-        is_proven = solver.improve(draft, goal, start, hosts, again=True)
-        if goal.shortfall() and len(draft.moves) > start.moves:
-            # The greedy plan may have come near enough for the solver.
-            here = solver.Start.here(draft)
-            solver.improve(draft, goal, here, hosts, again=True)
-        return is_proven
+        goal = evenness.Even(
+            draft, self._uuids, self._ceiling, self._within, spare
+        )
+        return search.is_small(goal) and search.improve(
+            goal, start, self._budget
+        )
+
+    def could_go_on(self, spare: SpareRoom) -> bool:
+        """Whether a further move would help, if the limit allowed one."""
+        with self.draft.beyond_its_limit() as self.draft:
+            return self.move_one(spare, set())
 
     def move_one(self, spare: SpareRoom, stuck: set[str]) -> bool:
         """:param stuck: the hosts that no single move helped. It adds more."""
-        entries = self.entries()
-        for source in reversed(entries):
-            if source.load - entries[0].load <= self._within:
-                break
+        for source in self._above(self._lowest() + self._within):
             if source.uuid not in stuck:
-                if self._relieve(source, entries, spare):
+                if self._relieve(source, spare):
                     return True
                 stuck.add(source.uuid)
         self._failures = 0
         return any(
-            self._exchange(source, entries, spare)
-            for source in reversed(entries)
-            if source.load > self._ceiling and self._failures < _MOST_FAILURES
+            self._exchange(source, spare)
+            for source in self._above(self._ceiling)
+            if self._failures < _MOST_FAILURES and self._budget
         )
 
+    def _load(self, host: model.Host) -> float:
+        return load.load(self._state, host)
+
+    def _lowest(self) -> float:
+        return float(self.draft.by_load.loads()[self._mask].min(initial=1e9))
+
+    def _above(self, percent: float) -> list[model.Host]:
+        loads = self.draft.by_load.loads()
+        order = by_load.ordered(self._mask & (loads > percent), loads)
+        return [self._state.hosts[number] for number in order[::-1].tolist()]
+
     def _greedily(self, spare: SpareRoom) -> None:
-        draft, made = self._draft, None
+        draft, made, at_first = self.draft, None, len(self.too_full())
         # A host that was stuck may find room after the others have moved.
         while made != len(draft.moves):
             made, stuck = len(draft.moves), set[str]()
             while not draft.is_full and self.move_one(spare, stuck):
-                draft.progress('Planning moves', len(draft.moves), 0)
+                draft.progress(
+                    'Moving', len(self._moved), len(self._moved) + at_first
+                )
 
-    def _relieve(
-        self, source: Entry, entries: Sequence[Entry], spare: SpareRoom
-    ) -> bool:
+    def _relieve(self, source: model.Host, spare: SpareRoom) -> bool:
         """Take from the fullest resource of a host, to a far emptier one."""
-        state, draft = self._state, self._draft
-        limit, lowest = source.load - self._within, entries[0].load
-        emptier = [entry.uuid for entry in entries if entry.load < limit]
-        for guest in self._worth_moving(source, lowest):
+        state, draft, now = self._state, self.draft, self._load(source)
+        emptier = self._mask & (draft.by_load.loads() < now - self._within)
+        for guest in self._worth_moving(source, self._lowest()):
             wanted, needs = groups.Layout.is_no_worse, guests.needs(guest)
-            for option in destinations.emptiest(draft, guest, wanted, emptier):
+            amounts = draft.ask(guest, draft.actions(guest)[-1]).screen.needs
+            hosts = emptier & (draft.by_load.loads_with(amounts) < now - HAIR)
+            for option in destinations.emptiest(draft, guest, wanted, hosts):
                 host, mark = option.fit.host, state.mark()
                 key = host, state.versions[host], needs
                 after = self._load_with(option)
                 if (
-                    after < source.load - HAIR
+                    after < now - HAIR
                     and key not in self._reserved
                     and evenness.spares_devices(draft, guest, host, after)
                     and draft.take(option)
@@ -234,12 +243,13 @@ class _Pool:
                     state.undo(mark)
         return False
 
-    def _worth_moving(self, source: Entry, lowest: float) -> list[model.Guest]:
+    def _worth_moving(
+        self, host: model.Host, lowest: float
+    ) -> list[model.Guest]:
         """The guests that use the host's fullest resource, the best first."""
-        state, draft = self._state, self._draft
-        host = state.nodes[source.uuid]
+        state, draft = self._state, self.draft
         now = load.shares(state, host)
-        fullest = [n for n, share in now.items() if share >= source.load]
+        fullest = [n for n, share in now.items() if share >= max(now.values())]
         ranked = []
         for guest in state.distinct(
             filter(draft.may_move, state.guests_on(host))
@@ -249,7 +259,7 @@ class _Pool:
                 freed = {name: -amount for name, amount in held.items()}
                 after = load.shares(state, host, freed)
                 size = max(now[name] - after[name] for name in now)
-                gain = self._gain(source.load, max(after.values()))
+                gain = self._gain(max(now.values()), max(after.values()))
                 gain += self._gain(lowest, lowest + size)
                 key = (
                     draft.must_stop(guest),
@@ -260,15 +270,12 @@ class _Pool:
                 ranked.append((key, guest))
         return [guest for _, guest in sorted(ranked, key=lambda pair: pair[0])]
 
-    def _exchange(
-        self, source: Entry, entries: Sequence[Entry], spare: SpareRoom
-    ) -> bool:
+    def _exchange(self, host: model.Host, spare: SpareRoom) -> bool:
         """Have the solver even a host out with the one that suits it best."""
-        state, draft = self._state, self._draft
-        host = state.nodes[source.uuid]
+        state, draft = self._state, self.draft
         shares = load.shares(state, host)
         name = max(shares, key=shares.__getitem__)
-        others = (state.nodes[e.uuid] for e in entries if e != source)
+        others = (state.nodes[u] for u in self._uuids if u != host.uuid)
         partners = sorted(
             (other for other in others if state.inventory(other.uuid, name)),
             key=lambda other: load.shares(state, other).get(name, 100),
@@ -277,14 +284,14 @@ class _Pool:
         for partner in partners[:2]:
             pair = [host.uuid, partner.uuid]
             best = ideal_load.of(state, [host, partner])
-            highest = source.load - max(self._within / 2, 1)
+            highest = shares[name] - max(self._within / 2, 1)
             for ceiling in sorted(
                 {max(best + self._within, self._ceiling), highest}
             ):
                 if best <= ceiling <= highest:
-                    start = solver.Start.here(draft)
+                    start = Start.here(draft)
                     goal = evenness.Even(draft, pair, ceiling)
-                    solver.improve(draft, goal, start, pair, again=True)
+                    search.improve(goal, start, self._budget)
                     if len(draft.moves) > start.moves and spare.allows():
                         return True
                     state.undo(start.mark)

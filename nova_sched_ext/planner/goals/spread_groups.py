@@ -28,7 +28,7 @@ def propose(
     proposed = {}
     with plans.drafting(cloud) as draft:
         state = draft.state
-        draft.required = state.guests
+        draft = draft.but(required=state.guests)
 
         def keep_its_room(made: Made) -> None:
             uuid = names.uuid_of('left', f'{len(draft.moves)}')
@@ -86,8 +86,8 @@ def move_one(draft: Draft, group: str) -> bool:
 
 
 def can_improve(draft: Draft, group: str) -> bool:
-    with draft.beyond_its_limit():
-        return move_one(draft, group)
+    with draft.beyond_its_limit() as unlimited:
+        return move_one(unlimited, group)
 
 
 def only_rack(draft: Draft, group: str) -> FailureDomain | None:
