@@ -359,6 +359,10 @@ class Draft:
         # Nova would move the guest cold to such a host, where it cannot boot.
         if cpu_models.other_arch(self.host_of(guest), host):
             return Stop(PLANNER, Refusal('other-cpu', lasting=True))
+        if full := extra_constraints.against_disk_pool(
+            self.state, guest, host
+        ):
+            return Stop(PLANNER, full)
         if self.evacuating:
             return None
         dead = guest.host in self.dead

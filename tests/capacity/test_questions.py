@@ -1,5 +1,6 @@
 """Several flavors at once, retired hosts, and which hosts are counted."""
 
+import dataclasses
 import os
 import random
 
@@ -8,6 +9,7 @@ import pytest
 from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.capacity import growth
 from nova_sched_ext.cloud import file
+from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator.room import counting
 from tests import clouds as command_line
 from tests.capacity import test_sizing
@@ -203,3 +205,21 @@ def test_counting_by_sums_agrees_with_the_filters(seed, monkeypatch):
     quickly = flavor_room.run(cloud, cloud.flavors)
     monkeypatch.setattr(counting, '_by_sums', lambda question, hosts: {})
     assert flavor_room.run(cloud, cloud.flavors) == quickly
+
+
+@pytest.mark.parametrize(('guests', 'survives'), [(3, True), (4, False)])
+def test_a_loss_cannot_overfill_a_disk_pool(ask, guests, survives):
+    hosts = 'name: local', 'name: h, count: 3, disk_gb: 30, aggregates: [ceph]'
+    rest = f'{POOL}\nguests: [{{flavor: small, host: local, count: {guests}}}]'
+    assert ask(hosts, '--survive host', rest).json['survives'] is survives
+
+
+def test_an_unknown_count_is_no_success(write):
+    path = write("""
+    hosts: [{name: h, numa_nodes: 0}]
+    flavors: [{name: p, vcpus: 2, extra_specs: {"hw:cpu_policy": dedicated}}]
+    """)
+    gaps = (model.Gap('host-topology', 'hosts'),)
+    file.save(dataclasses.replace(playing.load(path), gaps=gaps), path)
+    result = command_line.command('capacity', '--snapshot', path)
+    assert result.status == 3 and 'not-judged' in result.out
