@@ -3,13 +3,10 @@
 import argparse
 from collections.abc import Iterator
 import contextlib
-from typing import TYPE_CHECKING
 
-from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress
-
-if TYPE_CHECKING:
-    from nova_sched_ext.simulator import launch
+from nova_sched_ext.simulator import launch
 
 #: Headings, by ``Run.scheduler``.
 TITLES = {'stock': 'stock nova', 'plugin': 'with nova_sched_ext'}
@@ -32,10 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 @contextlib.contextmanager
 def simulator(args: argparse.Namespace) -> Iterator['launch.Simulator']:
     """Shows its progress meanwhile, and its warnings afterwards."""
-    from nova_sched_ext.simulator import launch
 
     launch.require_extra()
     with progress.Progress() as shown:
         running = launch.Simulator(shown, args.debug, args.seed)
         yield running
-    live_cloud.warn(running.warnings)
+    output.warn(running.warnings)

@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Sequence
 import itertools
 import sys
-from typing import NoReturn
 
 from oslo_config import cfg
 from oslo_upgradecheck import upgradecheck
@@ -13,30 +12,21 @@ from nova_sched_ext import errors
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cmd import live_cloud
-from nova_sched_ext.cmd import main as main_command
+from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 from nova_sched_ext.cmd.printing import stdout
-from nova_sched_ext.cmd.printing import wrapping
 
 PROGRAM = 'nova-sched-ext-status'
 
 _EXIT_CRASH = 255
-_EXIT_INTERRUPTED = 130
 _CODES = {
     None: upgradecheck.Code.SUCCESS,
     'warning': upgradecheck.Code.WARNING,
     'failure': upgradecheck.Code.FAILURE,
 }
 _WIDTH = 68
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        # argparse exits with 2, which would read as a failed check.
-        self.print_usage(sys.stderr)
-        self.exit(_EXIT_CRASH, f'{self.prog}: error: {message}\n')
 
 
 class Checks(upgradecheck.UpgradeCommands):
@@ -53,13 +43,13 @@ class Checks(upgradecheck.UpgradeCommands):
     def _results(self) -> list[runner.Result]:
         with progress_bar.Progress() as progress:
             try:
-                cloud = live_cloud.connect(self._args, progress).read()
+                cloud = source.connect(self._args, progress).read()
             except errors.Error as error:
                 gap = model.Gap('config', 'nova.conf', str(error))
                 cloud = model.Cloud(gaps=(gap,))
             progress('Checking', 0, 0)
             results = runner.run(cloud)
-        live_cloud.warn(runner.caveats(cloud))
+        output.warn(runner.caveats(cloud))
         return results
 
     def _get_details(self, result: upgradecheck.Result) -> str | None:
@@ -67,7 +57,7 @@ class Checks(upgradecheck.UpgradeCommands):
         if result.details is None:
             return None
         return '\n  '.join(
-            '\n'.join(wrapping.lines(line, 0, hanging=4, width=_WIDTH))
+            '\n'.join(output.wrapped(line, 0, hanging=4, width=_WIDTH))
             for line in result.details.splitlines()
         )
 
@@ -95,23 +85,21 @@ def _row(checks: Checks, result: runner.Result) -> upgradecheck.Result:
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(
+    parser = arguments.Parser(
         prog=PROGRAM, description='Is this cloud ready for nova-sched-ext?'
     )
+    parser.error_status = _EXIT_CRASH
     parser.add_argument('category', choices=['upgrade'])
     parser.add_argument('action', choices=['check'])
     parser.add_argument(
         '--json', action='store_true', help='print JSON in place of a table'
     )
-    main_command.add_config_options(parser, '')
+    arguments.add_config(parser)
     return parser.parse_args(argv)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    try:
-        return stdout.guarded(PROGRAM, lambda: _run(argv), _EXIT_CRASH)
-    except KeyboardInterrupt:
-        return _EXIT_INTERRUPTED
+    return stdout.guarded(PROGRAM, lambda: _run(argv), _EXIT_CRASH)
 
 
 def _run(argv: Sequence[str] | None) -> int:

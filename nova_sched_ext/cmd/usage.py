@@ -1,13 +1,12 @@
 """``--usage`` and ``--usage-query``"""
 
 import argparse
-from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
-from nova_sched_ext.cmd import live_cloud
-
-if TYPE_CHECKING:
-    from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.progress import Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def added(
     args: argparse.Namespace,
-    cloud: 'model.Cloud',
-    progress: live_cloud.Progress,
-) -> 'model.Cloud':
+    cloud: model.Cloud,
+    progress: Progress,
+) -> model.Cloud:
     """The cloud with the measurements of ``--usage``, if there are any."""
     source = getattr(args, 'usage', None)
     query = getattr(args, 'usage_query', None)
@@ -37,7 +36,6 @@ def added(
         raise errors.Error('--usage-query goes with a URL as --usage.')
     if source is None:
         return cloud
-    from nova_sched_ext.cloud import index
     from nova_sched_ext.cloud.analysis import cpu_use
     from nova_sched_ext.cloud.usage import matching
     from nova_sched_ext.cloud.usage import prometheus
@@ -61,5 +59,5 @@ def added(
     if is_first:
         said = dict.fromkeys(args.usage_reply.warnings)
         warnings += [f'Prometheus warns: {each}' for each in said]
-        live_cloud.warn(warnings + cpu_use.CPUUse(index.Index(cloud)).notes())
+        output.warn(warnings + cpu_use.CPUUse(index.Index(cloud)).notes())
     return cloud

@@ -5,7 +5,7 @@ reach a live cloud even if its parent has. Its hash seed is fixed, so that
 nova's sets have the same order on every run.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 import contextlib
 import dataclasses
 import importlib.util
@@ -21,6 +21,8 @@ from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 from nova_sched_ext.simulator import results
 
 _PACKAGE = 'nova_sched_ext'
@@ -43,7 +45,7 @@ def require_extra(*packages: str) -> None:
 
 @dataclasses.dataclass
 class Simulator:
-    progress: Callable[[str, int, int], None] = lambda *_: None
+    progress: Progress = silent
     #: Whether the scheduler's debug log goes to stderr.
     debug: bool = False
     seed: int = 0
@@ -113,13 +115,20 @@ class Simulator:
 def load_cloud(path: file.Path) -> model.Cloud:
     """The cloud of any cloud file, before its requests."""
     with file.opened(path) as given:
-        if not given.residents:
-            return given.cloud
-        require_extra('nova')
-        # Declared guests are placed by nova's NUMA fit, without a scheduler.
-        from nova_sched_ext.evaluator import declared_guests
+        return settled(given).cloud
 
-        return declared_guests.settle(given, lambda *_: None).cloud
+
+def settled(
+    given: scenario.Scenario,
+    progress: Progress = silent,
+) -> scenario.Scenario:
+    """The scenario, with the guests that it declares on their hosts."""
+    if not given.residents:
+        return given
+    require_extra('nova')
+    from nova_sched_ext.evaluator import declared_guests
+
+    return declared_guests.settle(given, progress)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ import pytest
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd import status
 from tests import clouds
 
@@ -275,7 +275,7 @@ def test_equal_findings_are_said_once(audit):
 def test_upgrade_check_says_what_it_did_not_see(monkeypatch):
     gaps = (model.Gap('options', 'nova'), model.Gap('cyborg', 'cyborg', 'no'))
     reader = type('Reader', (), {'read': lambda _: model.Cloud(gaps=gaps)})()
-    monkeypatch.setattr(live_cloud, 'connect', lambda *_: reader)
+    monkeypatch.setattr(source, 'connect', lambda *_: reader)
     result = clouds.command('upgrade', 'check', program=status)
     assert result.status == 1 and 'Not checked.' in result.out
     assert 'Cyborg cannot be read' in result.err
@@ -299,7 +299,7 @@ def test_names_stay_text_in_every_format(audit, monkeypatch):
     )
 
     reader = type('Reader', (), {'read': lambda self: cloud})()
-    monkeypatch.setattr(live_cloud, 'connect', lambda *_: reader)
+    monkeypatch.setattr(source, 'connect', lambda *_: reader)
     shown['status'] = clouds.command('upgrade', 'check', program=status).out
     assert SPELT_OUT in shown['status']
     for text in shown.values():

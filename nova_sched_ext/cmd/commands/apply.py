@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import pace
-from nova_sched_ext.cmd import live_cloud
-from nova_sched_ext.cmd import what_if
+from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         'plan', metavar='PLAN', help='what "plan ... --format json" printed'
     )
-    live_cloud.add_cloud_option(parser)
+    arguments.add_source(parser, snapshot=False)
     parser.add_argument('--yes', action='store_true', help='do not ask first')
     parser.add_argument(
         '--allow-cold',
@@ -62,27 +62,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_pace_options(parser: argparse.ArgumentParser, timed: str) -> None:
     parser.add_argument(
         '--parallel',
-        type=what_if.positive,
+        type=arguments.positive,
         default=1,
         metavar='N',
         help='how many moves of one step may run side by side (default: 1)',
     )
     parser.add_argument(
         '--timeout',
-        type=what_if.positive,
+        type=arguments.positive,
         metavar='SECONDS',
         help=f'stop if {timed} takes longer than this (default: 3600, '
         'or for a large server longer than nova allows it)',
     )
 
 
-def add_copy_rate_option(
-    parser: argparse.ArgumentParser, default: object = pace.COPY_RATE
-) -> None:
+def add_copy_rate_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         '--copy-rate',
         type=functools.partial(number, least=0.001),
-        default=default,
+        default=pace.COPY_RATE,
         metavar='MB',
         help=f'megabytes a second of one move (default: {pace.COPY_RATE})',
     )
@@ -107,7 +105,7 @@ def run(args: argparse.Namespace) -> int:
     plan = plan_file.load(args.plan)
     with progress_bar.Progress() as progress:
         progress('Logging in', 0, 0)
-        apis = live_cloud.log_in(args)
+        apis = source.log_in(args)
         from nova_sched_ext.cmd.printing import apply_report
         from nova_sched_ext.operations.apply import nova_api
         from nova_sched_ext.operations.apply import run as runs
@@ -116,7 +114,7 @@ def run(args: argparse.Namespace) -> int:
             args.parallel, args.timeout, args.allow_cold, args.keep_going
         )
         work = runs.Run(plan, nova_api.NovaAPI(apis), settings, progress)
-    live_cloud.announce(apis.target)
+    output.say(f'Working on {apis.target}.')
     stream = sys.stderr if args.format == 'json' else sys.stdout
     if args.dry_run:
         return _dry_run(work, args, apis)
@@ -149,7 +147,7 @@ def _dry_run(
     work.notes += _missing_consent(work, args)
     with progress_bar.Progress() as progress:
         cloud = reader.Reader(apis, progress).read()
-    live_cloud.require(cloud, 'cell', 'placement')
+    source.require(cloud, 'cell', 'placement')
     try:
         _check_sources(work)
     except errors.Error as error:

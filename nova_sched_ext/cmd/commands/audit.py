@@ -2,10 +2,12 @@
 
 import argparse
 
-from nova_sched_ext.cmd import gc_tuning
-from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.checks import acceptance
+from nova_sched_ext.checks import runner
+from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd import usage
-from nova_sched_ext.cmd import what_if
+from nova_sched_ext.cmd.printing import audit_report
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
@@ -16,7 +18,7 @@ _EXIT_CLEAN, _EXIT_ERROR, _EXIT_FINDINGS = 0, 1, 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    what_if.add_source_options(parser)
+    arguments.add_source(parser)
     usage.add_arguments(parser)
     parser.add_argument(
         '--check',
@@ -41,23 +43,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.checks import acceptance
-    from nova_sched_ext.checks import runner
-    from nova_sched_ext.cmd.printing import audit_report
-    from nova_sched_ext.simulator import launch
-
-    launch.require_extra('nova')
     # Reading the cloud is slow, so mistakes in the arguments are found first.
     names = runner.select(args.check)
     entries = [e for path in args.accept for e in acceptance.read(path)]
-    with progress_bar.Progress() as progress:
-        with what_if.scenario_of(args, progress) as given:
-            cloud = given.cloud
+    with (
+        progress_bar.Progress() as progress,
+        source.scenario_of(args, progress) as given,
+    ):
+        cloud = given.cloud
         progress('Checking', 0, 0)
-        with gc_tuning.sparing_the_cloud():
-            results = runner.run(cloud, names if args.check else None)
+        results = runner.run(cloud, names if args.check else None)
     audit = acceptance.sift(results, entries, names == runner.select())
-    live_cloud.warn([*runner.caveats(cloud), *audit_report.unknown(audit)])
+    output.warn([*runner.caveats(cloud), *audit_report.unknown(audit)])
     if args.format == 'nagios':
         return audit_report.print_nagios(audit, args.fail_on)
     if args.format == 'json':

@@ -1,18 +1,20 @@
 """``nova-sched-ext capacity``"""
 
 import argparse
-from collections.abc import Callable, Iterator
-import contextlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from nova_sched_ext import errors
-from nova_sched_ext.cmd import what_if
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import selection
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import progress as progress_bar
 
 if TYPE_CHECKING:
     from nova_sched_ext.capacity import growth
     from nova_sched_ext.capacity.scope import Scope
-    from nova_sched_ext.cloud import model
 
 HELP = (
     'Count how many more guests fit, which losses the cloud survives, or how '
@@ -46,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         '--count',
-        type=what_if.positive,
+        type=arguments.positive,
         metavar='N',
         help='do N more guests of one flavor fit?',
     )
@@ -77,7 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='HOST',
         help='how many hosts like this one would make the answer yes?',
     )
-    what_if.add_source_options(parser)
+    arguments.add_source(parser)
     parser.epilog = (
         'Exit status: 0 yes, 3 no or not judged, 1 error. With --like, 0 '
         'unless no number of such hosts would help.'
@@ -89,11 +91,11 @@ def run(args: argparse.Namespace) -> int:
     ask = _size if _is_sizing(args) else _survive if args.survive else _count
     with (
         progress_bar.Progress() as progress,
-        what_if.cloud_of(args, progress) as cloud,
+        source.cloud_of(args, progress) as cloud,
     ):
         result = ask(args, cloud, _scope(args, cloud), progress)
     result.show()
-    return 0 if result.succeeded else what_if.EXIT_SHORT
+    return 0 if result.succeeded else arguments.EXIT_SHORT
 
 
 def _is_sizing(args: argparse.Namespace) -> bool:
@@ -126,25 +128,25 @@ def _check_flags(args: argparse.Namespace) -> None:
         )
     for number, _ in args.want:
         try:
-            what_if.positive(number)
+            arguments.positive(number)
         except argparse.ArgumentTypeError as error:
             raise errors.Error(f'--want N FLAVOR: {error}') from None
 
 
-def _scope(args: argparse.Namespace, cloud: 'model.Cloud') -> 'Scope':
+def _scope(args: argparse.Namespace, cloud: model.Cloud) -> 'Scope':
     from nova_sched_ext.capacity.scope import Scope
     from nova_sched_ext.evaluator.room import hypothetical_guest
 
     hypothetical_guest.check_project(cloud, args.project)
-    retired = _hosts(cloud, '--without-host', args.without_host)
+    retired = selection.hosts(cloud, args.without_host, flag='--without-host')
     for name in args.without_aggregate:
-        inside = _aggregate(cloud, '--without-aggregate', name).hosts
+        inside = selection.aggregate(cloud, name, '--without-aggregate').hosts
         retired += [host for host in cloud.hosts if host.name in inside]
     aggregate = None
     if args.aggregate is not None:
-        aggregate = _aggregate(cloud, '--aggregate', args.aggregate).uuid
+        aggregate = selection.aggregate(cloud, args.aggregate).uuid
     return Scope(
-        what_if.zone(cloud, args.zone),
+        selection.zone(cloud, args.zone),
         args.project,
         args.volume_backed,
         aggregate,
@@ -154,7 +156,7 @@ def _scope(args: argparse.Namespace, cloud: 'model.Cloud') -> 'Scope':
 
 def _count(
     args: argparse.Namespace,
-    cloud: 'model.Cloud',
+    cloud: model.Cloud,
     scope: 'Scope',
     progress: progress_bar.Progress,
 ) -> _Result:
@@ -163,7 +165,7 @@ def _count(
 
     rooms, notes = flavor_room.run(
         cloud,
-        what_if.flavors(cloud, args.flavor) or cloud.flavors,
+        selection.flavors(cloud, args.flavor) or cloud.flavors,
         scope.zone,
         scope.project,
         progress,
@@ -178,11 +180,10 @@ def _count(
 
 def _survive(
     args: argparse.Namespace,
-    cloud: 'model.Cloud',
+    cloud: model.Cloud,
     scope: 'Scope',
     progress: progress_bar.Progress,
 ) -> _Result:
-    from nova_sched_ext.cloud import index
     from nova_sched_ext.cmd.printing import capacity_report
     from nova_sched_ext.planner.failover import host_loss
 
@@ -197,7 +198,7 @@ def _survive(
 
 def _size(
     args: argparse.Namespace,
-    cloud: 'model.Cloud',
+    cloud: model.Cloud,
     scope: 'Scope',
     progress: progress_bar.Progress,
 ) -> _Result:
@@ -211,12 +212,7 @@ def _size(
     if args.like is None:
         answer, notes = growth.run(cloud, demand, progress)
     else:
-        like, *others = _hosts(cloud, '--like', [args.like])
-        if others:
-            raise errors.Error(
-                f'--like: {like.name} has {len(others) + 1} compute nodes. '
-                f'Name one of them, such as {like.node}.'
-            )
+        like = selection.node(cloud, args.like, '--like')
         answer, purchase, notes = sizing.run(cloud, demand, like, progress)
     report = capacity_report.Report(args.format, notes, cloud.read_at)
     return _Result(
@@ -226,7 +222,7 @@ def _size(
 
 
 def _wants(
-    args: argparse.Namespace, cloud: 'model.Cloud'
+    args: argparse.Namespace, cloud: model.Cloud
 ) -> list['growth.Want']:
     """A flavor that is named twice is wanted once, with the sum."""
     from nova_sched_ext.capacity import growth
@@ -235,42 +231,8 @@ def _wants(
     for number, name in args.want or zip(
         [args.count], args.flavor, strict=False
     ):
-        with _renaming('--flavor', '--want' if args.want else '--flavor'):
-            (flavor,) = what_if.flavors(cloud, [name])
+        flag = '--want' if args.want else '--flavor'
+        (flavor,) = selection.flavors(cloud, [name], flag)
         before = wants[flavor.name].guests if flavor.name in wants else 0
         wants[flavor.name] = growth.Want(flavor, before + int(number))
     return list(wants.values())
-
-
-def _hosts(
-    cloud: 'model.Cloud', flag: str, names: list[str]
-) -> list['model.Host']:
-    with _renaming('HOST', flag):
-        return what_if.hosts(cloud, names, [])
-
-
-def _aggregate(
-    cloud: 'model.Cloud', flag: str, name: str
-) -> 'model.Aggregate':
-    from nova_sched_ext.cloud.file import location
-    from nova_sched_ext.cloud.file import names
-
-    known = names.Index['model.Aggregate']('aggregate')
-    for aggregate in cloud.aggregates:
-        known.add(aggregate, aggregate.name, aggregate.uuid)
-    try:
-        found = known.one(name)
-    except location.Invalid as error:
-        raise errors.Error(f'{flag}: {error.cause}') from None
-    if not found.hosts:
-        raise errors.Error(f'{flag}: {name} has no hosts')
-    return found
-
-
-@contextlib.contextmanager
-def _renaming(usual: str, flag: str) -> Iterator[None]:
-    """Has an error name the flag that was really given."""
-    try:
-        yield
-    except errors.Error as error:
-        raise errors.Error(str(error).replace(usual, flag, 1)) from None

@@ -6,16 +6,16 @@ import dataclasses
 import glob
 import os
 import sys
-from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
-from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
+from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import selection
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
-
-if TYPE_CHECKING:
-    from nova_sched_ext.cloud import index
-    from nova_sched_ext.cloud import model
+from nova_sched_ext.simulator import launch
 
 HELP = 'Check nova.conf files for scheduling and start-up mistakes.'
 
@@ -50,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='print the lines that turn the plugin on, with the filters and '
         'weighers of these files kept',
     )
+    arguments.add_allow_class(parser)
     parser.epilog = 'Exit status: 0 fine, 1 warning, 2 failure.'
 
 
@@ -97,7 +98,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print_findings(
-    found: list['model.ConfigProblem'], notes: list[str], paths: list[str]
+    found: list[model.ConfigProblem], notes: list[str], paths: list[str]
 ) -> None:
     # This is a compiler's layout, so that editors can jump to the line.
     for finding in found:
@@ -129,32 +130,17 @@ def _paths(args: argparse.Namespace) -> list[str]:
     return paths
 
 
-def _target(args: argparse.Namespace) -> tuple['index.Index', 'model.Host']:
-    from nova_sched_ext.cloud import index
-    from nova_sched_ext.cloud.file import location
-
+def _target(args: argparse.Namespace) -> tuple[index.Index, model.Host]:
     with progress_bar.Progress() as progress:
         if args.snapshot is None:
-            cloud = live_cloud.connect(args, progress).read()
+            cloud = source.connect(args, progress).read()
         else:
-            from nova_sched_ext.simulator import launch
-
             progress('Reading the cloud file', 0, 0)
-            cloud = launch.load_cloud(args.snapshot)
-    live_cloud.require(cloud, 'api-database', 'placement', 'host-topology')
+            with source.cloud_file(args.snapshot, args) as given:
+                cloud = launch.settled(given, progress).cloud
+    source.require(cloud, 'api-database', 'placement', 'host-topology')
     hosts = [h for h in cloud.hosts if args.host in (h.name, h.node)]
-    if len(hosts) > 1:
-        raise errors.Error(
-            f'{location.quote(args.host)} has {len(hosts)} compute nodes. '
-            'Name one node.'
-        )
     # Guests may be lost with a cell whose hosts were read before it failed.
     if not hosts or any(gap.name == hosts[0].cell for gap in cloud.gaps):
-        live_cloud.require(cloud, 'cell')
-    if not hosts:
-        names = [host.name for host in cloud.hosts]
-        raise errors.Error(
-            f'There is no compute host {location.quote(args.host)}'
-            f'{location.suggest(args.host, names)}'
-        )
-    return index.Index(cloud), hosts[0]
+        source.require(cloud, 'cell')
+    return index.Index(cloud), selection.node(cloud, args.host, '--host')

@@ -2,6 +2,7 @@
 
 import argparse
 
+from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import main
 
 HELP = 'Print a script with which a shell completes commands and flags.'
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default='bash',
         help='default: bash',
     )
-    parser.epilog = f'For this shell: source <({main.PROGRAM} complete)'
+    parser.epilog = f'For this shell: source <({arguments.PROGRAM} complete)'
 
 
 def run(args: argparse.Namespace) -> int:

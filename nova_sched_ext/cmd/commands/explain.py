@@ -2,14 +2,20 @@
 
 import argparse
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nova_sched_ext import errors
+from nova_sched_ext.cloud.file import codec
+from nova_sched_ext.cloud.file import document
+from nova_sched_ext.cloud.file import location
+from nova_sched_ext.cloud.file import names
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.cloud.file import servers
+from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import simulator_options
-from nova_sched_ext.cmd import what_if
-
-if TYPE_CHECKING:
-    from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.cmd import source
+from nova_sched_ext.cmd.printing import explain_report
+from nova_sched_ext.cmd.printing import output
 
 HELP = "Show why a request does or doesn't fit, host by host."
 
@@ -71,20 +77,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action='store_true',
         help='a row for each host, and not for each reason',
     )
-    what_if.add_source_options(parser)
+    arguments.add_source(parser)
     simulator_options.add_arguments(parser)
     parser.epilog = 'Exit status: 0 fits, 1 error, 3 no fit or not judged.'
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.cloud.file import location
-    from nova_sched_ext.cmd.printing import explain_report
-    from nova_sched_ext.cmd.printing import output
-
     request = _request(args)
     with (
         simulator_options.simulator(args) as simulator,
-        what_if.as_read(args, simulator.progress) as given,
+        source.as_read(args, simulator.progress) as given,
     ):
         given = dataclasses.replace(given, requests=())
         try:
@@ -115,9 +117,6 @@ def _about_flag(error: Any) -> errors.Error:
 
 def _request(args: argparse.Namespace) -> Any:
     """The flags, checked as a cloud file's request would be."""
-    from nova_sched_ext.cloud.file import codec
-    from nova_sched_ext.cloud.file import document
-    from nova_sched_ext.cloud.file import location
 
     hints: dict[str, list[str]] = {}
     for key, value in args.hints or ():
@@ -143,10 +142,8 @@ def _request(args: argparse.Namespace) -> Any:
 
 
 def _named(
-    given: 'scenario.Scenario', args: argparse.Namespace
+    given: scenario.Scenario, args: argparse.Namespace
 ) -> dict[str, str]:
-    from nova_sched_ext.cloud.file import names
-
     nodes = names.Index[str]('host')
     for host in given.cloud.hosts:
         nodes.add(host.uuid, host.name, host.node)
@@ -154,12 +151,8 @@ def _named(
 
 
 def _question(
-    given: 'scenario.Scenario', request: Any, args: argparse.Namespace
-) -> 'scenario.Boot | scenario.Change':
-    from nova_sched_ext.cloud.file import names
-    from nova_sched_ext.cloud.file import scenario
-    from nova_sched_ext.cloud.file import servers
-
+    given: scenario.Scenario, request: Any, args: argparse.Namespace
+) -> scenario.Boot | scenario.Change:
     # Guests that the file only declares have no host yet, but can be named.
     residents = [guest for entry in given.residents for guest in entry.guests]
     guests = (*given.cloud.guests, *residents)

@@ -6,9 +6,12 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
-from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud.analysis import cpu_allocations
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.cmd.printing import steps_report
 
 if TYPE_CHECKING:
     from nova_sched_ext.operations import heal
@@ -17,28 +20,27 @@ HELP = "Correct guests' CPU allocations in place."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    live_cloud.add_apply_option(parser)
+    steps_report.add_apply_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.cloud import index
     from nova_sched_ext.operations import heal
     from nova_sched_ext.operations import steps
 
     with progress_bar.Progress() as progress:
-        reader = live_cloud.connect(args, progress)
+        reader = source.connect(args, progress)
         cloud = reader.read()
-        live_cloud.require(cloud, 'api-database', 'placement')
+        source.require(cloud, 'api-database', 'placement')
         indexed = index.Index(cloud)
         changes = heal.plan(indexed)
     if args.apply:
-        live_cloud.announce(reader.target)
+        output.say(f'Working on {reader.target}.')
         with progress_bar.Progress() as progress:
             changes = heal.apply(
                 changes, indexed, reader.placement, reader.guest_now, progress
             )
 
-    unread = live_cloud.gaps(cloud, ['cell'])
+    unread = source.gaps(cloud, ['cell'])
     projects = heal.by_project(changes)
     quota = heal.quota_note(indexed) if projects else None
     left = [change for change in changes if change.status != steps.DONE]
@@ -58,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         if quota:
             print(quota)
         if changes or not unread:
-            print(live_cloud.summary(changes, args.apply))
+            print(steps_report.summary(changes, args.apply))
         if args.apply and left:
             print(
                 f'Servers that this run did not correct: {len(left)}. Run it '
@@ -72,8 +74,6 @@ def run(args: argparse.Namespace) -> int:
 def _print(
     changes: Sequence['heal.Change'], projects: Mapping[str, Mapping[str, int]]
 ) -> None:
-    from nova_sched_ext.cloud.analysis import cpu_allocations
-
     if changes:
         output.print_table(
             ('Server', 'Name', 'Host', 'Before', 'After', 'Result'),
@@ -84,7 +84,7 @@ def _print(
                     change.host,
                     cpu_allocations.describe(change.before),
                     cpu_allocations.describe(change.after),
-                    live_cloud.outcome(change),
+                    steps_report.outcome(change),
                 )
                 for change in changes
             ),

@@ -6,23 +6,25 @@ import contextlib
 import dataclasses
 import functools
 import math
-import sys
 import time
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import http
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import pace
-from nova_sched_ext.cmd import exclusions
-from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import selection
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd import usage
-from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.commands import apply
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.simulator import launch
 
 if TYPE_CHECKING:
-    from nova_sched_ext.cloud import model
     from nova_sched_ext.cloud.api import session
     from nova_sched_ext.operations.maintain.batches import HostQueue
     from nova_sched_ext.operations.maintain.outcome import Outcome
@@ -42,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--run', dest='program', help="is given each empty host's name")
     add(
         '--batch',
-        type=what_if.positive,
+        type=arguments.positive,
         default=1,
         metavar='N',
         help='how many hosts may be out of service at once (default: 1)',
@@ -71,20 +73,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     apply.add_copy_rate_option(parser)
     apply.add_pace_options(parser, "a move or a host's return")
-    exclusions.add_arguments(parser)
-    what_if.add_source_options(parser)
+    selection.add_exclusions(parser)
+    arguments.add_source(parser)
     usage.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.simulator import launch
-
     _check_arguments(args)
     launch.require_extra('nova')
-    live_cloud.hide_warnings()
     outcome = _rehearse(args) if args.dry_run else _maintain(args)
     _print(outcome, args)
-    return 0 if outcome.complete else what_if.EXIT_SHORT
+    return 0 if outcome.complete else arguments.EXIT_SHORT
 
 
 def _check_arguments(args: argparse.Namespace) -> None:
@@ -104,17 +103,16 @@ def _check_arguments(args: argparse.Namespace) -> None:
         raise errors.Error('Give --run PROGRAM, or --dry-run.')
 
 
-def _chosen(args: argparse.Namespace, cloud: 'model.Cloud') -> dict[str, str]:
+def _chosen(args: argparse.Namespace, cloud: model.Cloud) -> dict[str, str]:
     """The compute node UUID of each host to maintain."""
-    from nova_sched_ext.cloud import index
 
     hosts = list(cloud.hosts)
     if args.hosts or args.rack:
-        hosts = what_if.hosts(cloud, args.hosts, args.rack)
+        hosts = selection.hosts(cloud, args.hosts, args.rack)
     elif args.zone is not None:
-        zone, indexed = what_if.zone(cloud, args.zone), index.Index(cloud)
+        zone, indexed = selection.zone(cloud, args.zone), index.Index(cloud)
         hosts = [host for host in hosts if indexed.zone_of(host.name) == zone]
-    excluded = exclusions.limits_of(args, cloud).excluded_hosts
+    excluded = selection.limits_of(args, cloud).excluded_hosts
     if bare := sorted(h.name for h in hosts if h.is_bare_metal and args.hosts):
         raise errors.Error(
             f'{bare[0]} manages Ironic nodes, and is no hypervisor.'
@@ -129,11 +127,10 @@ def _chosen(args: argparse.Namespace, cloud: 'model.Cloud') -> dict[str, str]:
 
 def _begin(
     args: argparse.Namespace,
-    cloud: 'model.Cloud',
+    cloud: model.Cloud,
     hosts: dict[str, str],
     state: 'StateFile | None',
 ) -> tuple['Outcome', 'HostQueue']:
-    from nova_sched_ext.cloud import index
     from nova_sched_ext.evaluator import unjudged
     from nova_sched_ext.operations.maintain.batches import HostQueue
     from nova_sched_ext.operations.maintain.outcome import Outcome
@@ -165,14 +162,14 @@ def _timing(args: argparse.Namespace) -> 'Timing':
 
 def _drafting(
     args: argparse.Namespace,
-    cloud: 'model.Cloud',
-    progress: live_cloud.Progress,
+    cloud: model.Cloud,
+    progress: Progress,
 ) -> contextlib.AbstractContextManager['Draft']:
     from nova_sched_ext.planner import plans
 
     # The names were checked at the start. A server may be deleted since.
     limits = dataclasses.replace(
-        exclusions.limits_of(args, cloud, strict=False),
+        selection.limits_of(args, cloud, strict=False),
         stopping='required' if args.allow_cold else 'none',
     )
     return plans.drafting(cloud, limits, progress)
@@ -188,7 +185,7 @@ def _rehearse(args: argparse.Namespace) -> 'Outcome':
         state.load()
     with (
         progress_bar.Progress() as progress,
-        what_if.cloud_of(args, progress) as cloud,
+        source.cloud_of(args, progress) as cloud,
     ):
         outcome, queue = _begin(args, cloud, _chosen(args, cloud), state)
         if state:
@@ -219,15 +216,15 @@ def _maintain(args: argparse.Namespace) -> 'Outcome':
         def opened(path: str) -> 'StateFile':
             state = state_file.StateFile(path)
             stack.enter_context(state.locked())
-            programs.wait_for_earlier_run(state, _say)
+            programs.wait_for_earlier_run(state, output.say)
             state.load()
             return state
 
         state = opened(args.state) if args.state else None
         with progress_bar.Progress() as progress:
             progress('Logging in', 0, 0)
-            apis = live_cloud.log_in(args, beside_databases=True)
-            with what_if.cloud_of(args, progress, apis) as cloud:
+            apis = source.log_in(args, beside_databases=True)
+            with source.cloud_of(args, progress, apis) as cloud:
                 hosts = _chosen(args, cloud)
                 if not state:
                     state = opened(state_file.default_path(hosts.values()))
@@ -251,7 +248,7 @@ def _maintain(args: argparse.Namespace) -> 'Outcome':
             maintain_report.Reporter(outcome),
             window,
         )
-        live_cloud.announce(apis.target)
+        output.say(f'Working on {apis.target}.')
         if outcome.left and not _agreed(args, outcome, program):
             outcome.problems.append('Declined. Nothing was changed.')
             return outcome
@@ -277,10 +274,10 @@ def _read(
     with contextlib.ExitStack() as stack:
         progress = stack.enter_context(progress_bar.Progress())
 
-        def read() -> 'model.Cloud':
+        def read() -> model.Cloud:
             try:
                 return stack.enter_context(
-                    what_if.cloud_of(args, progress, apis)
+                    source.cloud_of(args, progress, apis)
                 )
             except errors.Error as error:
                 raise http.Outage(str(error)) from None
@@ -292,17 +289,15 @@ def _read(
 def _agreed(
     args: argparse.Namespace, outcome: 'Outcome', program: str
 ) -> bool:
-    _say(
+    output.say(
         f'It empties {len(outcome.left)} host(s), {args.batch} at a time, and '
         f'runs {program} for each.'
     )
     if not args.state:
-        _say('Without --state, a second run repeats the hosts that are done.')
+        output.say(
+            'Without --state, a second run repeats the hosts that are done.'
+        )
     return args.yes or apply.agreed()
-
-
-def _say(line: str) -> None:
-    print(output.text(line), file=sys.stderr, flush=True)
 
 
 def _print(outcome: 'Outcome', args: argparse.Namespace) -> None:

@@ -6,16 +6,18 @@ import os
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
-from nova_sched_ext.cmd import gc_tuning
-from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.checks import runner
+from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.cloud.file import saving
+from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd import usage
-from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.progress import Progress
 
 if TYPE_CHECKING:
-    from nova_sched_ext.cloud import plan as plans
-    from nova_sched_ext.cloud.file import scenario
     from nova_sched_ext.cmd.page import answers
     from nova_sched_ext.cmd.page.forecast import Forecast
 
@@ -24,7 +26,7 @@ HELP = 'Write the cloud as one web page that needs no server or network.'
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('file', metavar='FILE.html', help='the page to write')
-    what_if.add_source_options(parser)
+    arguments.add_source(parser)
     usage.add_arguments(parser)
     parser.add_argument(
         '--plan',
@@ -37,8 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.checks import runner
-    from nova_sched_ext.cloud.file import saving
     from nova_sched_ext.operations.apply import plan_file
 
     # A mistake in these should not wait for the cloud to be read.
@@ -46,17 +46,16 @@ def run(args: argparse.Namespace) -> int:
     plan = None if args.plan is None else plan_file.load(args.plan)
     with (
         progress_bar.Progress() as progress,
-        what_if.scenario_of(args, progress) as given,
+        source.scenario_of(args, progress) as given,
     ):
         from nova_sched_ext.cmd.page import answers
         from nova_sched_ext.cmd.page import render
 
-        live_cloud.require(given.cloud, *runner.FATAL_GAPS)
-        with gc_tuning.sparing_the_cloud():
-            forecast = _play(given, plan, progress) if plan else None
-            now = forecast.before if forecast else answers.of(given, progress)
-            progress('Writing', 0, 0)
-            page = render.page(_title(args), now, forecast)
+        source.require(given.cloud, *runner.FATAL_GAPS)
+        forecast = _play(given, plan, progress) if plan else None
+        now = forecast.before if forecast else answers.of(given, progress)
+        progress('Writing', 0, 0)
+        page = render.page(_title(args), now, forecast)
     with saving.replacing(args.file) as stream:
         stream.write(page)
     _print_result(args, now, forecast)
@@ -80,17 +79,16 @@ def _title(args: argparse.Namespace) -> str:
 
 
 def _play(
-    given: 'scenario.Scenario',
-    plan: 'plans.Plan',
-    progress: live_cloud.Progress,
+    given: scenario.Scenario,
+    plan: plans.Plan,
+    progress: Progress,
 ) -> 'Forecast':
     from nova_sched_ext.cmd.page import answers
     from nova_sched_ext.cmd.page.forecast import Forecast
     from nova_sched_ext.evaluator import after_plan
 
-    live_cloud.require(given.cloud, *what_if.NEEDED)
     progress('Playing the plan', 0, 0)
-    played = after_plan.play(what_if.configured(given), plan)
+    played = after_plan.play(source.configured(given), plan)
     # The checks judge the options as they were given.
     cloud = dataclasses.replace(played.cloud, options=given.cloud.options)
     before = answers.of(given, progress)
@@ -103,8 +101,6 @@ def _print_result(
     now: 'answers.Answers',
     forecast: 'Forecast | None',
 ) -> None:
-    from nova_sched_ext.checks import runner
-
     warnings = runner.caveats(now.cloud.cloud)
     if now.refusal:
         warnings.append(f'Capacity was not judged: {now.refusal}')
@@ -114,7 +110,7 @@ def _print_result(
             f'{len(forecast.omissions)} moves were left out; the page says '
             'why.'
         )
-    live_cloud.warn(warnings)
+    output.warn(warnings)
     path = os.path.abspath(args.file)
     if args.format == 'json':
         output.print_json(

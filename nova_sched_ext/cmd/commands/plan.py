@@ -3,22 +3,21 @@
 import argparse
 import dataclasses
 import math
-from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
+from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import pace
-from nova_sched_ext.cmd import exclusions
-from nova_sched_ext.cmd import live_cloud
-from nova_sched_ext.cmd import main
+from nova_sched_ext.cloud import plan as plans
+from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import selection
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd import usage
-from nova_sched_ext.cmd import what_if
 from nova_sched_ext.cmd.commands import apply
 from nova_sched_ext.cmd.printing import progress as progress_bar
-
-if TYPE_CHECKING:
-    from nova_sched_ext.cloud import model
-    from nova_sched_ext.cloud import plan as plans
-    from nova_sched_ext.planner.limits import Limits
+from nova_sched_ext.planner.limits import Limits
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.simulator import launch
+from nova_sched_ext.simulator import replay
 
 HELP = 'Work out the moves that reach a goal. It changes nothing.'
 FORMATS = ('watcher',)
@@ -41,21 +40,23 @@ def _points(text: str) -> float:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_common(parser)
-    parser.set_defaults(copy_rate=pace.COPY_RATE)
-    goals = parser.add_subparsers(dest='goal', metavar='GOAL', required=True)
+    goals = parser.add_subparsers(
+        action=arguments.Subcommands,
+        dest='goal',
+        metavar='GOAL',
+        required=True,
+    )
 
     def goal(name: str, summary: str) -> argparse.ArgumentParser:
-        # What is left out after the goal must not undo what came before it.
         added = goals.add_parser(
             name,
             help=summary,
             description=f'Plan to {summary}.',
             epilog='Exit status: 0 complete, 1 error, 3 incomplete.',
-            argument_default=argparse.SUPPRESS,
         )
-        _add_common(added, 'goal_')
-        main.add_format_option(added, FORMATS)
-        main.add_config_options(added, 'goal_')
+        _add_common(added)
+        arguments.add_format(added, FORMATS)
+        arguments.add_config(added)
         return added
 
     add = goal(
@@ -73,22 +74,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='default: all that are down',
     )
     add = goal('consolidate', 'empty hosts, to power them off').add_argument
-    add('--zone', default=None, help='only this availability zone')
+    add('--zone', help='only this availability zone')
     add(
         '--hosts',
         dest='count',
-        type=what_if.positive,
-        default=None,
+        type=arguments.positive,
         metavar='N',
         help='how many (default: as many as possible)',
     )
     add('--survive', choices=_LOSSES, default='host', help=_SURVIVE)
     add = goal('rebalance', 'even out the load of each zone').add_argument
-    add('--zone', default=None, help='only this availability zone')
+    add('--zone', help='only this availability zone')
     add(
         '--within',
         type=_points,
-        default=None,
         metavar='POINTS',
         help='how far apart the loads may stay (default: 10)',
     )
@@ -96,23 +95,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     goal('mend', 'clear every finding that moves can clear')
     add = goal('make-room', 'let more guests of a flavor boot').add_argument
     add('--flavor', required=True, help="a flavor's name or ID")
-    add('--count', type=what_if.positive, default=1, metavar='N')
-    add('--zone', default=None, help='the zone that they will ask for')
-    add('--project', default=None, metavar='ID', help='the one that asks')
+    add('--count', type=arguments.positive, default=1, metavar='N')
+    add('--zone', help='the zone that they will ask for')
+    add('--project', metavar='ID', help='the one that asks')
     add(
         '--volume-backed',
         action='store_true',
-        default=False,
         help='they boot from volumes',
     )
 
 
-def _add_common(parser: argparse.ArgumentParser, prefix: str = '') -> None:
+def _add_common(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    what_if.add_source_options(parser)
+    arguments.add_source(parser)
     usage.add_arguments(parser)
-    exclusions.add_arguments(parser, prefix)
-    apply.add_copy_rate_option(parser, argparse.SUPPRESS)
+    selection.add_exclusions(parser)
+    apply.add_copy_rate_option(parser)
     add('--live-only', action='store_true', help='never stop a running guest')
     add(
         '--allow-cold',
@@ -121,7 +119,7 @@ def _add_common(parser: argparse.ArgumentParser, prefix: str = '') -> None:
     )
     add(
         '--max-moves',
-        type=lambda text: 0 if text == '0' else what_if.positive(text),
+        type=lambda text: 0 if text == '0' else arguments.positive(text),
         metavar='N',
         help='stop at this many',
     )
@@ -135,9 +133,6 @@ def _add_common(parser: argparse.ArgumentParser, prefix: str = '') -> None:
 def run(args: argparse.Namespace) -> int:
     from nova_sched_ext.cmd.printing import plan_report
 
-    args.config_file += args.goal_config_file
-    args.config_dir += args.goal_config_dir
-    exclusions.merge(args, 'goal_')
     if args.live_only and args.allow_cold:
         raise errors.Error('--live-only is not allowed with --allow-cold.')
     if args.goal == 'evacuate' and args.format == 'watcher':
@@ -147,12 +142,10 @@ def run(args: argparse.Namespace) -> int:
     ):
         raise errors.Error('Name a host, a --rack or an --aggregate to drain.')
     if args.verify:
-        from nova_sched_ext.simulator import launch
-
         launch.require_extra()
     with (
         progress_bar.Progress() as progress,
-        what_if.cloud_of(args, progress) as cloud,
+        source.cloud_of(args, progress) as cloud,
     ):
         plan, boots = _plan(args, cloud, progress)
         if args.verify:
@@ -161,14 +154,14 @@ def run(args: argparse.Namespace) -> int:
     plan = dataclasses.replace(plan, seconds=math.ceil(seconds))
     paused = [g.uuid for g in cloud.guests if g.vm_state == 'paused']
     plan_report.print_plan(plan, args.format, paused)
-    return 0 if plan.complete else what_if.EXIT_SHORT
+    return 0 if plan.complete else arguments.EXIT_SHORT
 
 
 def _plan(
     args: argparse.Namespace,
-    cloud: 'model.Cloud',
-    progress: live_cloud.Progress,
-) -> tuple['plans.Plan', list['model.Guest']]:
+    cloud: model.Cloud,
+    progress: Progress,
+) -> tuple[plans.Plan, list[model.Guest]]:
     """The plan, and the guests that it lets boot."""
     from nova_sched_ext.planner import plans
     from nova_sched_ext.planner.goals import consolidate
@@ -177,7 +170,7 @@ def _plan(
     from nova_sched_ext.planner.goals import mend
     from nova_sched_ext.planner.goals import rebalance
 
-    zone = what_if.zone(cloud, getattr(args, 'zone', None))
+    zone = selection.zone(cloud, getattr(args, 'zone', None))
     hosts = _hosts_to_empty(args, cloud) if 'hosts' in args else []
     with plans.drafting(cloud, _limits(args, cloud), progress) as draft:
         if args.goal == 'drain':
@@ -190,14 +183,14 @@ def _plan(
             return rebalance.run(draft, zone, args.within, args.survive), []
         if args.goal == 'mend':
             return mend.run(draft), []
-        (flavor,) = what_if.flavors(cloud, [args.flavor])
+        (flavor,) = selection.flavors(cloud, [args.flavor])
         return make_room.run(
             draft, flavor, args.count, zone, args.project, args.volume_backed
         )
 
 
-def _limits(args: argparse.Namespace, cloud: 'model.Cloud') -> 'Limits':
-    limits = exclusions.limits_of(args, cloud)
+def _limits(args: argparse.Namespace, cloud: model.Cloud) -> Limits:
+    limits = selection.limits_of(args, cloud)
     if args.max_moves is not None:
         limits = dataclasses.replace(limits, most_moves=args.max_moves)
     if args.live_only or args.allow_cold:
@@ -213,37 +206,36 @@ def _limits(args: argparse.Namespace, cloud: 'model.Cloud') -> 'Limits':
 
 
 def _hosts_to_empty(
-    args: argparse.Namespace, cloud: 'model.Cloud'
-) -> list['model.Host']:
+    args: argparse.Namespace, cloud: model.Cloud
+) -> list[model.Host]:
     racks = getattr(args, 'rack', [])
-    excluded = {host.uuid for host in exclusions.excluded_hosts(args, cloud)}
-    for host in what_if.hosts(cloud, args.hosts, []):
+    named = selection.hosts(cloud, args.exclude_host, flag='--exclude-host')
+    excluded = {host.uuid for host in named}
+    for host in selection.hosts(cloud, args.hosts):
         if host.uuid in excluded:
             raise errors.Error(
                 f'--exclude-host: {host.name} is a host to {args.goal}.'
             )
-    hosts = what_if.hosts(cloud, args.hosts, racks)
+    hosts = selection.hosts(cloud, args.hosts, racks)
     if args.goal == 'drain' and not hosts:
-        hosts = exclusions.aggregate_hosts(args, cloud)
+        inside = selection.aggregate(cloud, args.aggregate).hosts
+        hosts = [host for host in cloud.hosts if host.name in inside]
         # The guests must leave the aggregate, so it does not confine them.
         args.aggregate = None
     if args.goal == 'evacuate' and not args.hosts:
         hosts = [host for host in cloud.hosts if not host.up]
         if args.aggregate is not None:
-            inside = exclusions.aggregate_hosts(args, cloud)
-            hosts = [host for host in inside if not host.up]
+            inside = selection.aggregate(cloud, args.aggregate).hosts
+            hosts = [host for host in hosts if host.name in inside]
     return [host for host in hosts if host.uuid not in excluded]
 
 
 def _verified(
-    cloud: 'model.Cloud',
-    plan: 'plans.Plan',
-    boots: list['model.Guest'],
-    progress: live_cloud.Progress,
-) -> 'plans.Plan':
-    from nova_sched_ext.simulator import launch
-    from nova_sched_ext.simulator import replay
-
+    cloud: model.Cloud,
+    plan: plans.Plan,
+    boots: list[model.Guest],
+    progress: Progress,
+) -> plans.Plan:
     given = replay.scenario_of(cloud, plan, boots)
     (played,) = launch.Simulator(progress).simulate(given)
     if surprises := list(replay.surprises(plan, played)):

@@ -6,10 +6,9 @@ import dataclasses
 
 from nova_sched_ext import errors
 from nova_sched_ext.checks import base
-from nova_sched_ext.cmd import what_if
+from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd.logs import tally
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import wrapping
 from nova_sched_ext.scheduler import log_lines
 
 HELP = "Sum up from the scheduler's logs what report mode would have changed."
@@ -30,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         '--min-requests',
-        type=what_if.positive,
+        type=arguments.positive,
         metavar='N',
         help='exit with 3 if the logs show fewer judged requests (default: 1)',
         default=1,
@@ -85,7 +84,7 @@ def _print_tables(found: tally.Tally) -> None:
 
 def _top(counts: dict[str, int]) -> list[str]:
     names = [f'{output.text(name)} ({n})' for name, n in counts.items()]
-    return wrapping.lines(base.first_few(names), 0, width=_NAMES_WIDTH)
+    return output.wrapped(base.first_few(names), 0, width=_NAMES_WIDTH)
 
 
 def _conclusion(found: tally.Tally) -> Iterator[str]:

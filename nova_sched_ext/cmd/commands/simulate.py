@@ -3,7 +3,11 @@
 import argparse
 import dataclasses
 
+from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import simulator_options
+from nova_sched_ext.cmd import source
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import simulate_report
 
 HELP = "Run a cloud file's requests through nova's real scheduler."
 READS_CONFIG = False
@@ -22,21 +26,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="do without nova's databases and Placement; the output is the "
         'same',
     )
+    arguments.add_allow_class(parser)
     simulator_options.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.cloud import file
-    from nova_sched_ext.cmd.printing import output
-    from nova_sched_ext.cmd.printing import simulate_report
-
     with simulator_options.simulator(args) as simulator:
         if args.config_file or args.config_dir:
             simulator.warnings.append(
                 'simulate reads no nova.conf; set "options" in the cloud file'
             )
         simulator.progress('Reading the cloud file', 0, 0)
-        with file.opened(args.file) as given:
+        with source.cloud_file(args.file, args) as given:
             runs = simulator.simulate(
                 given, compare=args.compare, fast=args.fast
             )

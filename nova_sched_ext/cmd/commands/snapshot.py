@@ -3,7 +3,10 @@
 import argparse
 
 from nova_sched_ext import errors
-from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cloud import anonymize
+from nova_sched_ext.cloud import file
+from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
@@ -13,7 +16,7 @@ HELP = 'Save the live cloud as a cloud file.'
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('file', metavar='FILE', help='the file to write')
-    live_cloud.add_cloud_option(parser)
+    arguments.add_source(parser, snapshot=False)
     usage.add_arguments(parser)
     parser.add_argument(
         '--anonymize',
@@ -28,13 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.cloud import anonymize
-    from nova_sched_ext.cloud import file
-
-    with progress_bar.Progress() as progress:
-        cloud = live_cloud.read(args, progress)
-        live_cloud.require(cloud, 'api-database')
-        unread = live_cloud.gaps(cloud, ['cell', 'placement'])
+    with (
+        progress_bar.Progress() as progress,
+        source.as_read(args, progress) as given,
+    ):
+        cloud = given.cloud
+        source.require(cloud, 'api-database')
+        unread = source.gaps(cloud, ['cell', 'placement'])
         if unread and not args.allow_partial:
             advice = 'Nothing was written. --allow-partial saves the rest.'
             raise errors.Error('\n'.join([*unread, advice]))
@@ -43,11 +46,11 @@ def run(args: argparse.Namespace) -> int:
         file.save(
             anonymize.anonymize(cloud) if args.anonymize else cloud, args.file
         )
-    unread += live_cloud.gaps(
+    unread += source.gaps(
         cloud,
         ['cell0', 'cyborg', 'hardware', 'host-topology', 'options', 'images'],
     )
-    live_cloud.warn(unread)
+    output.warn(unread)
     counts = {
         'hosts': len(cloud.hosts),
         'providers': len(cloud.providers),

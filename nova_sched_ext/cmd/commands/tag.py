@@ -4,9 +4,12 @@ import argparse
 import dataclasses
 
 from nova_sched_ext import errors
-from nova_sched_ext.cmd import live_cloud
+from nova_sched_ext.cloud import index
+from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.cmd.printing import steps_report
 
 HELP = 'Put owner traits on device providers.'
 
@@ -17,23 +20,22 @@ _SMT_TRAIT_UNKNOWN = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    live_cloud.add_apply_option(parser)
-    live_cloud.add_cloud_option(parser)
+    steps_report.add_apply_option(parser)
+    arguments.add_source(parser, snapshot=False)
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.cloud import index
     from nova_sched_ext.operations import steps
     from nova_sched_ext.operations import tag
 
     with progress_bar.Progress() as progress:
-        complete = live_cloud.hardware(args, progress)
-        reader = live_cloud.reader(args, progress)
+        complete = source.hardware(args, progress)
+        reader = source.reader(args, progress)
         cloud = complete(reader.read(with_guests=False))
-        live_cloud.require(cloud, 'placement')
+        source.require(cloud, 'placement')
         indexed = index.Index(cloud)
         tags = tag.plan(indexed)
-    live_cloud.announce(reader.target)
+    output.say(f'Working on {reader.target}.')
     if args.apply:
         with progress_bar.Progress() as progress:
             tags = tag.apply(tags, reader.placement, progress)
@@ -41,14 +43,14 @@ def run(args: argparse.Namespace) -> int:
     # Owners need only Placement. A custom SMT trait needs the hosts too.
     unread = []
     if indexed.smt_trait.startswith('CUSTOM_'):
-        unread = live_cloud.gaps(cloud, ['api-database', 'cell'])
-    warnings = live_cloud.gaps(cloud, ['cyborg'])
+        unread = source.gaps(cloud, ['api-database', 'cell'])
+    warnings = source.gaps(cloud, ['cyborg'])
     if any(step.trait is None for step in tags):
         # Cyborg's list might have proved that provider's owner.
         unread, warnings = unread + warnings, []
     if indexed.lacks('options'):
         warnings.append(_SMT_TRAIT_UNKNOWN)
-    live_cloud.warn(warnings)
+    output.warn(warnings)
     if args.format == 'json':
         output.print_json(
             {
@@ -68,14 +70,14 @@ def run(args: argparse.Namespace) -> int:
                         step.provider or '(none: create the trait)',
                         step.trait,
                         list(step.evidence),
-                        live_cloud.outcome(step),
+                        steps_report.outcome(step),
                     )
                     for step in tags
                 ),
                 wrap={'Result': 40},
             )
         if tags or not unread:
-            print(live_cloud.summary(tags, args.apply))
+            print(steps_report.summary(tags, args.apply))
     if unread:
         raise errors.Error('\n'.join(unread))
     return steps.exit_status(tags, args.apply)

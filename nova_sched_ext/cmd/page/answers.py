@@ -9,9 +9,9 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud.file import scenario
-from nova_sched_ext.cmd import live_cloud
-from nova_sched_ext.cmd import what_if
+from nova_sched_ext.cmd import source
 from nova_sched_ext.planner.failover import host_loss
+from nova_sched_ext.progress import Progress
 
 UNITS = 'host', 'rack'
 
@@ -72,14 +72,13 @@ class Answers:
         }
 
 
-def of(given: scenario.Scenario, progress: live_cloud.Progress) -> Answers:
+def of(given: scenario.Scenario, progress: Progress) -> Answers:
     """A cloud that ``capacity`` refuses still has its map and its findings."""
     indexed = index.Index(given.cloud)
     progress('Checking', 0, 0)
     results = runner.run(given.cloud)
     try:
-        live_cloud.require(given.cloud, *what_if.NEEDED)
-        cloud, losses = what_if.configured(given), {}
+        cloud, losses = source.configured(given), {}
         rooms, notes = flavor_room.run(
             cloud, cloud.flavors, None, None, progress
         )

@@ -14,7 +14,6 @@ from nova_sched_ext.checks import runner
 from nova_sched_ext.cmd.printing import gauges
 from nova_sched_ext.cmd.printing import nagios
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import wrapping
 
 _STATUSES = {
     runner.SUCCESS: nagios.OK,
@@ -186,10 +185,10 @@ def _findings(result: runner.Result) -> Iterator[str]:
                 yield from (f'  {kind} {finding.label}' for finding in equal)
             else:
                 subjects = ', '.join(finding.label for finding in equal)
-                yield from wrapping.lines(f'{kind}s {subjects}', 2)
-            yield from wrapping.lines(message, 4)
+                yield from output.wrapped(f'{kind}s {subjects}', 2)
+            yield from output.wrapped(message, 4)
             yield from (f'      {c}' for f in equal for c in commands(f))
-        yield from wrapping.lines(f'Remedy: {remedy}', 2)
+        yield from output.wrapped(f'Remedy: {remedy}', 2)
         yield ''
 
 

@@ -7,7 +7,6 @@ import dataclasses
 from nova_sched_ext.capacity import flavor_room
 from nova_sched_ext.checks import base
 from nova_sched_ext.cloud import plan
-from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import gauges
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.planner.failover import host_loss
@@ -23,7 +22,7 @@ class Report:
         if self.format == 'json':
             self.print_json(flavors=list(map(dataclasses.asdict, rooms)))
             return
-        live_cloud.warn(self.notes)
+        output.warn(self.notes)
         if self.format == 'prometheus':
             self._print_gauges('fits', _room_gauges(rooms))
             return
@@ -54,7 +53,7 @@ class Report:
                 losses=list(map(dataclasses.asdict, losses)),
             )
             return
-        live_cloud.warn(self.notes)
+        output.warn(self.notes)
         if self.format == 'prometheus':
             self._print_gauges(unit, _loss_gauges(unit, losses))
             return

@@ -8,7 +8,6 @@ from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import wrapping
 from nova_sched_ext.simulator import results
 
 _BEST_SHOWN = 5
@@ -106,7 +105,7 @@ def _row(
         shown = named[:_NEAREST_SHOWN]
     reason = _reason(alike[0].lasting or alike[0].stop)
     hosts = base.first_few(list(map(output.text, details)))
-    return wrapping.lines(hosts, 0, width=_HOSTS_WIDTH), *reason, shown
+    return output.wrapped(hosts, 0, width=_HOSTS_WIDTH), *reason, shown
 
 
 def _reason(stop: results.Stop | None) -> tuple[str, str]:

@@ -1,10 +1,13 @@
-"""Tables, JSON and YAML on stdout."""
+"""Text, tables, JSON and YAML on stdout, and messages on stderr."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 import contextvars
 import json
+import sys
+import textwrap
 
 import prettytable
+import yaml
 
 #: ``main`` sets this for ``--format yaml``. Commands then see the format
 #: ``json``, so that both formats always have the same fields.
@@ -23,6 +26,38 @@ def print_lines(lines: Iterable[str]) -> None:
     """Each stays one line of text. A ``format_table`` needs ``split``."""
     for line in lines:
         print(text(line))
+
+
+def wrapped(
+    line: str, indent: int, hanging: int = 0, width: int = 79
+) -> list[str]:
+    """Lines that fit a terminal. Names and UUIDs stay whole, to be copied.
+
+    :param hanging: how much further the lines after the first are indented.
+    """
+    return textwrap.wrap(
+        text(line),
+        width,
+        initial_indent=' ' * indent,
+        subsequent_indent=' ' * (indent + hanging),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def say(line: str) -> None:
+    """Print a line that is not part of the result."""
+    print(text(line), file=sys.stderr, flush=True)
+
+
+def warn(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(f'warning: {line}')
+
+
+def complain(program: str, message: str) -> None:
+    for line in f'{program}: error: {message}'.split('\n'):
+        say(line)
 
 
 def format_table(
@@ -69,8 +104,6 @@ def print_json(document: object) -> None:
     """Sets become sorted lists, and other objects their text."""
     printed = json.dumps(document, indent=2, default=_plain)
     if AS_YAML.get():
-        import yaml
-
         printed = yaml.safe_dump(json.loads(printed), sort_keys=False)
     print(printed.rstrip('\n'))
 

@@ -7,7 +7,6 @@ import textwrap
 
 from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import plan as plans
-from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import bars
 from nova_sched_ext.cmd.printing import output
 
@@ -26,7 +25,7 @@ def print_plan(
             *map(_migration, plan.moves),
         ]
         output.print_json({'actions': actions})
-        live_cloud.warn(list(_lost_on_watcher(plan, paused)))
+        output.warn(list(_lost_on_watcher(plan, paused)))
     else:
         _print_tables(plan)
 

@@ -8,7 +8,6 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd.printing import bars
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import wrapping
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.simulator import results
 
@@ -137,4 +136,4 @@ def _verdict(run: results.Run) -> Iterator[str]:
 
 
 def _item(text: str) -> list[str]:
-    return wrapping.lines(text, 2, hanging=4)
+    return output.wrapped(text, 2, hanging=4)

@@ -5,7 +5,6 @@ import dataclasses
 
 from nova_sched_ext.capacity import growth
 from nova_sched_ext.capacity import sizing
-from nova_sched_ext.cmd import live_cloud
 from nova_sched_ext.cmd.printing import capacity_report
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.planner.failover import host_loss
@@ -40,7 +39,7 @@ def show(
             fields['afterwards'] = purchase.answer and _fields(purchase.answer)
         report.print_json(**fields)
         return
-    live_cloud.warn(report.notes)
+    output.warn(report.notes)
     unit = demand.survive or 'host'
     capacity_report.print_failing(unit, answer.losses)
     why = ' '.join(_sentences(demand, answer))

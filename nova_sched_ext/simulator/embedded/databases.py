@@ -1,7 +1,7 @@
 """Nova's API database and its cells' databases, loaded in bulk."""
 
 import collections
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 import contextlib
 import dataclasses
 import datetime
@@ -22,6 +22,7 @@ from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.evaluator.to_nova import convert
+from nova_sched_ext.progress import Progress
 from nova_sched_ext.simulator.embedded import guest_rows
 from nova_sched_ext.simulator.embedded import sqlite
 
@@ -66,9 +67,7 @@ class Databases:
         )
 
     @contextlib.contextmanager
-    def opened(
-        self, progress: Callable[[str, int, int], None]
-    ) -> Iterator[None]:
+    def opened(self, progress: Progress) -> Iterator[None]:
         """Create and fill the files, and have nova use them."""
         with contextlib.ExitStack() as stack:
 

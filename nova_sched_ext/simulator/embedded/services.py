@@ -1,6 +1,6 @@
 """A cloud in real nova databases and real Placement, in this process."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 import contextlib
 import dataclasses
 import os
@@ -17,11 +17,11 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import location
 from nova_sched_ext.evaluator.to_nova import options
 from nova_sched_ext.evaluator.to_nova import patching
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 from nova_sched_ext.simulator.embedded import databases
 from nova_sched_ext.simulator.embedded import placement_service
 from nova_sched_ext.simulator.embedded import scheduler
-
-Progress = Callable[[str, int, int], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Embedded:
 def running(
     cloud: model.Cloud,
     directory: str | os.PathLike[str] | None = None,
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = silent,
 ) -> Iterator[Embedded]:
     """Load a cloud, and have nova's objects and report client use it.
 

@@ -16,6 +16,7 @@ from nova_sched_ext.evaluator import state
 from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.to_nova import plugin_switch
 from nova_sched_ext.model import Refusal
+from nova_sched_ext.progress import Progress
 from nova_sched_ext.simulator import final_state
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.embedded import services
@@ -34,7 +35,7 @@ def explain(
     given: scenario.Scenario,
     asked: scenario.Boot | scenario.Change,
     seed: int,
-    progress: services.Progress,
+    progress: Progress,
     host: str | None = None,
 ) -> results.Explanation:
     """:param host: the UUID of the compute node that the request names."""

@@ -1,6 +1,6 @@
 """A cloud file's requests, run in order."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 import contextlib
 import dataclasses
 import random
@@ -15,13 +15,13 @@ from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.to_nova import options
 from nova_sched_ext.evaluator.to_nova import plugin_switch
 from nova_sched_ext.evaluator.to_nova import specs
+from nova_sched_ext.progress import Progress
 from nova_sched_ext.simulator import final_state
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.fast import services as fast_services
 from nova_sched_ext.simulator.play import conductor
 
 Requests = Sequence[scenario.Boot | scenario.Change]
-Progress = Callable[[str, int, int], None]
 
 
 def simulate(
