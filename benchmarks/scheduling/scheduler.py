@@ -28,7 +28,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.evaluator.to_nova import convert
 from nova_sched_ext.evaluator.to_nova import specs
-from nova_sched_ext.scheduler.hook.cache import hosts
+from nova_sched_ext.scheduler.hook.cache.manager import CachingHostManager
 from nova_sched_ext.scheduler.hook.diagnosis import budget
 from nova_sched_ext.scheduler.weighing import inflight
 from nova_sched_ext.simulator.embedded import services
@@ -171,7 +171,7 @@ class Scheduler:
 
     def cache_bytes(self) -> int:
         """The size of every object that the host cache holds."""
-        cache = hosts.CachingHostManager.of(self._manager.host_manager)
+        cache = CachingHostManager.of(self._manager.host_manager)
         shared = type, types.ModuleType, types.FunctionType, fields.Field
         seen, waiting, total = set(), [cache._cells], 0
         while waiting:

@@ -26,13 +26,13 @@ from nova_sched_ext.evaluator.verdicts import Verdict
 from nova_sched_ext.filters.base import RuleFilter
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.policy import cpu
-from nova_sched_ext.scheduler import amending
 from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler import noop_filters
 from nova_sched_ext.scheduler import releases
+from nova_sched_ext.scheduler.hook.allocation_candidates import amend
 from nova_sched_ext.scheduler.query import Query
 from nova_sched_ext.scheduler.request import Request
 
@@ -82,7 +82,7 @@ class Shape:
         asked = nova_queries.resource_requests(loaded, self.spec, named)
         request = self.request(guest, None)
         for resources in asked:
-            query = amending.amend(resources, loaded.prefilters, request)
+            query = amend(resources, loaded.prefilters, request)
             text = query.resources.to_querystring()
             self.generators.append(loaded.generator(text))
 

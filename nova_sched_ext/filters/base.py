@@ -18,7 +18,7 @@ from nova_sched_ext.scheduler.hook import wrappers
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules.base import Rule
-from nova_sched_ext.scheduler.weighing import failures
+from nova_sched_ext.scheduler.weighing import build_failures
 
 LOG = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class RuleFilter(filters.BaseHostFilter):
         name = type(self).__name__
         request = current.request_for(spec_obj, states, name)
         hosts = request.hosts(states)
-        failures.forgive(request, hosts)
+        build_failures.forgive(request, hosts)
         refused = self._refusals(request, hosts)
         if not (request.facts.supervised or request.settings.enforcing):
             request.once(summary.log_judged)

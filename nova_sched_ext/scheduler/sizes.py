@@ -23,7 +23,7 @@ class Size(NamedTuple):
     disk_gb: int = 0
     #: Over how many NUMA nodes its pinned CPUs or huge pages are divided.
     #: It is 0 for a guest that has neither.
-    cells: int = 0
+    numa_nodes: int = 0
     huge_pages: bool = False
     devices: bool = False
 
@@ -44,9 +44,9 @@ def of_flavor(flavor: Any) -> Size:
 
 def of_guest(flavor: Any, topology: Any) -> Size:
     """:param topology: nova's InstanceNUMATopology, or None."""
-    cells = topology.cells if topology else ()
+    nodes = topology.cells if topology else ()
     pinned = demand.of_topology(topology).pinned_vcpus
-    pages = {field(cell, 'pagesize') for cell in cells}
+    pages = {field(node, 'pagesize') for node in nodes}
     huge_pages = numa_fit.LARGE_PAGES in pages or any(
         map(numa_fit.is_huge, pages)
     )
@@ -55,7 +55,7 @@ def of_guest(flavor: Any, topology: Any) -> Size:
         pcpus=pinned and pinned + topology.emulator_threads_isolated,
         memory_mb=flavor.memory_mb,
         disk_gb=flavor.root_gb + (flavor.ephemeral_gb or 0),
-        cells=len(cells) if pinned or huge_pages else 0,
+        numa_nodes=len(nodes) if pinned or huge_pages else 0,
         huge_pages=huge_pages,
         devices=any(map(_asks_for_device, field(flavor, 'extra_specs') or ())),
     )

@@ -16,7 +16,7 @@ from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import noop_filters
 from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.hook import patching
-from nova_sched_ext.scheduler.hook.diagnosis.hosts import FilterTrace
+from nova_sched_ext.scheduler.hook.diagnosis.filter_results import FilterTrace
 from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
@@ -69,9 +69,9 @@ def _get_host_states_by_uuids(proceed: Proceed, given: Given) -> Any:
     def from_the_cache() -> Any:
         # It is imported late because it reads nova's tables, which an
         # untested release may have moved.
-        from nova_sched_ext.scheduler.hook.cache import hosts
+        from nova_sched_ext.scheduler.hook.cache import manager
 
-        return proceed(self=hosts.CachingHostManager.of(given['self']))
+        return proceed(self=manager.CachingHostManager.of(given['self']))
 
     return fallback.quick_or_novas('The host cache', from_the_cache, proceed)
 

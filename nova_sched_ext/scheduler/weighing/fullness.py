@@ -18,10 +18,9 @@ from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules.cpu import CPURule
 from nova_sched_ext.scheduler.sizes import Size
+from nova_sched_ext.scheduler.weighing import fragmentation
 from nova_sched_ext.scheduler.weighing import inflight
-from nova_sched_ext.scheduler.weighing import last_room
 from nova_sched_ext.scheduler.weighing.devices import Devices
-from nova_sched_ext.scheduler.weighing.keep_room import KeepRoom
 
 _CONTESTED = operator.attrgetter('contested')
 # A compute renews its metrics every minute, unless it is configured otherwise.
@@ -33,7 +32,7 @@ class _Rank(NamedTuple):
 
     before: load.Key
     after: load.Key
-    effects: last_room.Effects
+    effects: fragmentation.Effects
     #: Whether it is kept for guests with devices, or as an empty legacy host.
     scarce: bool
     #: Whether it is to be filled further before any scarce host is used.
@@ -51,7 +50,7 @@ def _ranks(request: Request) -> dict[Host, _Rank | None]:
     return {}
 
 
-def _lost_room(request: Request) -> dict[last_room.Effects, list[Size]]:
+def _lost_room(request: Request) -> dict[fragmentation.Effects, list[Size]]:
     return {}
 
 
@@ -61,7 +60,11 @@ class Fullness:
         self._usage = request.usage
         self._pinned = request.once(demand.cpus).pinned
         self._devices = request.once(Devices)
-        self._room = KeepRoom(request) if request.settings.keep_room else None
+        self._room = (
+            fragmentation.Estimator(request)
+            if request.settings.keep_room
+            else None
+        )
         self._ranks = request.once(_ranks)
         self._lost = request.once(_lost_room)
         self._corrected: set[str] = set()

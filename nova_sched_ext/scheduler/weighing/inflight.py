@@ -14,7 +14,7 @@ from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
-from nova_sched_ext.scheduler.weighing import failures
+from nova_sched_ext.scheduler.weighing import build_failures
 
 # A request older than this weighs hosts without the picks that it missed.
 _KEEP_SECONDS = 120.0
@@ -29,7 +29,7 @@ LOCK = threading.RLock()
 
 
 @dataclasses.dataclass(frozen=True)
-class _Pick:
+class _Announcement:
     owner: object
     guest: str | None
     group: str | None
@@ -42,8 +42,8 @@ class _Pick:
     ended_at: float = float('inf')
 
 
-_pending: dict[object, _Pick] = {}
-_ended = collections.deque[_Pick]()
+_pending: dict[object, _Announcement] = {}
+_ended = collections.deque[_Announcement]()
 
 
 def _identity(request: Request) -> object:
@@ -51,7 +51,7 @@ def _identity(request: Request) -> object:
     return object()
 
 
-def _unseen(request: Request, since: float) -> list[_Pick]:
+def _unseen(request: Request, since: float) -> list[_Announcement]:
     if not request.facts.parallel:
         return []
     own = request.once(_identity)
@@ -105,12 +105,12 @@ def begin(
     """Announce a pick, in place of the request's last unfinished one."""
     amounts = dict(candidates.held_on(candidate, host.uuid))
     with LOCK:
-        failures.note_pick(host)
+        build_failures.note_pick(host)
         load, levels = Load(request), {}
         for name, amount in amounts.items():
             used, _ = request.usage.of(host.uuid, name) or (0, 0)
             levels[name] = load.used((host.uuid, name), used) + amount
-        pick = _Pick(
+        pick = _Announcement(
             owner=request.once(_identity),
             guest=request.guest,
             group=_group_uuid(request),
@@ -138,7 +138,7 @@ def forget() -> None:
         _ended.clear()
 
 
-def _keep(pick: _Pick, ends_in: float) -> None:
+def _keep(pick: _Announcement, ends_in: float) -> None:
     now = time.monotonic()
     _ended.append(dataclasses.replace(pick, ended_at=now + ends_in))
     while _ended[0].ended_at < now - _KEEP_SECONDS:

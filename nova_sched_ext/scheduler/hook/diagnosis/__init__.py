@@ -4,7 +4,7 @@ The fault may say "no room" only if some host suits the request and lacks
 nothing but room. So a ``Diagnosis`` asks two questions in turn:
 
 1. Did a host with room fail only for a server group, a hint or the thread
-   policy? ``hosts.py`` runs the other filters again to find out.
+   policy? ``filter_results.py`` runs the other filters again to find out.
 2. Otherwise, how close does the best host come? ``closest_host.py`` takes the
    hosts through a series of stages, as if they were empty.
 
@@ -27,7 +27,9 @@ from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.hook.allocation_candidates import Candidates
 from nova_sched_ext.scheduler.hook.diagnosis import budget
 from nova_sched_ext.scheduler.hook.diagnosis.closest_host import ClosestHost
-from nova_sched_ext.scheduler.hook.diagnosis.hosts import Hosts
+from nova_sched_ext.scheduler.hook.diagnosis.filter_results import (
+    FilterResults,
+)
 from nova_sched_ext.scheduler.hook.diagnosis.provider_trees import Trees
 from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import (
     Constraints,
@@ -69,7 +71,7 @@ class Diagnosis:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._candidates = request.once(Candidates)
-        self._hosts = Hosts(request, self._candidates.by_host())
+        self._hosts = FilterResults(request, self._candidates.by_host())
         self.constraints = Constraints(request)
         #: Whether the budget ran out before the cause was found.
         self.cut_short = False

@@ -17,7 +17,9 @@ from nova_sched_ext.scheduler import numa
 from nova_sched_ext.scheduler import placement_refusals
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.hook.diagnosis import budget
-from nova_sched_ext.scheduler.hook.diagnosis.hosts import Hosts
+from nova_sched_ext.scheduler.hook.diagnosis.filter_results import (
+    FilterResults,
+)
 from nova_sched_ext.scheduler.hook.diagnosis.provider_trees import Trees
 from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import (
     Constraints,
@@ -79,7 +81,7 @@ Stop = tuple[Stage, Refusal]
 
 class ClosestHost:
     def __init__(
-        self, request: Request, constraints: Constraints, hosts: Hosts
+        self, request: Request, constraints: Constraints, hosts: FilterResults
     ) -> None:
         self._request = request
         self._constraints = constraints

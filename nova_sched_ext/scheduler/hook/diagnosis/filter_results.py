@@ -53,7 +53,7 @@ class FilterTrace:
                     yield each, state
 
 
-class Hosts:
+class FilterResults:
     """Every mapping here is by compute node UUID."""
 
     def __init__(

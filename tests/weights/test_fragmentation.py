@@ -4,9 +4,9 @@ import hypothesis
 from hypothesis import strategies as st
 
 from nova_sched_ext.scheduler.sizes import Size
-from nova_sched_ext.scheduler.weighing import last_room
-from nova_sched_ext.scheduler.weighing.last_room import Amounts
-from nova_sched_ext.scheduler.weighing.last_room import Cell
+from nova_sched_ext.scheduler.weighing import fragmentation
+from nova_sched_ext.scheduler.weighing.fragmentation import Amounts
+from nova_sched_ext.scheduler.weighing.fragmentation import NodeRoom
 
 CAPACITY = Amounts(64, 32, 256, 1000)
 FLOATING = st.builds(
@@ -15,21 +15,21 @@ FLOATING = st.builds(
 RUNNING = st.dictionaries(FLOATING, st.integers(1, 50), max_size=40)
 
 
-def room(vcpus=64, memory=256, cells=(), **more):
-    free = Amounts(vcpus, sum(c.pcpus for c in cells), memory, 1000)
-    return last_room.Room(
-        free, CAPACITY, **{'widest': 32, **more}, cells=cells
+def room(vcpus=64, memory=256, nodes=(), **more):
+    free = Amounts(vcpus, sum(c.pcpus for c in nodes), memory, 1000)
+    return fragmentation.Room(
+        free, CAPACITY, **{'widest': 32, **more}, nodes=nodes
     )
 
 
-def lost(guest, running, rooms, packs_cells=False):
-    larger = last_room.LargerGuests(guest, running, packs_cells)
+def lost(guest, running, rooms, packs_nodes=False):
+    larger = fragmentation.LargerGuests(guest, running, packs_nodes)
     of_hosts = list(map(larger.effects, rooms))
     return list(map(larger.lost(of_hosts).get, of_hosts))
 
 
-def pinned(cpus, memory=1, cells=1, **more):
-    return Size(0, cpus, memory, cells=cells, **more)
+def pinned(cpus, memory=1, nodes=1, **more):
+    return Size(0, cpus, memory, numa_nodes=nodes, **more)
 
 
 @hypothesis.given(FLOATING, FLOATING, st.integers(0, 64), st.integers(0, 256))
@@ -48,8 +48,8 @@ def test_a_size_is_lost_if_it_fits_before_and_not_after(
 
 @hypothesis.given(FLOATING, RUNNING)
 def test_a_request_looks_at_few_sizes_and_only_at_larger_ones(guest, running):
-    sizes = last_room.LargerGuests(guest, running, False).sizes
-    assert len(sizes) <= last_room.MOST_SIZES
+    sizes = fragmentation.LargerGuests(guest, running, False).sizes
+    assert len(sizes) <= fragmentation.MOST_SIZES
     assert all(
         s.vcpus > guest.vcpus or s.memory_mb > guest.memory_mb for s in sizes
     )
@@ -57,8 +57,8 @@ def test_a_request_looks_at_few_sizes_and_only_at_larger_ones(guest, running):
 
 @hypothesis.given(FLOATING, RUNNING)
 def test_a_host_with_plenty_keeps_every_size(guest, running):
-    larger = last_room.LargerGuests(guest, running, False)
-    plenty = last_room.Room(larger.plenty, larger.plenty, widest=32)
+    larger = fragmentation.LargerGuests(guest, running, False)
+    plenty = fragmentation.Room(larger.plenty, larger.plenty, widest=32)
     assert larger.effects(plenty) == larger.all_kept
 
 
@@ -86,23 +86,23 @@ def test_hosts_keep_room_for_two_of_a_size_that_others_cannot_hold():
     assert lost(Size(1, 0, 1), {wide: 5}, rooms[:2]) == [[], []]
 
 
-def test_a_pinned_guest_needs_its_room_in_one_cell():
+def test_a_pinned_guest_needs_its_room_in_one_numa_node():
     large = pinned(8)
     rooms = [
-        room(cells=[Cell(a, 99), Cell(b, 99)])
+        room(nodes=[NodeRoom(a, 99), NodeRoom(b, 99)])
         for a, b in [(8, 7), (8, 8), (7, 7), (10, 0)]
     ]
     assert lost(pinned(2), {large: 5}, rooms) == [[large], [], [], []]
-    # Such a compute puts the small guest in the cell with 7.
-    assert not any(lost(pinned(2), {large: 5}, rooms, packs_cells=True))
+    # Such a compute puts the small guest in the node with 7.
+    assert not any(lost(pinned(2), {large: 5}, rooms, packs_nodes=True))
 
 
-def test_huge_pages_and_several_cells():
-    huge, wide = pinned(2, 8, huge_pages=True), pinned(8, 2, cells=2)
+def test_huge_pages_and_several_numa_nodes():
+    huge, wide = pinned(2, 8, huge_pages=True), pinned(8, 2, nodes=2)
     guest = pinned(1, 4, huge_pages=True)
     rooms = [
-        room(cells=[Cell(9, 99, 10), Cell(9, 99, 0)]),
-        room(cells=[Cell(4, 99, 99), Cell(4, 99, 99)]),
+        room(nodes=[NodeRoom(9, 99, 10), NodeRoom(9, 99, 0)]),
+        room(nodes=[NodeRoom(4, 99, 99), NodeRoom(4, 99, 99)]),
     ]
     assert lost(guest, {huge: 5, wide: 5}, rooms) == [[huge], [wide]]
 

@@ -4,7 +4,7 @@ import types
 
 import fixtures
 
-from nova_sched_ext.scheduler.weighing import failures
+from nova_sched_ext.scheduler.weighing import build_failures
 from tests import wiring
 from tests.scheduler import base
 
@@ -18,7 +18,9 @@ class Unlucky(base.Scheduler):
         )
         self.now = 0
         clock = types.SimpleNamespace(monotonic=lambda: self.now)
-        self.useFixture(fixtures.MockPatchObject(failures, 'time', clock))
+        self.useFixture(
+            fixtures.MockPatchObject(build_failures, 'time', clock)
+        )
         self.host('unlucky', stats={'failed_builds': '1'})
         self.hold(self.host('busy', 16), VCPU=32)
         self.assertEqual('busy', self.boot_after(0))
