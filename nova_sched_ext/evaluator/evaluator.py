@@ -12,6 +12,7 @@ import logging
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.evaluator import safe_choices
 from nova_sched_ext.evaluator import verdicts
 from nova_sched_ext.evaluator.host_table import HostTable
 from nova_sched_ext.evaluator.offline_scheduler import Loaded
@@ -103,7 +104,7 @@ def opened(cloud: model.Cloud) -> Iterator[Evaluator]:
 
     Raises Invalid if the scheduler could not start with them.
     """
-    cloud = plugin_switch.completed(cloud)
+    cloud = safe_choices.for_planning(plugin_switch.completed(cloud))
     with options.applied(cloud), _errors_logged_only():
         yield Evaluator(State(cloud))
 

@@ -30,7 +30,7 @@ Wanted = Callable[[groups.Layout, str], bool]
 
 def pools_for(draft: Draft, guest: model.Guest) -> list[load.Pool]:
     """Only an evacuation leaves the zone, and only if the guest named none."""
-    zone, cell = load.pool_of(draft.state, draft.host_of(guest))
+    zone, cell = draft.state.home_zone(guest), draft.host_of(guest).cell
     if not guest.zone and (draft.evacuating or guest.host in draft.dead):
         return [pool for pool in draft.by_load.pools if pool[1] == cell]
     return [(zone, cell)]

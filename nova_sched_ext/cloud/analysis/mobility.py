@@ -54,6 +54,7 @@ SENTENCES = {
     'mdev-hypervisor': 'A vGPU moves live from QEMU 8.1; {host} is older.',
     'source-host': 'It is on {host} already.',
     'other-cell': 'The host {host} is in another cell, {cell}.',
+    'host-not-mapped': 'The host {host} is mapped to no cell.',
     'other-segment': (
         'The host {host} is outside a segment of a routed network on which '
         'the guest has, or may have, an address.'
@@ -171,6 +172,8 @@ def why_not_to(
     # Nova's default policy lets nobody move a guest between cells.
     if destination.cell != source.cell:
         return _barred('other-cell', destination, cell=destination.cell)
+    if destination.name in cloud.cloud.unmapped_hosts:
+        return _barred('host-not-mapped', destination)
     if ports.leaves_segment(cloud, guest, source, destination):
         return _barred('other-segment', destination)
     if _leaves_volumes(cloud, guest, destination):

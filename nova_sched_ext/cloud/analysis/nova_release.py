@@ -1,6 +1,5 @@
 """Which release of nova a cloud runs, where that changes an answer."""
 
-from collections.abc import Collection
 import re
 
 from nova_sched_ext.cloud import index
@@ -8,10 +7,10 @@ from nova_sched_ext.model import Owner
 
 #: The start of a trait that every libvirt host has from each release on.
 _FIRST_REPORTED = {
-    34: Owner.NOVA.value,
     33: 'COMPUTE_SECURITY_TPM_SECRET_SECURITY_',
     32: 'COMPUTE_SOUND_MODEL_',
 }
+_WITH_OWNER_TRAIT = 34
 _OLDEST = 31
 
 
@@ -21,16 +20,16 @@ def of(cloud: index.Index) -> int | None:
         return int(major[0])
     if not cloud.lacks('host-topology', 'hardware'):
         return None
-    return shown_by(frozenset().union(*map(cloud.traits_of, cloud.hosts)))
-
-
-def shown_by(traits: Collection[str]) -> int:
-    """The least release that these traits of compute nodes prove.
-
-    No API names the release, and two releases may share a microversion.
-    """
+    # No API names the release, and two releases may share a microversion.
+    reported = list(filter(None, map(cloud.traits_of, cloud.hosts)))
+    # During an upgrade, nova requires this trait only once all hosts have it.
+    if reported and all(Owner.NOVA.value in traits for traits in reported):
+        return _WITH_OWNER_TRAIT
+    seen = frozenset().union(*reported)
+    if Owner.NOVA.value in seen:
+        return _WITH_OWNER_TRAIT - 1
     for release, start in _FIRST_REPORTED.items():
-        if any(trait.startswith(start) for trait in traits):
+        if any(trait.startswith(start) for trait in seen):
             return release
     return _OLDEST
 
