@@ -5,21 +5,21 @@ import os
 
 from nova_sched_ext.checks.config import changes
 from nova_sched_ext.checks.config import compute
-from nova_sched_ext.checks.config import cpu_sets
-from nova_sched_ext.checks.config import host
+from nova_sched_ext.checks.config import cpus
 from nova_sched_ext.checks.config import huge_pages
+from nova_sched_ext.checks.config import ignored_lines
 from nova_sched_ext.checks.config import mdev
-from nova_sched_ext.checks.config import names
 from nova_sched_ext.checks.config import pci
 from nova_sched_ext.checks.config import plugin
 from nova_sched_ext.checks.config import reader
+from nova_sched_ext.checks.config import restart
 from nova_sched_ext.checks.config import scheduler
 from nova_sched_ext.checks.config import values
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.model import ConfigProblem
 
-_TOPICS = compute, cpu_sets, huge_pages, mdev, pci, plugin, scheduler
+_TOPICS = compute, cpus, huge_pages, mdev, pci, plugin, scheduler
 
 
 def check_files(
@@ -34,7 +34,7 @@ def check_files(
     found = [
         finding
         for file in files
-        for finding in (*file.problems, *names.check(file))
+        for finding in (*file.problems, *ignored_lines.check(file))
     ]
     # What could not be read may override or complete any value.
     if all(file.complete for file in files):
@@ -43,7 +43,7 @@ def check_files(
         for topic in _TOPICS:
             found += topic.check(merged)
         if target:
-            found += host.Restart(merged, files[0].path, *target).check()
+            found += restart.Restart(merged, files[0].path, *target).check()
             found += changes.check(merged, files[0].path, *target)
     order = [file.path for file in files]
     return sorted(

@@ -7,7 +7,7 @@ from importlib import metadata
 from oslo_config import types
 
 from nova_sched_ext.checks.config import findings
-from nova_sched_ext.checks.config import names
+from nova_sched_ext.checks.config import ignored_lines
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import values
 from nova_sched_ext.cloud.model import ConfigProblem
@@ -86,7 +86,7 @@ def _driver_remedy(path: str) -> str | None:
     if parts[-1] == _DRIVERS.get(parts[0]) and parts[1:-1] in ([], ['driver']):
         return None
     known = [f'{package}.{name}' for package, name in _DRIVERS.items()]
-    meant = names.nearest(path.removeprefix('nova.virt.'), known, 0.9)
+    meant = ignored_lines.nearest(path.removeprefix('nova.virt.'), known, 0.9)
     if meant or parts[0] in _DRIVERS:
         return f'Set it to {meant or f"{parts[0]}.{_DRIVERS[parts[0]]}"}.'
     is_path = len(parts) > 1 and all(map(str.isidentifier, parts))

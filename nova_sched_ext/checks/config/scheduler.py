@@ -7,7 +7,7 @@ import re
 from nova_sched_ext import conf
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.config import findings
-from nova_sched_ext.checks.config import names
+from nova_sched_ext.checks.config import ignored_lines
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import values
 from nova_sched_ext.cloud import plugin_options
@@ -104,11 +104,11 @@ def _unknown_filter(
     elif not name.isidentifier():
         problem = 'An entry of enabled_filters is not a class name'
         remedy = _how_to_list(name)
-    elif meant := names.nearest(name, known, 0.95):
+    elif meant := ignored_lines.nearest(name, known, 0.95):
         remedy = f'Did you mean {meant}? Letter case matters.'
     elif loaded.open_ended:
         return
-    elif meant := names.nearest(name, known, 0.8):
+    elif meant := ignored_lines.nearest(name, known, 0.8):
         remedy = f'Did you mean {meant}?'
     else:
         remedy = 'Remove it, or add its dotted path to available_filters.'
@@ -213,14 +213,16 @@ def _load(
         elif (
             len(parts) > 1
             and all(part.isidentifier() for part in parts)
-            and not names.nearest(parts[0], ['nova', 'nova_sched_ext'], 0.9)
+            and not ignored_lines.nearest(
+                parts[0], ['nova', 'nova_sched_ext'], 0.9
+            )
         ):
             # Another package's. Importing it would run its code.
             loaded.names.add(parts[-1])
             loaded.open_ended |= not parts[-1][0].isupper()
         else:
             meant = [
-                names.nearest(part.strip(), catalog.paths, 0.8)
+                ignored_lines.nearest(part.strip(), catalog.paths, 0.8)
                 for part in path.split(',')
             ]
             loaded.problems.append(_bad_path(value, path, catalog, meant[0]))

@@ -5,7 +5,7 @@ import functools
 import re
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.config import names
+from nova_sched_ext.checks.config import ignored_lines
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
@@ -162,11 +162,13 @@ def is_mistake(key: str) -> bool:
 @functools.lru_cache(4096)
 def meant(key: str) -> str | None:
     scope, *rest = re.split('[:.]', key.strip(), maxsplit=1)
-    if rest and (right := names.nearest(scope, _scopes(), _SIMILAR_SCOPE)):
+    if rest and (
+        right := ignored_lines.nearest(scope, _scopes(), _SIMILAR_SCOPE)
+    ):
         whole = f'{right}:{rest[0]}'
         if whole != key and _is_read(whole):
             return whole
-    return names.nearest(key.strip(), _keys(), _SIMILAR_KEY)
+    return ignored_lines.nearest(key.strip(), _keys(), _SIMILAR_KEY)
 
 
 def _is_read(key: str) -> bool:

@@ -5,7 +5,7 @@ import json
 import math
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.config import cpu_sets
+from nova_sched_ext.checks.config import cpus as configured
 from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import mdev
 from nova_sched_ext.checks.config import options
@@ -44,7 +44,7 @@ class Restart:
 
     def check(self) -> _Findings:
         yield from self._mdev_classes()
-        sets = cpu_sets.usable(self._merged)
+        sets = configured.usable(self._merged)
         if sets is None:
             return
         yield from self._unknown_cpus(sets)
