@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 import functools
+from importlib import metadata
 from typing import Any
 
 
@@ -33,6 +34,14 @@ def option_names() -> Mapping[str, Mapping[str, str]]:
             in_section = names.setdefault(old.group or section, {})
             in_section.setdefault(name, option.dest)
     return names
+
+
+def is_before(release: int) -> bool:
+    """Whether the installed nova is older. False if there is none."""
+    try:
+        return int(metadata.version('nova').partition('.')[0]) < release
+    except (metadata.PackageNotFoundError, ValueError):
+        return False
 
 
 def pci_alias_remedy(alias: Mapping[str, object]) -> str | None:

@@ -6,7 +6,7 @@ import functools
 import importlib
 from importlib import metadata
 import pkgutil
-from typing import Any
+from typing import Any, get_args
 
 from stevedore import extension
 
@@ -14,7 +14,7 @@ from nova_sched_ext import checks
 from nova_sched_ext import errors
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.config import findings as config_findings
+from nova_sched_ext.checks.config import setting
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import redact
@@ -152,9 +152,8 @@ def built_in_problems() -> set[base.Problem]:
 @functools.cache
 def built_in_codes() -> set[str]:
     """Every code that ``audit`` can report without another package."""
-    in_files = {v for k, v in vars(config_findings).items() if k.isupper()}
     ours = {problem.code for problem in built_in_problems()}
-    return (ours | in_files) - {base.WARNING, base.FAILURE}
+    return ours.union(get_args(setting.Code))
 
 
 def run(

@@ -89,6 +89,10 @@ class Catalog:
     paths: dict[str, frozenset[str]]
 
 
+def is_path(text: str) -> bool:
+    return '.' in text and all(map(str.isidentifier, text.split('.')))
+
+
 def class_name(path: str) -> str:
     return path.rpartition('.')[2]
 

@@ -1,18 +1,19 @@
 """Lines that nova ignores without a word."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 import difflib
 import re
 
 from nova_sched_ext import conf
 from nova_sched_ext.checks import nova_adapter
-from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import reader
+from nova_sched_ext.checks.config.setting import Findings
+from nova_sched_ext.checks.config.setting import Setting
 from nova_sched_ext.cloud.model import ConfigProblem
 
 _SCHEDULING_SECTIONS = ('scheduler', 'filter_scheduler', conf.GROUP)
-_CPU_SETS = ('vcpu_pin_set', 'cpu_shared_set', 'cpu_dedicated_set')
+_OURS = [option.dest for option in conf.OPTIONS]
 _LIBRARY_SECTIONS = ('api_database', 'cache', 'database')
 #: No library has options in these, so a looser likeness is enough there.
 _DEVICE_SECTIONS = ('devices', 'pci')
@@ -27,19 +28,19 @@ _NEAR_MISS = 0.9
 _STATEMENT = re.compile(r'(?P<name>\w+)\s*[=:]|\[(?P<section>\w+)\]$')
 
 
-def check(file: reader.File) -> Iterator[ConfigProblem]:
+def check(file: reader.File) -> Findings:
     last = {setting.key: setting for setting in file.settings}
     for setting in file.settings:
         yield from _swallowed_lines(setting)
-        if setting.key not in options.TYPES:
+        option = options.SCHEDULING.get(setting.name)
+        if not option or option.section != setting.section:
             yield from _ignored(setting)
         elif (
             setting.key not in options.REPEATABLE
             and setting.value != last[setting.key].value
         ):
-            yield setting.finding(
-                findings.REPEATED_OPTION,
-                findings.WARNING,
+            yield setting.warning(
+                'repeated-option',
                 f'{options.label(setting.name)} is set again on line '
                 f'{last[setting.key].line}, so this line is ignored.',
                 'Keep one line, with the whole value.',
@@ -54,37 +55,33 @@ def nearest(word: str, known: Collection[str], cutoff: float) -> str | None:
 
 
 def _swallowed_lines(
-    setting: reader.Setting,
-) -> Iterator[ConfigProblem]:
+    setting: Setting,
+) -> Findings:
     for below, line in enumerate(setting.value.split('\n')[1:], 1):
         match = _STATEMENT.match(line)
-        if match and (match['section'] or match['name'] in options.HOME):
-            yield setting.finding(
-                findings.INDENTED_LINE,
-                findings.WARNING,
+        if match and (match['section'] or match['name'] in options.SCHEDULING):
+            yield setting.below(below).warning(
+                'indented-line',
                 f'{match["name"] or "The section header"} is indented, so '
                 f'nova reads it as more of the value on line {setting.line}.',
                 'Remove the spaces at the start of the line.',
-                lines_below=below,
             )
 
 
-def _ignored(setting: reader.Setting) -> Iterator[ConfigProblem]:
+def _ignored(setting: Setting) -> Findings:
     # A stray line of a password parses as a name, so only known names, and
     # names very like them, are ever quoted.
     name = setting.name.lower()
     if name in options.RENAMED:
-        yield setting.finding(
-            findings.REMOVED_OPTION,
-            findings.WARNING,
+        yield setting.warning(
+            'removed-option',
             f'Nova no longer reads {name}.',
             f'Set {options.label(options.RENAMED[name])}.',
         )
     elif name != setting.name:
         known = _is_meant(name, setting.section)
-        yield setting.finding(
-            findings.OPTION_IN_UPPER_CASE,
-            findings.WARNING,
+        yield setting.warning(
+            'option-in-upper-case',
             f'Nova ignores {setting.name if known else "this option"}, '
             'because its name has upper-case letters.',
             f'Write it in lower case, as {options.label(name)}.'
@@ -92,30 +89,28 @@ def _ignored(setting: reader.Setting) -> Iterator[ConfigProblem]:
             else 'Write the name in lower case.',
         )
     elif _is_meant(name, setting.section):
-        yield _misplaced(setting, options.HOME[name])
+        yield _misplaced(setting, options.ALL[name].section)
     elif _is_read(setting):
         return
     elif home := _home_in_nova(setting):
         yield _misplaced(setting, home)
     elif meant := _misspelt(setting):
-        yield setting.finding(
-            findings.UNKNOWN_OPTION,
-            findings.WARNING,
+        yield setting.warning(
+            'unknown-option',
             f'There is no option {name!a}, so nova ignores the line.',
             f'Did you mean {meant}?',
         )
     elif setting.section == conf.GROUP:
-        yield _none_of(setting, conf.GROUP, [o.dest for o in conf.OPTIONS])
+        yield _none_of(setting, conf.GROUP, _OURS)
     elif setting.section.startswith('mdev_'):
         yield _none_of(setting, 'mdev_<type>', options.MDEV_OPTIONS)
 
 
 def _none_of(
-    setting: reader.Setting, section: str, known: Collection[str]
+    setting: Setting, section: str, known: Collection[str]
 ) -> ConfigProblem:
-    return setting.finding(
-        findings.UNKNOWN_OPTION,
-        findings.WARNING,
+    return setting.warning(
+        'unknown-option',
         f'[{section}] has no such option, so the line is ignored.',
         f'Use one of {", ".join(known)}.',
     )
@@ -124,13 +119,13 @@ def _none_of(
 def _is_meant(name: str, section: str) -> bool:
     """Whether a name in this section is meant as an option that we know."""
     if name not in options.COMMON_NAMES:
-        return name in options.HOME
+        return name in options.SCHEDULING
     return section.upper() == 'DEFAULT' or bool(
         nearest(section, _SCHEDULING_SECTIONS, 0.8)
     )
 
 
-def _is_read(setting: reader.Setting) -> bool:
+def _is_read(setting: Setting) -> bool:
     # The mdev module judges the options of the [mdev_<type>] sections.
     return (
         setting.key in options.DEPRECATED
@@ -139,7 +134,7 @@ def _is_read(setting: reader.Setting) -> bool:
     )
 
 
-def _home_in_nova(setting: reader.Setting) -> str | None:
+def _home_in_nova(setting: Setting) -> str | None:
     """The one section in which the installed nova reads this name."""
     sections = nova_adapter.option_names()
     homes = [
@@ -149,9 +144,9 @@ def _home_in_nova(setting: reader.Setting) -> str | None:
     ]
     if setting.section not in sections:
         return nearest(setting.section, list(filter(_is_novas, homes)), 0.85)
-    # A library's section may have options of the same names as nova's, and
-    # a name of one word may be anybody's. What one service's client lacks
-    # does not belong to another's.
+    # The line may be right after all: a library may have an option of that
+    # name, above all if it is a single word. And if both sections configure
+    # a client (they have a cafile), the line is not meant for the other one.
     if (
         len(homes) == 1
         and '_' in setting.name
@@ -171,7 +166,7 @@ def _is_novas(section: str) -> bool:
     )
 
 
-def _misplaced(setting: reader.Setting, home: str) -> ConfigProblem:
+def _misplaced(setting: Setting, home: str) -> ConfigProblem:
     section = setting.section
     remedy = f'Move it to [{home}].'
     if section.upper() == home:
@@ -179,30 +174,31 @@ def _misplaced(setting: reader.Setting, home: str) -> ConfigProblem:
     elif nearest(section, [home], 0.8):
         remedy = f'Write the header exactly as [{home}].'
     where = f'in [{section}]' if re.fullmatch(r'[\w .-]+', section) else 'here'
-    return setting.finding(
-        findings.OPTION_IN_WRONG_SECTION,
-        findings.WARNING,
+    return setting.warning(
+        'option-in-wrong-section',
         f'Nova reads {setting.name} only in [{home}], and ignores it {where}.',
         remedy,
     )
 
 
-def _misspelt(setting: reader.Setting) -> str | None:
+def _misspelt(setting: Setting) -> str | None:
     """The option that was meant, with its section."""
     name, section = setting.name, setting.section
     ours = None
     # Other packages may add options to nova's sections, so there only a near
     # miss is a mistake.
     if section == conf.GROUP:
-        ours = nearest(name, [option.dest for option in conf.OPTIONS], 0.7)
+        ours = nearest(name, _OURS, 0.7)
     elif section in _SCHEDULING_SECTIONS:
-        ours = nearest(name, options.HOME, _NEAR_MISS)
+        ours = nearest(name, options.SCHEDULING, _NEAR_MISS)
     elif section in ('DEFAULT', 'compute'):
-        ours = nearest(name, _CPU_SETS, 0.85)
+        ours = nearest(name, options.CPU_SETS, 0.85)
     if ours:
         return options.label(ours)
 
-    known = {new: new for home, new in options.TYPES if home == section}
+    known = {
+        n: n for n, o in options.SCHEDULING.items() if o.section == section
+    }
     if _is_novas(section):
         known.update(nova_adapter.option_names()[section])
     if section.startswith('mdev_'):
@@ -218,7 +214,7 @@ def _misspelt(setting: reader.Setting) -> str | None:
 
 
 def _shortened(name: str, known: Collection[str]) -> str | None:
-    """The option of whose words this name has half or more, and no other."""
+    """An option from whose name up to half of the words were left out."""
     words = _words(name)
     longer = [
         other

@@ -1,16 +1,15 @@
 """The ``[mdev_<type>]`` sections, which give nova's vGPUs their class."""
 
-from collections.abc import Iterator
 import re
 
 import os_resource_classes as orc
 from oslo_config.types import Integer
 from oslo_config.types import List
 
-from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
-from nova_sched_ext.checks.config import reader
 from nova_sched_ext.checks.config import values
+from nova_sched_ext.checks.config.setting import Findings
+from nova_sched_ext.checks.config.setting import Setting
 from nova_sched_ext.cloud.model import ConfigProblem
 
 _CLASS = re.compile(r'VGPU|CUSTOM_[A-Z0-9_]{1,248}')
@@ -20,15 +19,15 @@ _PCI_ADDRESS = re.compile(r'[\da-fA-F]{4}:[\da-fA-F]{2}:[\da-fA-F]{2}.[0-7]')
 _VIRTUAL_DEVICE = re.compile(r'(?!pci_|\d)[\w-]+')
 
 
-def check(merged: values.Merged) -> Iterator[ConfigProblem]:
-    if not merged.is_usable(options.MDEV_TYPES):
+def check(merged: values.Merged) -> Findings:
+    if not merged.is_usable('enabled_mdev_types'):
         return
     types = _types(merged)
     yield from _addresses(merged, types)
     homes = {f'mdev_{name}' for name in types}
     # Of the three options, only this one is still read under the old header.
     old = {(f'vgpu_{name}', 'device_addresses') for name in types}
-    for setting in merged.lines():
+    for *_, setting in merged.lines.values():
         if setting.name not in options.MDEV_OPTIONS or setting.key in old:
             continue
         if setting.section not in homes:
@@ -38,24 +37,21 @@ def check(merged: values.Merged) -> Iterator[ConfigProblem]:
         elif setting.name == 'mdev_class' and not (
             _CLASS.fullmatch(setting.value) or '$' in setting.value
         ):
-            yield setting.finding(
-                findings.INVALID_VALUE,
-                findings.FAILURE,
+            yield setting.failure(
+                'invalid-value',
                 'The value of mdev_class is not valid.',
-                values.MOVE_COMMENT
-                if values.COMMENT.search(setting.value)
-                else 'Set it to VGPU, or to CUSTOM_ and then capitals, digits '
-                'or underscores.',
+                setting.cure(
+                    'Set it to VGPU, or to CUSTOM_ and then capitals, digits '
+                    'or underscores.'
+                ),
             )
 
 
-def _addresses(
-    merged: values.Merged, types: list[str]
-) -> Iterator[ConfigProblem]:
+def _addresses(merged: values.Merged, types: list[str]) -> Findings:
     seen, without = set[str](), 0
     for name in types:
-        setting = merged.line((f'mdev_{name}', 'device_addresses'))
-        setting = setting or merged.line((f'vgpu_{name}', 'device_addresses'))
+        setting = merged.line(f'mdev_{name}', 'device_addresses')
+        setting = setting or merged.line(f'vgpu_{name}', 'device_addresses')
         if not setting or not setting.value.strip(', '):
             without += 1
             continue
@@ -64,7 +60,7 @@ def _addresses(
                 continue
             if address in seen:
                 yield setting.refusal(
-                    findings.OPTIONS_CONFLICT,
+                    'options-conflict',
                     'A device is listed twice in device_addresses',
                     'List each device once, under one type.',
                 )
@@ -73,16 +69,15 @@ def _addresses(
                 or _VIRTUAL_DEVICE.fullmatch(address)
             ):
                 yield setting.refusal(
-                    findings.INVALID_VALUE,
+                    'invalid-value',
                     'An entry of device_addresses is no PCI address',
                     'Write whole addresses, such as 0000:84:00.0, with commas '
                     'between them and no comment after them.',
                 )
             seen.add(address)
     if without > 1:
-        yield merged.all(options.MDEV_TYPES)[-1].setting.finding(
-            findings.MDEV_TYPE_UNUSED,
-            findings.WARNING,
+        yield merged.at('enabled_mdev_types').warning(
+            'mdev-type-unused',
             f'{without} of the enabled types have no device_addresses. Nova '
             'uses only the first of them.',
             'Set device_addresses in [mdev_<type>] for the others.',
@@ -91,25 +86,19 @@ def _addresses(
 
 def classes(merged: values.Merged) -> set[str]:
     """The resource classes that nova would give its mediated devices."""
-    named = {
-        setting.section: setting.value
-        for setting in merged.lines()
-        if setting.name == 'mdev_class'
-    }
-    return {named.get(f'mdev_{name}', orc.VGPU) for name in _types(merged)}
+    lines = [merged.line(f'mdev_{n}', 'mdev_class') for n in _types(merged)]
+    return {line.value if line else orc.VGPU for line in lines}
 
 
 def _types(merged: values.Merged) -> list[str]:
-    enabled = merged.get(options.MDEV_TYPES)
     # oslo.config compares the names of sections in lower case.
-    return [name.lower() for name in enabled.parsed] if enabled else []
+    return [name.lower() for name in merged['enabled_mdev_types'] or ()]
 
 
-def _misplaced(setting: reader.Setting, homes: list[str]) -> ConfigProblem:
+def _misplaced(setting: Setting, homes: list[str]) -> ConfigProblem:
     plain = [f'[{home}]' for home in homes if re.fullmatch(r'[\w.-]+', home)]
-    return setting.finding(
-        findings.OPTION_IN_WRONG_SECTION,
-        findings.WARNING,
+    return setting.warning(
+        'option-in-wrong-section',
         f'Nova reads {setting.name} only in [mdev_<type>], for a type in '
         '[devices] enabled_mdev_types, and ignores it here.',
         f'Move it to {" or ".join(plain)}.'

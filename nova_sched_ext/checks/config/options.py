@@ -1,10 +1,11 @@
-"""The options that are checked. Nova's are listed here, as it may be absent.
+"""The options whose values check-config reads.
 
-A test compares the lists with the installed nova's.
+Nova's are listed here, because the command also runs where nova is not
+installed. A test compares them with the installed nova's.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from oslo_config import types
 
@@ -12,46 +13,12 @@ from nova_sched_ext import conf
 
 Key = tuple[str, str]
 
-VCPU_PIN_SET = 'DEFAULT', 'vcpu_pin_set'
-RESERVED_HOST_CPUS = 'DEFAULT', 'reserved_host_cpus'
-CPU_SHARED_SET = 'compute', 'cpu_shared_set'
-CPU_DEDICATED_SET = 'compute', 'cpu_dedicated_set'
-AVAILABLE_FILTERS = 'filter_scheduler', 'available_filters'
-ENABLED_FILTERS = 'filter_scheduler', 'enabled_filters'
-WEIGHT_CLASSES = 'filter_scheduler', 'weight_classes'
-HUGE_PAGES = 'DEFAULT', 'reserved_huge_pages'
-CPU_RATIO = 'DEFAULT', 'cpu_allocation_ratio'
-RAM_RATIO = 'DEFAULT', 'ram_allocation_ratio'
-MDEV_TYPES = 'devices', 'enabled_mdev_types'
-PCI_IN_PLACEMENT = 'filter_scheduler', 'pci_in_placement'
-HOST = 'DEFAULT', 'host'
-COMPUTE_DRIVER = 'DEFAULT', 'compute_driver'
-RAW_IMAGES = 'DEFAULT', 'force_raw_images'
-RESERVED_MEMORY = 'DEFAULT', 'reserved_host_memory_mb'
-MAX_DISKS = 'compute', 'max_disk_devices_to_attach'
-CPU_MODE = 'libvirt', 'cpu_mode'
-CPU_MODELS = 'libvirt', 'cpu_models'
-ENFORCE_MULTIPATH = 'libvirt', 'volume_enforce_multipath'
-FILE_BACKED_MEMORY = 'libvirt', 'file_backed_memory'
-IMAGES_TYPE = 'libvirt', 'images_type'
-MULTIPATH = 'libvirt', 'volume_use_multipath'
-NATIVE_TLS = 'libvirt', 'live_migration_with_native_tls'
-PMEM = 'libvirt', 'pmem_namespaces'
-SWTPM = 'libvirt', 'swtpm_enabled'
-TUNNELLED = 'libvirt', 'live_migration_tunnelled'
-VIRT_TYPE = 'libvirt', 'virt_type'
-PHYSNETS = 'neutron', 'physnets'
-PCI_REPORTED = 'pci', 'report_in_placement'
-#: These two have their older names beside them.
-PCI_ALIAS = ('pci', 'alias'), ('DEFAULT', 'pci_alias')
-PCI_SPEC = (
-    ('pci', 'device_spec'),
-    ('pci', 'passthrough_whitelist'),
-    ('DEFAULT', 'pci_passthrough_whitelist'),
-)
 
-#: Every line of these counts. Of any other option, only the last.
-REPEATABLE = {AVAILABLE_FILTERS, HUGE_PAGES, *PCI_ALIAS, *PCI_SPEC}
+class Option(NamedTuple):
+    section: str
+    type: Callable[[Any], Any]
+    default: object = None
+
 
 _TEXT, _FLAG = types.String(), types.Boolean()
 _LIST = types.List(_TEXT)
@@ -118,44 +85,56 @@ _NOVA: dict[str, dict[str, Callable[[Any], Any]]] = {
     },
 }
 
-TYPES: dict[Key, Callable[[Any], Any]] = {
-    (section, name): parse
-    for section, section_types in _NOVA.items()
-    for name, parse in section_types.items()
-} | {(conf.GROUP, option.dest): option.type for option in conf.OPTIONS}
+#: These decide where guests go. Their names are distinctive, so a line that
+#: has one of them in another section is taken for a mistake.
+SCHEDULING = {
+    name: Option(section, kind)
+    for section, kinds in _NOVA.items()
+    for name, kind in kinds.items()
+} | {option.dest: Option(conf.GROUP, option.type) for option in conf.OPTIONS}
 
-
-def _one_of(choices: str) -> types.String:
-    return types.String(choices=choices.split())
-
-
-#: The type and the default of what nova-compute's start-up checks read. Other
-#: sections may use these names too, so they are not in TYPES.
-_COMPUTE: dict[Key, tuple[Callable[[Any], Any], object]] = {
-    COMPUTE_DRIVER: (_TEXT, None),
-    RAW_IMAGES: (_FLAG, True),
-    RESERVED_MEMORY: (types.Integer(min=0), 512),
-    MAX_DISKS: (types.Integer(min=-1), -1),
-    CPU_MODE: (_one_of('host-model host-passthrough custom none'), None),
-    CPU_MODELS: (_LIST, []),
-    ENFORCE_MULTIPATH: (_FLAG, False),
-    FILE_BACKED_MEMORY: (types.Integer(min=0), 0),
-    IMAGES_TYPE: (_one_of('raw flat qcow2 lvm rbd ploop default'), 'default'),
-    MULTIPATH: (_FLAG, False),
-    NATIVE_TLS: (_FLAG, False),
-    PMEM: (_LIST, []),
-    SWTPM: (_FLAG, False),
-    TUNNELLED: (_FLAG, False),
-    VIRT_TYPE: (_one_of('kvm lxc qemu parallels'), 'kvm'),
-    PHYSNETS: (_LIST, []),
-    PCI_REPORTED: (_FLAG, False),
+_CPU_MODES = ['host-model', 'host-passthrough', 'custom', 'none']
+_IMAGE_TYPES = ['raw', 'flat', 'qcow2', 'lvm', 'rbd', 'ploop', 'default']
+_VIRT_TYPES = ['kvm', 'lxc', 'qemu', 'parallels']
+#: Nova-compute compares these with each other when it starts.
+COMPUTE = {
+    'compute_driver': Option('DEFAULT', _TEXT),
+    'force_raw_images': Option('DEFAULT', _FLAG, True),
+    'reserved_host_memory_mb': Option('DEFAULT', types.Integer(min=0), 512),
+    'max_disk_devices_to_attach': Option('compute', types.Integer(min=-1), -1),
+    'cpu_mode': Option('libvirt', types.String(_CPU_MODES)),
+    'cpu_models': Option('libvirt', _LIST, []),
+    'file_backed_memory': Option('libvirt', types.Integer(min=0), 0),
+    'images_type': Option('libvirt', types.String(_IMAGE_TYPES), 'default'),
+    'live_migration_tunnelled': Option('libvirt', _FLAG, False),
+    'live_migration_with_native_tls': Option('libvirt', _FLAG, False),
+    'pmem_namespaces': Option('libvirt', _LIST, []),
+    'swtpm_enabled': Option('libvirt', _FLAG, False),
+    'virt_type': Option('libvirt', types.String(_VIRT_TYPES), 'kvm'),
+    'volume_enforce_multipath': Option('libvirt', _FLAG, False),
+    'volume_use_multipath': Option('libvirt', _FLAG, False),
+    'physnets': Option('neutron', _LIST, []),
+    'report_in_placement': Option('pci', _FLAG, False),
 }
-COMPUTE_DEFAULTS = {key: default for key, (_, default) in _COMPUTE.items()}
-#: The type of every option whose value is read.
-PARSED = TYPES | {key: kind for key, (kind, _) in _COMPUTE.items()}
+#: No two of them share a name, so the checks refer to them by name alone.
+ALL = SCHEDULING | COMPUTE
+KEYS = {name: (option.section, name) for name, option in ALL.items()}
 
-#: The section of each option. No two share a name.
-HOME = {name: section for section, name in TYPES}
+CPU_SETS = 'vcpu_pin_set', 'cpu_shared_set', 'cpu_dedicated_set'
+#: Each of these two options is listed with its older names.
+PCI_ALIAS = ('pci', 'alias'), ('DEFAULT', 'pci_alias')
+PCI_SPEC = (
+    ('pci', 'device_spec'),
+    ('pci', 'passthrough_whitelist'),
+    ('DEFAULT', 'pci_passthrough_whitelist'),
+)
+#: Every line of these counts. Of any other option, only the last one does.
+REPEATABLE = {
+    KEYS['available_filters'],
+    KEYS['reserved_huge_pages'],
+    *PCI_ALIAS,
+    *PCI_SPEC,
+}
 
 #: Names that other sections may use for options of their own.
 COMMON_NAMES = {
@@ -169,9 +148,9 @@ COMMON_NAMES = {
 
 #: Old names that nova still reads, where the new one is not set.
 DEPRECATED = {
-    ('devices', 'enabled_vgpu_types'): MDEV_TYPES,
-    ('libvirt', 'cpu_model'): CPU_MODELS,
-    ('libvirt', 'iscsi_use_multipath'): MULTIPATH,
+    ('devices', 'enabled_vgpu_types'): 'enabled_mdev_types',
+    ('libvirt', 'cpu_model'): 'cpu_models',
+    ('libvirt', 'iscsi_use_multipath'): 'volume_use_multipath',
 }
 
 #: Nova has these in a section ``[mdev_<type>]`` for each enabled type.
@@ -189,4 +168,4 @@ RENAMED = {
 
 
 def label(name: str) -> str:
-    return f'[{HOME[name]}] {name}'
+    return f'[{ALL[name].section}] {name}'

@@ -1,6 +1,7 @@
 """The JSON of the ``[pci]`` section, of which every line counts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+import itertools
 import json
 import re
 from typing import Any
@@ -8,11 +9,10 @@ from typing import Any
 from oslo_utils import strutils
 
 from nova_sched_ext.checks import nova_adapter
-from nova_sched_ext.checks.config import compute
-from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
-from nova_sched_ext.checks.config import reader
 from nova_sched_ext.checks.config import values
+from nova_sched_ext.checks.config.setting import Findings
+from nova_sched_ext.checks.config.setting import Setting
 from nova_sched_ext.cloud.model import ConfigProblem
 
 _Entry = Mapping[str, Any]
@@ -28,9 +28,9 @@ _MOST_IN_ADDRESS = {'domain': 0xFFFF, 'bus': 0xFF, 'slot': 0x1F, 'function': 7}
 _ONE_TIME_SINCE = 32
 
 
-def check(merged: values.Merged) -> Iterator[ConfigProblem]:
+def check(merged: values.Merged) -> Findings:
     first_alias: dict[str, _Entry] = {}
-    for setting in merged.lines():
+    for setting in itertools.chain(*merged.lines.values()):
         is_alias = setting.key in options.PCI_ALIAS
         is_json = is_alias or setting.key in options.PCI_SPEC
         if not is_json or '$' in setting.value:
@@ -51,7 +51,7 @@ def check(merged: values.Merged) -> Iterator[ConfigProblem]:
                 yield from _spec(merged, setting, entry)
 
 
-def _entries(setting: reader.Setting, is_alias: bool) -> list[_Entry] | None:
+def _entries(setting: Setting, is_alias: bool) -> list[_Entry] | None:
     try:
         parsed = json.loads(setting.value)
     except (ValueError, RecursionError):
@@ -60,13 +60,9 @@ def _entries(setting: reader.Setting, is_alias: bool) -> list[_Entry] | None:
     return entries if all(isinstance(e, dict) for e in entries) else None
 
 
-def _invalid(setting: reader.Setting, remedy: str) -> ConfigProblem:
-    return setting.finding(
-        findings.INVALID_VALUE,
-        findings.FAILURE,
-        f'The value of [{setting.section}] {setting.name} is not valid.',
-        remedy,
-    )
+def _invalid(setting: Setting, remedy: str) -> ConfigProblem:
+    message = f'The value of [{setting.section}] {setting.name} is not valid.'
+    return setting.failure('invalid-value', message, remedy)
 
 
 def _flag_remedy(entry: _Entry) -> str | None:
@@ -124,22 +120,20 @@ def _is_address(address: object) -> bool:
     )
 
 
-def _spec(
-    merged: values.Merged, setting: reader.Setting, spec: _Entry
-) -> Iterator[ConfigProblem]:
-    if not merged.is_usable(options.PCI_REPORTED):
+def _spec(merged: values.Merged, setting: Setting, spec: _Entry) -> Findings:
+    if not merged.is_usable('report_in_placement'):
         return
-    reported = merged[options.PCI_REPORTED]
+    reported = merged['report_in_placement']
     if reported and spec.get('devname'):
         yield setting.refusal(
-            findings.OPTIONS_CONFLICT,
+            'options-conflict',
             'A device is named by devname and report_in_placement is true',
             'Name the device by its address.',
         )
     one_time = strutils.bool_from_string(spec.get('one_time_use'))
-    if one_time and not (reported or compute.nova_is_before(_ONE_TIME_SINCE)):
+    if one_time and not (reported or nova_adapter.is_before(_ONE_TIME_SINCE)):
         yield setting.refusal(
-            findings.OPTION_MISSING,
+            'option-missing',
             'A device is one_time_use without report_in_placement',
             'Set [pci] report_in_placement = true.',
         )
@@ -147,13 +141,12 @@ def _spec(
 
 def _alias(
     merged: values.Merged,
-    setting: reader.Setting,
+    setting: Setting,
     alias: _Entry,
     first_alias: dict[str, _Entry],
-) -> Iterator[ConfigProblem]:
-    """:param first_alias: the first line of each name so far. Adds to it."""
-    option = merged.get(options.PCI_IN_PLACEMENT)
-    in_placement = bool(option and option.parsed)
+) -> Findings:
+    """:param first_alias: by name, the aliases so far. This one is added."""
+    in_placement = merged['pci_in_placement']
     has_ids = 'vendor_id' in alias and 'product_id' in alias
     if not (has_ids or (in_placement and 'resource_class' in alias)):
         yield _invalid(
@@ -166,13 +159,13 @@ def _alias(
         return
     if in_placement:
         yield setting.refusal(
-            findings.OPTIONS_CONFLICT,
+            'options-conflict',
             'Two aliases have one name and pci_in_placement is true',
             'Keep one of them, and give its devices one resource_class.',
         )
     elif not alias.get('device_type') or _kind(alias) != _kind(first):
         yield setting.refusal(
-            findings.OPTIONS_CONFLICT,
+            'options-conflict',
             'Two aliases of one name differ in numa_policy or device_type, '
             'or lack a device_type',
             'Give each of them the same device_type and numa_policy.',

@@ -1,19 +1,22 @@
 """The scheduler's filters and weighers, judged as it loads them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 import dataclasses
 import re
 
 from nova_sched_ext import conf
+from nova_sched_ext import plugins
 from nova_sched_ext.checks.config import classes
-from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import ignored_lines
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import values
+from nova_sched_ext.checks.config.setting import COMMENT
+from nova_sched_ext.checks.config.setting import MOVE_COMMENT
+from nova_sched_ext.checks.config.setting import Findings
+from nova_sched_ext.checks.config.setting import Setting
 from nova_sched_ext.cloud import plugin_options
 from nova_sched_ext.cloud.model import ConfigProblem
-
-_Findings = Iterator[ConfigProblem]
+from nova_sched_ext.policy import multipliers
 
 _NOVA_NUMA = plugin_options.NOVA_NUMA_FILTER
 _FAST_NUMA = plugin_options.FAST_NUMA_FILTER
@@ -32,56 +35,88 @@ class _Loaded:
     """What a list of dotted paths gives nova."""
 
     names: set[str] = dataclasses.field(default_factory=set)
-    #: A path may give more: it is another package's function, or is broken.
+    #: Whether there may be more names, because a path is broken or is another
+    #: package's function.
     open_ended: bool = False
     problems: list[ConfigProblem] = dataclasses.field(default_factory=list)
 
 
-def check(merged: values.Merged) -> _Findings:
-    enabled = merged.get(options.ENABLED_FILTERS)
-    filters = list(enabled.parsed if enabled else classes.DEFAULT_FILTERS)
-    yield from _filters(merged, enabled, filters)
-    if merged.is_usable(options.ENABLED_FILTERS):
-        yield from _numa_filters(merged, enabled, filters)
-    if merged.is_usable(options.WEIGHT_CLASSES):
-        yield from _weighers(merged, enabled, filters)
+def check(merged: values.Merged) -> Findings:
+    yield from _without_hook(merged)
+    yield from outvoted(merged, merged['weight_classes'] or [])
+    filters = merged['enabled_filters']
+    if filters is None:
+        filters = classes.DEFAULT_FILTERS
+    yield from _filters(merged, filters)
+    if merged.is_usable('enabled_filters'):
+        yield from _numa_filters(merged, filters)
+    if merged.is_usable('weight_classes'):
+        yield from _weighers(merged, filters)
 
 
-def _filters(
-    merged: values.Merged, enabled: values.Value | None, filters: list[str]
-) -> _Findings:
-    catalog = classes.filters()
-    lines = merged.all(options.AVAILABLE_FILTERS)
-    loaded = _load([(line, line.parsed) for line in lines], catalog)
+def _without_hook(merged: values.Merged) -> Findings:
+    for name in 'cache_hosts', 'metrics_dir':
+        if merged[name] and merged['placement_hook'] is False:
+            yield merged.at(name).warning(
+                'option-needs-hook',
+                f'{name} does nothing while placement_hook is false.',
+                'Turn the hook on, or remove the option.',
+            )
+
+
+def option_of(multiplier: str) -> str:
+    """The name of the option behind one of nova's multipliers."""
+    is_metrics = multiplier == multipliers.METRICS
+    return 'weight_multiplier' if is_metrics else multiplier
+
+
+def outvoted(merged: values.Merged, weight_classes: list[str]) -> Findings:
+    # A broken entry may be a stray line with a secret.
+    paths = list(filter(classes.is_path, weight_classes))
+    configured = multipliers.Configured(
+        load=merged[multipliers.LOAD],
+        nova={
+            name: value
+            for name in multipliers.NOVA_DEFAULTS
+            if (value := merged[option_of(name)]) is not None
+        },
+        weight_classes=plugins.with_weighers(paths),
+        has_metrics=bool(merged['weight_setting']),
+    )
+    for found in multipliers.outvoted(configured):
+        name = option_of(found.key or '')
+        line = merged.at(name if name in merged.values else 'weight_classes')
+        yield line.warning('weigher-outvoted', found.message, found.remedy)
+
+
+def _filters(merged: values.Merged, filters: list[str]) -> Findings:
+    catalog, enabled = classes.filters(), merged.at('enabled_filters')
+    lines = merged.values.get('available_filters', {})
+    loaded = _load(lines.items(), catalog)
     yield from loaded.problems
-    if not merged.is_usable(options.AVAILABLE_FILTERS):
+    if not merged.is_usable('available_filters'):
         return
     if not lines:
         loaded.names |= catalog.nova
 
     missing = [n for n in dict.fromkeys(filters) if n not in loaded.names]
     if dropped := [name for name in missing if name in catalog.nova]:
-        yield lines[0].setting.finding(
-            findings.BUILTIN_FILTERS_DROPPED,
-            findings.FAILURE,
+        yield next(iter(lines)).failure(
+            'builtin-filters-dropped',
             "Setting available_filters drops nova's own filters. "
             f'{", ".join(dropped)} cannot be found, {_NO_START}.',
             f'Add the line "available_filters = {classes.NOVA_ALL_FILTERS}".',
         )
-    if not enabled:
-        return
     if filters and set(filters) <= catalog.ours:
-        yield enabled.setting.finding(
-            findings.BUILTIN_FILTERS_DROPPED,
-            findings.WARNING,
+        yield enabled.warning(
+            'builtin-filters-dropped',
             "Setting enabled_filters replaces nova's defaults. Without them "
             'guests go to hosts that are down, and ignore server groups.',
             f'Put {",".join(classes.DEFAULT_FILTERS)} first in the list.',
         )
     if ours := [name for name in missing if name in catalog.ours]:
-        yield enabled.setting.finding(
-            findings.UNKNOWN_FILTER,
-            findings.FAILURE,
+        yield enabled.failure(
+            'unknown-filter',
             f'available_filters does not offer {", ".join(ours)}, '
             f'{_NO_START}.',
             f'Write both "available_filters = {classes.NOVA_ALL_FILTERS}" and '
@@ -92,9 +127,7 @@ def _filters(
             yield from _unknown_filter(enabled, name, loaded)
 
 
-def _unknown_filter(
-    enabled: values.Value, name: str, loaded: _Loaded
-) -> _Findings:
+def _unknown_filter(enabled: Setting, name: str, loaded: _Loaded) -> Findings:
     catalog = classes.filters()
     known = catalog.nova | catalog.ours | loaded.names
     problem = f'There is no filter {_quoted(enabled, name)}'
@@ -112,41 +145,35 @@ def _unknown_filter(
         remedy = f'Did you mean {meant}?'
     else:
         remedy = 'Remove it, or add its dotted path to available_filters.'
-    yield enabled.setting.finding(
-        findings.UNKNOWN_FILTER,
-        findings.FAILURE,
-        f'{problem}, {_NO_START}.',
-        remedy,
-        lines_below=_lines_below(enabled, name),
-    )
+    line = enabled.below(_lines_below(enabled, name))
+    yield line.failure('unknown-filter', f'{problem}, {_NO_START}.', remedy)
 
 
-def _numa_filters(
-    merged: values.Merged, enabled: values.Value | None, filters: list[str]
-) -> _Findings:
+def _numa_filters(merged: values.Merged, filters: list[str]) -> Findings:
+    enabled = merged.at('enabled_filters')
     numa = {_NOVA_NUMA, _FAST_NUMA}.intersection(filters)
-    if enabled and len(numa) == 2:
-        yield enabled.setting.finding(
-            findings.NUMA_FILTER_TWICE,
-            findings.WARNING,
+    if len(numa) == 2:
+        yield enabled.warning(
+            'numa-filter-twice',
             f'{_NOVA_NUMA} and {_FAST_NUMA} are both enabled. They give the '
             "same answer, and every request pays for nova's slower one.",
             f'Remove {_NOVA_NUMA}.',
         )
     scheduling = [
-        value
-        for value in merged.section('filter_scheduler')
-        if value.setting.name not in _NOT_ONLY_FOR_SCHEDULERS
+        line
+        for name, lines in merged.values.items()
+        for line in lines
+        if options.ALL[name].section == 'filter_scheduler'
+        and name not in _NOT_ONLY_FOR_SCHEDULERS
     ]
     pinning = [
-        value.setting
-        for key in (options.CPU_DEDICATED_SET, options.VCPU_PIN_SET)
-        if (value := merged.get(key)) and value.parsed
+        merged.at(n)
+        for n in ('cpu_dedicated_set', 'vcpu_pin_set')
+        if merged[n]
     ]
     if scheduling and pinning and not numa:
-        yield (enabled or scheduling[0]).setting.finding(
-            findings.NUMA_FILTER_MISSING,
-            findings.WARNING,
+        yield (enabled if enabled.line else scheduling[0]).warning(
+            'numa-filter-missing',
             f'CPU pinning is configured ({pinning[0].name}, '
             f'{pinning[0].file}:{pinning[0].line}) but neither {_NOVA_NUMA} '
             f'nor {_FAST_NUMA} is enabled, so pinned guests are sent to '
@@ -155,24 +182,18 @@ def _numa_filters(
         )
 
 
-def _weighers(
-    merged: values.Merged, enabled: values.Value | None, filters: list[str]
-) -> _Findings:
-    catalog = classes.weighers()
-    listed = merged.get(options.WEIGHT_CLASSES)
-    remedy = (
-        f'Set weight_classes = {classes.NOVA_ALL_WEIGHERS},'
-        f'{classes.OUR_ALL_WEIGHERS}'
-    )
-    if listed:
-        loaded = _load([(listed, path) for path in listed.parsed], catalog)
+def _weighers(merged: values.Merged, filters: list[str]) -> Findings:
+    catalog, listed = classes.weighers(), merged.at('weight_classes')
+    if listed.line:
+        loaded = _load(
+            [(listed, p) for p in merged['weight_classes']], catalog
+        )
         if loaded.problems:
             yield from loaded.problems
             return
         if not loaded.names >= _SOFT_WEIGHERS:
-            yield listed.setting.finding(
-                findings.BUILTIN_WEIGHERS_DROPPED,
-                findings.WARNING,
+            yield listed.warning(
+                'builtin-weighers-dropped',
                 "Setting weight_classes drops nova's own weighers. Without "
                 'its two soft ones, nova refuses soft-affinity and '
                 'soft-anti-affinity server groups.',
@@ -181,43 +202,42 @@ def _weighers(
         if loaded.names & catalog.ours:
             return
 
-    # The other filters are of use alone, so they imply no wish to spread
-    # unless the operator has chosen the weighers too.
+    # The plugin's other filters are of use without its weighers. They show
+    # that those were forgotten only if the operator has listed some weighers.
     rule_filters = classes.filters().ours - {_FAST_NUMA}
-    implying = rule_filters if listed else _SPREAD_FILTERS
-    wishes = [
-        value
-        for value in merged.section(conf.GROUP)
-        if value.setting.name.endswith('_multiplier') and value.parsed
+    implying = rule_filters if listed.line else _SPREAD_FILTERS
+    asking = [
+        name
+        for name in merged.values
+        if options.ALL[name].section == conf.GROUP
+        and name.endswith('_multiplier')
+        and merged[name]
     ]
-    if enabled and implying.intersection(filters):
-        wishes.append(enabled)
-    if wishes:
-        yield (listed or wishes[0]).setting.finding(
-            findings.PLUGIN_WEIGHERS_MISSING,
-            findings.WARNING,
+    if implying.intersection(filters):
+        asking.append('enabled_filters')
+    if asking:
+        yield (listed if listed.line else merged.at(asking[0])).warning(
+            'plugin-weighers-missing',
             "weight_classes lacks the plugin's weighers, so neither load nor "
             'server groups are spread by it.',
-            f'{remedy} (a multiplier of 0 turns a weigher off).',
+            f'Set weight_classes = {classes.NOVA_ALL_WEIGHERS},'
+            f'{classes.OUR_ALL_WEIGHERS} (a multiplier of 0 turns a weigher '
+            'off).',
         )
 
 
 def _load(
-    paths: list[tuple[values.Value, str]], catalog: classes.Catalog
+    paths: Iterable[tuple[Setting, str]], catalog: classes.Catalog
 ) -> _Loaded:
     loaded = _Loaded()
-    for value, path in paths:
+    for line, path in paths:
         parts = path.split('.')
         if path in catalog.paths:
             loaded.names |= catalog.paths[path]
-        elif (
-            len(parts) > 1
-            and all(part.isidentifier() for part in parts)
-            and not ignored_lines.nearest(
-                parts[0], ['nova', 'nova_sched_ext'], 0.9
-            )
+        elif classes.is_path(path) and not ignored_lines.nearest(
+            parts[0], ['nova', 'nova_sched_ext'], 0.9
         ):
-            # Another package's. Importing it would run its code.
+            # It is another package's, and importing it would run its code.
             loaded.names.add(parts[-1])
             loaded.open_ended |= not parts[-1][0].isupper()
         else:
@@ -225,7 +245,7 @@ def _load(
                 ignored_lines.nearest(part.strip(), catalog.paths, 0.8)
                 for part in path.split(',')
             ]
-            loaded.problems.append(_bad_path(value, path, catalog, meant[0]))
+            loaded.problems.append(_bad_path(line, path, catalog, meant[0]))
             # Go on as if it were mended, to report one mistake once.
             loaded.names.update(*(catalog.paths[m] for m in meant if m))
             loaded.open_ended = True
@@ -233,35 +253,33 @@ def _load(
 
 
 def _bad_path(
-    value: values.Value, path: str, catalog: classes.Catalog, meant: str | None
+    line: Setting, path: str, catalog: classes.Catalog, meant: str | None
 ) -> ConfigProblem:
     by_class = {classes.class_name(known): known for known in catalog.paths}
     meant = meant or by_class.get(path)
-    if values.COMMENT.search(path):
-        remedy = values.MOVE_COMMENT
+    if COMMENT.search(path):
+        remedy = MOVE_COMMENT
     elif ',' in path or '\n' in path:
         remedy = (
             'Repeat "available_filters = PATH" for each path: it is no list.'
-            if value.setting.key in options.REPEATABLE
+            if line.key in options.REPEATABLE
             else 'Put a comma between the paths, at the end of a line too.'
         )
     elif meant:
         remedy = f'Did you mean {meant}?'
     else:
         remedy = 'Give the dotted path of a class that exists, or remove it.'
-    return value.setting.finding(
-        findings.INVALID_CLASS_PATH,
-        findings.FAILURE,
-        f'{value.setting.name} has an entry {_quoted(value, path)} that nova '
+    return line.below(_lines_below(line, path)).failure(
+        'invalid-class-path',
+        f'{line.name} has an entry {_quoted(line, path)} that nova '
         f'cannot load, {_NO_START}.',
         remedy,
-        lines_below=_lines_below(value, path),
     )
 
 
 def _how_to_list(entry: str) -> str:
-    if values.COMMENT.search(entry):
-        return values.MOVE_COMMENT
+    if COMMENT.search(entry):
+        return MOVE_COMMENT
     if not entry:
         return 'Remove the extra comma.'
     if re.search(r'\s', entry):
@@ -269,15 +287,15 @@ def _how_to_list(entry: str) -> str:
     return 'List bare class names: no module, brackets or quotes around each.'
 
 
-def _quoted(value: values.Value, entry: str) -> str:
+def _quoted(line: Setting, entry: str) -> str:
     """The entry, unless it may be a stray line with a secret."""
     plain = re.fullmatch(r'[\w.-]+', entry)
     class_like = '.' in entry or re.fullmatch('[A-Z][A-Za-z]+', entry)
-    stray = _lines_below(value, entry) and not class_like
+    stray = _lines_below(line, entry) and not class_like
     return ascii(entry) if plain and not stray else '(not shown)'
 
 
-def _lines_below(value: values.Value, entry: str) -> int:
-    text = value.setting.value
+def _lines_below(line: Setting, entry: str) -> int:
+    text = line.value
     match = re.search(rf'(?<![\w.]){re.escape(entry)}(?![\w.])', text)
     return text.count('\n', 0, match.start()) if match and entry else 0

@@ -1,30 +1,22 @@
 """The values that nova ends up with when it merges the files in order."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 import math
 import re
 import string
-from typing import Any, NamedTuple
+from typing import Any
 
 from oslo_config import types
 
 from nova_sched_ext import conf
 from nova_sched_ext.checks import nova_adapter
-from nova_sched_ext.checks.config import findings
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import reader
+from nova_sched_ext.checks.config.setting import COMMENT
+from nova_sched_ext.checks.config.setting import MOVE_COMMENT
+from nova_sched_ext.checks.config.setting import Findings
+from nova_sched_ext.checks.config.setting import Setting
 from nova_sched_ext.cloud.model import ConfigProblem
-
-COMMENT = re.compile(r'#|(^|\s);')
-MOVE_COMMENT = (
-    'Put the comment on a line of its own: oslo.config takes it as part of '
-    'the value.'
-)
-
-
-class Value(NamedTuple):
-    setting: reader.Setting
-    parsed: Any
 
 
 class _Template(string.Template):
@@ -40,105 +32,75 @@ class _Unresolved(Exception):
 class Merged:
     """The usable value of each known option, and findings for the rest."""
 
-    def __init__(self, settings: Iterable[reader.Setting]) -> None:
-        self._settings: dict[options.Key, list[reader.Setting]] = {}
-        for setting in settings:
-            lines = self._settings.setdefault(setting.key, [])
+    def __init__(self, files: Sequence[reader.File]) -> None:
+        self._first_file = files[0].path
+        #: It has the lines that count, whether or not their option is known.
+        self.lines: dict[options.Key, list[Setting]] = {}
+        for setting in (each for file in files for each in file.settings):
+            lines = self.lines.setdefault(setting.key, [])
             if setting.key not in options.REPEATABLE:
                 lines.clear()
             lines.append(setting)
-        for old, new in options.DEPRECATED.items():
-            if old in self._settings:
-                self._settings.setdefault(new, self._settings[old])
+        for old, name in options.DEPRECATED.items():
+            if old in self.lines:
+                self.lines.setdefault(options.KEYS[name], self.lines[old])
 
         self.problems: list[ConfigProblem] = []
-        self._values: dict[options.Key, list[Value]] = {}
-        for key, lines in self._settings.items():
-            if key in options.PARSED:
-                self._values[key] = list(filter(None, map(self._parse, lines)))
+        #: By an option's name, it has the value of each line that is usable.
+        self.values: dict[str, dict[Setting, Any]] = {}
+        for key, lines in self.lines.items():
+            if key == options.KEYS.get(key[1]):
+                for setting in lines:
+                    self.problems += self._parse(key[1], setting)
             elif option := nova_adapter.options().get(key):
                 self.problems += refused(lines[-1], option.type)
 
-    def all(self, key: options.Key) -> list[Value]:
-        return self._values.get(key, [])
+    def __getitem__(self, name: str) -> Any:
+        """The option's value. Only those of COMPUTE have a default."""
+        given = self.values.get(name, {}).values()
+        return next(reversed(given), options.ALL[name].default)
 
-    def get(self, key: options.Key) -> Value | None:
-        values = self.all(key)
-        return values[-1] if values else None
+    def is_usable(self, *names: str) -> bool:
+        """False if an option is set to something that could not be read."""
+        return all(
+            line in self.values.get(name, ())
+            for name in names
+            for line in self.lines.get(options.KEYS[name], ())
+        )
 
-    def __getitem__(self, key: options.Key) -> Any:
-        """The value of an option of COMPUTE_DEFAULTS, set or not."""
-        value = self.get(key)
-        return value.parsed if value else options.COMPUTE_DEFAULTS[key]
+    def line(self, section: str, name: str) -> Setting | None:
+        """The last line that sets any option, known or not."""
+        return next(reversed(self.lines.get((section, name), ())), None)
 
-    def line(self, key: options.Key) -> reader.Setting | None:
-        """The line that sets any option, known or not."""
-        lines = self._settings.get(key)
-        return lines[-1] if lines else None
+    def at(self, name: str) -> Setting:
+        """The place for a finding: the option's line, or the first file."""
+        return self.line(*options.KEYS[name]) or Setting(self._first_file)
 
-    def refusal(
-        self, key: options.Key, code: str, cause: str, remedy: str
-    ) -> ConfigProblem:
-        """``Setting.refusal``, on the line that sets this option."""
-        return self._settings[key][-1].refusal(code, cause, remedy)
-
-    def section(self, name: str) -> list[Value]:
-        return [
-            value
-            for (section, _), values in self._values.items()
-            if section == name
-            for value in values
-        ]
-
-    def lines(self) -> list[reader.Setting]:
-        """Every setting that is not overridden, known or not."""
-        return [line for lines in self._settings.values() for line in lines]
-
-    def is_usable(self, key: options.Key) -> bool:
-        """False if the option is set to something that could not be read."""
-        return len(self.all(key)) == len(self._settings.get(key, []))
-
-    def _parse(self, setting: reader.Setting) -> Value | None:
-        key = options.DEPRECATED.get(setting.key, setting.key)
-        label = f'[{key[0]}] {key[1]}'
+    def _parse(self, name: str, setting: Setting) -> Findings:
+        label, kind = options.label(name), options.ALL[name].type
         try:
-            text = self._expand(setting, ())
-            parsed = options.PARSED[key](text)
+            parsed = kind(self._expand(setting, ()))
+            if isinstance(parsed, float) and not math.isfinite(parsed):
+                raise ValueError
         except _Unresolved:
-            problem = setting.finding(
-                findings.UNRESOLVED_REFERENCE,
-                findings.WARNING,
+            yield setting.warning(
+                'unresolved-reference',
                 f'{label} has a $reference that cannot be followed, so it was '
                 'not checked. Nova fails unless that names another of its '
                 'options: nova.conf has no variables.',
                 'Write the value out.',
             )
         except ValueError:
-            # The error's own text quotes the value.
-            problem = _invalid(setting, label, options.PARSED[key])
+            # The error's own text quotes the value, which may be a secret.
+            yield _invalid(setting, label, kind)
         else:
-            if not isinstance(parsed, float) or math.isfinite(parsed):
-                self._check_comment(setting)
-                return Value(setting, parsed)
-            problem = _invalid(setting, label, options.PARSED[key])
-        self.problems.append(problem)
-        return None
+            self.values.setdefault(name, {})[setting] = parsed
+            # A comment in one of nova's options is found by a later check.
+            if setting.section == conf.GROUP and COMMENT.search(setting.value):
+                message = f'{label} ends in a comment.'
+                yield setting.warning('inline-comment', message, MOVE_COMMENT)
 
-    def _check_comment(self, setting: reader.Setting) -> None:
-        # In any other option of ours a comment makes the value invalid.
-        if setting.section == conf.GROUP and COMMENT.search(setting.value):
-            self.problems.append(
-                setting.finding(
-                    findings.INLINE_COMMENT,
-                    findings.WARNING,
-                    f'{options.label(setting.name)} ends in a comment.',
-                    MOVE_COMMENT,
-                )
-            )
-
-    def _expand(
-        self, setting: reader.Setting, inside: tuple[reader.Setting, ...]
-    ) -> str:
+    def _expand(self, setting: Setting, inside: tuple[Setting, ...]) -> str:
         if setting in inside:
             raise _Unresolved
 
@@ -149,8 +111,9 @@ class Merged:
             section, _, option = name.rpartition('.')
             for key in (section or setting.section, option), ('DEFAULT', name):
                 # oslo.config has no variables: the name must be an option.
-                if key in self._settings and key in options.PARSED:
-                    target = self._settings[key][-1]
+                if key in options.KEYS.values() and (
+                    target := self.line(*key)
+                ):
                     return self._expand(target, (*inside, setting))
             raise _Unresolved
 
@@ -158,9 +121,7 @@ class Merged:
         return _Template.pattern.sub(replace, text)
 
 
-def refused(
-    setting: reader.Setting, kind: Callable[[str], object]
-) -> Iterator[ConfigProblem]:
+def refused(setting: Setting, kind: Callable[[str], object]) -> Findings:
     """For an option whose value matters here only if nova cannot parse it."""
     try:
         if '$' not in setting.value:
@@ -169,20 +130,12 @@ def refused(
         yield _invalid(setting, f'[{setting.section}] {setting.name}', kind)
 
 
-def _invalid(
-    setting: reader.Setting, label: str, kind: object
-) -> ConfigProblem:
+def _invalid(setting: Setting, label: str, kind: object) -> ConfigProblem:
     remedy = f'Set it to {_expected(kind)}.'
-    if COMMENT.search(setting.value):
-        remedy = MOVE_COMMENT
-    elif '\n' in setting.value:
+    if '\n' in setting.value:
         remedy += ' The indented line below it is read as part of the value.'
-    return setting.finding(
-        findings.INVALID_VALUE,
-        findings.FAILURE,
-        f'The value of {label} is not valid.',
-        remedy,
-    )
+    message = f'The value of {label} is not valid.'
+    return setting.failure('invalid-value', message, setting.cure(remedy))
 
 
 def _expected(kind: object) -> str:

@@ -6,7 +6,8 @@ from nova_sched_ext import conf
 from nova_sched_ext import plugins
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import classes
-from nova_sched_ext.checks.config import plugin
+from nova_sched_ext.checks.config import options
+from nova_sched_ext.checks.config import scheduler
 from nova_sched_ext.checks.scheduler import loaded
 from nova_sched_ext.cloud import index
 from nova_sched_ext.policy import multipliers
@@ -57,7 +58,9 @@ def read(cloud: index.Index) -> multipliers.Configured:
     return multipliers.Configured(
         load=cloud.option(conf.GROUP, LOAD, None, float),
         nova={
-            name: cloud.option(*plugin.option_of(name), default, float)
+            name: cloud.option(
+                *options.KEYS[scheduler.option_of(name)], default, float
+            )
             for name, default in DEFAULTS.items()
         },
         weight_classes=plugins.with_weighers(loaded.weight_classes(cloud)),

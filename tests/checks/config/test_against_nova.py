@@ -35,6 +35,7 @@ NOVA_OPTIONS = {
     for group, group_options in opts.list_opts()
     for option in group_options
 }
+TYPES = {options.KEYS[n]: o.type for n, o in options.SCHEDULING.items()}
 #: Some of those that are judged by the installed nova's own types.
 OTHERS = (
     ('DEFAULT', 'reserved_host_memory_mb'),
@@ -49,7 +50,7 @@ def start_nova(*paths):
     """Run the start-up steps that read these options. Returns the values."""
     parsed = cfg.ConfigOpts()
     conf.register_opts(parsed)
-    for key in (*options.TYPES, *OTHERS):
+    for key in (*TYPES, *OTHERS):
         if key in NOVA_OPTIONS:
             group = None if key[0] == 'DEFAULT' else key[0]
             parsed.register_opt(NOVA_OPTIONS[key], group)
@@ -58,12 +59,13 @@ def start_nova(*paths):
         (section, name): (
             parsed[name] if section == 'DEFAULT' else parsed[section][name]
         )
-        for section, name in (*options.TYPES, *OTHERS)
+        for section, name in (*TYPES, *OTHERS)
         if section == conf.GROUP or (section, name) in NOVA_OPTIONS
     }
     nova.conf.devices.register_dynamic_opts(parsed)
     values['mdev'] = [
-        dict(parsed[f'mdev_{name}']) for name in values[options.MDEV_TYPES]
+        dict(parsed[f'mdev_{name}'])
+        for name in values['devices', 'enabled_mdev_types']
     ]
     with (
         mock.patch.object(hardware, 'CONF', parsed),
@@ -76,17 +78,17 @@ def start_nova(*paths):
             jsonschema.validate(json.loads(alias), request._ALIAS_SCHEMA)
         driver.LibvirtDriver._check_cpu_set_configuration(None)
         available = filters.HostFilterHandler().get_matching_classes(
-            values[options.AVAILABLE_FILTERS]
+            values[options.KEYS['available_filters']]
         )
         manager = types.SimpleNamespace(
             filter_cls_map={cls.__name__: cls for cls in available},
             filter_obj_map={},
         )
         host_manager.HostManager._choose_host_filters(
-            manager, values[options.ENABLED_FILTERS]
+            manager, values[options.KEYS['enabled_filters']]
         )
         weights.HostWeightHandler().get_matching_classes(
-            values[options.WEIGHT_CLASSES]
+            values[options.KEYS['weight_classes']]
         )
     return values
 
@@ -171,20 +173,21 @@ def test_class_lists_are_novas():
     assert paths(filters.all_filters()) == set(classes.NOVA_FILTERS)
     assert paths(weights.all_weighers()) == set(classes.NOVA_WEIGHERS)
     assert not classes.filters().nova & set(classes.REMOVED_FILTERS)
-    default = NOVA_OPTIONS[options.ENABLED_FILTERS].default
+    default = NOVA_OPTIONS[options.KEYS['enabled_filters']].default
     assert tuple(default) == classes.DEFAULT_FILTERS
 
 
 def test_option_list_is_novas():
-    assert len(options.HOME) == len(options.TYPES)
+    listed = *options._NOVA.values(), conf.OPTIONS, options.COMPUTE
+    assert len(options.ALL) == sum(map(len, listed)), 'Two share a name.'
     for key, option in NOVA_OPTIONS.items():
-        if key[0] in ('scheduler', 'filter_scheduler') or key in options.TYPES:
+        if key[0] in ('scheduler', 'filter_scheduler') or key in TYPES:
             assert (key in options.REPEATABLE) == option.multi
-            kind = options.TYPES[key]
+            kind = TYPES[key]
             assert isinstance(option.type, type(kind)), key
             assert vars(kind).get('min') == vars(option.type).get('min'), key
-    ours = {key for key in options.TYPES if key[0] == conf.GROUP}
-    assert set(options.TYPES) - ours <= set(NOVA_OPTIONS)
+    ours = {key for key in TYPES if key[0] == conf.GROUP}
+    assert set(TYPES) - ours <= set(NOVA_OPTIONS)
 
 
 def library_options():
@@ -255,7 +258,8 @@ def test_no_real_option_is_taken_for_a_mistake(tmp_path):
     }
     text = ''.join(
         f'[{section}]\n{name} = {valid_value((section, name))}\n'
-        for section, name in keys - {*options.PARSED, *options.DEPRECATED}
+        for section, name in keys
+        - {*options.KEYS.values(), *options.DEPRECATED}
     )
     assert len(keys) > 500
     assert config.check_files([cases.write(tmp_path, text)]) == []

@@ -6,11 +6,12 @@ import random
 import re
 import subprocess
 import sys
+import typing
 
 import pytest
 
 from nova_sched_ext.checks import config
-from nova_sched_ext.checks.config import findings
+from nova_sched_ext.checks.config import setting
 from nova_sched_ext.cmd import main
 from tests import wiring
 from tests.checks.config import cases
@@ -190,8 +191,7 @@ def test_docs_list_every_code_with_its_severities():
         ('options-conflict', 'warning'),
     }
     assert documented == shown_by_tests
-    codes = {v for k, v in vars(findings).items() if k.isupper()}
-    assert {code for code, _ in rows} == codes - {'warning', 'failure'}
+    assert {code for code, _ in rows} == set(typing.get_args(setting.Code))
 
 
 def test_another_packages_weigher_is_outvoted(tmp_path, run, monkeypatch):

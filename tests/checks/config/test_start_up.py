@@ -33,18 +33,18 @@ CONF = nova.conf.CONF
 FILES = int(os.environ.get('NSE_CONFIG_FILES', 100))
 #: The values of which random files are made.
 CHOICES = {
-    options.VIRT_TYPE: ('kvm', 'qemu', 'lxc'),
-    options.CPU_MODE: ('none', 'custom', 'host-model'),
-    options.CPU_MODELS: ('', 'Penryn'),
-    options.IMAGES_TYPE: ('rbd', 'qcow2'),
-    options.FILE_BACKED_MEMORY: (0, 256, 4096),
-    options.RESERVED_MEMORY: (0, 1024),
-    options.RAM_RATIO: (1.0, 1.5),
-    options.MAX_DISKS: (-1, 0, 9),
+    'virt_type': ('kvm', 'qemu', 'lxc'),
+    'cpu_mode': ('none', 'custom', 'host-model'),
+    'cpu_models': ('', 'Penryn'),
+    'images_type': ('rbd', 'qcow2'),
+    'file_backed_memory': (0, 256, 4096),
+    'reserved_host_memory_mb': (0, 1024),
+    'ram_allocation_ratio': (1.0, 1.5),
+    'max_disk_devices_to_attach': (-1, 0, 9),
     **{
-        key: (True, False)
-        for key, default in options.COMPUTE_DEFAULTS.items()
-        if isinstance(default, bool)
+        name: (True, False)
+        for name, option in options.COMPUTE.items()
+        if isinstance(option.default, bool)
     },
 }
 
@@ -194,8 +194,8 @@ class StartUp(test.NoDBTestCase):
         rng, outcomes = random.Random(0), set()
         for _ in range(FILES):
             text = ''.join(
-                f'[{key[0]}]\n{key[1]} = {rng.choice(CHOICES[key])}\n'
-                for key in rng.sample(list(CHOICES), rng.randint(2, 7))
+                f'[{options.ALL[n].section}]\n{n} = {rng.choice(CHOICES[n])}\n'
+                for n in rng.sample(list(CHOICES), rng.randint(2, 7))
             )
             starts, found = self.verdicts(text)
             failed = any(severity == 'failure' for _, severity, _ in found)
@@ -205,8 +205,9 @@ class StartUp(test.NoDBTestCase):
 
 
 def test_types_and_defaults_are_novas():
-    for key, default in options.COMPUTE_DEFAULTS.items():
-        ours, novas = options.PARSED[key], nova_adapter.options()[key]
+    for name, (section, ours, default) in options.COMPUTE.items():
+        key = section, name
+        novas = nova_adapter.options()[key]
         assert (type(ours), default) == (type(novas.type), novas.default), key
         assert vars(ours).get('min') == vars(novas.type).get('min'), key
         choices = [
@@ -215,5 +216,5 @@ def test_types_and_defaults_are_novas():
         assert choices[0] == choices[1], key
         old = {(key[0], each.name) for each in novas.deprecated_opts}
         assert old == {
-            k for k, new in options.DEPRECATED.items() if new == key
+            k for k, new in options.DEPRECATED.items() if new == name
         }
