@@ -4,13 +4,13 @@ from collections.abc import Iterable
 import os
 
 from nova_sched_ext.checks.config import compute
-from nova_sched_ext.checks.config import cpus
+from nova_sched_ext.checks.config import cpu_options
 from nova_sched_ext.checks.config import ignored_lines
 from nova_sched_ext.checks.config import mdev
 from nova_sched_ext.checks.config import pci
 from nova_sched_ext.checks.config import reader
 from nova_sched_ext.checks.config import restart
-from nova_sched_ext.checks.config import scheduler
+from nova_sched_ext.checks.config import scheduler_options
 from nova_sched_ext.checks.config import values
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
@@ -32,7 +32,7 @@ def check_files(
     if files and all(file.complete for file in files):
         merged = values.Merged(files)
         found += merged.problems
-        for topic in compute, cpus, mdev, pci, scheduler:
+        for topic in compute, cpu_options, mdev, pci, scheduler_options:
             found += topic.check(merged)
         if target:
             found += restart.check(merged, *target)

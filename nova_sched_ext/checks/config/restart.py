@@ -7,7 +7,7 @@ import os_traits
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import compute
-from nova_sched_ext.checks.config import cpus
+from nova_sched_ext.checks.config import cpu_options
 from nova_sched_ext.checks.config import mdev
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import values
@@ -36,7 +36,7 @@ def check(
 def _cpu_sets(
     merged: values.Merged, cloud: index.Index, host: model.Host
 ) -> Findings:
-    sets = cpus.usable(merged)
+    sets = cpu_options.usable(merged)
     if sets is None:
         return
     every_cpu = _every_cpu(host)

@@ -6,7 +6,7 @@ import textwrap
 from nova_sched_ext import errors
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.config import reader
-from nova_sched_ext.checks.config import scheduler
+from nova_sched_ext.checks.config import scheduler_options
 from nova_sched_ext.checks.config import values
 from nova_sched_ext.cloud import plugin_options
 
@@ -40,6 +40,8 @@ def lines(paths: Iterable[str]) -> Iterator[str]:
         for value in entries if repeated else [','.join(entries)]:
             yield f'{name} = {value}'
     # A weigher that stays in the list can still lose its say.
-    for found in scheduler.outvoted(merged, suggested['weight_classes']):
+    for found in scheduler_options.outvoted(
+        merged, suggested['weight_classes']
+    ):
         warning = f'Warning: {found.message} {found.remedy}'
         yield from (f'# {line}' for line in textwrap.wrap(warning, 77))

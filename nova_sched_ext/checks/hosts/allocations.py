@@ -7,7 +7,7 @@ import os_resource_classes as orc
 import os_traits
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.hosts import lost
+from nova_sched_ext.checks.hosts import lost_allocations
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_allocations
@@ -188,7 +188,7 @@ def _oversized(
         f'It holds {_describe(cloud, {home.uuid: held})}, and needs only '
         f'{cpu_allocations.describe(dict(sorted(right.items())))}.',
         hosts=[home.name],
-        commands=[lost.command(guest, {**kept, home.uuid: right})],
+        commands=[lost_allocations.command(guest, {**kept, home.uuid: right})],
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.hosts import lost
+from nova_sched_ext.checks.hosts import lost_allocations
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import conversion
@@ -140,7 +140,9 @@ def _wrong_allocations(
         )
         # The heal command corrects an allocation, but cannot create one.
         if host.uuid not in guest.allocations:
-            found = lost.with_remedy(found, cloud, guest, host, amounts.due)
+            found = lost_allocations.with_remedy(
+                found, cloud, guest, host, amounts.due
+            )
         yield found
 
 

@@ -8,8 +8,8 @@ import shlex
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import classes
-from nova_sched_ext.checks.scheduler import limit
 from nova_sched_ext.checks.scheduler import loaded
+from nova_sched_ext.checks.scheduler import placement_limit
 from nova_sched_ext.checks.scheduler import required_filters
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
@@ -84,7 +84,7 @@ class FilterCheck(base.Check):
         yield from _aggregates(cloud, is_off)
         yield from _options(cloud, is_off)
         yield from _groups(cloud, enabled)
-        yield from limit.findings(cloud)
+        yield from placement_limit.findings(cloud)
 
 
 def _enable(problem: base.Problem, name: str) -> base.Problem:

@@ -7,7 +7,7 @@ from nova_sched_ext import plugins
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.config import options
-from nova_sched_ext.checks.config import scheduler
+from nova_sched_ext.checks.config import scheduler_options
 from nova_sched_ext.checks.scheduler import loaded
 from nova_sched_ext.cloud import index
 from nova_sched_ext.policy import multipliers
@@ -59,7 +59,9 @@ def read(cloud: index.Index) -> multipliers.Configured:
         load=cloud.option(conf.GROUP, LOAD, None, float),
         nova={
             name: cloud.option(
-                *options.KEYS[scheduler.option_of(name)], default, float
+                *options.KEYS[scheduler_options.option_of(name)],
+                default,
+                float,
             )
             for name, default in DEFAULTS.items()
         },
