@@ -67,11 +67,11 @@ class Simulator:
         self,
         given: scenario.Scenario,
         asked: scenario.Boot | scenario.Change,
-        **options: str,
+        host: str | None = None,
     ) -> results.Explanation:
         self._check(given.cloud)
         job = 'simulator.explain.explanation', 'explain'
-        answer = self._call(*job, given, asked, self.seed, **options)
+        answer = self._call(*job, given, asked, self.seed, host=host)
         return cast(results.Explanation, answer)
 
     def _check(self, cloud: model.Cloud) -> None:

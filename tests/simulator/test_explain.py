@@ -290,6 +290,7 @@ def test_table(explain, write):
         ('--flavor ssd --count 0', '--count: expected 1 to'),
         ('--flavor ssd --image-property hw_cpu_policy=x', '--image-property'),
         ('--flavor ssd --host x', "--host: there is no host 'x'"),
+        ('--flavor ssd --project web', '--project takes an ID'),
         ('--server x', "--server: there is no guest 'x'"),
         ('--server member --zone z', '--zone does not go with --server'),
     ],
@@ -390,7 +391,8 @@ def test_another_packages_rule_is_named_by_its_code(explain, write, hook):
         hosts: [{{name: a}}, {{name: b}}]
         flavors: [{{name: f, vcpus: 1}}]
         """)
-    _, result = explain(path, '--flavor', 'f')
+    allow = '--allow-class', f'{__name__}.NotOnBFilter'
+    _, result = explain(path, '--flavor', 'f', *allow)
     assert stops(result) == {
         'a': None,
         'b': ('NotOnBFilter', 'named-b', {'why': 1}),
@@ -429,7 +431,11 @@ def test_hosts_are_grouped_by_reason_with_the_nearest_first(explain, write):
     assert full[1].startswith('near, far-') and full[3] == 'provider-full'
     assert full[4].startswith('near: resource=MEMORY_MB')
     # These are full too, but room would not help.
-    assert closed[2] == 'AggregateMultiTenancyIsolation'
+    assert closed[2:4] == [
+        'AggregateMultiTenancyIsolation',
+        'tenant-isolation',
+    ]
+    assert 'allowed=clinic' in closed[4]
     _, text = explain(path, '--flavor', 'f', '--all-hosts', as_json=False)
     assert text.count('| provider-full') == 51
 
@@ -464,6 +470,38 @@ def test_resizes_that_nova_refuses(explain, write, server, flavor, cause):
     status, result = explain(write(RESIZES), *argv)
     assert status == (3 if cause else 0)
     assert cause in result['error'] if cause else not result['error']
+
+
+def test_a_resize_needs_the_memory_that_the_image_asks_for(explain, write):
+    cloud = launch.load_cloud(path := write(RESIZES))
+    image = model.Image(min_ram_mb=2048)
+    guests = tuple(dataclasses.replace(g, image=image) for g in cloud.guests)
+    file.save(dataclasses.replace(cloud, guests=guests), path)
+    status, result = explain(path, '--server', 'volume', '--flavor', 'more')
+    assert status == 3 and 'its image needs 2048 MB' in result['error']
+
+
+def test_the_scheduler_sees_metrics_and_addresses(explain, write):
+    path = write("""
+        options:
+          filter_scheduler:
+            enabled_filters: [SimpleCIDRAffinityFilter, MetricsFilter]
+          metrics: {weight_setting: [cpu.percent=-1.0]}
+        hosts:
+        - {name: near, host_ip: 192.0.2.5, metrics: {cpu.percent: 10}}
+        - {name: far, host_ip: 198.51.100.5, metrics: {cpu.percent: 10}}
+        - {name: silent, host_ip: 192.0.2.6, metrics: {}}
+        flavors: [{name: f, vcpus: 1}]
+        """)
+    hint = '--hint', 'build_near_host_ip=192.0.2.1'
+    _, result = explain(path, '--flavor', 'f', *hint)
+    assert {
+        host: stop and stop[0] for host, stop in stops(result).items()
+    } == {
+        'near': None,
+        'far': 'SimpleCIDRAffinityFilter',
+        'silent': 'MetricsFilter',
+    }
 
 
 def test_a_boot_keeps_the_host_that_it_named(explain, write):

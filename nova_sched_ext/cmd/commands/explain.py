@@ -1,6 +1,8 @@
 """``nova-sched-ext explain``"""
 
 import argparse
+from collections.abc import Iterator
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -12,10 +14,12 @@ from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cloud.file import servers
 from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import selection
 from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import explain_report
 from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.evaluator.room import hypothetical_guest
 
 HELP = "Show why a request does or doesn't fit, host by host."
 
@@ -31,7 +35,6 @@ _FLAGS = {
     'project': '--project',
     'volume_backed': '--volume-backed',
     'guest': '--server',
-    'to': '--host',
 }
 
 
@@ -69,8 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--volume-backed', action='store_true', help='boot from a volume')
     add(
         '--server',
-        metavar='UUID',
-        help="ask again for a server's failed boot, or for its move",
+        help="a server's name or UUID: repeat its failed boot, or its move",
     )
     add(
         '--all-hosts',
@@ -83,20 +85,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request = _request(args)
+    with _naming_flags():
+        request = _request(args)
     with (
         simulator_options.simulator(args) as simulator,
         source.as_read(args, simulator.progress) as given,
+        _naming_flags(),
     ):
-        given = dataclasses.replace(given, requests=())
-        try:
-            explanation = simulator.explain(
-                given, _question(given, request, args), **_named(given, args)
-            )
-        except location.Invalid as error:
-            if error.place and error.place[0] in _FLAGS:
-                raise _about_flag(error) from None
-            raise
+        host = None
+        if args.host is not None:
+            host = selection.node(given.cloud, args.host, '--host').uuid
+        explanation = simulator.explain(
+            dataclasses.replace(given, requests=()),
+            _question(given, request, args),
+            host,
+        )
     if args.format == 'json':
         output.print_json(
             {
@@ -111,8 +114,15 @@ def run(args: argparse.Namespace) -> int:
     return 0 if explanation.fits else _EXIT_NO_FIT
 
 
-def _about_flag(error: Any) -> errors.Error:
-    return errors.Error(f'{_FLAGS[error.place[0]]}: {error.cause}')
+@contextlib.contextmanager
+def _naming_flags() -> Iterator[None]:
+    """Report a mistake in the request under its flag, and not its key."""
+    try:
+        yield
+    except location.Invalid as error:
+        if flag := error.place and _FLAGS.get(str(error.place[0])):
+            raise errors.Error(f'{flag}: {error.cause}') from None
+        raise
 
 
 def _request(args: argparse.Namespace) -> Any:
@@ -135,19 +145,7 @@ def _request(args: argparse.Namespace) -> Any:
             f'{_FLAGS[min(stray)]} does not go with --server, which has its '
             f'own request.'
         )
-    try:
-        return codec.decoder(document.Request)(given)
-    except location.Invalid as error:
-        raise _about_flag(error) from None
-
-
-def _named(
-    given: scenario.Scenario, args: argparse.Namespace
-) -> dict[str, str]:
-    nodes = names.Index[str]('host')
-    for host in given.cloud.hosts:
-        nodes.add(host.uuid, host.name, host.node)
-    return {} if args.host is None else {'host': nodes.one(args.host, 'to')}
+    return codec.decoder(document.Request)(given)
 
 
 def _question(
@@ -156,10 +154,10 @@ def _question(
     # Guests that the file only declares have no host yet, but can be named.
     residents = [guest for entry in given.residents for guest in entry.guests]
     guests = (*given.cloud.guests, *residents)
-    catalog = servers.Catalog(
-        dataclasses.replace(given.cloud, guests=guests), names.Index('host')
-    )
+    cloud = dataclasses.replace(given.cloud, guests=guests)
+    catalog = servers.Catalog(cloud, names.Index('host'))
     if (server := args.server) is None:
+        hypothetical_guest.check_project(cloud, args.project)
         boot = catalog.boot(request, ())
         _, host, node, *_ = f'{args.zone or ""}::'.split(':')
         forced = (

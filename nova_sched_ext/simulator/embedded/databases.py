@@ -230,7 +230,8 @@ class Databases:
             'cpu_info': host.cpu_info,
             'supported_instances': json.dumps(host.supported_instances),
             'stats': json.dumps(stats),
-            'metrics': '[]',
+            'host_ip': host.host_ip,
+            'metrics': json.dumps(convert.metrics(host).to_list()),
             'pci_stats': convert.to_json(convert.pci_pools(host.pci_pools)),
             'numa_topology': convert.to_json(
                 convert.host_topology(host.numa_cells)

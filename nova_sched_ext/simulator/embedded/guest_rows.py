@@ -76,6 +76,7 @@ class GuestRows:
     ) -> Iterator[tuple[Any, sqlite.Row]]:
         key = {'instance_uuid': guest.uuid, 'created_at': now}
         owner = {'project_id': guest.project_id, 'user_id': guest.user_id}
+        image = guest.image.id or convert.IMAGE_ID
         instance = {
             **owner,
             'uuid': guest.uuid,
@@ -89,7 +90,7 @@ class GuestRows:
             'power_state': power.number_of(guest),
             'launched_at': now if guest.launched else None,
             'availability_zone': guest.zone,
-            'image_ref': '' if guest.volume_backed else convert.IMAGE_ID,
+            'image_ref': '' if guest.volume_backed else image,
             'vcpus': guest.flavor.vcpus,
             'memory_mb': guest.flavor.memory_mb,
             'root_gb': guest.flavor.root_gb,
@@ -128,7 +129,7 @@ class GuestRows:
 
     def _template(self, guest: model.Guest) -> tuple[dict[str, Any], str]:
         """A request spec's primitive, and the instance's flavors as JSON."""
-        key = repr((guest.flavor, guest.image_properties))
+        key = repr((guest.flavor, guest.image, guest.image_properties))
         if key not in self._templates:
             spec = specs.stored(guest).obj_to_primitive()
             flavors = {'cur': spec[_DATA]['flavor'], 'old': None, 'new': None}

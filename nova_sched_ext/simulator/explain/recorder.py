@@ -22,6 +22,7 @@ from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.weighing import fullness
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.embedded import services
+from nova_sched_ext.simulator.explain import filter_refusals
 from nova_sched_ext.simulator.play import conductor
 
 
@@ -83,7 +84,7 @@ class Recorder:
                 and state.uuid not in found
                 and not each.host_passes(state, spec)
             ):
-                refusal = filter_facts.describe(name, state, spec)
+                refusal = filter_refusals.describe(name, state, spec)
                 found[state.uuid] = Stop(name, refusal)
         return found
 
@@ -140,7 +141,7 @@ class Recorder:
             for state in before:
                 refusal = ours.get(state.uuid)
                 if state.uuid not in kept:
-                    refusal = refusal or filter_facts.describe(
+                    refusal = refusal or filter_refusals.describe(
                         name, state, spec
                     )
                     self.filtered[state.uuid] = index, Stop(name, refusal)

@@ -42,9 +42,8 @@ def _why_not_resized(guest: model.Guest, new: model.Flavor) -> str | None:
         return f'its root disk would shrink from {old.root_gb} GB'
     if new.ephemeral_gb < old.ephemeral_gb:
         return f'its ephemeral disk would shrink from {old.ephemeral_gb} GB'
-    least_mb = guest.image_properties.get('min_ram', '')
-    if least_mb.isdecimal() and new.memory_mb < int(least_mb):
-        return f'its image needs {least_mb} MB of memory'
+    if new.memory_mb < (guest.image.min_ram_mb or 0):
+        return f'its image needs {guest.image.min_ram_mb} MB of memory'
     both = guest, dataclasses.replace(guest, flavor=new)
     modes = [g.flavor.extra_specs.get('hw:tpm_secret_security') for g in both]
     if all(map(mobility.has_vtpm, both)) and modes.count('deployment') == 1:
