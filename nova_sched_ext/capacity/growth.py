@@ -18,6 +18,7 @@ from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.planner.limits import Limits
+from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import silent
 
@@ -119,12 +120,12 @@ def judge(
     progress: Progress = silent,
     *,
     give_up_mb: float = math.inf,
-    most_solved: float = math.inf,
+    budget: Budget | None = None,
 ) -> Answer:
     """After a yes for the guests, they may stay in the evaluator's State.
 
     :param give_up_mb: judge no more losses once one strands this much memory.
-    :param most_solved: as for ``evacuating.solve``.
+    :param budget: as for ``host_loss.losses``.
     """
     progress('Placing guests', 0, 0)
     state, answer = asking.state, _Orders(asking, demand).best()
@@ -139,7 +140,7 @@ def judge(
     )
     found, most_mb = list[host_loss.Loss](), 0
     for loss in host_loss.losses(
-        Draft(asking, limits, evacuating=True), lost, most_solved
+        Draft(asking, limits, evacuating=True), lost, budget
     ):
         found.append(loss)
         progress(f'Failing each {demand.survive}', len(found), len(lost))

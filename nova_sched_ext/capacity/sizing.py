@@ -21,6 +21,7 @@ from nova_sched_ext.evaluator.room import counting
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner.failover import host_loss
+from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import silent
 
@@ -30,8 +31,6 @@ _MOST_SWAPS = 60
 #: A trial takes time in proportion to the cloud's guests. Once the trials for
 #: one number of hosts add up to this many, no other choice of racks is tried.
 _GUESTS_PER_NUMBER = 12_000
-#: The solver takes seconds for more guests than this, and seldom saves a host.
-_MOST_SOLVED = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +100,7 @@ class _Search:
     ) -> None:
         self._cloud, self._demand, self._like = cloud, demand, like
         self._progress, self._trials = progress, 0
-        self._guests_left = _GUESTS_PER_NUMBER
+        self._guests_left, self._budget = _GUESTS_PER_NUMBER, Budget()
         self._memory_mb = max(1, like.memory_mb * like.ram_allocation_ratio)
         self._new = new_hosts.NewHosts(cloud, like)
         racks = self._new.racks
@@ -305,7 +304,7 @@ class _Search:
                 asking,
                 demand or self._demand,
                 give_up_mb=self._beyond_help_mb(racks),
-                most_solved=math.inf if demand else _MOST_SOLVED,
+                budget=self._budget,
             )
             self._guests_left -= len(asking.state.guests)
         return _Trial(racks, answer)

@@ -163,12 +163,8 @@ def empty_hosts(
         is_proven &= is_best
         notes += shortages
         left += goal.left()
-    # Whoever asks if a loss is survived needs only one guest for a no.
-    most = 1 if all_or_nothing and draft.evacuating else None
-    unplaced = {g.uuid: refusals.of(draft, g) for g in left[:most]}
-    for guest in (
-        [] if draft.evacuating else state.distinct(left)[:_MOST_NOTES]
-    ):
+    unplaced = {guest.uuid: refusals.of(draft, guest) for guest in left}
+    for guest in state.distinct(left)[:_MOST_NOTES]:
         found = draft.judge(guest, destinations.hosts_for(draft, guest))
         nos = [each for each in found.values() if isinstance(each, Stop)]
         if len(nos) == len(found):
@@ -227,9 +223,6 @@ def move_all(
     draft, start = goal.draft, Start.here(goal.draft)
 
     def choose(guest: model.Guest) -> Iterable[Option]:
-        # Whether a loss is survived does not depend on the weighers.
-        if draft.evacuating:
-            return destinations.emptiest(draft, guest)
         return destinations.weighed(draft, guest, goal.wanted, moving)
 
     movable = [g for g in goal.guests.values() if draft.actions(g)]
@@ -241,7 +234,9 @@ def move_all(
     greedy, left = draft.moves[start.moves :], goal.left()
     draft.state.undo(start.mark)
     notes = _shortages(draft, movable)
-    direct = {g.uuid: _hosts(draft, g, as_they_are=True) for g in movable}
+    direct = {
+        g.uuid: hosts_of_use(draft, g, as_they_are=True) for g in movable
+    }
     draft.replay(greedy)
     if draft.is_full or (notes and all_or_nothing):
         return False, notes
@@ -253,9 +248,11 @@ def move_all(
         goal.open(direct, bystanders=False)
         search.improve(goal, start, budget)
     is_ideal = cost(goal, start)[:3] == ideal
-    if is_ideal or notes or draft.evacuating:
+    if is_ideal or notes:
         return is_ideal, notes
-    goal.open({g.uuid: _hosts(draft, g) for g in movable}, bystanders=True)
+    goal.open(
+        {g.uuid: hosts_of_use(draft, g) for g in movable}, bystanders=True
+    )
     return search.improve(goal, start, budget), notes
 
 
@@ -276,7 +273,7 @@ def greedily(
 
 def has_hope(draft: Draft, guest: model.Guest) -> bool:
     """False if no host takes the guest unless a guest leaves that host."""
-    return bool(_hosts(draft, guest, as_they_are=True).any())
+    return bool(hosts_of_use(draft, guest, as_they_are=True).any())
 
 
 def _hard_first(guest: model.Guest) -> tuple[object, ...]:
@@ -293,7 +290,7 @@ def _hard_first(guest: model.Guest) -> tuple[object, ...]:
     )
 
 
-def _hosts(
+def hosts_of_use(
     draft: Draft, guest: model.Guest, as_they_are: bool = False
 ) -> Mask:
     """The hosts that might take a guest, now or after other moves."""
@@ -330,7 +327,7 @@ def _with_their_guests_hosts(draft: Draft, hosts: Mask) -> Mask:
             for guest in state.guests_on(state.nodes[uuid]):
                 if not (rest & ~hosts).any():
                     break
-                hosts |= _hosts(draft, guest)
+                hosts |= hosts_of_use(draft, guest)
     return hosts
 
 

@@ -9,7 +9,7 @@ import pytest
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import host_loss
-from nova_sched_ext.planner.failover.packing import Packing
+from nova_sched_ext.planner.failover import packing
 from tests.planner import clouds
 from tests.planner import playing
 
@@ -33,7 +33,7 @@ def proven(cloud, unit='host'):
             leaving = host_loss.needing_a_host(state, hosts)
             down = [host for host in state.hosts if not host.up]
             closed = draft.but(closed={h.uuid for h in (*hosts, *down)})
-            way = Packing().find(closed, leaving)
+            way = packing.find(closed, leaving)
             if leaving and not way.left:
                 found.append(name)
                 with state.trial():
@@ -92,3 +92,27 @@ def test_a_policy_that_the_conductor_refuses_is_no_yes(write):
     assert proven(cloud) == ['h-1', 'h-2']
     no_groups = {'filter_scheduler': {'enabled_filters': ['ComputeFilter']}}
     assert proven(dataclasses.replace(cloud, options=no_groups)) == ['h-2']
+
+
+@pytest.mark.parametrize(
+    ('others', 'is_hopeless'),
+    [([(7,)], True), ([(3,), (3,), (7,)], True), ([(5,), (4,)], False)],
+)
+def test_the_sums_prove_a_shortage_or_gaps_too_small(others, is_hopeless):
+    with evaluator.opened(clouds.by_memory([(8, 4, 4), *others])) as asking:
+        draft = Draft(asking, evacuating=True)
+        way = packing.find(draft, list(asking.state.guests.values()))
+        assert way.is_hopeless is bool(way.left) is is_hopeless
+
+
+@pytest.mark.parametrize('seed', range(CLOUDS))
+def test_the_solver_saves_no_loss_that_is_called_hopeless(seed, monkeypatch):
+    rng = random.Random(seed)
+    cloud = clouds.filled(rng, 20, scheduler=rng.choice(['plugin', 'stock']))
+
+    def survived():
+        return [x.lost for x in host_loss.run(cloud, 'host')[0] if x.survives]
+
+    quickly = survived()
+    monkeypatch.setattr(packing, '_is_hopeless', lambda items, free: False)
+    assert survived() == quickly

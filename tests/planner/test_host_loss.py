@@ -12,7 +12,6 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import host_loss
-from nova_sched_ext.planner.failover.packing import Packing
 from tests import clouds as command_line
 from tests.planner import clouds
 from tests.planner import playing
@@ -37,9 +36,7 @@ def survived(cloud, unit='host', zone=None):
         units = host_loss.units(asking.state, unit, among)
         down = host_loss.waiting(draft)
         one_by_one = [
-            n
-            for n in units
-            if host_loss.evacuation(draft, units[n], down, Packing())
+            n for n in units if host_loss.evacuation(draft, units[n], down)
         ]
         assert asking.state.version == version
     assert sorted(one_by_one) == [x.lost for x in losses if x.survives]

@@ -2,102 +2,86 @@
 
 from collections.abc import Mapping, Sequence
 import dataclasses
-import math
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import mobility
-from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.planner import destinations
 from nova_sched_ext.planner import emptying
-from nova_sched_ext.planner.draft import EVACUATE
+from nova_sched_ext.planner import refusals
+from nova_sched_ext.planner import search
 from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.failover import packing
 from nova_sched_ext.planner.failover.packing import Evacuation
-from nova_sched_ext.planner.failover.packing import Packing
+from nova_sched_ext.planner.goal import Start
+from nova_sched_ext.planner.milp import Budget
 
 #: Nova's refusals of an evacuation that a reset to ``error`` lifts.
 _LIFTED_BY_RESET = ('guest-busy', 'guest-state')
-#: In this attempt the solver gets all guests.
-_MOST_ATTEMPTS = 3
 
 
-def solve(
+def find(
     draft: Draft,
     leaving: Sequence[model.Guest],
-    packing: Packing,
     earlier: Mapping[str, str] | None = None,
-    *,
-    only_all: bool,
-    most_solved: float = math.inf,
-) -> tuple[Evacuation, Sequence[plan.Unplaced]]:
-    """An evacuation, and the guests that it leaves. It changes nothing.
-
-    The solver is slow, so it gets only the guests that packing leaves, and
-    those that compete with them. The rest are packed again.
-
-    :param only_all: stop at the first guest that is left.
-    :param most_solved: give up if the solver would get more guests than this.
-    """
-    state, first = draft.state, len(draft.moves)
-    way = packing.find(draft, leaving, earlier)
-    hard: dict[str, model.Guest] = {}
-    left: Sequence[plan.Unplaced] = ()
-    attempts = 0
-    while way.left and not (left and only_all):
-        attempts += 1
-        is_last = attempts == _MOST_ATTEMPTS
-        more = leaving if is_last else _rivals(draft, way.left, leaving)
-        hard.update((guest.uuid, guest) for guest in more)
-        if len(hard) > most_solved:
-            return way, [
-                plan.Unplaced(g.uuid, g.name, 'provider-full', g.host)
-                for g in way.left
-            ]
-        with state.trial():
-            left = move(draft, list(hard.values()), only_all)
-            moved = (made.after for made in draft.moves[first:])
-            hosts = {guest.uuid: draft.host_of(guest).uuid for guest in moved}
-            rest = [guest for guest in leaving if guest.uuid not in hard]
-            way = packing.find(draft, rest, earlier).after(hosts)
-    return way, left
+    with_solver: bool = True,
+) -> Evacuation | None:
+    """A way to place them all. The arguments are those of ``packing.find``."""
+    way, first = packing.find(draft, leaving, earlier), len(draft.moves)
+    if way.left and with_solver and not way.is_hopeless:
+        with draft.state.trial():
+            if not _move(draft, leaving, way):
+                moved = (made.after for made in draft.moves[first:])
+                return Evacuation(
+                    {g.uuid: draft.host_of(g).uuid for g in moved}
+                )
+    return None if way.left else way
 
 
-def _rivals(
-    draft: Draft, left: Sequence[model.Guest], leaving: Sequence[model.Guest]
+def stranded(
+    draft: Draft, leaving: Sequence[model.Guest], budget: Budget | None = None
+) -> list[plan.Unplaced]:
+    """The guests that the best way found leaves. It changes nothing."""
+    if not (way := packing.find(draft, leaving)).left:
+        return []
+    with draft.state.trial():
+        return [
+            refusals.of(draft, g) for g in _move(draft, leaving, way, budget)
+        ]
+
+
+def move(draft: Draft, leaving: Sequence[model.Guest]) -> list[plan.Unplaced]:
+    """Like ``stranded``, but the other guests are moved in the State."""
+    left = _move(draft, leaving, packing.find(draft, leaving))
+    return [refusals.of(draft, guest) for guest in left]
+
+
+def _move(
+    draft: Draft,
+    leaving: Sequence[model.Guest],
+    way: Evacuation,
+    budget: Budget | None = None,
 ) -> list[model.Guest]:
-    """The guests that are left, and those with no other hosts than theirs."""
-
-    def hosts(guest: model.Guest) -> Mask:
-        if not draft.actions(guest):
-            return draft.evaluator.table.mask(())
-        return draft.ask(guest, EVACUATE).screen.hopeful()
-
-    elsewhere = ~draft.evaluator.table.mask(draft.closed)
-    for guest in left:
-        elsewhere &= ~hosts(guest)
-    # Groups and hints tie a guest's host to where the others went.
-    groups = {guest.group for guest in left if guest.group}
-    hinted = draft.state.hinted if any(g.hints for g in left) else ()
-    return [
-        guest
-        for guest in leaving
-        if guest.group in groups
-        or guest.uuid in hinted
-        or not (hosts(guest) & elsewhere).any()
-    ]
-
-
-def move(
-    draft: Draft, leaving: Sequence[model.Guest], only_all: bool = False
-) -> Sequence[plan.Unplaced]:
-    """Move these guests in the State, with the solver's help."""
-    if not leaving:
-        return ()
-    leaving = [_reset(draft.state, guest.uuid) for guest in leaving]
-    hosts = {host.uuid: host for host in map(draft.host_of, leaving)}
-    return emptying.empty_hosts(
-        draft, list(hosts.values()), leaving, all_or_nothing=only_all
-    ).unplaced
+    """Follow a way, and search on from there. Returns the guests that stay."""
+    goal = emptying.Leave(
+        draft, [_reset(draft.state, g.uuid) for g in leaving]
+    )
+    start = Start.here(draft)
+    chances = {
+        uuid: emptying.hosts_of_use(draft, guest, as_they_are=True)
+        for uuid, guest in goal.guests.items()
+    }
+    for uuid, host in way.hosts.items():
+        if option := draft.option(goal.guests[uuid], host):
+            draft.take(option)
+    left = emptying.greedily(
+        draft, goal.left(), lambda guest: destinations.emptiest(draft, guest)
+    )
+    if not way.is_hopeless and any(chances[g.uuid].any() for g in left):
+        goal.open(chances, bystanders=False)
+        search.improve(goal, start, budget)
+    return goal.left()
 
 
 def needs_reset(state: State, guest: model.Guest) -> bool:

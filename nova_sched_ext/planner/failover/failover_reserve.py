@@ -13,7 +13,6 @@ from nova_sched_ext.evaluator.host_table import Column
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.planner.failover.packing import Evacuation
-from nova_sched_ext.planner.failover.packing import Packing
 
 #: In a larger cloud the solver is too slow to judge the steps of a plan. A
 #: step is then refused unless the quick search finds each evacuation.
@@ -34,7 +33,6 @@ class SpareRoom:
         self._state = state = draft.state
         self._table, self._unit = draft.evaluator.table, unit
         self._failing = Draft(draft.evaluator, evacuating=True)
-        self._packing = Packing()
         #: The UUIDs of the hosts that the plan powers off.
         self.off: set[str] = set()
         #: The losses that have refused a step. They are judged first.
@@ -178,7 +176,6 @@ class SpareRoom:
             self._failing.but(closed=frozenset(self.off)),
             self._units[name],
             self._waiting,
-            self._packing,
             earlier.hosts if earlier else None,
             with_solver=with_solver,
         )

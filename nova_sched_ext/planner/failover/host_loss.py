@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 import dataclasses
-import math
 from typing import NamedTuple
 
 from nova_sched_ext.cloud import model
@@ -15,13 +14,11 @@ from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import evacuating
 from nova_sched_ext.planner.failover.packing import Evacuation
-from nova_sched_ext.planner.failover.packing import Packing
+from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import silent
 
 YES, NO, NOT_JUDGED = 'yes', 'no', unjudged.CODE
-
-_Left = Sequence[plan.Unplaced]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,41 +102,35 @@ def evacuation(
     draft: Draft,
     hosts: Sequence[model.Host],
     others: Waiting,
-    packing: Packing,
     earlier: Mapping[str, str] | None = None,
-    *,
     with_solver: bool = True,
 ) -> Evacuation | None:
     """A way to survive one loss. The draft must be evacuating.
 
-    :param earlier: as for ``Packing.find``.
+    :param earlier: as for ``packing.find``.
     """
     if _unjudged_rivals(draft.state, others, hosts):
         return None
-    leaving = _leaving(draft.state, hosts, others.placeable)
-    closed = _closing(draft, hosts)
-    if with_solver:
-        way, left = evacuating.solve(
-            closed, leaving, packing, earlier, only_all=True
-        )
-        return None if left else way
-    way = packing.find(closed, leaving, earlier)
-    return None if way.left else way
+    problem = _problem(draft, hosts, others.placeable)
+    return evacuating.find(*problem, earlier, with_solver)
 
 
 def losses(
     draft: Draft,
     lost: Mapping[str, Sequence[model.Host]],
-    most_solved: float = math.inf,
+    budget: Budget | None = None,
 ) -> Iterator[Loss]:
     """Judge each loss alone, in any order. The State ends as it began.
 
-    :param most_solved: as for ``evacuating.solve``.
+    :param budget: the solver's for all losses. By default each has its own.
     """
     state, again = draft.state, []
     counts = {name: len(needing_a_host(state, lost[name])) for name in lost}
 
-    def loss(name: str, left: Sequence[plan.Unplaced]) -> Loss:
+    def judge(name: str, others: Sequence[str] = ()) -> Loss:
+        left = evacuating.stranded(
+            *_problem(draft, lost[name], others), budget
+        )
         unknown = [*left, *_unjudged_rivals(state, down, lost[name])]
         return Loss(
             name,
@@ -150,29 +141,17 @@ def losses(
             list({g.server: g for g in unknown if _is_unknown(g)}.values()),
         )
 
-    def left(name: str, others: Sequence[str], only_all: bool) -> _Left:
-        leaving = _leaving(state, lost[name], others)
-        closed = _closing(draft, lost[name])
-        return evacuating.solve(
-            closed,
-            leaving,
-            packing,
-            only_all=only_all,
-            most_solved=most_solved,
-        )[1]
-
     # The guests of hosts that are down are placed once, for all losses. Only
     # if a loss then fails are they placed anew, together with its guests.
     with state.trial():
-        down, packing = _evacuate_waiting(draft), Packing()
+        down = _evacuate_waiting(draft)
         for name in lost:
-            found = left(name, (), only_all=bool(down.placeable))
-            if found and down.placeable:
-                again.append(name)
+            if (loss := judge(name)).survives or not down.placeable:
+                yield loss
             else:
-                yield loss(name, found)
+                again.append(name)
     for name in again:
-        yield loss(name, left(name, down.placeable, only_all=False))
+        yield judge(name, down.placeable)
 
 
 def needing_a_host(
@@ -189,7 +168,7 @@ def needing_a_host(
 
 def waiting_guests(state: State) -> list[model.Guest]:
     """The guests that need room because their host is down."""
-    return needing_a_host(state, _down(state))
+    return needing_a_host(state, (h for h in state.hypervisors if not h.up))
 
 
 def notes_on(state: State, unit: str) -> Iterator[str]:
@@ -221,16 +200,12 @@ def notes_on(state: State, unit: str) -> Iterator[str]:
         yield 'A host that is in no rack counts as its own.'
 
 
-def _down(state: State) -> list[model.Host]:
-    return [host for host in state.hypervisors if not host.up]
-
-
 def _evacuate_waiting(draft: Draft) -> Waiting:
-    guests = waiting_guests(draft.state)
-    left = evacuating.move(_closing(draft, ()), guests)
+    guests = [guest.uuid for guest in waiting_guests(draft.state)]
+    left = evacuating.move(*_problem(draft, (), guests))
     unplaced = {guest.server for guest in left}
     return Waiting(
-        [guest.uuid for guest in guests if guest.uuid not in unplaced],
+        [uuid for uuid in guests if uuid not in unplaced],
         list(filter(_is_unknown, left)),
     )
 
@@ -247,19 +222,17 @@ def _unjudged_rivals(
     ]
 
 
-def _leaving(
-    state: State, hosts: Sequence[model.Host], others: Iterable[str]
-) -> list[model.Guest]:
-    uuids = [guest.uuid for guest in needing_a_host(state, hosts)]
-    return [state.guests[uuid] for uuid in dict.fromkeys([*uuids, *others])]
-
-
-def _closing(draft: Draft, hosts: Iterable[model.Host]) -> Draft:
+def _problem(
+    draft: Draft, hosts: Sequence[model.Host], others: Iterable[str] = ()
+) -> tuple[Draft, list[model.Guest]]:
+    """A draft with the lost hosts closed, and the guests that need a host."""
+    state, table = draft.state, draft.evaluator.table
     # Without ComputeFilter, the scheduler would choose a host that is down.
-    table = draft.evaluator.table
     down = table.listed(table.where('down', lambda host: not host.up))
-    lost = (host.uuid for host in hosts)
-    return draft.but(closed=frozenset({*draft.closed, *down, *lost}))
+    closed = {*draft.closed, *down, *(host.uuid for host in hosts)}
+    own = [guest.uuid for guest in needing_a_host(state, hosts)]
+    leaving = [state.guests[uuid] for uuid in dict.fromkeys([*own, *others])]
+    return draft.but(closed=closed), leaving
 
 
 def _is_unknown(guest: plan.Unplaced) -> bool:

@@ -2,11 +2,11 @@
 
 On most hosts only sums and group counts can refuse a floating guest, so such
 guests are packed by arithmetic. The filters judge the others. This settles
-most losses, but if it finds no way, the solver still may.
+nearly every loss: it finds a way, or the sums prove that there is none.
 """
 
 import collections
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 import dataclasses
 import random
 from typing import Any, NamedTuple
@@ -23,9 +23,11 @@ from nova_sched_ext.planner.draft import Draft
 
 #: A guest that the filters refuse on this many hosts is left to the solver.
 _MOST_REFUSALS = 32
-
-#: Gives the row of one of the hosts that fit, from their room by class.
-_Choose = Callable[[Question, Mask, NDArray[Any]], int]
+#: How a host is chosen in each pass, until one leaves no guest. Choosing at
+#: random spreads the losses over the hosts, so that a change to one host
+#: spoils few evacuations. The roomiest host keeps the resources in step, and
+#: the tightest keeps large gaps for other guests.
+_PASSES = 'random', 'roomiest', 'roomiest', 'tightest', 'roomiest', 'tightest'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,136 +41,79 @@ class Evacuation:
     needs: Mapping[str, NDArray[Any]] = dataclasses.field(default_factory=dict)
     #: The guests for which no host was found.
     left: Sequence[model.Guest] = ()
-
-    def after(self, judged: Mapping[str, str]) -> 'Evacuation':
-        """With more guests before its own, whose hosts the filters judged."""
-        others = set(judged.values())
-        needs = {u: row for u, row in self.needs.items() if u not in others}
-        return Evacuation({**judged, **self.hosts}, needs, self.left)
+    #: Whether the sums prove that any other way would leave a guest too.
+    is_hopeless: bool = False
 
 
 class _Item(NamedTuple):
-    question: Question
-    #: The hosts that take the guest as long as they have room.
+    guest: model.Guest
+    #: The hosts that may take it, and the least that it needs on any of them.
     hosts: Mask
+    needs: NDArray[Any]
 
 
-class Packing:
-    def __init__(self) -> None:
-        # Choosing by chance spreads the losses over the hosts, so that a
-        # change to one host spoils few evacuations.
-        self._chance = random.Random(0)
+def find(
+    draft: Draft,
+    leaving: Sequence[model.Guest],
+    earlier: Mapping[str, str] | None = None,
+) -> Evacuation:
+    """The State ends as it began.
 
-    def find(
-        self,
-        draft: Draft,
-        leaving: Sequence[model.Guest],
-        earlier: Mapping[str, str] | None = None,
-    ) -> Evacuation:
-        """The State ends as it began.
-
-        :param draft: one that is evacuating, with the lost hosts closed.
-        :param earlier: the hosts to try first, as in ``Evacuation.hosts``.
-        """
-        is_open = ~draft.evaluator.table.mask(draft.closed)
-        earlier, judged, plain, left = earlier or {}, {}, [], []
-        with draft.state.trial():
-            for guest in sorted(leaving, key=_largest_first):
-                if guest.migration or not draft.actions(guest):
-                    left.append(guest)
-                    continue
-                question = draft.ask(guest, EVACUATE)
-                if (question.certain() & is_open).any():
-                    plain.append(question)
-                elif to := self._place(
-                    draft, question, earlier.get(guest.uuid)
-                ):
-                    judged[guest.uuid] = to
-                else:
-                    left.append(guest)
-            items = [_Item(q, _takers(draft, q) & is_open) for q in plain]
-            items.sort(key=lambda item: numpy.count_nonzero(item.hosts))
-            tries = []
-            for choose in self._anywhere(draft, earlier), _roomiest, _tightest:
-                tries.append(_pack(draft, items, choose))
-                if not tries[-1].left:
-                    break
-        best = min(tries, key=lambda way: len(way.left))
-        return dataclasses.replace(best, left=[*left, *best.left]).after(
-            judged
-        )
-
-    def _place(
-        self, draft: Draft, question: Question, first: str | None
-    ) -> str | None:
-        """Move one guest in the State. Returns the UUID of its host."""
-        hosts = draft.evaluator.table.listed(question.hopeful())
-        hosts = [uuid for uuid in hosts if uuid not in draft.closed]
-        tried = self._chance.sample(hosts, min(len(hosts), _MOST_REFUSALS))
-        for uuid in [first, *tried] if first in hosts else tried:
-            option = draft.option(question.guest, uuid or '')
-            if option and draft.take(option):
-                return uuid
-        return None
-
-    def _anywhere(self, draft: Draft, earlier: Mapping[str, str]) -> _Choose:
-        position = draft.evaluator.table.position
-
-        def choose(question: Question, fits: Mask, free: NDArray[Any]) -> int:
-            row = position.get(earlier.get(question.guest.uuid, ''))
-            if row is not None and fits[row]:
-                return row
-            rows = numpy.flatnonzero(fits)
-            return int(rows[self._chance.randrange(len(rows))])
-
-        return choose
-
-
-def _roomiest(question: Question, fits: Mask, free: NDArray[Any]) -> int:
-    """The host that takes most such guests, which keeps resources in step."""
-    return int(numpy.where(fits, _copies(question, free), 0).argmax())
-
-
-def _tightest(question: Question, fits: Mask, free: NDArray[Any]) -> int:
-    """The host with the least room, which keeps large gaps for others."""
-    return int(numpy.where(fits, _copies(question, free), numpy.inf).argmin())
-
-
-def _copies(question: Question, free: NDArray[Any]) -> Any:
-    needs = question.screen.needs
-    return (free[needs > 0] / needs[needs > 0, None]).min(axis=0)
-
-
-def _pack(draft: Draft, items: Iterable[_Item], choose: _Choose) -> Evacuation:
-    table = draft.evaluator.table
-    free = table.free().T.copy()
-    hosts, left = {}, []
-    needs: dict[str, NDArray[Any]] = {}
-    taken = collections.defaultdict[str | None, list[int]](list)
-    for question, allowed in items:
-        guest, amounts = question.guest, question.screen.needs
-        fits = allowed & (free >= amounts[:, None]).all(axis=0)
-        if apart := _apart_from(draft, guest):
-            fits[taken[apart]] = False
-        while fits.any():
-            row = choose(question, fits, free)
-            if not draft.objects(guest, table.uuids[row], EVACUATE):
-                free[:, row] -= amounts
-                taken[apart].append(row)
-                hosts[guest.uuid] = uuid = table.uuids[row]
-                needs[uuid] = needs.get(uuid, 0) + amounts
-                break
-            fits[row] = False
-        else:
+    :param draft: one that is evacuating, with the lost hosts closed.
+    :param earlier: the hosts to try first, as in ``Evacuation.hosts``.
+    """
+    chance = random.Random(leaving[0].uuid if leaving else '')
+    first, plain, others, left = earlier or {}, [], [], []
+    for guest in sorted(leaving, key=_largest_first):
+        if guest.migration or not draft.actions(guest):
             left.append(guest)
-    return Evacuation(hosts, needs, left)
+        elif (
+            (asked := draft.ask(guest, EVACUATE)).certain() & draft.is_open
+        ).any():
+            plain.append(asked)
+        else:
+            others.append(asked)
+
+    def relaxed() -> list[_Item]:
+        return [_item(draft, q, q.hopeful()) for q in (*others, *plain)]
+
+    if others:
+        # These go first, so the sums must say where they leave room for all.
+        first = _pack(draft, relaxed(), first, chance).hosts
+    judged = {}
+    with draft.state.trial():
+        for question in others:
+            uuid = question.guest.uuid
+            if host := _place(draft, question, first.get(uuid), chance):
+                judged[uuid] = host
+            else:
+                left.append(question.guest)
+        items = [_item(draft, q, _takers(draft, q)) for q in plain]
+        packed = _pack(draft, items, first, chance)
+    left += packed.left
+    mixed = set(judged.values())
+    return Evacuation(
+        {**judged, **packed.hosts},
+        {uuid: row for uuid, row in packed.needs.items() if uuid not in mixed},
+        left,
+        bool(left) and _is_hopeless(relaxed(), draft.evaluator.table.free()),
+    )
 
 
 def _largest_first(guest: model.Guest) -> tuple[int, int]:
     return -guest.flavor.memory_mb, -guest.flavor.vcpus
 
 
+def _item(draft: Draft, question: Question, hosts: Mask) -> _Item:
+    hosts, needs = hosts & draft.is_open, question.screen.needs
+    if len(question.shape.generators) > 1:
+        # On a legacy host, a pinned guest takes VCPU in place of its PCPU.
+        needs = needs * (question.table.free()[hosts] >= needs).all(axis=0)
+    return _Item(question.guest, hosts, needs)
+
+
 def _takers(draft: Draft, question: Question) -> Mask:
+    """The hosts that take a plain guest as long as they have room."""
     state, guest, found = draft.state, question.guest, question.certain()
     if state.disk_pools and storage.local_gb(guest):
         # The sums do not show how much of another disk pool is left.
@@ -180,7 +125,93 @@ def _takers(draft: Draft, question: Question) -> Mask:
     return found & question.hopeful() if guest.group else found
 
 
-def _apart_from(draft: Draft, guest: model.Guest) -> str | None:
-    """Its group, if no two packed members may go to one host."""
-    group = draft.state.groups.get(guest.group or '')
-    return group.uuid if group and group.policy == 'anti-affinity' else None
+def _place(
+    draft: Draft, question: Question, first: str | None, chance: random.Random
+) -> str | None:
+    """Move one guest in the State. Returns the UUID of its host."""
+    hosts = question.table.listed(question.hopeful() & draft.is_open)
+    tried = chance.sample(hosts, min(len(hosts), _MOST_REFUSALS))
+    for uuid in [first, *tried] if first and first in hosts else tried:
+        option = draft.option(question.guest, uuid)
+        if option and draft.take(option):
+            return uuid
+    return None
+
+
+def _pack(
+    draft: Draft,
+    items: Sequence[_Item],
+    first: Mapping[str, str],
+    chance: random.Random,
+) -> Evacuation:
+    """The best of some passes. Each starts with those that the last left."""
+    items = sorted(items, key=lambda item: numpy.count_nonzero(item.hosts))
+    ways = []
+    for number, rule in enumerate(_PASSES):
+        ways.append(_one_pass(draft, items, rule, first, chance))
+        if not ways[-1].left:
+            break
+        if number:
+            items.sort(key=lambda item: item.guest.uuid in ways[-1].hosts)
+    return min(ways, key=lambda way: len(way.left))
+
+
+def _one_pass(
+    draft: Draft,
+    items: Sequence[_Item],
+    rule: str,
+    first: Mapping[str, str],
+    chance: random.Random,
+) -> Evacuation:
+    table = draft.evaluator.table
+    free = table.free().T.copy()
+    hosts, left = {}, []
+    taken: dict[str, NDArray[Any]] = {}
+    members = collections.defaultdict[str | None, list[int]](list)
+    for guest, allowed, needs in items:
+        fits = allowed & (free >= needs[:, None]).all(axis=0)
+        group = draft.state.groups.get(guest.group or '')
+        if group and group.policy == 'anti-affinity':
+            fits[members[guest.group]] = False
+        while len(rows := numpy.flatnonzero(fits)):
+            if rule == 'random':
+                row = table.position.get(first.get(guest.uuid, ''), -1)
+                row = row if row >= 0 and fits[row] else chance.choice(rows)
+            else:
+                room = _copies(needs, free)[rows]
+                row = rows[(-room if rule == 'roomiest' else room).argmin()]
+            if not draft.objects(guest, table.uuids[row], EVACUATE):
+                free[:, row] -= needs
+                members[guest.group].append(row)
+                hosts[guest.uuid] = uuid = table.uuids[row]
+                taken[uuid] = taken.get(uuid, 0) + needs
+                break
+            fits[row] = False
+        else:
+            left.append(guest)
+    return Evacuation(hosts, taken, left)
+
+
+def _copies(needs: NDArray[Any], free: NDArray[Any]) -> Any:
+    """How many such guests each host has room for. Hosts are the columns."""
+    shares = free[needs > 0] / needs[needs > 0, None]
+    return shares.min(axis=0, initial=numpy.inf)
+
+
+def _is_hopeless(items: Sequence[_Item], free: NDArray[Any]) -> bool:
+    """Whether some guest's hosts cannot hold all who have no other hosts.
+
+    They may be short in sum, or of gaps that are large enough for that guest.
+    """
+    needs = numpy.array([item.needs for item in items])
+    # With eight hosts to a byte, thousands of guests are compared quickly.
+    bits = numpy.array([numpy.packbits(item.hosts) for item in items])
+    kinds = {(i.hosts.tobytes(), i.needs.tobytes()): i for i in items}
+    for _, hosts, own in kinds.values():
+        rivals = needs[~(bits & ~numpy.packbits(hosts)).any(axis=1)]
+        gaps = numpy.floor(_copies(own, free[hosts].T)).sum()
+        if (rivals >= own).all(axis=1).sum() > gaps or (
+            rivals.sum(axis=0) > free[hosts].sum(axis=0)
+        ).any():
+            return True
+    return False
