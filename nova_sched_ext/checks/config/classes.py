@@ -1,5 +1,6 @@
 """The filters and weighers that exist, found without importing any."""
 
+from collections.abc import Iterable
 import dataclasses
 import functools
 import importlib.util
@@ -87,6 +88,11 @@ class Catalog:
     ours: frozenset[str]
     #: The class names that each dotted path stands for.
     paths: dict[str, frozenset[str]]
+
+    def names(self, paths: Iterable[str]) -> set[str]:
+        """Class names. Another package's function counts as one class."""
+        found = (self.paths.get(path, [class_name(path)]) for path in paths)
+        return set[str]().union(*found)
 
 
 def is_path(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""A cloud with no guests, and with one host of each kind."""
+"""A cloud with no guests, in which one host stands for all that are alike."""
 
 from collections.abc import Hashable, Mapping
 import dataclasses
@@ -6,13 +6,13 @@ import dataclasses
 from nova_sched_ext import conf
 from nova_sched_ext.capacity import new_hosts
 from nova_sched_ext.checks.config import classes
-from nova_sched_ext.checks.scheduler import loaded
 from nova_sched_ext.checks.scheduler import required_filters
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names as uuids
 from nova_sched_ext.evaluator.to_nova import flavors
 from nova_sched_ext.evaluator.to_nova import loading
+from nova_sched_ext.evaluator.to_nova import plugin_switch
 from nova_sched_ext.policy import overcommit
 
 _STANDARD_PATHS = classes.NOVA_ALL_FILTERS, classes.OUR_ALL_FILTERS
@@ -125,20 +125,17 @@ def _flavor_filters(cloud: index.Index) -> dict[type, str]:
     A filter that may read anything else, such as the tenant, refuses no
     flavor for good. That includes one that does not declare what it reads.
     """
-    paths = [
-        *_STANDARD_PATHS,
-        *cloud.listed('filter_scheduler', 'available_filters'),
-    ]
+    lists = plugin_switch.lists(cloud.cloud)
     available = {
         cls.__name__: (cls, path)
-        for path in dict.fromkeys(paths)
+        for path in dict.fromkeys(
+            [*_STANDARD_PATHS, *lists['available_filters']]
+        )
         for cls in loading.flavor_filters(path)
     }
-    names = [
-        name
-        for name in loaded.filters(cloud)
-        if name not in (*_AS_THE_COMPUTE, 'NUMATopologyFilter')
-    ]
+    for name in *_AS_THE_COMPUTE, 'NUMATopologyFilter':
+        available.pop(name, None)
+    names = lists['enabled_filters']
     return dict(available[name] for name in names if name in available)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 import dataclasses
+import itertools
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.flavors import aliases
@@ -42,8 +43,7 @@ class FitCheck(base.Check):
         if not (judged and cloud.hosts):
             return
         with evaluator.opened(emptied.of(cloud)) as asking:
-            hosts = _Hosts(asking)
-            found = [f for flavor in judged for f in _judge(hosts, flavor)]
+            found = [f for flavor in judged for f in _judge(asking, flavor)]
         if found:
             # The SMT check reports these flavors too, and names the cause
             # better.
@@ -55,29 +55,18 @@ class FitCheck(base.Check):
             yield from (f for f in found if f.subject not in for_smt)
 
 
-class _Hosts:
-    """Tries first the hosts that took earlier flavors, to save time."""
-
-    def __init__(self, asking: evaluator.Evaluator) -> None:
-        self._asking = asking
-        self._order = list(asking.state.nodes)
-
-    def refusals(self, guest: model.Guest) -> _Refusals:
-        """Empty if some host takes the guest."""
-        question, nodes = self._asking.ask(guest), self._asking.state.nodes
+def _refusals(asking: evaluator.Evaluator, guest: model.Guest) -> _Refusals:
+    """Empty if some host takes the guest."""
+    question, nodes = asking.ask(guest), asking.state.nodes
+    # Most flavors fit the first host that has room, so that is tried alone.
+    likely = list(itertools.compress(nodes, question.hopeful()))[:1]
+    for hosts in likely, sorted(nodes, key=lambda uuid: nodes[uuid].name):
         found: _Refusals = {}
-        start = 0
-        while batch := self._order[start : 4 * start + 1]:
-            for uuid, verdict in question.judge(batch).items():
-                if not isinstance(verdict, Stop):
-                    self._order.remove(uuid)
-                    self._order.insert(0, uuid)
-                    return {}
-                refusal = nodes[uuid].name, verdict.refusal
-                earlier = found.get(verdict.code, refusal)
-                found[verdict.code] = min(earlier, refusal, key=lambda r: r[0])
-            start += len(batch)
-        return found
+        for uuid, verdict in question.judge(hosts).items():
+            if not isinstance(verdict, Stop):
+                return {}
+            found.setdefault(verdict.code, (nodes[uuid].name, verdict.refusal))
+    return found
 
 
 def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
@@ -105,13 +94,15 @@ def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
         yield dataclasses.replace(flavor, extra_specs=specs)
 
 
-def _judge(hosts: _Hosts, flavor: model.Flavor) -> Iterator[base.Finding]:
+def _judge(
+    asking: evaluator.Evaluator, flavor: model.Flavor
+) -> Iterator[base.Finding]:
     guest = emptied.guest(flavor)
-    refusals = hosts.refusals(guest)
+    refusals = _refusals(asking, guest)
     if not refusals:
         return
-    from_volume = bool(flavor.root_gb) and not hosts.refusals(
-        dataclasses.replace(guest, volume_backed=True)
+    from_volume = bool(flavor.root_gb) and not _refusals(
+        asking, dataclasses.replace(guest, volume_backed=True)
     )
     causes = '; '.join(
         f'{code} on {host}{_details(refusal.facts)}'

@@ -1,6 +1,6 @@
 """The scheduler that is assumed for a cloud whose nova.conf is unknown."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 import dataclasses
 
 from nova_sched_ext.checks.scheduler import required_filters
@@ -11,8 +11,6 @@ from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.evaluator.to_nova import plugin_switch
 
 _SECTION = 'filter_scheduler'
-#: It needs the hosts' addresses, which a cloud does not keep.
-_CANNOT_RUN = 'SimpleCIDRAffinityFilter'
 
 
 def configured(
@@ -40,10 +38,10 @@ def scheduler(
     ):
         return cloud
     cloud = plugin_switch.completed(cloud)
-    enabled = index.Index(cloud).listed(_SECTION, 'enabled_filters')
+    enabled = plugin_switch.lists(cloud)['enabled_filters']
     enabled += sorted(
         name
-        for name in set(_relied_on(indexed, asking)) - {_CANNOT_RUN}
+        for name in dict(_relied_on(indexed, asking))
         # FastNUMATopologyFilter stands for NUMATopologyFilter.
         if not any(other.endswith(name) for other in enabled)
     )
@@ -55,21 +53,14 @@ def scheduler(
 
 def _relied_on(
     cloud: index.Index, asking: Iterable[model.Guest]
-) -> Iterator[str]:
+) -> required_filters.Required:
     keys = {key for each in cloud.cloud.aggregates for key in each.metadata}
     asked = required_filters.metadata_asked_for(cloud)
     servers = (*cloud.cloud.guests, *asking)
-    kinds = {guests.needs(guest): guest for guest in servers}.values()
-    for found in (
-        *(
-            required_filters.of_flavor(flavor, keys)
-            for flavor in cloud.cloud.flavors
-        ),
-        *(required_filters.of_flavor(guest.flavor, keys) for guest in kinds),
-        *map(required_filters.of_hints, servers),
-        *(
-            required_filters.of_aggregate(cloud, a, asked)
-            for a in cloud.cloud.aggregates
-        ),
-    ):
-        yield from (name for name, _ in found)
+    kinds = {guests.needs(guest): guest.flavor for guest in servers}
+    for flavor in *cloud.cloud.flavors, *kinds.values():
+        yield from required_filters.of_flavor(flavor, keys)
+    for guest in servers:
+        yield from required_filters.of_hints(guest)
+    for aggregate in cloud.cloud.aggregates:
+        yield from required_filters.of_aggregate(cloud, aggregate, asked)

@@ -8,12 +8,12 @@ import shlex
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import classes
-from nova_sched_ext.checks.scheduler import loaded
 from nova_sched_ext.checks.scheduler import placement_limit
 from nova_sched_ext.checks.scheduler import required_filters
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.evaluator.to_nova import plugin_switch
 
 _ENABLE = 'Add the filter to [filter_scheduler] enabled_filters.'
 FLAVOR_FILTER_OFF = base.Problem(
@@ -67,7 +67,8 @@ class FilterCheck(base.Check):
         return (base.OPTIONS,)
 
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
-        enabled = loaded.filters(cloud)
+        lists = plugin_switch.lists(cloud.cloud)
+        enabled = lists['enabled_filters']
         # If none of the plugin's filters is on, plugin-not-enabled reports
         # that once, in place of a finding for each use of them.
         ours = classes.filters().ours
@@ -83,7 +84,8 @@ class FilterCheck(base.Check):
         yield from _flavors_and_servers(cloud, is_off)
         yield from _aggregates(cloud, is_off)
         yield from _options(cloud, is_off)
-        yield from _groups(cloud, enabled)
+        weighers = classes.weighers().names(lists['weight_classes'])
+        yield from _groups(cloud, enabled, weighers)
         yield from placement_limit.findings(cloud)
 
 
@@ -236,9 +238,8 @@ def _tenant_lists(
 
 
 def _groups(
-    cloud: index.Index, enabled: Collection[str]
+    cloud: index.Index, enabled: Collection[str], weighers: Collection[str]
 ) -> Iterator[base.Finding]:
-    weighers = loaded.weighers(cloud)
     for group in cloud.cloud.groups:
         problem = GROUP_FILTER_OFF
         if name := _POLICY_FILTERS.get(group.policy):

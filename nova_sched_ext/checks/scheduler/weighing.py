@@ -8,8 +8,8 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import classes
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import scheduler_options
-from nova_sched_ext.checks.scheduler import loaded
 from nova_sched_ext.cloud import index
+from nova_sched_ext.evaluator.to_nova import plugin_switch
 from nova_sched_ext.policy import multipliers
 from nova_sched_ext.policy import ranking
 
@@ -65,7 +65,9 @@ def read(cloud: index.Index) -> multipliers.Configured:
             )
             for name, default in DEFAULTS.items()
         },
-        weight_classes=plugins.with_weighers(loaded.weight_classes(cloud)),
+        weight_classes=plugins.with_weighers(
+            plugin_switch.lists(cloud.cloud)['weight_classes']
+        ),
         has_metrics=bool(cloud.listed('metrics', 'weight_setting')),
     )
 
@@ -172,10 +174,11 @@ def _multipliers(
 def _starved_hosts(
     cloud: index.Index, configured: multipliers.Configured
 ) -> Iterator[base.Finding]:
-    weighers = loaded.weighers(cloud)
+    weighers = classes.weighers().names(configured.weight_classes)
     rule_filters = classes.filters().ours - {'FastNUMATopologyFilter'}
+    enabled = plugin_switch.lists(cloud.cloud)['enabled_filters']
     gets_another_build = (
-        not rule_filters.isdisjoint(loaded.filters(cloud))
+        not rule_filters.isdisjoint(enabled)
         and cloud.settings.enforcing
         and cloud.settings.build_failure_memory > 0
     )

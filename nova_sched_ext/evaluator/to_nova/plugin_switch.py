@@ -45,6 +45,11 @@ def completed(cloud: model.Cloud) -> model.Cloud:
     return cloud
 
 
+def lists(cloud: model.Cloud) -> _Lists:
+    """The three options that name the scheduler's classes, as they apply."""
+    return _read(completed(cloud))
+
+
 def with_plugin(given: scenario.Scenario) -> model.Cloud:
     """The cloud as it is if it uses any of the plugin, or else with all."""
     cloud = as_configured(given)
@@ -58,9 +63,9 @@ def with_every_rule(cloud: model.Cloud) -> model.Cloud:
     if kind_of(cloud) == STOCK:
         # The hook would make COMPUTE_SMT work, which stock nova cannot.
         ours['placement_hook'] = False
-    lists = _read(cloud)
+    listed = _read(cloud)
     # Listing a filter both by its own path and through ours does no harm.
-    filters = {name: lists[name] for name in (_AVAILABLE, _ENABLED)}
+    filters = {name: listed[name] for name in (_AVAILABLE, _ENABLED)}
     cloud = _write(cloud, plugin_options.turned_on(filters))
     return dataclasses.replace(
         cloud, options={**cloud.options, conf.GROUP: ours}
@@ -93,8 +98,7 @@ def _without_ours(cloud: model.Cloud) -> _Lists:
 
 
 def kind_of(cloud: model.Cloud) -> str:
-    lists = _read(cloud)
-    active = [item for name in _ACTIVE for item in lists[name]]
+    active = [item for name in _ACTIVE for item in _read(cloud)[name]]
     return PLUGIN if any(map(_is_ours, active)) else STOCK
 
 
@@ -108,19 +112,19 @@ def _our_filters() -> set[str]:
 
 
 def _read(cloud: model.Cloud) -> _Lists:
-    lists = {}
+    found = {}
     for name in plugin_options.ADDITIONS:
         value = cloud.options.get(_SECTION, {}).get(name)
         if value is None:
             value = options.definition(_SECTION, name).default
         if not isinstance(value, list | tuple):
             value = types.List()(str(value))
-        lists[name] = [str(item).strip() for item in value]
-    return lists
+        found[name] = [str(item).strip() for item in value]
+    return found
 
 
-def _write(cloud: model.Cloud, lists: _Lists) -> model.Cloud:
-    section = {**cloud.options.get(_SECTION, {}), **lists}
+def _write(cloud: model.Cloud, changed: _Lists) -> model.Cloud:
+    section = {**cloud.options.get(_SECTION, {}), **changed}
     return dataclasses.replace(
         cloud, options={**cloud.options, _SECTION: section}
     )
