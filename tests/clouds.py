@@ -6,13 +6,13 @@ import io
 import json
 from unittest import mock
 
+from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import devices as device_facts
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import expansion
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.cmd import main
 from nova_sched_ext.simulator.embedded import services
 
@@ -61,8 +61,8 @@ class Plan:
             name,
             cores=4 if smt else 8,
             threads_per_core=2 if smt else 1,
-            cpu_dedicated_set=dedicated and scalars.cpu_set(dedicated),
-            cpu_shared_set=shared and scalars.cpu_set(shared),
+            cpu_dedicated_set=dedicated and cpu_sets.parse(dedicated),
+            cpu_shared_set=shared and cpu_sets.parse(shared),
             **fields,
         )
         cloud = expansion.expand(document.Document(1, hosts=(entry,))).cloud

@@ -1,5 +1,7 @@
 """Nova's notation for a set of CPUs, such as ``4-12,^8,15``."""
 
+from collections.abc import Iterable
+import itertools
 import re
 
 #: Far above any kernel's limit. It keeps a typing slip from filling memory.
@@ -30,3 +32,13 @@ def parse(text: str, highest: int = _HIGHEST) -> frozenset[int]:
         target = excluded if rule.startswith('^') else included
         target.update(range(ends[0], ends[-1] + 1))
     return frozenset(included - excluded)
+
+
+def text_of(cpus: Iterable[int]) -> str:
+    parts = []
+    for _, run in itertools.groupby(
+        enumerate(sorted(cpus)), key=lambda pair: pair[1] - pair[0]
+    ):
+        first, *rest = (cpu for _, cpu in run)
+        parts.append(f'{first}-{rest[-1]}' if rest else str(first))
+    return ','.join(parts)

@@ -5,7 +5,6 @@ from nova_sched_ext.checks.config import values
 from nova_sched_ext.checks.config.setting import COMMENT
 from nova_sched_ext.checks.config.setting import Findings
 from nova_sched_ext.cloud import cpu_sets
-from nova_sched_ext.cloud.file import scalars
 
 _SYNTAX = 'Write CPU numbers, ranges and exclusions, such as 4-12,^8,15.'
 _CONVERT = (
@@ -44,7 +43,7 @@ def check(merged: values.Merged) -> Findings:
             yield dedicated.refusal(
                 'cpu-sets-overlap',
                 f'cpu_dedicated_set and cpu_shared_set ({shared.file}:'
-                f'{shared.line}) both hold {scalars.format_cpu_set(both)}',
+                f'{shared.line}) both hold {cpu_sets.text_of(both)}',
                 'Keep each CPU in one of the sets.',
             )
         if merged['reserved_host_cpus']:

@@ -12,13 +12,13 @@ from nova_sched_ext.checks.config import mdev
 from nova_sched_ext.checks.config import options
 from nova_sched_ext.checks.config import values
 from nova_sched_ext.checks.config.setting import Findings
+from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import conversion
 from nova_sched_ext.cloud.analysis import cpu_consumers
 from nova_sched_ext.cloud.analysis import devices
 from nova_sched_ext.cloud.analysis import mobility
-from nova_sched_ext.cloud.file import scalars
 
 _NO_START = 'so nova-compute fails when it starts'
 _OR_MOVE = 'or move the guests first with "nova-sched-ext plan drain".'
@@ -44,7 +44,7 @@ def _cpu_sets(
         if unknown := sets[name] - every_cpu:
             yield merged.at(name).warning(
                 'cpu-unknown',
-                f'{name} names CPUs {scalars.format_cpu_set(unknown)}, which '
+                f'{name} names CPUs {cpu_sets.text_of(unknown)}, which '
                 'the host does not report. Nova-compute fails unless they '
                 'exist and are online.',
                 'Compare the set with "lscpu" on the host.',
@@ -63,7 +63,7 @@ def _cpu_sets(
         if (lacking := (each.pins | each.taken & shared) - pinnable)
     }
     if omitted:
-        listed = scalars.format_cpu_set(set().union(*omitted.values()))
+        listed = cpu_sets.text_of(set().union(*omitted.values()))
         yield merged.at(pinning_set).failure(
             'pinned-cpu-omitted',
             f'{pinning_set} lacks CPUs {listed}, which are pinned to '

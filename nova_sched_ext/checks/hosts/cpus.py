@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.hosts import lost_allocations
+from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import conversion
 from nova_sched_ext.cloud.analysis import cpu_allocations
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import pins
-from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.policy import cpu
 
 MEND = 'Run "nova-sched-ext plan mend", and apply the plan.'
@@ -100,7 +100,7 @@ def _shared_cpus(
 ) -> Iterator[base.Finding]:
     if twice := pins.pinned_twice(cloud, host):
         servers = [guest.uuid for guest in twice.pinned]
-        cpus = scalars.format_cpu_set(twice.cpus)
+        cpus = cpu_sets.text_of(twice.cpus)
         yield CPU_PINNED_TWICE.at(
             host.name,
             f'CPUs {cpus} are each held by more than one of '
@@ -111,7 +111,7 @@ def _shared_cpus(
     if contended := pins.contended(cloud, host):
         pinned = [guest.uuid for guest in contended.pinned]
         floating = [guest.uuid for guest in contended.floating]
-        cpus = scalars.format_cpu_set(contended.cpus)
+        cpus = cpu_sets.text_of(contended.cpus)
         yield PINNED_FLOATING_CONFLICT.at(
             host.name,
             f'The floating guests {names.servers(floating)} may run on CPUs '
@@ -151,8 +151,8 @@ def _legacy_host(
 ) -> base.Finding:
     proposal = conversion.propose(cloud, host)
     sets = {
-        'cpu_dedicated_set': scalars.format_cpu_set(proposal.dedicated),
-        'cpu_shared_set': scalars.format_cpu_set(proposal.shared),
+        'cpu_dedicated_set': cpu_sets.text_of(proposal.dedicated),
+        'cpu_shared_set': cpu_sets.text_of(proposal.shared),
     }
     lines = ' and '.join(f'{k} = {cpus}' for k, cpus in sets.items() if cpus)
     reserved = conversion.vcpu_inventory(cloud, host).reserved
@@ -195,7 +195,7 @@ def _sentences(
         yield 'Its guests fit'
     yield f'{sets}.'
     if reserved:
-        left = scalars.format_cpu_set(proposal.for_host) or 'no CPU'
+        left = cpu_sets.text_of(proposal.for_host) or 'no CPU'
         yield (
             f'Nova refuses its reserved_host_cpus = {reserved} beside the '
             f'sets, which leave {left} to the host instead.'

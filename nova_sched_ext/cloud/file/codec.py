@@ -12,6 +12,7 @@ import types
 import typing
 from typing import Annotated, Any, Literal
 
+from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import scalars
 
@@ -197,7 +198,7 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     if isinstance(value, frozenset | set):
         if isinstance(next(iter(value), None), int):
-            return scalars.format_cpu_set(value)
+            return cpu_sets.text_of(value)
         return sorted(value)
     if isinstance(value, abc.Mapping):
         return {key: encode(item) for key, item in value.items()}

@@ -10,12 +10,12 @@ import uuid
 import os_resource_classes as orc
 import os_traits
 
+from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import limits
 from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import names
-from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.model import Owner
 
 _CUSTOM = re.compile(r'CUSTOM_[A-Z0-9_]+')
@@ -160,7 +160,7 @@ class Machine:
         dedicated = entry.cpu_dedicated_set or frozenset()
         if shared & dedicated:
             raise location.Invalid(
-                f'CPUs {scalars.format_cpu_set(shared & dedicated)} are in '
+                f'CPUs {cpu_sets.text_of(shared & dedicated)} are in '
                 f'cpu_shared_set too',
                 ('cpu_dedicated_set',),
             )

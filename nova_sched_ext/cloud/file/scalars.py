@@ -1,7 +1,5 @@
 """Single values of a cloud file: text to Python, by the type asked for."""
 
-from collections.abc import Iterable
-import itertools
 import math
 import re
 from typing import Any
@@ -105,13 +103,3 @@ def cpu_set(node: Any) -> frozenset[int]:
         raise location.Invalid(
             f'expected a CPU set such as "4-12,^8,15"; this one {error}'
         ) from None
-
-
-def format_cpu_set(cpus: Iterable[int]) -> str:
-    parts = []
-    for _, run in itertools.groupby(
-        enumerate(sorted(cpus)), key=lambda pair: pair[1] - pair[0]
-    ):
-        first, *rest = (cpu for _, cpu in run)
-        parts.append(f'{first}-{rest[-1]}' if rest else str(first))
-    return ','.join(parts)

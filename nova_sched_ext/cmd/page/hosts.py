@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import os_resource_classes as orc
 
+from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_use
@@ -15,7 +16,6 @@ from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import pages
 from nova_sched_ext.cloud.analysis import pins
 from nova_sched_ext.cloud.analysis import storage
-from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import numa_fit
 from nova_sched_ext.policy import ownership
@@ -193,10 +193,10 @@ def _numa_nodes(cloud: index.Index, host: model.Host) -> Iterator[Record]:
         yield {
             'id': cell.id,
             'cores': [sorted(core) for core in sorted(cell.siblings, key=min)],
-            'pinned': scalars.format_cpu_set(cell.pinned_cpus - clashing),
-            'shared': scalars.format_cpu_set(cell.cpuset - cell.pinned_cpus),
-            'free': scalars.format_cpu_set(cell.pcpuset - cell.pinned_cpus),
-            'clashing': scalars.format_cpu_set(cpus & clashing),
+            'pinned': cpu_sets.text_of(cell.pinned_cpus - clashing),
+            'shared': cpu_sets.text_of(cell.cpuset - cell.pinned_cpus),
+            'free': cpu_sets.text_of(cell.pcpuset - cell.pinned_cpus),
+            'clashing': cpu_sets.text_of(cpus & clashing),
             'memory': [cell.memory_usage_mb, cell.memory_mb],
             'pages': [
                 [pool.size_kb, pool.used, pool.total, pool.reserved]
@@ -218,7 +218,7 @@ def _guest(guest: model.Guest, host: model.Host) -> list[object]:
         flavor.vcpus,
         flavor.memory_mb,
         ', '.join(filter(None, (guest.vm_state, guest.task_state))),
-        scalars.format_cpu_set(taken),
+        cpu_sets.text_of(taken),
         [
             [node.id, node.pagesize_kb, node.memory_mb]
             for node in guest.numa_cells

@@ -11,9 +11,9 @@ import pytest
 
 from nova_sched_ext.checks import config
 from nova_sched_ext.checks.hosts import cpus
+from nova_sched_ext.cloud import cpu_sets
 from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud import index
-from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.simulator.embedded import services
 from tests.checks.config import cases
 from tests.checks.hosts import legacy_hosts
@@ -77,7 +77,7 @@ def test_check_config_foresees_what_nova_does(site, tmp_path):
             [pinned, pinned, everything, set(), pinned ^ {rng.randrange(16)}]
         )
         shared = sorted(everything - dedicated)[: rng.choice([1, 3, 16, 16])]
-        sets = [scalars.format_cpu_set(s) or None for s in (dedicated, shared)]
+        sets = [cpu_sets.text_of(s) or None for s in (dedicated, shared)]
         found = config.check_files([conf_file(tmp_path, *sets)], (cloud, host))
         failures = {f.code for f in found if f.severity == 'failure'}
         try:

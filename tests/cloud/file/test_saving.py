@@ -17,9 +17,9 @@ from nova_sched_ext import errors
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import codec
-from nova_sched_ext.cloud.file import schema
 from nova_sched_ext.cloud.file import syntax
 from nova_sched_ext.cloud.file import truncation
+from tests.cloud.file import schema
 from tests.simulator import running
 
 TRAPS = ['', ' ', 'no', 'null', '~', '010', '1e3', '1.0', 'true', '<<', '*a']
@@ -157,7 +157,7 @@ def test_version_1_simulates():
 
 
 def test_shipped_schema_is_current():
-    shipped = pathlib.Path(schema.__file__).with_suffix('.json')
+    shipped = pathlib.Path(file.__file__).with_name('schema.json')
     assert json.loads(shipped.read_text()) == schema.build(), (
         f'Run: python -m {schema.__name__} > {shipped}'
     )

@@ -1,4 +1,4 @@
-"""The format as JSON Schema, for editors. Run this module to print it."""
+"""Builds the schema.json that we ship. Run this module to print it."""
 
 from collections import abc
 import dataclasses
