@@ -171,8 +171,9 @@ def _nova() -> dict:
             'my_ip': layout.ADDRESS,
             'state_path': layout.DATA,
             'transport_url': backends.transport_url(),
-            # Few heartbeats keep an idle cloud idle.
-            'report_interval': 60,
+            # Nova's default. Both "apply" and "maintain" wait for reports.
+            'report_interval': 10,
+            # On a busy machine a live service can miss many reports.
             'service_down_time': 600,
         },
         'api': {'response_validation': 'ignore'},
