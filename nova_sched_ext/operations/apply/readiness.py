@@ -108,7 +108,7 @@ class Checks:
     def _guest_survives(self, move: plans.Move) -> None:
         """The planner knows these too, but a plan may be old."""
         server = self._nova.details(move.server)
-        if move.kind == 'cold' and mobility.has_vtpm(
+        if move.kind == 'cold' and mobility.secret_is_owners(
             replies.guest(server, {})
         ):
             raise Unfit(

@@ -81,7 +81,7 @@ class HostQueue:
     ) -> Iterator[tuple[int, plan.Plan]]:
         """Every batch with its window, as if each went as planned."""
         total, settled = len(self.waiting), 0
-        window, seconds = 1, self.timing.window_seconds
+        window, seconds, used = 1, self.timing.window_seconds, set[int]()
         while self.waiting:
             # A skipped host may get a second try.
             settled = max(settled, total - len(self.waiting))
@@ -89,6 +89,10 @@ class HostQueue:
             if batch := self.next_batch(draft, seconds):
                 self.finish(batch.disable)
                 draft.state.forget_undo()
+                if window not in used:
+                    # A real run keeps this in hand after its first batch.
+                    seconds -= self.timing.margin
+                used.add(window)
                 seconds -= self.timing.of_batch(batch.moves)
                 yield window, batch
             elif self.out_of_time:

@@ -92,7 +92,9 @@ def _pass_on(printed: IO[str]) -> None:
 
 def _failure(program: str, host: str, lock: int) -> str | None:
     try:
-        status = subprocess.call([program, host], pass_fds=[lock])
+        # ssh and sudo close every other descriptor, so the program's input
+        # holds the lock too. It is at its end, and gives nothing.
+        status = subprocess.call([program, host], stdin=lock, pass_fds=[lock])
     except OSError as error:
         return f'could not be started: {error.strerror}'
     if status < 0:

@@ -81,12 +81,22 @@ class Patching:
         services = self._nova.services()
         for host in self._done[self._done_before :]:
             service = services.get(host, {})
-            reason = service.get('disabled_reason')
+            reason, owner = disabling.split(service.get('disabled_reason'))
             if service.get('state') != 'up':
-                reason = 'its nova-compute is down'
-            elif not disabling.is_automatic(reason):
-                continue
-            raise errors.Error(f'{host} has failed since its turn: {reason}.')
+                raise errors.Error(
+                    f'nova-compute on {host} has gone down since its turn.'
+                )
+            # The operator may have given the host to another of these tools.
+            is_ours = owner or disabling.disabled_by_us(reason)
+            if service['status'] == 'disabled' and not (
+                is_ours
+                or reason == self._state.saved.reasons.get(host, reason)
+            ):
+                raise errors.Error(
+                    f'{host} has been disabled since its turn, with the '
+                    f'reason "{reason}". Once it is fit for servers, enable '
+                    f'it with: {disabling.command(host, None)}'
+                )
 
     def _bring_back(
         self, hosts: list[str], held: Collection[str], problems: list[str]

@@ -56,7 +56,7 @@ class Maintenance:
         self._hosts, self._queue, self._state = hosts, queue, state
         self._nova, self._settings = nova, settings
         self._outcome, self._reporter = outcome, reporter
-        self._tasks = waiting.Tasks(nova, settings.timeout)
+        self._tasks = waiting.Tasks(nova, settings.timeout, window.end)
         self._tries = collections.Counter[str]()
         self._claims = ownership.Claims(nova, state, reporter.host)
         queue.owner = self._claims.owner

@@ -57,6 +57,14 @@ _BY_CODE = {
         '--hardware with a recent snapshot, or run this on a controller.'
     ),
     'source-down': _DOWN,
+    'hypervisor-down': (
+        "Nova has lost the host's hypervisor. Start its libvirtd."
+    ),
+    'source-over-capacity': (
+        'The host is over its capacity, and Placement before release 14 lets '
+        'no server leave it. Raise its allocation ratio until its servers '
+        'fit, and lower it afterwards.'
+    ),
     'power-state': 'Hard-reboot or stop the servers that are not running.',
     BUSY: (
         'Let the servers finish what they are doing, and confirm or revert '

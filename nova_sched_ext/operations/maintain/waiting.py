@@ -16,38 +16,31 @@ RETURN_SECONDS = 3600.0
 HYPERVISOR_SECONDS = 330.0
 
 
-def until(seconds: float, is_over: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + seconds
-    while True:
-        with contextlib.suppress(http.Outage):
-            if is_over():
-                return True
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(POLL_SECONDS)
-
-
 class Tasks:
-    """Waits for guests to come to rest, and only once for a stuck one."""
+    """Waits for guests to come to rest, and only once for a stuck one.
 
-    def __init__(self, nova: nova_api.NovaAPI, timeout: float | None) -> None:
-        self._nova = nova
+    :param end: when the window ends, by ``time.monotonic``.
+    """
+
+    def __init__(
+        self, nova: nova_api.NovaAPI, timeout: float | None, end: float
+    ) -> None:
+        self._nova, self._end = nova, end
         self._seconds = min(timeout or TASK_SECONDS, TASK_SECONDS)
         self._stuck: set[str] = set()
 
     def wait_for(
         self, guests: Iterable[str], say: Callable[[str], None]
     ) -> None:
-        busy = {g for g in set(guests) - self._stuck if self._is_busy(g)}
-
-        def at_rest() -> bool:
-            busy.intersection_update([g for g in busy if self._is_busy(g)])
-            return not busy
-
+        busy = set(filter(self._is_busy, set(guests) - self._stuck))
         if busy:
             say(f'waiting for the tasks of {len(busy)} server(s) to end')
-            until(self._seconds, at_rest)
-            self._stuck |= busy
+        deadline = min(time.monotonic() + self._seconds, self._end)
+        while busy and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+            with contextlib.suppress(http.Outage):
+                busy = set(filter(self._is_busy, busy))
+        self._stuck |= busy
 
     def _is_busy(self, uuid: str) -> bool:
         seen = self._nova.look(uuid)

@@ -21,7 +21,7 @@ class Window:
         self, given: Timing, state: state_file.StateFile, began: float
     ) -> None:
         self._given, self._state = given, state
-        self._end = began + given.window_seconds
+        self.end = began + given.window_seconds
         self._has_had_a_batch = False
 
     @property
@@ -30,7 +30,7 @@ class Window:
 
     @property
     def left(self) -> float:
-        return self._end - time.monotonic()
+        return self.end - time.monotonic()
 
     @property
     def usable(self) -> float:

@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import json
+import shlex
 import threading
 
 import fixtures
@@ -101,6 +102,39 @@ class Cloud(workstation.Cloud):
         said = [*filter(None, (m['reason'] for m in moves))]
         said += outcome.json['problems']
         return [move['status'] for move in moves], ' '.join(said)
+
+    def plan(self, *goal, status=0):
+        outcome = self.command('plan', *goal, '--format=json')
+        self.assertEqual(status, outcome.status, outcome.out + outcome.err)
+        self.path.write_text(outcome.out)
+        return outcome.json
+
+    def findings(self):
+        """Those of the audit's check of services, by code."""
+        audit = self.command('audit', '--check=services', '--format=json')
+        return {finding['code']: finding for finding in audit.json['findings']}
+
+    def follow(self, advice):
+        """Does what the ``openstack`` command in a message would do."""
+        match shlex.split(advice[advice.rindex('openstack ') :])[1:]:
+            case ['server', 'set', '--state', state, server]:
+                self.act({'id': server}, 'os-resetState', {'state': state})
+            case ['server', 'reboot', '--hard', server]:
+                self.act({'id': server}, 'reboot', {'type': 'HARD'})
+            case [*_, '--disable', '--disable-reason', reason, host, _]:
+                self.set_service(
+                    host, status='disabled', disabled_reason=reason
+                )
+            case words:
+                self.fail(f'unknown advice: {words}')
+
+    def states(self, *guests):
+        return [(s[HOST], s['status']) for s in map(self.settle, guests)]
+
+    def domains(self, host):
+        """The guests that its libvirt runs."""
+        libvirt = self.computes[host].driver._host
+        return [guest.uuid for guest in libvirt.list_guests(only_running=True)]
 
     def host_of(self, server):
         return self.settle(server)[HOST]

@@ -1,6 +1,12 @@
 """``apply`` of a plan that evacuates a host."""
 
-from tests.functional.base import HOST
+from unittest import mock
+
+from keystoneauth1 import exceptions as ksa
+from nova import context
+import requests
+import yaml
+
 from tests.functional.base import PINNED
 from tests.operations.apply import base
 
@@ -11,9 +17,6 @@ class Evacuating(base.Cloud):
     def save_evacuation(self, *guests, to):
         moves = ((guest, 'a', to, 'evacuate', 1) for guest in guests)
         self.save(*moves, goal='evacuate', disable=['a'])
-
-    def states(self, *guests):
-        return [(s[HOST], s['status']) for s in map(self.settle, guests)]
 
     def test_guests_keep_their_state(self):
         for host in 'ab':
@@ -84,3 +87,106 @@ class Evacuating(base.Cloud):
         self.assertEqual(['done', 'left'], statuses)
         self.assertIn('nova reports a as up', said)
         self.assertEqual(['status', 'evacuate'], self.writes)
+
+    def test_a_forced_down_host_that_still_reports(self):
+        for host in 'ab':
+            self.modern_host(host)
+        guest = self.guest('a')
+        self.set_service('a', forced_down=True)
+        self.save_evacuation(guest, to='b')
+        outcome = self.command('apply', self.path, '--yes', *CONSENT)
+        self.assertEqual((1, []), (outcome.status, self.writes))
+        self.assertIn('its nova-compute still reports', outcome.err)
+
+    def test_an_action_whose_reply_is_lost_is_not_sent_again(self):
+        entry = {
+            **self.entry('admin'),
+            'connect_retries': 3,
+            'status_code_retries': 3,
+        }
+        self.clouds_yaml.write_text(
+            yaml.safe_dump({'clouds': {'admin': entry}})
+        )
+        for host in 'ab':
+            self.modern_host(host)
+        guest = self.guest('a')
+        self.act({'id': guest}, 'suspend')
+        self.kill('a')
+        self.save_evacuation(guest, to='b')
+        real = requests.Session.request
+
+        def lose_the_reply(session, method, url, **how):
+            reply = real(session, method, url, **how)
+            if 'evacuate' in str(how.get('data')):
+                raise requests.ConnectionError('reset by peer')
+            return reply
+
+        def interrupt(request):
+            if request.method == 'POST' and 'os-stop' in request.json:
+                self.listeners.remove(interrupt)
+                raise KeyboardInterrupt
+
+        self.listeners.insert(0, interrupt)
+        with mock.patch.object(requests.Session, 'request', lose_the_reply):
+            self.apply(*CONSENT, status=130)
+        # Nova has started the guest, and only its history shows the next run
+        # that it was suspended.
+        self.assertEqual([('b', 'ACTIVE')], self.states(guest))
+        self.assertEqual((['done'], ''), self.apply(*CONSENT))
+        self.assertEqual([('b', 'SHUTOFF')], self.states(guest))
+        self.assertEqual(
+            ['status', 'os-resetState', 'evacuate', 'os-stop'], self.writes
+        )
+        self.assertIn('b', self.allocations({'id': guest}))
+
+    def test_neutron_fails_as_an_evacuation_starts(self):
+        for host in 'ab':
+            self.modern_host(host)
+        guest, other = self.guest('a'), self.guest('a')
+        self.kill('a')
+        self.save_evacuation(guest, other, to='b')
+        with mock.patch(
+            'nova.network.neutron.API.get_requested_resource_for_instance',
+            side_effect=ksa.ConnectFailure('neutron is restarting'),
+        ):
+            outcome = self.command(
+                'apply', self.path, '--yes', '--keep-going', *CONSENT
+            )
+        self.assertEqual(3, outcome.status)
+        self.assertIn('and then dropped it', outcome.out)
+        self.assertIn('DO NOT START a', outcome.out)
+        self.assertEqual(['status', 'evacuate'], self.writes)
+        finding = self.findings()['evacuation-unfinished']
+        self.assertEqual(guest, finding['subject'])
+
+        self.plan('evacuate', 'a')
+        self.assertEqual((['done'] * 2, ''), self.apply(*CONSENT))
+        self.assertEqual([('b', 'ACTIVE')] * 2, self.states(guest, other))
+        self.assertNotIn('evacuation-unfinished', self.findings())
+
+        # This is the first thing that nova-compute does when it starts.
+        source, admin = self.computes['a'].manager, context.get_admin_context()
+        with mock.patch.object(source, '_is_instance_storage_shared'):
+            source._destroy_evacuated_instances(
+                admin, source._get_nodes(admin)
+            )
+        self.assertEqual([], self.domains('a'))
+        self.assertCountEqual([guest, other], self.domains('b'))
+
+    def test_a_guest_whose_image_is_deleted(self):
+        for host in 'ab':
+            self.modern_host(host)
+        guest = self.guest('a')
+        survive = 'capacity', '--survive=host'
+        self.assertEqual(0, self.command(*survive).status)
+        self.glance.delete(None, self.default_image)
+        self.assertEqual(3, self.command(*survive).status)
+        self.kill('a')
+        (left,) = self.plan('evacuate', 'a', status=3)['unplaced']
+        self.assertIn('image-deleted', [left['code'], *left['refusals']])
+
+        # The plan may have been made before the image was deleted.
+        self.save_evacuation(guest, to='b')
+        _, said = self.apply(*CONSENT, status=3)
+        self.assertIn('is deleted, so nova cannot rebuild it', said)
+        self.assertEqual(['status'], self.writes)

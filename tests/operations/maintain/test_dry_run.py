@@ -28,7 +28,10 @@ def dry_run(tmp_path):
     def dry_run(hosts, guests, *options, status=0):
         """Two guests fill a host."""
         flavor = {'vcpus': 1, 'memory_mb': 8192}
-        sealed = {'hw:tpm_version': '2.0'}
+        sealed = {
+            'hw:tpm_version': '2.0',
+            'hw:tpm_secret_security': 'deployment',
+        }
         cloud = {
             'version': 1,
             'hosts': hosts,
@@ -114,9 +117,10 @@ PAIR = [guest(name, 'a', group='affinity') for name in ('one', 'two')]
 RIVALS = [guest(host, host, group='anti-affinity') for host in 'ab']
 FULL = [guest('vm', 'a'), guest('x', 'b'), guest('y', 'b')]
 PLAIN = [guest('vm', 'a')]
+LOST = [*hosts(1, disabled=True, disabled_reason='AUTO: lost'), hosts(2)[1]]
 TPM = [
     f'COMPUTE_SECURITY_TPM_{name}'
-    for name in ('2_0', 'TIS', 'SECRET_SECURITY_USER')
+    for name in ('2_0', 'TIS', 'SECRET_SECURITY_DEPLOYMENT')
 ]
 SEALED = [guest('vm', 'a', flavor='tpm')]
 
@@ -138,6 +142,7 @@ SEALED = [guest('vm', 'a', flavor='tpm')]
             (hosts(2), [guest('vm', 'a', vm_state='soft-delete')]),
             (hosts(2), []),
         ),
+        ('Start its libvirtd', (LOST, PLAIN), (hosts(2), PLAIN)),
         ('Bring it back', (hosts(2, up=False), []), (hosts(2), [])),
         (
             '--allow-cold',
@@ -161,6 +166,51 @@ def test_the_advice_for_a_skipped_host_works(dry_run, advice, before, after):
         each['name'] for each in before[1] if each['host'] == 'a'
     ]
     assert batches(dry_run(*after, 'a')) == ['a']
+
+
+def test_a_cold_move_is_not_advised_where_no_host_would_do(dry_run):
+    fleet = [*hosts(1, traits=TPM), hosts(2)[1]]
+    (skip,) = dry_run(fleet, SEALED, 'a', status=3)['skipped']
+    assert skip['advice']
+    assert '--allow-cold' not in ' '.join(skip['advice'])
+
+
+@pytest.mark.parametrize('size', [1, 2, 4])
+def test_a_larger_batch_costs_no_host(dry_run, size):
+    """Guests move live to the newer CPUs, and cannot move back."""
+    fleet = hosts(6)
+    for host in fleet:
+        newer = ['avx512f'] * (host['name'] in 'def')
+        host['cpu'] = {'vendor': 'Intel', 'features': ['avx2', *newer]}
+    guests = [guest(f'vm{n}', host) for n, host in enumerate('abcddee')]
+    result = dry_run(fleet, guests, '--all', f'--batch={size}')
+    assert sorted(''.join(batches(result))) == list('abcdef')
+
+
+def test_windows(dry_run):
+    guests = [guest('vm', 'a', project='web'), guest('other', 'b')]
+
+    def windows(minutes, *options, **how):
+        given = f'--window-minutes={minutes}', '--host-minutes=20'
+        return dry_run(hosts(3), guests, '--all', *given, *options, **how)
+
+    def sizes(*arguments):
+        return [len(w['hosts']) for w in windows(*arguments)['windows']]
+
+    # Each move takes 41 s, and a real run keeps three minutes in hand.
+    assert (sizes(65), sizes(63), sizes(21)) == ([3], [2, 1], [1, 1, 1])
+    assert sizes(65, '--copy-rate=5') == [2, 1]
+    projects = [list(w['projects']) for w in windows(21)['windows']]
+    assert projects.count(['web']) == 1
+    (skip, *_) = windows(19, status=3)['skipped']
+    minutes = skip['advice'][0].split('--window-minutes ')[1].split()[0]
+    assert skip['host'] in batches(windows(minutes))
+
+
+def test_an_ironic_service_is_no_hypervisor(dry_run):
+    fleet = [*hosts(2), {'name': 'ironic', 'bare_metal': 'CUSTOM_GOLD'}]
+    assert batches(dry_run(fleet, [], '--all')) == ['a', 'b']
+    assert 'is no hypervisor' in dry_run(fleet, [], 'ironic', status=1)
 
 
 def test_a_stopped_guest_moves_without_allow_cold(dry_run):

@@ -1,11 +1,14 @@
 """The state file, its locks, and the process that runs the program."""
 
+import os
 import pathlib
 import shutil
+import signal
 import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from nova_sched_ext import errors
@@ -90,29 +93,45 @@ def test_a_host_name_is_one_argument(state, tmp_path):
         operator_program.find('sh -c true')
 
 
-def test_a_program_outlives_a_killed_run(state, tmp_path):
-    path = script(
-        tmp_path, 'touch began; until [ -e end ]; do sleep 0.1; done'
+@pytest.mark.parametrize('supervisor_too', [False, True])
+def test_a_program_outlives_a_killed_run(state, tmp_path, supervisor_too):
+    # As ssh does, it closes all but its standard descriptors.
+    (tmp_path / 'work.py').write_text(
+        'import os, sys, time\n'
+        'os.closerange(3, 1024)\n'
+        'assert not sys.stdin.read()\n'
+        'os.mkdir("began")\n'
+        'while not os.path.exists("end"):\n'
+        '    time.sleep(0.05)\n'
     )
+    path = script(tmp_path, f'exec {sys.executable} work.py')
     code = (
         'import sys\n'
         'from nova_sched_ext.operations.maintain import state_file\n'
         'from nova_sched_ext.operations.maintain import operator_program\n'
         'state = state_file.StateFile(sys.argv[1])\n'
         'state.load()\n'
+        'state.owner()\n'
         'with state.locked():\n'
         '    operator_program.run(state, sys.argv[2], ["b"], lambda: None)\n'
     )
-    with subprocess.Popen(
-        [sys.executable, '-c', code, state.path, path]
-    ) as run:
-        while not (tmp_path / 'began').exists():
-            assert run.poll() is None
-            time.sleep(0.05)
-        run.kill()
+    try:
+        with subprocess.Popen(
+            [sys.executable, '-c', code, state.path, path],
+            start_new_session=True,
+        ) as run:
+            while not (tmp_path / 'began').exists():
+                assert run.poll() is None
+                time.sleep(0.05)
+            (supervisor,) = psutil.Process(run.pid).children()
+            os.killpg(run.pid, signal.SIGHUP)
+        if supervisor_too:
+            supervisor.kill()
+            time.sleep(0.2)
+        assert state.programs_are_running()
+    finally:
+        (tmp_path / 'end').touch()
     with state.locked():
-        operator_program.wait_for_earlier_run(
-            state, lambda news: (tmp_path / 'end').touch()
-        )
+        operator_program.wait_for_earlier_run(state, lambda news: None)
         state.load()
-    assert state.at('returning') == ['b']
+    assert state.at('started' if supervisor_too else 'returning') == ['b']
