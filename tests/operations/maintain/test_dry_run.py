@@ -181,7 +181,12 @@ def test_a_larger_batch_costs_no_host(dry_run, size):
     fleet = hosts(6)
     for host in fleet:
         newer = ['avx512f'] * (host['name'] in 'def')
-        host['cpu'] = {'vendor': 'Intel', 'features': ['avx2', *newer]}
+        model = 'Skylake' if newer else 'Broadwell'
+        host['cpu'] = {
+            'vendor': 'Intel',
+            'model': model,
+            'features': ['avx2', *newer],
+        }
     guests = [guest(f'vm{n}', host) for n, host in enumerate('abcddee')]
     result = dry_run(fleet, guests, '--all', f'--batch={size}')
     assert sorted(''.join(batches(result))) == list('abcdef')
