@@ -21,7 +21,14 @@ if TYPE_CHECKING:
 HELP = 'Carry a saved plan out through the compute API.'
 READS_CONFIG = False
 
-_EXIT_DONE, _EXIT_STOPPED = 0, 3
+_SWITCHES = {
+    '--yes': 'do not ask first',
+    '--allow-cold': 'let cold moves stop running servers for a while',
+    '--fenced': 'confirm that the hosts to evacuate are powered off',
+    '--lose-disks': 'evacuate servers even if that erases their local disks',
+    '--dry-run': 'check the plan against the cloud, and change nothing',
+    '--keep-going': 'after a refused move, make those that do not need it',
+}
 _LARGEST = 1_000_000
 
 
@@ -30,32 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         'plan', metavar='PLAN', help='what "plan ... --format json" printed'
     )
     arguments.add_source(parser, snapshot=False)
-    parser.add_argument('--yes', action='store_true', help='do not ask first')
-    parser.add_argument(
-        '--allow-cold',
-        action='store_true',
-        help='let cold moves stop running servers for a while',
-    )
-    parser.add_argument(
-        '--fenced',
-        action='store_true',
-        help='confirm that the hosts to evacuate are powered off',
-    )
-    parser.add_argument(
-        '--lose-disks',
-        action='store_true',
-        help='evacuate servers even if that erases their local disks',
-    )
-    parser.add_argument(
-        '--dry-run',
-        action='store_true',
-        help='check the plan against the cloud, and change nothing',
-    )
-    parser.add_argument(
-        '--keep-going',
-        action='store_true',
-        help='after a refused move, make those that do not depend on it',
-    )
+    for flag, summary in _SWITCHES.items():
+        parser.add_argument(flag, action='store_true', help=summary)
     add_pace_options(parser, 'one move')
 
 
@@ -118,18 +101,16 @@ def run(args: argparse.Namespace) -> int:
     stream = sys.stderr if args.format == 'json' else sys.stdout
     if args.dry_run:
         return _dry_run(work, args, apis)
-    if work.due or (work.to_disable and not work.stopped):
+    if work.would_act:
         apply_report.print_plan(work, stream)
         if missing := list(_missing_consent(work, args)):
             raise errors.Error('\n'.join([*missing, 'Nothing was changed.']))
     _check_sources(work)
-    if (work.due or (work.to_disable and not work.stopped)) and not (
-        args.yes or agreed()
-    ):
+    if work.would_act and not (args.yes or agreed()):
         work.problems.append('Declined. Nothing was changed.')
         return _finish(work, args)
     try:
-        work.carry_out(functools.partial(apply_report.print_event, work))
+        work.carry_out(lambda job: output.say(apply_report.event(work, job)))
     except KeyboardInterrupt:
         work.problems.append('Interrupted. Nova finishes what it has begun.')
         _finish(work, args)
@@ -154,7 +135,7 @@ def _dry_run(
         work.problems.append(str(error))
     dry_run.check(work, cloud)
     apply_report.print_dry_run(work, args.format)
-    return _EXIT_DONE if work.is_sound else _EXIT_STOPPED
+    return 0 if work.is_sound else arguments.EXIT_SHORT
 
 
 def _check_sources(work: 'runs.Run') -> None:
@@ -215,4 +196,4 @@ def _finish(work: 'runs.Run', args: argparse.Namespace) -> int:
         output.print_json(apply_report.document(work))
     else:
         apply_report.print_result(work)
-    return _EXIT_DONE if work.done else _EXIT_STOPPED
+    return 0 if work.done else arguments.EXIT_SHORT

@@ -21,7 +21,9 @@ from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd.commands import apply
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.operations.maintain.timing import Timing
 from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 from nova_sched_ext.simulator import launch
 
 if TYPE_CHECKING:
@@ -29,7 +31,6 @@ if TYPE_CHECKING:
     from nova_sched_ext.operations.maintain.batches import HostQueue
     from nova_sched_ext.operations.maintain.outcome import Outcome
     from nova_sched_ext.operations.maintain.state_file import StateFile
-    from nova_sched_ext.operations.maintain.timing import Timing
     from nova_sched_ext.planner.draft import Draft
 
 HELP = 'Empty hosts in batches, run a program for each, and enable them again.'
@@ -105,7 +106,6 @@ def _check_arguments(args: argparse.Namespace) -> None:
 
 def _chosen(args: argparse.Namespace, cloud: model.Cloud) -> dict[str, str]:
     """The compute node UUID of each host to maintain."""
-
     hosts = list(cloud.hosts)
     if args.hosts or args.rack:
         hosts = selection.hosts(cloud, args.hosts, args.rack)
@@ -146,24 +146,17 @@ def _begin(
             f'maintenance begun at {state.saved.began_at} with '
             f'{state.saved.program}. A new maintenance needs a new --state.'
         )
-    return outcome, HostQueue(outcome.left, args.batch, _timing(args))
-
-
-def _timing(args: argparse.Namespace) -> 'Timing':
-    from nova_sched_ext.operations.maintain.timing import Timing
-
-    return Timing(
+    timing = Timing(
         60 * args.window_minutes,
         60 * args.host_minutes,
         pace.Pace(args.copy_rate),
         args.parallel,
     )
+    return outcome, HostQueue(outcome.left, args.batch, timing)
 
 
 def _drafting(
-    args: argparse.Namespace,
-    cloud: model.Cloud,
-    progress: Progress,
+    args: argparse.Namespace, cloud: model.Cloud, progress: Progress
 ) -> contextlib.AbstractContextManager['Draft']:
     from nova_sched_ext.planner import plans
 
@@ -191,7 +184,7 @@ def _rehearse(args: argparse.Namespace) -> 'Outcome':
         if state:
             queue.timing = queue.timing.corrected_by(state.saved.measured)
         # The planner's stages would hide how many hosts are left.
-        with _drafting(args, cloud, lambda stage, done, total: None) as draft:
+        with _drafting(args, cloud, silent) as draft:
             for window, batch in queue.rehearse(draft, progress):
                 seconds = math.ceil(queue.timing.of_batch(batch.moves))
                 outcome.batches.append(

@@ -93,10 +93,6 @@ def print_dry_run(run: runs.Run, format: str) -> None:
     _print([*lines, f'Nothing was changed. {verdict}'], sys.stdout)
 
 
-def print_event(run: runs.Run, job: migration.Job) -> None:
-    _print([event(run, job)], sys.stderr)
-
-
 def event(run: runs.Run, job: migration.Job) -> str:
     move, done = job.move, len(run.having(migration.DONE))
     line = (

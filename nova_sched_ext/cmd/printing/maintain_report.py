@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 import dataclasses
 import math
-import sys
-import textwrap
 import time
 
 from nova_sched_ext.cmd.printing import apply_report
@@ -13,8 +11,6 @@ from nova_sched_ext.operations.apply import migration
 from nova_sched_ext.operations.apply import run as runs
 from nova_sched_ext.operations.maintain import skips
 from nova_sched_ext.operations.maintain.outcome import Outcome
-
-_WIDTH = 79
 
 
 class Reporter:
@@ -27,7 +23,7 @@ class Reporter:
         count = f'{len(self._outcome.done)}/{len(self._outcome.hosts)}'
         subject = f'{name}: ' if name else ''
         line = f'{time.strftime("%H:%M:%S")} [{count} hosts] {subject}{event}'
-        print(output.text(line), file=sys.stderr, flush=True)
+        output.say(line)
 
     def move(self, run: runs.Run, job: migration.Job) -> None:
         self.host(None, apply_report.event(run, job))
@@ -57,14 +53,7 @@ def _print_paragraph(text: str) -> None:
     """A command at its end gets a line of its own, ready to be pasted."""
     text, cut, command = text.partition(': openstack ')
     text += cut[:1]
-    output.print_lines(
-        textwrap.wrap(
-            output.text(text),
-            _WIDTH,
-            break_on_hyphens=False,
-            break_long_words=False,
-        )
-    )
+    output.print_lines(output.wrapped(text, 0))
     if command:
         output.print_lines([f'  openstack {command}'])
 

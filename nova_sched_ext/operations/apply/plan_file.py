@@ -25,7 +25,8 @@ def load(path: str) -> plans.Plan:
 def check(plan: plans.Plan) -> None:
     """Raises Invalid."""
     _check_time(plan)
-    _check_nodes(plan)
+    for host, uuid in plan.nodes.items():
+        _check_uuid(uuid, 'nodes', host)
     _check_moves(plan)
 
 
@@ -59,11 +60,6 @@ def _check_time(plan: plans.Plan) -> None:
                 f'{location.quote(plan.read_at)} is no ISO 8601 time',
                 ('read_at',),
             ) from None
-
-
-def _check_nodes(plan: plans.Plan) -> None:
-    for host, uuid in plan.nodes.items():
-        _check_uuid(uuid, 'nodes', host)
 
 
 def _check_moves(plan: plans.Plan) -> None:

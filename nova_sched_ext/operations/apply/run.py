@@ -116,6 +116,10 @@ class Run:
         return [job for job in unfinished if not job.reason]
 
     @property
+    def would_act(self) -> bool:
+        return bool(self.due or (self.to_disable and not self.stopped))
+
+    @property
     def to_begin(self) -> list[migration.Job]:
         return [job for job in self.due if job.status == migration.LEFT]
 

@@ -8,7 +8,6 @@ patched, nor repeats one that succeeded.
 
 from collections.abc import Callable
 from concurrent import futures
-import dataclasses
 import fcntl
 import os
 import shutil
@@ -54,7 +53,7 @@ def run(
     meanwhile: Callable[[], None],
 ) -> None:
     """Afterwards, each host for which it succeeded is ``returning``."""
-    state.save(dataclasses.replace(state.saved, failures={}))
+    state.save(failures={})
     state.set_stage('started', *hosts)
     lock = state.program_lock()
     assert lock, 'The caller has waited for earlier programs.'
@@ -113,7 +112,7 @@ def _supervise(path: str, descriptor: str, program: str, *hosts: str) -> None:
         for ended in futures.as_completed(running):
             if failure := ended.result():
                 failures = {**state.saved.failures, running[ended]: failure}
-                state.save(dataclasses.replace(state.saved, failures=failures))
+                state.save(failures=failures)
             else:
                 state.set_stage('returning', running[ended])
     # A daemon that a program started would otherwise keep the lock.

@@ -5,7 +5,6 @@ machine sees it, and so does every operator.
 """
 
 from collections.abc import Callable, Iterable
-import dataclasses
 import time
 from typing import Any
 
@@ -60,11 +59,8 @@ class Claims:
         ):
             raise errors.Error(self._interference(service))
         self._state.save(
-            dataclasses.replace(
-                saved,
-                stages={host: 'emptying', **saved.stages},
-                reasons={**saved.reasons, host: reason},
-            )
+            stages={host: 'emptying', **saved.stages},
+            reasons={**saved.reasons, host: reason},
         )
         self._nova.disable(service, disabling.held(reason, self.owner))
         self._taken_at = time.monotonic()

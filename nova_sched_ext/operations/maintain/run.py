@@ -221,7 +221,7 @@ class Maintenance:
         for host in batch.disable:
             count = sum(move.source == host for move in plan.moves)
             self._reporter.host(host, f'moving {count} server(s) away')
-        self._state.save(dataclasses.replace(self._state.saved, plan=plan))
+        self._state.save(plan=plan)
         gate = functools.partial(self._may_begin, batch.disable)
         run.carry_out(self._reporting(run), gate)
         self._after_moves(run)
@@ -248,7 +248,7 @@ class Maintenance:
         harmful = [job for job in run.jobs if job.did_harm]
         if problems := [*map(_failure, harmful), *run.problems]:
             raise errors.Error('\n'.join(problems))
-        self._state.save(dataclasses.replace(self._state.saved, plan=None))
+        self._state.save(plan=None)
 
     def _occupants(self, host: str) -> list[occupants.Occupant]:
         return occupants.of(self._nova, host, self._hosts[host])

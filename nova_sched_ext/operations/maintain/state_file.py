@@ -10,7 +10,7 @@ import json
 import os
 import secrets
 import socket
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import plan as plans
@@ -109,12 +109,9 @@ class StateFile:
         """Saves what a run is for, beside what earlier runs saved."""
         now = datetime.datetime.now(datetime.timezone.utc)
         self.save(
-            dataclasses.replace(
-                self.saved,
-                nodes={**self.saved.nodes, **nodes},
-                began_at=self.saved.began_at or reading.timestamp(now),
-                program=self.saved.program if self.at('done') else program,
-            )
+            nodes={**self.saved.nodes, **nodes},
+            began_at=self.saved.began_at or reading.timestamp(now),
+            program=self.saved.program if self.at('done') else program,
         )
 
     def at(self, *stages: Stage) -> list[str]:
@@ -125,10 +122,11 @@ class StateFile:
         stages = {h: s for h, s in self.saved.stages.items() if h not in hosts}
         if stage:
             stages.update(dict.fromkeys(hosts, stage))
-        self.save(dataclasses.replace(self.saved, stages=stages))
+        self.save(stages=stages)
 
-    def save(self, saved: Saved) -> None:
+    def save(self, **changes: Any) -> None:
         """The file is replaced whole, so no kill leaves half of one."""
+        saved = dataclasses.replace(self.saved, **changes)
         with saving.replacing(self.path) as stream:
             print(json.dumps(dataclasses.asdict(saved), indent=2), file=stream)
         self.saved = saved

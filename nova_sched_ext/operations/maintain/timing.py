@@ -1,13 +1,12 @@
 """How long batches are expected to take, and how long a window is."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 import dataclasses
 import math
 
 from nova_sched_ext.cloud import pace
 from nova_sched_ext.cloud import plan
 
-_MOVES_KEPT, _HOSTS_KEPT = 100, 3
 # A host's return is noticed at its next report, which may be a minute away.
 _REPORT_SECONDS = 60.0
 _VARIATION = 0.1
@@ -20,16 +19,6 @@ class Measured:
     moves: tuple[pace.Sample, ...] = ()
     #: From the start of a batch's programs until its last host was back.
     host_seconds: tuple[float, ...] = ()
-
-    def plus(
-        self,
-        moves: Sequence[pace.Sample] = (),
-        host_seconds: Sequence[float] = (),
-    ) -> 'Measured':
-        return Measured(
-            (*self.moves, *moves)[-_MOVES_KEPT:],
-            (*self.host_seconds, *host_seconds)[-_HOSTS_KEPT:],
-        )
 
 
 @dataclasses.dataclass(frozen=True)

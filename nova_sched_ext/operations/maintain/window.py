@@ -1,7 +1,6 @@
 """The time that a real run has left, and the speed that it has measured."""
 
 from collections.abc import Iterable
-import dataclasses
 import time
 
 from nova_sched_ext.cloud import pace
@@ -9,6 +8,8 @@ from nova_sched_ext.operations.apply import migration
 from nova_sched_ext.operations.maintain import state_file
 from nova_sched_ext.operations.maintain.timing import Measured
 from nova_sched_ext.operations.maintain.timing import Timing
+
+_MOVES_KEPT, _HOSTS_KEPT = 100, 3
 
 
 class Window:
@@ -43,13 +44,12 @@ class Window:
             for job in jobs
             if job.seconds
         ]
-        self._save(self._state.saved.measured.plus(moves=samples))
+        old = self._state.saved.measured
+        moves = (*old.moves, *samples)[-_MOVES_KEPT:]
+        self._state.save(measured=Measured(moves, old.host_seconds))
 
     def measure_hosts(self, seconds: float) -> None:
         self._has_had_a_batch = True
-        measured = self._state.saved.measured
-        self._save(measured.plus(host_seconds=[round(seconds, 1)]))
-
-    def _save(self, measured: Measured) -> None:
-        saved = dataclasses.replace(self._state.saved, measured=measured)
-        self._state.save(saved)
+        old = self._state.saved.measured
+        hosts = (*old.host_seconds, round(seconds, 1))[-_HOSTS_KEPT:]
+        self._state.save(measured=Measured(old.moves, hosts))

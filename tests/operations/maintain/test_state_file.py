@@ -38,7 +38,7 @@ def test_version_1_opens_and_is_saved_whole(state):
     assert state.saved.stages == {'a': 'done', 'b': 'emptying'}
     assert state.saved.plan.moves[0].name == 'café'
     before = state.saved
-    state.save(before)
+    state.save()
     state.load()
     assert state.saved == before
 
