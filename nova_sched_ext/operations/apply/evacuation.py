@@ -106,10 +106,15 @@ class Evacuation(migration.Job):
         self.waiting_for = 'its evacuation is accepted'
         self._accepted_at = self._accepted_at or time.monotonic()
         if cause := self._nova.why_failed(self.move):
-            raise migration.Harm(
-                f'nova accepted its evacuation, and then dropped it: {cause}. '
-                'Remove the cause, and run this again.'
-            )
+            # A refusal that came after the record was read has closed it.
+            self.in_doubt = True
+            seen = self._nova.look(self.move.server)
+            if seen and _is_accepted(seen):
+                raise migration.Harm(
+                    'nova accepted its evacuation, and then dropped it: '
+                    f'{cause.rstrip(".")}. Remove the cause, and run this '
+                    'again.'
+                )
         if time.monotonic() - self._accepted_at >= ACCEPTED_SECONDS:
             raise migration.Harm(
                 'nova accepted its evacuation, and has not begun it. If '

@@ -62,8 +62,10 @@ class Faults(base.Cloud):
 
     def test_the_first_error_stops_the_run_and_the_advice_cures_it(self):
         guests = self.save_drain(3)
+        aborted = []
 
         def abort(domain, *args, **kwargs):
+            aborted.append(domain)
             domain.fail_job()
             raise fakelibvirt.libvirtError('the destination has died')
 
@@ -82,6 +84,8 @@ class Faults(base.Cloud):
         ]
         self.assertIn(command, said)
         self.follow(command)
+        # Unlike libvirt, nova's fake never forgets a job.
+        aborted[0]._job_type = fakelibvirt.VIR_DOMAIN_JOB_NONE
         self.assertEqual((['done'] * 3, ''), self.apply())
         self.assertEqual([('b', 'ACTIVE')] * 3, self.states(*guests))
 

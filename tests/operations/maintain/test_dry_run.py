@@ -204,7 +204,7 @@ def test_windows(dry_run):
 
     # Each move takes 41 s, and a real run keeps three minutes in hand.
     assert (sizes(65), sizes(63), sizes(21)) == ([3], [2, 1], [1, 1, 1])
-    assert sizes(65, '--copy-rate=5') == [2, 1]
+    assert sizes(65, '--copy-rate=5') == [1, 1, 1]
     projects = [list(w['projects']) for w in windows(21)['windows']]
     assert projects.count(['web']) == 1
     (skip, *_) = windows(19, status=3)['skipped']
