@@ -35,9 +35,9 @@ def abort_a_move(cloud, run):
     while run.is_alive and 'empty; running' not in run.log:
         for record in compute.migrations(migration_type='live-migration'):
             path = f'/servers/{record.server_id}/migrations/{record.id}'
-            if record.status in ('preparing', 'running'):
-                if compute.delete(path, microversion='2.65').ok:
-                    return True
+            is_open = record.status in ('preparing', 'running')
+            if is_open and compute.delete(path, microversion='2.65').ok:
+                return True
         time.sleep(0.2)
     return False
 
