@@ -82,7 +82,7 @@ def add_format(
 def add_config(parser: argparse.ArgumentParser, shown: bool = True) -> None:
     for flag, metavar, summary in (
         ('--config-file', 'FILE', 'nova.conf of a live cloud; repeatable'),
-        ('--config-dir', 'DIR', 'its *.conf files are read after the files'),
+        ('--config-dir', 'DIR', 'a directory of *.conf files, read last'),
     ):
         parser.add_argument(
             flag,

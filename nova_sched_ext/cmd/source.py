@@ -106,7 +106,13 @@ def reader(
                 '--os-region-name goes with --os-cloud. Without that, '
                 'nova.conf decides the region.'
             )
-        return connect(args, progress)
+        try:
+            return connect(args, progress)
+        except errors.Error as error:
+            if args.config_file or args.config_dir:
+                raise
+            advice = 'To read the cloud through its APIs, give --os-cloud.'
+            raise errors.Error(f'{error}\n{advice}') from None
     progress('Logging in', 0, 0)
     apis = apis or log_in(args)
     from nova_sched_ext.cloud.api import reader as api_reader

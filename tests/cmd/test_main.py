@@ -86,6 +86,7 @@ def test_bash_completes(typed, completed):
         'overview page.html --snapshot',
         'plan mend --snapshot',
         'simulate',
+        'check-config nova.conf --host a --snapshot',
         'audit --os-cloud unused --hardware',
     ],
 )
@@ -106,3 +107,10 @@ def test_no_command_imports_what_a_cloud_file_names(
     assert done.status == 1
     assert 'planted.Weigher' in done.err and '--allow-class' in done.err
     assert not (tmp_path / 'ran').exists()
+
+
+def test_a_repeated_flag_adds_up_around_a_goal():
+    line = '--config-dir a plan --exclude-host x -f json drain h'
+    args = main.parse(f'{line} --exclude-host y --config-dir b'.split())
+    assert (args.config_dir, args.exclude_host) == (['a', 'b'], ['x', 'y'])
+    assert args.format == 'json'

@@ -96,3 +96,10 @@ def test_unparsable_file_fails_every_check_and_keeps_its_secret(tmp_path):
 
 def test_usage_error_is_no_verdict():
     assert run('status', 'upgrade', 'chekc').returncode == 255
+
+
+@pytest.mark.skipif(os.path.isdir('/etc/nova'), reason='this is a controller')
+def test_a_workstation_is_told_of_the_apis(tmp_path, monkeypatch):
+    monkeypatch.setenv('HOME', str(tmp_path))
+    done = run('main', 'audit')
+    assert done.returncode == 1 and 'give --os-cloud' in done.stderr

@@ -440,6 +440,30 @@ def test_hosts_are_grouped_by_reason_with_the_nearest_first(explain, write):
     assert text.count('| provider-full') == 51
 
 
+def test_isolation_and_hosts_that_are_too_small_are_named(explain, write):
+    path = write("""
+        options:
+          scheduler:
+            limit_tenants_to_placement_aggregate: true
+            enable_isolated_aggregate_filtering: true
+        aggregates:
+        - {name: own, metadata: {filter_tenant_id: clinic}}
+        - {name: licensed, metadata: {"trait:CUSTOM_WINDOWS": required}}
+        hosts:
+        - {name: public}
+        - {name: windows, aggregates: [own, licensed]}
+        - {name: small, memory_mb: 4096, aggregates: [own]}
+        - {name: full, memory_mb: 8192, aggregates: [own]}
+        flavors: [{name: f, vcpus: 1, memory_mb: 5000}]
+        guests: [{flavor: f, host: full}]
+        """)
+    _, text = explain(path, '--flavor=f', '--project=clinic', as_json=False)
+    assert 'aggregates=own, filter_tenant_id=clinic' in text
+    assert 'aggregates=licensed, trait:CUSTOM_WINDOWS=required' in text
+    assert text.index('| full ') < text.index('| small ')
+    assert ' '.join(text.replace('|', '').split()).count('too small') == 1
+
+
 RESIZES = """
 hosts: [{name: h, count: 2}]
 flavors:

@@ -42,7 +42,8 @@ def lines(explanation: results.Explanation, all_hosts: bool) -> Iterator[str]:
     wrap = {'Details': _DETAILS_WIDTH}
     yield from output.format_table(headings, rows, wrap=wrap).splitlines()
     if len(rows) < len(explanation.hosts):
-        yield 'The nearest misses come first. --all-hosts shows each host.'
+        order = 'The nearest misses come first. ' if len(rows) > 1 else ''
+        yield f'{order}--all-hosts shows each host.'
     if best := explanation.ranking[:_BEST_SHOWN]:
         yield ''
         yield from _shares(best, [name(each) for each in best])
@@ -74,8 +75,8 @@ def _by_reason(hosts: _Hosts) -> list[_Hosts]:
     groups = collections.defaultdict(list)
     for each in sorted(hosts, key=_distance):
         stop = each.lasting or each.stop
-        key = *_reason(stop), stop and stop.facts.get('resource')
-        groups[key].append(each)
+        resource = stop and stop.facts.get('resource')
+        groups[_reason(stop), resource, bool(each.lasting)].append(each)
     return list(groups.values())
 
 
@@ -117,6 +118,8 @@ def _details(verdict: results.HostVerdict, stop: results.Stop | None) -> str:
     notes = [
         ', then '.join(filter(None, (takes, _facts(stop) if stop else '')))
     ]
+    if stop and stop.code == reasons.PROVIDER_FULL and stop == verdict.lasting:
+        notes.append('too small even if empty')
     if would := verdict.reported:
         notes.append(f'enforce would refuse: {would.code} {_facts(would)}')
     if (failure := verdict.spawn_fails) and (verdict.takes or not stop):

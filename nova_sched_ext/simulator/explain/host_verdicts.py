@@ -2,6 +2,8 @@
 
 import collections
 from collections.abc import Iterator, Mapping
+import dataclasses
+from typing import Any
 
 import os_resource_classes as orc
 
@@ -24,6 +26,11 @@ _CERTAIN = (
     'ServerGroupAffinityFilter',
     'ServerGroupAntiAffinityFilter',
 )
+#: The metadata behind nova's tenant isolation and its isolated aggregates.
+_ISOLATING_KEYS = {
+    'aggregate-required': 'filter_tenant_id',
+    'aggregate-forbidden': 'trait:',
+}
 
 
 class Verdicts:
@@ -107,11 +114,24 @@ class Verdicts:
         if host.uuid in answer.providers:
             return None
         if refusal := answer.failure or self._causes[position].refusal(host):
-            return refusal
+            return self._with_metadata(refusal)
         if query.limit is not None and answer.candidates >= query.limit:
             facts = {'max_placement_results': query.limit}
             return Refusal('result-limit', facts)
         return Refusal('no-combination')
+
+    def _with_metadata(self, refusal: Refusal) -> Refusal:
+        """Add the keys for which nova requires or forbids the aggregates."""
+        named: Any = refusal.facts.get('aggregates', ())
+        metadata = {
+            key: value
+            for aggregate in self._cloud.cloud.aggregates
+            for key, value in aggregate.metadata.items()
+            if aggregate.name in named
+            and key.startswith(_ISOLATING_KEYS.get(refusal.code, ()))
+        }
+        facts = {**refusal.facts, **metadata}
+        return dataclasses.replace(refusal, facts=facts)
 
     def _at_claim(self, host: model.Host, takes: int) -> Stop | None:
         unclaimed = self._seen.unclaimed
