@@ -5,16 +5,17 @@ reach a live cloud even if its parent has. Its hash seed is fixed, so that
 nova's sets have the same order on every run.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator
 import contextlib
 import dataclasses
 import importlib.util
 import os
+import pathlib
 import pickle
 import subprocess
 import sys
 import tempfile
-from typing import IO, Any, cast
+from typing import Any, cast
 
 from nova_sched_ext import errors
 from nova_sched_ext.checks import runner
@@ -25,10 +26,9 @@ from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import silent
 from nova_sched_ext.simulator import results
 
-_PACKAGE = 'nova_sched_ext'
-
 
 def require_extra(*packages: str) -> None:
+    """Raise Error unless these packages, or else both, are installed."""
     missing = [
         name
         for name in packages or ('nova', 'placement')
@@ -60,7 +60,7 @@ class Simulator:
         fast: bool = False,
     ) -> list[results.Run]:
         self._check(given.cloud)
-        job = 'simulator.play.simulation', 'simulate'
+        job = 'play.simulation', 'simulate'
         return list(self._call(*job, given, compare, self.seed, fast=fast))
 
     def explain(
@@ -70,7 +70,7 @@ class Simulator:
         host: str | None = None,
     ) -> results.Explanation:
         self._check(given.cloud)
-        job = 'simulator.explain.explanation', 'explain'
+        job = 'explain.explanation', 'explain'
         answer = self._call(*job, given, asked, self.seed, host=host)
         return cast(results.Explanation, answer)
 
@@ -89,12 +89,12 @@ class Simulator:
     def _call(
         self, module: str, function: str, *arguments: object, **options: object
     ) -> Any:
-        job = f'{_PACKAGE}.{module}', function, arguments, options, self.debug
-        with (
-            tempfile.TemporaryDirectory(prefix='nova-sched-ext-') as folder,
-            tempfile.TemporaryFile(dir=folder) as log,
-        ):
-            with _worker(job, folder, None if self.debug else log) as messages:
+        """Have a worker call a function of this package."""
+        job = module, function, arguments, options, self.debug
+        with tempfile.TemporaryDirectory(prefix='nova-sched-ext-') as name:
+            folder = pathlib.Path(name)
+            (folder / 'job').write_bytes(pickle.dumps(job))
+            with contextlib.closing(_messages(folder, self.debug)) as messages:
                 for kind, content in messages:
                     if kind == 'result':
                         return content
@@ -104,9 +104,8 @@ class Simulator:
                         self.progress(*content)
                     elif content not in self.warnings:
                         self.warnings.append(content)
-            log.seek(0)
-            lines = log.read().decode(errors='replace').strip().splitlines()
-        cause = lines[-1] if lines else 'no message'
+            log = (folder / 'log').read_text(errors='replace').strip()
+        cause = log.rpartition('\n')[2] or 'no message'
         raise errors.Error(
             f'The embedded scheduler stopped ({cause}). --debug shows its log.'
         )
@@ -131,38 +130,30 @@ def settled(
     return declared_guests.settle(given, progress)
 
 
-@contextlib.contextmanager
-def _worker(
-    job: object, folder: str, log: IO[bytes] | None
-) -> Iterator[Iterator[Any]]:
+def _messages(folder: pathlib.Path, debug: bool) -> Generator[Any, None, None]:
+    """Start a worker on the folder's job, and yield what it sends."""
     environment = {
         **{k: v for k, v in os.environ.items() if not k.startswith('OS_')},
         'PYTHONHASHSEED': '0',
         'PYTHONPATH': os.pathsep.join(map(os.path.abspath, sys.path)),
-        # So that its databases go with the folder, however it ends.
-        'TMPDIR': folder,
+        # Its databases are then deleted with the folder, however it ends.
+        'TMPDIR': str(folder),
     }
-    with tempfile.TemporaryFile(dir=folder) as given:
-        pickle.dump(job, given)
-        given.seek(0)
-        with subprocess.Popen(
-            [sys.executable, '-m', f'{_PACKAGE}.simulator.worker'],
-            stdin=given,
+    with (folder / 'log').open('wb') as log:
+        process: Any = subprocess.Popen(
+            [sys.executable, '-m', f'{__package__}.worker', 'job'],
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=log,
+            stderr=None if debug else log,
             cwd=folder,
             env=environment,
-        ) as process:
-            try:
-                yield _messages(process)
-            finally:
-                process.kill()
-
-
-def _messages(process: Any) -> Iterator[Any]:
-    try:
-        while True:
-            yield pickle.load(process.stdout)
-    except (EOFError, pickle.UnpicklingError):
-        # The process is ending. Wait, so that its log is complete.
-        process.wait()
+        )
+    with process:
+        try:
+            while True:
+                yield pickle.load(process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            # The process is ending. Wait, so that its log is complete.
+            process.wait()
+        finally:
+            process.kill()

@@ -61,7 +61,7 @@ class Run:
     outcomes: tuple[Outcome, ...]
     hosts: tuple[HostLoad, ...]
     problems: tuple[Problem, ...]
-    #: They take moves within themselves, but no boots.
+    #: These cells take no boots, but guests can still move inside them.
     disabled_cells: tuple[str, ...] = ()
 
 

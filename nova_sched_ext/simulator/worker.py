@@ -1,4 +1,4 @@
-"""The process that runs nova: one job on stdin, messages on stdout."""
+"""The process that runs nova. It does one job, and reports on stdout."""
 
 import gc
 import importlib
@@ -24,12 +24,9 @@ class _Channel(logging.Handler):
         self._stage, self._sent_at = '', 0.0
 
     def send(self, kind: str, content: object) -> None:
-        self.acquire()
-        try:
-            pickle.dump((kind, content), self._stream)
-            self._stream.flush()
-        finally:
-            self.release()
+        # A single write is not mixed with those of nova's other threads.
+        self._stream.write(pickle.dumps((kind, content)))
+        self._stream.flush()
 
     def emit(self, record: logging.LogRecord) -> None:
         ours = record.name.startswith('nova_sched_ext.')
@@ -49,16 +46,17 @@ def main() -> None:
     # Whatever a library prints must not mix with the messages.
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     warnings.simplefilter('ignore')
-    # Nova's modules and the cloud live to the end: do not scan them often.
+    # Nova's modules and the cloud live to the end, so collect garbage rarely.
     gc.set_threshold(100_000)
-    module, function, arguments, options, debug = pickle.load(sys.stdin.buffer)
+    with open(sys.argv[1], 'rb') as stream:
+        module, function, arguments, options, debug = pickle.load(stream)
     if debug:
         logging.basicConfig(format='%(levelname)s %(name)s %(message)s')
         for name in ('nova.scheduler', 'nova.filters', 'nova_sched_ext'):
             logging.getLogger(name).setLevel(logging.DEBUG)
     logging.getLogger().addHandler(channel)
     channel.progress('Starting nova', 0, 0)
-    job = getattr(importlib.import_module(module), function)
+    job = getattr(importlib.import_module(f'.{module}', __package__), function)
     try:
         channel.send('result', job(*arguments, channel.progress, **options))
     except errors.Error as error:

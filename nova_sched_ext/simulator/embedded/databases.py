@@ -50,21 +50,13 @@ class Databases:
         }
         self._engines: dict[str | None, Any] = {}
         self._cell_of_host = {h.name: h.cell for h in cloud.hosts}
-        indexed = index.Index(cloud)
-        self._zone_of_host = {
-            host.name: indexed.zone_of(host.name) for host in cloud.hosts
-        }
+        self._index = index.Index(cloud)
         self._cell_of_provider = {h.uuid: h.cell for h in cloud.hosts}
         self._compute_ids = {
             (host.name, host.node): i for i, host in enumerate(cloud.hosts, 1)
         }
         self._service_ids = {n: i for i, n in enumerate(self._cell_of_host, 1)}
-        self._rows = guest_rows.GuestRows(
-            {
-                group.uuid: (i, _group_primitive(group))
-                for i, group in enumerate(cloud.groups, 1)
-            }
-        )
+        self._rows = guest_rows.GuestRows(cloud.groups)
 
     @contextlib.contextmanager
     def opened(self, progress: Progress) -> Iterator[None]:
@@ -153,10 +145,11 @@ class Databases:
                 node = guest.host or '', guest.node or ''
                 # An instance's row has the zone of its host, and only its
                 # request spec has the zone that it is bound to.
-                zone = self._zone_of_host.get(guest.host or '', guest.zone)
-                located = dataclasses.replace(guest, zone=zone)
+                if guest.host in self._cell_of_host:
+                    zone = self._index.zone_of(guest.host)
+                    guest = dataclasses.replace(guest, zone=zone)
                 for mapped, row in self._rows.in_cell_database(
-                    located, self._compute_ids.get(node), now
+                    guest, self._compute_ids.get(node), now
                 ):
                     yield cell, mapped, row
 
@@ -177,9 +170,8 @@ class Databases:
             if host.name not in cloud.unmapped_hosts:
                 yield _API, api_models.HostMapping, mapping
             yield host.cell, cell_models.Service, self._service(host)
-        placed = index.Index(cloud)
         for host in cloud.hosts:
-            row = self._compute_node(host, len(placed.guests_on(host)))
+            row = self._compute_node(host, len(self._index.guests_on(host)))
             yield host.cell, cell_models.ComputeNode, row
         for mapped, row in _api_rows(cloud):
             yield _API, mapped, row
@@ -237,11 +229,6 @@ class Databases:
                 convert.host_topology(host.numa_cells)
             ),
         }
-
-
-def _group_primitive(group: model.Group) -> Any:
-    stored = objects.InstanceGroup(uuid=group.uuid, policy=group.policy)
-    return stored.obj_to_primitive()
 
 
 def _api_rows(cloud: model.Cloud) -> Iterator[tuple[Any, sqlite.Row]]:

@@ -1,11 +1,12 @@
 """The rows that nova keeps of a guest."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator
 import datetime
 import json
 from typing import Any
 import zlib
 
+from nova import objects
 from nova.db.api import models as api_models
 from nova.db.main import models as cell_models
 
@@ -39,9 +40,14 @@ _DATA = 'nova_object.data'
 class GuestRows:
     """Nova's objects are slow to build, so equal guests share them."""
 
-    def __init__(self, groups: Mapping[str, tuple[int, Any]]) -> None:
-        """:param groups: each server group's row ID and primitive."""
-        self._groups = groups
+    def __init__(self, groups: Iterable[model.Group]) -> None:
+        #: Each server group's row ID and primitive, by its UUID.
+        self._groups = {}
+        for row_id, group in enumerate(groups, 1):
+            stored = objects.InstanceGroup(
+                uuid=group.uuid, policy=group.policy
+            )
+            self._groups[group.uuid] = row_id, stored.obj_to_primitive()
         self._templates: dict[Hashable, tuple[dict[str, Any], str]] = {}
         self._topologies: dict[Hashable, str | None] = {}
 

@@ -55,7 +55,7 @@ def select(
 ) -> list[list[Any]]:
     """For each guest, the claimed host and its alternates. Raises Failed."""
     context = nova_context.get_admin_context()
-    # RPC would give the scheduler a copy to change.
+    # The scheduler changes the spec. Over RPC it would have its own copy.
     spec = copy_of(spec)
     spec.instance_uuid = guests[0].uuid
     spec.num_instances = len(guests)
@@ -82,7 +82,10 @@ def select(
 
 
 def copy_of(spec: Any) -> Any:
-    """A request spec's copy that shares only its flavor and its image."""
+    """Copy a request spec, all but its flavor and its image.
+
+    This is much quicker than nova's ``obj_clone``.
+    """
     made = copy.copy(spec)
     made._changed_fields = set(spec._changed_fields)
     for name in spec.fields.keys() - {'flavor', 'image'}:
@@ -137,7 +140,7 @@ def own_cells_and_bus() -> Iterator[None]:
 
 
 def _stop_thread_pools() -> None:
-    """Nova starts them on demand: from 32 in utils, from 34 in a factory."""
+    """Nova 32 and 33 keep these in ``utils``, and nova 34 in a factory."""
     if factory := importutils.try_import('nova.thread_pool_factory'):
         factory.reset_all_executors()
     for name in (

@@ -83,7 +83,11 @@ def explain(
         unjudged.request(before, guest)
         or unjudged.request(before, asking)
         or (refusal and refusal.code == unjudged.CODE)
-        or (stored and action == 'boot' and server.is_lost(before, guest, to))
+        or (
+            stored
+            and action == 'boot'
+            and server.lacks_request(before, guest, to)
+        )
     ):
         return not_judged
 
@@ -97,7 +101,7 @@ def explain(
         seen = recorder.Recorder(nova, player.scheduler, unknown)
         if action == 'boot':
             task, *_ = player.schedule_boot(guests, to, alternates=False)
-        # The hosts of a guest in the wrong state are still worth showing.
+        # A guest's state can be changed, so its hosts are still judged.
         elif refusal and refusal.code != 'guest-state':
             task = conductor.Task(guest, error=fault)
         else:
@@ -118,7 +122,7 @@ def explain(
     )
     error = fault or task.error
     if error and unknown:
-        # The reason that the plugin adds to a fault may rest on a guess.
+        # The plugin's reason for the fault may rest on what was not read.
         error = error.partition(' [')[0]
     if not error and all(each.stop or each.spawn_fails for each in shown):
         error = _NO_SPAWN
@@ -161,7 +165,7 @@ def _why_refused(
 def _failing_claims(
     cloud: state.State, task: conductor.Task
 ) -> dict[str, results.Stop]:
-    """By name, the hosts that the scheduler may choose to no avail."""
+    """By name, the hosts that pass the scheduler but whose claim fails."""
     enabled = cloud.listed('filter_scheduler', 'enabled_filters')
     failing = {
         name: results.Stop('spawn', 'host-not-mapped')

@@ -18,7 +18,8 @@ from nova_sched_ext.scheduler import query_string
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.explain import recorder
 
-#: These refuse a host for reasons that are known of every host and guest.
+#: The stages whose refusal stands even on a host that cannot be judged,
+#: because all that they look at is always read.
 _CERTAIN = (
     'request',
     'placement',
@@ -93,7 +94,7 @@ class Verdicts:
         if host.uuid in barred:
             return Stop('request', barred[host.uuid])
         position, stop = seen.filtered.get(host.uuid, (0, None))
-        # If all guests fit, it is no news that a host filled up on the way.
+        # If all guests fit, a host that filled up on the way counts as a fit.
         if position and not self._error:
             stop = None
         if host.uuid in seen.loaded and not stop:
@@ -105,7 +106,10 @@ class Verdicts:
         return stop or Stop('placement', Refusal('host-not-loaded'))
 
     def _own_query(self, host: model.Host) -> int:
-        """A pinned request asks for PCPU, then for a legacy host's VCPU."""
+        """The position of the query that is meant for this host.
+
+        A pinned request asks for PCPU first, and then for legacy hosts' VCPU.
+        """
         return 0 if self._cloud.inventory(host.uuid, orc.PCPU) else -1
 
     def _by_placement(self, host: model.Host) -> Refusal | None:
@@ -145,7 +149,7 @@ class Verdicts:
 
 
 def _plain(stop: Stop | None) -> results.Stop | None:
-    """In the form that the JSON output has."""
+    """The stop in the form that the JSON output has."""
     if not stop:
         return None
     facts = {

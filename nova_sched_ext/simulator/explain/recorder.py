@@ -38,7 +38,7 @@ class Answer:
 
 
 class Recorder:
-    """Every host here is named by its compute node's UUID."""
+    """What the scheduler did with each host, by compute node UUID."""
 
     def __init__(
         self, nova: services.Embedded, scheduler: Any, unjudged: Set[str]
@@ -47,7 +47,7 @@ class Recorder:
         self.answers: list[Answer] = []
         #: The hosts that the scheduler went on with after Placement's answer.
         self.loaded: set[str] = set()
-        #: With the position, in a multi-create, of the guest that was refused.
+        #: Each filtered host's stop, after how many guests of the request.
         self.filtered: dict[str, tuple[int, Stop]] = {}
         #: What the plugin would have refused, were it not in report mode.
         self.reported: dict[str, Stop] = {}

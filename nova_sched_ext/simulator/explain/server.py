@@ -1,4 +1,4 @@
-"""A server's last request, to be asked again."""
+"""Works out a server's last request, so that it can be made again."""
 
 import collections
 import dataclasses
@@ -45,7 +45,7 @@ def describe(cloud: model.Cloud, asked: scenario.Change) -> results.Server:
     )
 
 
-def is_lost(
+def lacks_request(
     cloud: index.Index, guest: model.Guest, to: model.Host | None
 ) -> bool:
     """Whether a part of a server's boot request cannot be read any more."""

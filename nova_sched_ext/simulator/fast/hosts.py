@@ -45,7 +45,7 @@ class HostManager(offline_scheduler.OfflineHostManager):
         ]
         for host_state in found:
             if spec and spec.num_instances == 1:
-                # Nova's bookkeeping serves only the later guests of a request.
+                # This only updates the host for a request's next guest.
                 host_state.consume_from_request = lambda spec: None
             elif host_state.pci_stats.pools:
                 # Picking a host changes its pools in place.
@@ -78,8 +78,8 @@ class HostManager(offline_scheduler.OfflineHostManager):
             ]
         )
 
-    # Stock nova has no hook, so it gets the plugin's fast paths here. They
-    # give the same hosts in the same order.
+    # The plugin's hook speeds up filtering and weighing without changing the
+    # result. Stock nova has no hook, so these methods do the same for it.
 
     def get_filtered_hosts(self, hosts: Any, spec: Any, index: int = 0) -> Any:
         filters = self.enabled_filters

@@ -51,7 +51,8 @@ class Placement:
     """Stands in for the keystoneauth adapter of nova's report client.
 
     :param cannot_play: is called with the reason if real Placement might
-        answer differently. The plugin would swallow an exception.
+        answer differently. An exception would not do, as the plugin catches
+        them all.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Has nova and the plugin read a State where they would read a database."""
+"""Makes nova and the plugin read a State in place of nova's databases."""
 
 from collections.abc import Iterator, Mapping
 import contextlib
@@ -40,7 +40,7 @@ from nova_sched_ext.simulator.fast.placement import Placement
 class InMemory:
     cloud: model.Cloud
     placement: Any = None
-    #: There are none to keep up to date, since the State has every record.
+    #: The computes update no databases, since the State has every record.
     databases: None = None
     _obstacle: str | None = None
 

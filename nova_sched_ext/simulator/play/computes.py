@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nova import objects
 import nova.conf
@@ -14,26 +14,20 @@ from nova_sched_ext.evaluator import resource_claim
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.policy import spread
 
-if TYPE_CHECKING:
-    from nova_sched_ext.simulator.embedded.services import Embedded
-    from nova_sched_ext.simulator.fast.services import InMemory
-
 CONF = nova.conf.CONF
 
 
 class Computes:
+    """:param databases: nova's, or None if the State alone has the records."""
+
     def __init__(
-        self,
-        nova: 'Embedded | InMemory',
-        host_manager: Any,
-        state: State | None = None,
+        self, state: State, databases: Any, host_manager: Any
     ) -> None:
-        self._databases = nova.databases
+        self.state = state
+        self._databases = databases
         self._host_manager = host_manager
-        self._groups = {group.uuid: group for group in nova.cloud.groups}
-        self.state = state or State(nova.cloud)
         self._nodes_of = collections.defaultdict[str, list[str]](list)
-        for host in nova.cloud.hosts:
+        for host in state.hosts:
             self._nodes_of[host.name].append(host.uuid)
         self._report_instances(self._nodes_of)
 
@@ -114,9 +108,9 @@ class Computes:
             self._report_instances([host.name])
 
     def _report_instances(self, host_names: Iterable[str]) -> None:
-        """The computes' message to the scheduler.
+        """Tell the scheduler each host's guests, as the computes do.
 
-        Without it the scheduler asks the database once per host and request.
+        Otherwise it would ask the database once for each host and request.
         """
         if not CONF.filter_scheduler.track_instance_changes:
             return
@@ -139,7 +133,7 @@ class Computes:
         self, guest: model.Guest, host: model.Host
     ) -> None:
         """The compute's own check, which catches a group's parallel boots."""
-        group = self._groups.get(guest.group or '')
+        group = self.state.groups.get(guest.group or '')
         if not group or CONF.workarounds.disable_group_policy_check_upcall:
             return
         hosts = [

@@ -60,8 +60,10 @@ class Conductor:
         self.scheduler = scheduler.start()
         host_manager = self.scheduler.host_manager
         ties.fix_order(nova.cloud, nova.placement, host_manager)
-        self.computes = computes.Computes(nova, host_manager, state)
-        self.state = self.computes.state
+        self.state = state or State(nova.cloud)
+        self.computes = computes.Computes(
+            self.state, nova.databases, host_manager
+        )
 
     def schedule_boot(
         self,
@@ -70,7 +72,7 @@ class Conductor:
         *,
         alternates: bool = True,
     ) -> list[Task]:
-        """One request. Its guests hold their allocations but no host yet."""
+        """Schedule one request. No compute claims its guests yet."""
         first = guests[0]
         zone = first.zone or CONF.default_schedule_zone
         tasks = [Task(dataclasses.replace(g, zone=zone)) for g in guests]
@@ -102,7 +104,7 @@ class Conductor:
         to: model.Host | None = None,
         avoiding: Collection[str] = (),
     ) -> Task:
-        """Choose a destination. The guest is left between two hosts."""
+        """Choose a destination, and leave the move unfinished."""
         source = self.state.host_of(guest)
         if source is None:
             return Task(guest, error='It has no host.')
@@ -198,7 +200,7 @@ class Conductor:
             self._schedule([task], task.spec, alternates=False)
 
     def _spec(self, guest: model.Guest) -> Any:
-        """Requests that differ only in their guest are built once."""
+        """A request spec. They are slow to build, so equal ones are copied."""
         key = (
             guest_facts.needs(guest),
             repr((guest.zone, guest.hints, guest.project_id, guest.user_id)),
@@ -297,5 +299,5 @@ class Conductor:
 
 
 def amounts_of(allocations: Any) -> model.Allocations:
-    """From the form that Placement's API uses."""
+    """Allocations from the form that Placement's API uses."""
     return {uuid: share['resources'] for uuid, share in allocations.items()}

@@ -1,6 +1,6 @@
 """A cloud file's requests, run in order."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 import contextlib
 import dataclasses
 import random
@@ -56,9 +56,8 @@ def _check_requests(given: scenario.Scenario) -> None:
                 guest = model.Guest(specs.ANY_GUEST, '', request.flavor)
             else:
                 continue
-            if (
-                asked := repr((guest.flavor, guest.image_properties))
-            ) in checked:
+            asked = repr((guest.flavor, guest.image_properties))
+            if asked in checked:
                 continue
             checked.add(asked)
             try:
@@ -96,8 +95,10 @@ def _run(
     provider_names = {p.uuid: p.name for p in cloud.providers}
     with _started(cloud, progress, fast) as nova:
         random.seed(seed)
-        player = _Player(nova)
-        for booted in player.play(requests):
+        tasks, booted = [], 0
+        for index, action, task in _play(nova, requests):
+            tasks.append((index, action, task))
+            booted += action == 'boot'
             progress(f'Scheduling ({kind})', booted, total)
         filters = tuple(options.CONF.filter_scheduler.enabled_filters)
     outcomes = tuple(
@@ -114,9 +115,9 @@ def _run(
                 for uuid, amounts in task.guest.allocations.items()
             },
         )
-        for index, action, task in player.tasks
+        for index, action, task in tasks
     )
-    after = cloud_index.Index(player.nova.state.current())
+    after = cloud_index.Index(nova.state.current())
     placed = {o.uuid for o in outcomes if o.host and not o.error}
     return results.Run(
         kind,
@@ -128,72 +129,53 @@ def _run(
     )
 
 
-@dataclasses.dataclass
-class _Player:
-    nova: conductor.Conductor
-    #: With the position and the action of their request.
-    tasks: list[tuple[int, str, conductor.Task]] = dataclasses.field(
-        default_factory=list
-    )
-    #: Scheduled, but no compute has claimed them yet.
-    _waiting: list[conductor.Task] = dataclasses.field(default_factory=list)
-    _booted: int = 0
+def _play(
+    nova: conductor.Conductor, requests: Requests
+) -> Iterator[tuple[int, str, conductor.Task]]:
+    """Yields each guest's task, with its request's position and action."""
+    # In a burst, all boots are scheduled before any compute claims one.
+    unclaimed: list[conductor.Task] = []
 
-    def play(self, requests: Requests) -> Iterator[int]:
-        """Yields the number of boots so far, whenever something happens."""
-        for index, request in enumerate(requests):
-            if isinstance(request, scenario.Boot):
-                yield from self._boot(index, request)
-            else:
-                yield from self._build()
-                yield from self._change(index, request)
-        yield from self._build()
+    def build() -> None:
+        while unclaimed:
+            nova.build(unclaimed.pop(0))
 
-    def _boot(self, index: int, request: scenario.Boot) -> Iterator[int]:
-        bursting = request.mode == 'burst'
-        if not bursting:
-            yield from self._build()
-        batches: Iterable[Sequence[model.Guest]] = (
-            [request.guests]
-            if request.mode == 'multi-create'
-            else zip(request.guests)
-        )
-        for guests in batches:
-            yield self._booted
-            tasks = self.nova.schedule_boot(guests)
-            self._booted += len(tasks)
-            self._waiting += tasks
-            self.tasks += [(index, 'boot', task) for task in tasks]
-            if not bursting:
-                yield from self._build()
+    for index, request in enumerate(requests):
+        if isinstance(request, scenario.Change):
+            build()
+            for task in _change(nova, request):
+                yield index, request.action, task
+            continue
+        together = request.mode == 'multi-create'
+        for guests in [request.guests] if together else zip(request.guests):
+            if request.mode != 'burst':
+                build()
+            tasks = nova.schedule_boot(guests)
+            unclaimed += tasks
+            if request.mode != 'burst':
+                build()
+            yield from ((index, 'boot', task) for task in tasks)
+    build()
 
-    def _build(self) -> Iterator[int]:
-        waiting, self._waiting = self._waiting, []
-        for task in waiting:
-            self.nova.build(task)
-            yield self._booted
 
-    def _change(self, index: int, request: scenario.Change) -> Iterator[int]:
-        known = self.nova.state.guests
-        guests = [known[uuid] for uuid in request.guest_uuids if uuid in known]
-        for name in dict.fromkeys(request.host_names):
-            guests += [g for g in known.values() if g.host == name]
-        if request.action == 'evacuate':
-            # Hosts that fail together take none of each other's guests.
-            failed = {*request.host_names, *(guest.host for guest in guests)}
-            for host in list(self.nova.state.hosts):
-                if host.name in failed:
-                    self.nova.computes.change_host(host.uuid, up=False)
-        for guest in guests:
-            try:
-                task = (
-                    self.nova.delete(guest)
-                    if request.action == 'delete'
-                    else self.nova.move(
-                        guest, request.action, request.flavor, request.to
-                    )
-                )
-            except location.Invalid as error:
-                task = conductor.Task(guest, error=error.cause)
-            self.tasks.append((index, request.action, task))
-            yield self._booted
+def _change(
+    nova: conductor.Conductor, request: scenario.Change
+) -> Iterator[conductor.Task]:
+    known = nova.state.guests
+    guests = [known[uuid] for uuid in request.guest_uuids if uuid in known]
+    for name in dict.fromkeys(request.host_names):
+        guests += [guest for guest in known.values() if guest.host == name]
+    if request.action == 'evacuate':
+        # Hosts that fail together take none of each other's guests.
+        failed = {*request.host_names, *(guest.host for guest in guests)}
+        for host in list(nova.state.hosts):
+            if host.name in failed:
+                nova.computes.change_host(host.uuid, up=False)
+    for guest in guests:
+        if request.action == 'delete':
+            yield nova.delete(guest)
+            continue
+        try:
+            yield nova.move(guest, request.action, request.flavor, request.to)
+        except location.Invalid as error:
+            yield conductor.Task(guest, error=error.cause)
