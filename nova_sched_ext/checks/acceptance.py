@@ -121,10 +121,8 @@ def _entries(tree: Any) -> Iterator[Entry]:
                 'such as "- {code: legacy-host, subject: compute1}"'
             )
         for position, item in enumerate(items or ()):
-            try:
+            with location.under(key, position):
                 yield _entry(item, only_ours)
-            except location.Invalid as error:
-                raise error.under(key, position) from None
 
 
 def _entry(item: Any, only_our_codes: bool) -> Entry:

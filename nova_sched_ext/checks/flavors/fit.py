@@ -62,8 +62,9 @@ def _refusals(asking: evaluator.Evaluator, guest: model.Guest) -> _Refusals:
     likely = list(itertools.compress(nodes, question.hopeful()))[:1]
     for hosts in likely, sorted(nodes, key=lambda uuid: nodes[uuid].name):
         found: _Refusals = {}
-        for uuid, verdict in question.judge(hosts).items():
-            if not isinstance(verdict, Stop):
+        verdicts = question.judge(hosts)
+        for uuid in hosts:
+            if not isinstance(verdict := verdicts[uuid], Stop):
                 return {}
             found.setdefault(verdict.code, (nodes[uuid].name, verdict.refusal))
     return found

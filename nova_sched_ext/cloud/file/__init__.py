@@ -14,7 +14,6 @@ from nova_sched_ext.cloud.file import saving
 from nova_sched_ext.cloud.file import scalars
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cloud.file import syntax
-from nova_sched_ext.cloud.file import truncation
 
 Path = loader.Path
 
@@ -50,7 +49,7 @@ def save(cloud: model.Cloud, path: Path) -> None:
         'version': document.VERSION,
         'options': codec.encode(fields.pop('options', {})),
         'snapshot': {
-            # Lazily, so that a large cloud is not in memory twice.
+            # This is lazy, so that a large cloud is not in memory twice.
             name: map(codec.encode, value)
             if isinstance(value, tuple)
             else codec.encode(value)
@@ -58,9 +57,9 @@ def save(cloud: model.Cloud, path: Path) -> None:
         },
     }
     with saving.replacing(path) as stream:
-        print(truncation.FIRST_LINE, file=stream)
+        print(loader.FIRST_LINE, file=stream)
         syntax.write(tree, stream)
-        print(truncation.LAST_LINE, file=stream)
+        print(loader.LAST_LINE, file=stream)
 
 
 def _decode(tree: Any) -> document.Document:
@@ -71,18 +70,15 @@ def _decode(tree: Any) -> document.Document:
             if tree
             else 'the file is empty'
         )
-    # A later format has keys that would be reported as mistakes.
-    for key, value in tree.items():
-        if location.plain_key(key) == 'version':
-            try:
-                version = scalars.whole_number(value)
-            except location.Invalid as error:
-                raise error.under('version') from None
-            if version != document.VERSION:
-                raise location.Invalid(
-                    f'this release reads format version {document.VERSION}, '
-                    f'not {version}',
-                    ('version',),
-                )
+    # The version comes first, since a later format has keys that would be
+    # reported as mistakes.
+    given = {location.plain_key(key): value for key, value in tree.items()}
+    with location.under('version'):
+        version = scalars.whole_number(given.get('version', '1'))
+        if version != document.VERSION:
+            raise location.Invalid(
+                f'this release reads format version {document.VERSION}, not '
+                f'{version}'
+            )
     decoded: document.Document = codec.decoder(document.Document)(tree)
     return decoded

@@ -1,7 +1,8 @@
 """Dataclasses to a cloud file's tree and back, led by their annotations.
 
-A field that is added to a dataclass is so read, written and checked with no
-other change.
+A field that is added to a dataclass is therefore read, written and checked
+with no other change. A library such as pydantic would need a hook for nearly
+every type: keys may have any letter case, and one item may stand for a list.
 """
 
 from collections import abc

@@ -1,9 +1,9 @@
 """From a cloud file's short forms to a cloud with nothing left implicit."""
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
-import contextlib
+from collections.abc import Iterable, Sequence
 import dataclasses
+from typing import Any
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import document
@@ -18,14 +18,6 @@ from nova_sched_ext.cloud.index import SEGMENT_PREFIX
 _ZONE = 'availability_zone'
 
 
-@contextlib.contextmanager
-def _at(*steps: str | int) -> Iterator[None]:
-    try:
-        yield
-    except location.Invalid as error:
-        raise error.under(*steps) from None
-
-
 def expand(given: document.Document) -> scenario.Scenario:
     """Raises Invalid."""
     base = given.snapshot or model.Cloud()
@@ -34,15 +26,19 @@ def expand(given: document.Document) -> scenario.Scenario:
             'options belong at the top level', ('snapshot', 'options')
         )
     _check_size(given, base)
-    builder = _Builder(dataclasses.replace(base, options=given.options))
-    cloud = builder.build(given)
-    catalog = servers.Catalog(cloud, builder.hosts)
+    cloud = dataclasses.replace(base, options=given.options)
+    hosts = names.Index[model.Host](
+        'host', ((host, host.name, host.node) for host in base.hosts)
+    )
+    cloud = _with_flavors(_with_hosts(cloud, given, hosts), given)
+    cloud = _with_groups(cloud, given)
+    catalog = servers.Catalog(cloud, hosts)
     residents, requests = [], []
     for index, guests in enumerate(given.guests):
-        with _at('guests', index):
+        with location.under('guests', index):
             residents.append(catalog.residents(guests, ('guests', index)))
     for index, request in enumerate(given.requests):
-        with _at('requests', index):
+        with location.under('requests', index):
             requests.append(catalog.request(request, ('requests', index)))
     return scenario.Scenario(
         cloud,
@@ -54,11 +50,11 @@ def expand(given: document.Document) -> scenario.Scenario:
 
 
 def _check_size(given: document.Document, base: model.Cloud) -> None:
-    """Count before anything is made."""
+    """Refuse a cloud that is too large before any of it is built."""
     named = collections.Counter(host.name for host in base.hosts)
     for entry in given.hosts:
         named[entry.name] += entry.count or 1
-    providers = sum(
+    providers = len(base.providers) + sum(
         (entry.count or 1)
         * (1 + len(entry.bandwidth) + sum(gpus.count for gpus in entry.gpus))
         for entry in given.hosts
@@ -67,12 +63,7 @@ def _check_size(given: document.Document, base: model.Cloud) -> None:
     guests += sum(request.count or 1 for request in given.requests)
     for what, count, limit, key in (
         ('hosts', named.total(), limits.HOSTS, 'hosts'),
-        (
-            'providers',
-            len(base.providers) + providers,
-            limits.PROVIDERS,
-            'hosts',
-        ),
+        ('providers', providers, limits.PROVIDERS, 'hosts'),
         ('guests', len(base.guests) + guests, limits.GUESTS, 'guests'),
     ):
         if count > limit:
@@ -83,180 +74,151 @@ def _check_size(given: document.Document, base: model.Cloud) -> None:
             )
 
 
-class _Builder:
-    def __init__(self, base: model.Cloud) -> None:
-        self._base = base
-        self._hosts = list(base.hosts)
-        self._providers = list(base.providers)
-        #: By name, and by the name of the entry that declared several.
-        self.hosts = names.Index[model.Host]('host')
-        for host in base.hosts:
-            self.hosts.add(host, host.name, host.node)
-        self._aggregates = {a.name: a for a in base.aggregates}
-        self._joined: dict[str, list[model.Host]] = {}
+def _with_hosts(
+    base: model.Cloud, given: document.Document, index: names.Index[model.Host]
+) -> model.Cloud:
+    """:param index: the hosts by name. The new ones are added to it."""
+    aggregates = _Aggregates(base, given.aggregates)
+    hosts, providers = list(base.hosts), list[model.Provider]()
+    for position, entry in enumerate(given.hosts):
+        with location.under('hosts', position):
+            machine = hardware.Machine(entry)
+            added = machine.hosts()
+            for host in added:
+                index.define(host.name, [host])
+                providers += machine.providers(host)
+            if entry.count:
+                index.define(entry.name, added)
+            aggregates.add_hosts(entry, added)
+            hosts += added
+    for position, aggregate in enumerate(given.aggregates):
+        for name in aggregate.hosts:
+            members = index.all(name, 'aggregates', position, 'hosts')
+            aggregates.join(aggregate.name, members)
+    cells = {host.cell for host in hosts}
+    traits = {trait for provider in providers for trait in provider.traits}
+    return dataclasses.replace(
+        base,
+        hosts=tuple(hosts),
+        providers=aggregates.mirrored([*base.providers, *providers]),
+        aggregates=aggregates.with_members(),
+        custom_traits=base.custom_traits | _custom(traits),
+        disabled_cells=base.disabled_cells.union(
+            names.choose('cell', name, cells, 'disabled_cells')
+            for name in given.disabled_cells
+        ),
+    )
 
-    def build(self, given: document.Document) -> model.Cloud:
-        for index, aggregate in enumerate(given.aggregates):
-            with _at('aggregates', index):
-                self._declare_aggregate(aggregate)
-        for index, hosts in enumerate(given.hosts):
-            with _at('hosts', index):
-                self._add_hosts(hosts)
-        for index, aggregate in enumerate(given.aggregates):
-            for name in aggregate.hosts:
-                self._joined[aggregate.name] += self.hosts.all(
-                    name, 'aggregates', index, 'hosts'
-                )
-        self._mirror_aggregates()
-        base = self._base
-        flavors = _flavors(given.flavors, base.flavors)
-        return dataclasses.replace(
-            base,
-            hosts=tuple(self._hosts),
-            providers=tuple(self._providers),
-            aggregates=tuple(
-                self._with_members(aggregate)
-                for aggregate in self._all_aggregates()
-            ),
-            flavors=(*base.flavors, *flavors),
-            groups=(*base.groups, *_groups(given.groups, base.groups)),
-            device_profiles={**base.device_profiles, **given.device_profiles},
-            custom_traits=base.custom_traits | self._new_traits(flavors),
-            disabled_cells=base.disabled_cells | self._cells(given),
-        )
 
-    def _cells(self, given: document.Document) -> set[str]:
-        """Those that the file disables."""
-        cells = names.Index[str]('cell')
-        for cell in sorted({host.cell for host in self._hosts}):
-            cells.add(cell, cell)
-        return {cells.one(n, 'disabled_cells') for n in given.disabled_cells}
+class _Aggregates:
+    """Those of the snapshot, of ``aggregates``, and of the hosts' keys."""
 
-    def _all_aggregates(self) -> list[model.Aggregate]:
-        known = {aggregate.name for aggregate in self._base.aggregates}
-        added = [a for a in self._aggregates.values() if a.name not in known]
-        return [*self._base.aggregates, *added]
-
-    def _declare_aggregate(self, entry: document.Aggregate) -> None:
-        if entry.name in self._aggregates:
-            raise location.Invalid(
-                f'there is an aggregate named {location.quote(entry.name)} '
-                f'already',
-                ('name',),
-            )
-        zone = {_ZONE: entry.zone} if entry.zone else {}
-        self._join(entry.name, [], {**entry.metadata, **zone})
-
-    def _join(
-        self, name: str, hosts: list[model.Host], metadata: Mapping[str, str]
+    def __init__(
+        self, base: model.Cloud, declared: Sequence[document.Aggregate]
     ) -> None:
-        if name not in self._aggregates:
-            self._aggregates[name] = model.Aggregate(
-                names.uuid_of('aggregate', name), name, metadata=metadata
-            )
+        self._all = list(base.aggregates)
+        self._by_name = {each.name: each for each in base.aggregates}
+        self._joined: dict[str, list[model.Host]] = {}
+        options = base.options.get('nova_sched_ext', {})
+        self._rack = str(options.get('failure_domain_key') or 'failure_domain')
+        _check_new('aggregates', declared, base.aggregates)
+        for entry in declared:
+            zone = {_ZONE: entry.zone} if entry.zone else {}
+            self.join(entry.name, [], **{**entry.metadata, **zone})
+
+    def join(
+        self, name: str, hosts: list[model.Host], /, **metadata: str
+    ) -> None:
+        """Add hosts to an aggregate. A new one gets this metadata."""
+        if name not in self._by_name:
+            uuid = names.uuid_of('aggregate', name)
+            self._by_name[name] = model.Aggregate(uuid, name, (), metadata)
+            self._all.append(self._by_name[name])
         self._joined.setdefault(name, []).extend(hosts)
 
-    def _add_hosts(self, entry: document.Hosts) -> None:
-        machine = hardware.Machine(entry)
-        hosts = [
-            machine.host(name, number)
-            for number, name in enumerate(
-                names.numbered(entry.name, entry.count)
-            )
-        ]
-        for host in hosts:
-            self.hosts.define(host.name, [host])
-            self._providers += machine.providers(host)
-        if entry.count:
-            self.hosts.define(entry.name, hosts)
-        self._hosts += hosts
+    def add_hosts(
+        self, entry: document.Hosts, hosts: list[model.Host]
+    ) -> None:
         if entry.zone:
-            self._join(f'zone:{entry.zone}', hosts, {_ZONE: entry.zone})
+            self.join(f'zone:{entry.zone}', hosts, **{_ZONE: entry.zone})
         if entry.rack:
-            options = self._base.options.get('nova_sched_ext', {})
-            key = str(options.get('failure_domain_key') or 'failure_domain')
-            self._join(f'rack:{entry.rack}', hosts, {key: entry.rack})
+            self.join(f'rack:{entry.rack}', hosts, **{self._rack: entry.rack})
         for segment in entry.segments:
-            self._join(f'{SEGMENT_PREFIX}{segment}', hosts, {})
+            self.join(f'{SEGMENT_PREFIX}{segment}', hosts)
         for name in entry.aggregates:
-            if name not in self._aggregates:
-                raise location.Invalid(
-                    f'there is no aggregate {location.quote(name)}'
-                    f'{location.suggest(name, self._aggregates)}',
-                    ('aggregates',),
-                )
-            self._join(name, hosts, {})
+            known = names.choose(
+                'aggregate', name, self._by_name, 'aggregates'
+            )
+            self.join(known, hosts)
 
-    def _with_members(self, aggregate: model.Aggregate) -> model.Aggregate:
-        joined = [host.name for host in self._joined.get(aggregate.name, ())]
-        if not joined:
-            return aggregate
-        hosts = tuple(dict.fromkeys([*aggregate.hosts, *joined]))
-        return dataclasses.replace(aggregate, hosts=hosts)
+    def with_members(self) -> tuple[model.Aggregate, ...]:
+        found = []
+        for each in self._all:
+            if joined := [h.name for h in self._joined.get(each.name, ())]:
+                hosts = tuple(dict.fromkeys([*each.hosts, *joined]))
+                each = dataclasses.replace(each, hosts=hosts)
+            found.append(each)
+        return tuple(found)
 
-    def _mirror_aggregates(self) -> None:
-        """Nova's API copies each membership to Placement."""
-        mirrored = collections.defaultdict(set)
+    def mirrored(
+        self, providers: list[model.Provider]
+    ) -> tuple[model.Provider, ...]:
+        """Nova's API copies each membership to Placement, so this does too."""
+        joined = collections.defaultdict(set)
         zones: dict[str, str] = {}
         for name, hosts in self._joined.items():
-            aggregate = self._aggregates[name]
+            aggregate = self._by_name[name]
             zone = aggregate.metadata.get(_ZONE)
             for host in hosts:
-                mirrored[host.uuid].add(aggregate.uuid)
+                joined[host.uuid].add(aggregate.uuid)
                 if zone and zones.setdefault(host.name, zone) != zone:
                     raise location.Invalid(
                         f'the host {host.name} would be in the zones '
                         f'{zones[host.name]} and {zone}',
                         ('aggregates',),
                     )
-        self._providers = [
-            dataclasses.replace(p, aggregates=p.aggregates | mirrored[p.uuid])
-            if p.uuid in mirrored
+        return tuple(
+            dataclasses.replace(p, aggregates=p.aggregates | joined[p.uuid])
+            if p.uuid in joined
             else p
-            for p in self._providers
-        ]
-
-    def _new_traits(self, flavors: Sequence[model.Flavor]) -> set[str]:
-        """A short form creates the custom traits that it mentions."""
-        added = self._providers[len(self._base.providers) :]
-        traits = set().union(*{provider.traits for provider in added})
-        for flavor in flavors:
-            traits.update(
-                key.partition(':')[2]
-                for key in flavor.extra_specs
-                if key.startswith('trait')
-            )
-        return {trait for trait in traits if trait.startswith('CUSTOM_')}
+            for p in providers
+        )
 
 
-def _check_unique(key: str, new: Sequence[str], old: Sequence[str]) -> None:
-    index = names.Index[None](key.removesuffix('s'))
-    index.add(None, *old)
-    for position, name in enumerate(new):
-        with _at(key, position):
-            index.define(name, ())
-
-
-def _flavors(
-    entries: Sequence[document.Flavor], known: Sequence[model.Flavor]
-) -> list[model.Flavor]:
-    _check_unique(
-        'flavors', [e.name for e in entries], [f.name for f in known]
+def _with_flavors(base: model.Cloud, given: document.Document) -> model.Cloud:
+    _check_new('flavors', given.flavors, base.flavors)
+    flavors = tuple(model.Flavor(**vars(entry)) for entry in given.flavors)
+    keys = (key for flavor in flavors for key in flavor.extra_specs)
+    traits = (key.partition(':')[2] for key in keys if key.startswith('trait'))
+    return dataclasses.replace(
+        base,
+        flavors=base.flavors + flavors,
+        device_profiles={**base.device_profiles, **given.device_profiles},
+        custom_traits=base.custom_traits | _custom(traits),
     )
-    return [model.Flavor(**vars(entry)) for entry in entries]
 
 
-def _groups(
-    entries: Sequence[document.Group], known: Sequence[model.Group]
-) -> list[model.Group]:
-    _check_unique('groups', [e.name for e in entries], [g.name for g in known])
-    for index, entry in enumerate(entries):
+def _with_groups(base: model.Cloud, given: document.Document) -> model.Cloud:
+    _check_new('groups', given.groups, base.groups)
+    groups = list(base.groups)
+    for index, entry in enumerate(given.groups):
         if entry.max_server_per_host and entry.policy != 'anti-affinity':
             raise location.Invalid(
                 'only the policy anti-affinity takes this key',
                 ('groups', index, 'max_server_per_host'),
             )
-    return [
-        model.Group(names.uuid_of('group', entry.name), **vars(entry))
-        for entry in entries
-    ]
+        uuid = names.uuid_of('group', entry.name)
+        groups.append(model.Group(uuid, **vars(entry)))
+    return dataclasses.replace(base, groups=tuple(groups))
+
+
+def _custom(traits: Iterable[str]) -> set[str]:
+    """A custom trait exists in Placement once a short form mentions it."""
+    return {trait for trait in traits if trait.startswith('CUSTOM_')}
+
+
+def _check_new(key: str, new: Sequence[Any], old: Sequence[Any]) -> None:
+    index = names.Index[None](key[:-1], ((None, each.name) for each in old))
+    for position, entry in enumerate(new):
+        with location.under(key, position):
+            index.define(entry.name, ())

@@ -1,7 +1,8 @@
 """What a libvirt compute would report for a host in short form."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 import dataclasses
+import functools
 import ipaddress
 import json
 import re
@@ -20,14 +21,8 @@ from nova_sched_ext.model import Owner
 
 _CUSTOM = re.compile(r'CUSTOM_[A-Z0-9_]+')
 _STANDARD_TRAITS = frozenset(os_traits.get_traits())
-_COMPUTE_TRAITS = frozenset(
-    {
-        os_traits.COMPUTE_NODE,
-        os_traits.COMPUTE_ACCELERATORS,
-        Owner.NOVA.value,
-    }
-)
 _HOST_FIELDS = {field.name for field in dataclasses.fields(model.Host)}
+_BANDWIDTH = orc.NET_BW_EGR_KILOBIT_PER_SEC
 _FIRST_GPU_BUS = 0x40
 _MOST_GPUS = 0x100 - _FIRST_GPU_BUS
 
@@ -42,21 +37,17 @@ class Machine:
         self._shared, self._dedicated = self._cpu_sets()
         self._cells = tuple(map(self._cell, range(entry.numa_nodes)))
         self._inventories = self._root_inventories()
-        self._traits = _COMPUTE_TRAITS | _traits(entry.traits)
-        self._traits |= {
-            _placement_name(
-                f'COMPUTE_IMAGE_TYPE_{name}', 'image_formats', _STANDARD_TRAITS
-            )
-            for name in entry.image_formats
-        }
-        if entry.threads_per_core > 1:
-            self._traits |= {os_traits.HW_CPU_HYPERTHREADING}
-        if entry.disabled:
-            self._traits |= {os_traits.COMPUTE_STATUS_DISABLED}
-        self._gpus = list(self._each_gpu())
+        self._traits = _traits(entry.traits).union(_own_traits(entry))
+        self._gpus = []
+        for index, gpus in enumerate(entry.gpus):
+            with location.under('gpus', index):
+                self._gpus += [(gpus, *_gpu(gpus))] * gpus.count
 
-    def host(self, name: str, number: int) -> model.Host:
-        """:param number: its place among the entry's hosts, from 0."""
+    def hosts(self) -> list[model.Host]:
+        numbered = names.numbered(self._entry.name, self._entry.count)
+        return [self._host(name, n) for n, name in enumerate(numbered)]
+
+    def _host(self, name: str, number: int) -> model.Host:
         entry = self._entry
         fields = {
             **{k: v for k, v in vars(entry).items() if k in _HOST_FIELDS},
@@ -77,43 +68,40 @@ class Machine:
         return model.Host(**fields)
 
     def providers(self, host: model.Host) -> Iterator[model.Provider]:
-        yield model.Provider(
-            uuid=host.uuid,
-            name=host.node,
-            root=host.uuid,
-            traits=self._traits,
-            inventories=self._inventories,
+        root = model.Provider(
+            host.uuid,
+            host.node,
+            host.uuid,
+            None,
+            self._traits,
+            self._inventories,
+        )
+        yield root
+        child = functools.partial(
+            model.Provider, root=root.uuid, parent=root.uuid
         )
         for physnet, kbps in self._entry.bandwidth.items():
             name = f'{host.node}:agent:{physnet}'
-            yield model.Provider(
-                uuid=names.uuid_of('interface', name),
-                name=name,
-                root=host.uuid,
-                parent=host.uuid,
+            yield child(
+                names.uuid_of('interface', name),
+                name,
                 traits=frozenset({physnet_trait(physnet)}),
-                inventories={
-                    orc.NET_BW_EGR_KILOBIT_PER_SEC: model.Inventory(kbps)
-                },
+                inventories={_BANDWIDTH: model.Inventory(kbps)},
             )
-        for bus, (owner, traits, inventories) in enumerate(
-            self._gpus, _FIRST_GPU_BUS
-        ):
-            # Each service's own naming, which is what "tag" goes by.
-            if owner is Owner.NOVA:
+        for bus, (gpus, traits, held) in enumerate(self._gpus, _FIRST_GPU_BUS):
+            # "tag" tells a provider's owner by its name and its UUID.
+            if gpus.owner == 'nova':
                 name = f'{host.node}_pci_0000_{bus:02x}_00_0'
                 identity = names.uuid_of('gpu', name)
             else:
                 name = f'{host.node}_0000:{bus:02x}:00.0'
                 identity = str(uuid.uuid3(uuid.NAMESPACE_DNS, name))
-            yield model.Provider(
-                uuid=identity,
-                name=name,
-                root=host.uuid,
-                parent=host.uuid,
+            yield child(
+                identity,
+                name,
                 traits=traits,
-                inventories=inventories,
-                listed_by_cyborg=owner is Owner.CYBORG,
+                inventories=held,
+                listed_by_cyborg=gpus.owner == 'cyborg',
             )
 
     def _check_shape(self) -> None:
@@ -220,23 +208,31 @@ class Machine:
             if total
         }
 
-    def _each_gpu(
-        self,
-    ) -> Iterator[tuple[Owner, frozenset[str], dict[str, model.Inventory]]]:
-        for index, gpus in enumerate(self._entry.gpus):
-            owner = Owner[gpus.owner.upper()]
-            try:
-                traits = _traits(gpus.traits)
-                resource_class = _placement_name(
-                    gpus.resource_class, 'resource_class', orc.STANDARDS
-                )
-            except location.Invalid as error:
-                raise error.under('gpus', index) from None
-            if gpus.tagged:
-                traits |= {owner.value}
-            inventory = model.Inventory(gpus.vgpus, max_unit=gpus.vgpus)
-            for _ in range(gpus.count):
-                yield owner, traits, {resource_class: inventory}
+
+def _own_traits(entry: document.Hosts) -> Iterator[str]:
+    """The traits that nova itself would give the host."""
+    yield os_traits.COMPUTE_NODE
+    yield os_traits.COMPUTE_ACCELERATORS
+    yield Owner.NOVA.value
+    for name in entry.image_formats:
+        yield _placement_name(f'COMPUTE_IMAGE_TYPE_{name}', 'image_formats')
+    if entry.threads_per_core > 1:
+        yield os_traits.HW_CPU_HYPERTHREADING
+    if entry.disabled:
+        yield os_traits.COMPUTE_STATUS_DISABLED
+
+
+def _gpu(
+    gpus: document.GPUs,
+) -> tuple[frozenset[str], dict[str, model.Inventory]]:
+    """The traits and the inventories of one GPU's provider."""
+    traits = _traits(gpus.traits)
+    if gpus.tagged:
+        traits |= {Owner[gpus.owner.upper()].value}
+    name = _placement_name(
+        gpus.resource_class, 'resource_class', orc.STANDARDS
+    )
+    return traits, {name: model.Inventory(gpus.vgpus, max_unit=gpus.vgpus)}
 
 
 def physnet_trait(physnet: str) -> str:
@@ -265,13 +261,11 @@ def _address(first: str, number: int) -> str:
 
 
 def _traits(given: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(
-        _placement_name(name, 'traits', _STANDARD_TRAITS) for name in given
-    )
+    return frozenset(_placement_name(name, 'traits') for name in given)
 
 
 def _placement_name(
-    name: str, key: str, standard: frozenset[str] | list[str]
+    name: str, key: str, standard: Collection[str] = _STANDARD_TRAITS
 ) -> str:
     name = name.upper()
     if name not in standard and not _CUSTOM.fullmatch(name):

@@ -9,15 +9,21 @@ import contextlib
 import gc
 import json
 import os
+import re
 from typing import Any
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud.file import limits
 from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import syntax
-from nova_sched_ext.cloud.file import truncation
 
 Path = str | os.PathLike[str]
+
+#: YAML has no end mark, so a snapshot that is cut at the end of a line would
+#: pass for a smaller cloud. These two comments show whether it is whole.
+LAST_LINE = '# End of snapshot'
+FIRST_LINE = f'# A snapshot, which is whole if it has the line "{LAST_LINE}"'
+_END = re.compile(rf'[\r\n][ \t]*{LAST_LINE}')
 
 
 @contextlib.contextmanager
@@ -25,9 +31,15 @@ def yaml_file(path: Path) -> Iterator[Any]:
     text = ''
     try:
         text = syntax.decode(_read(path))
-        truncation.check(text)
+        # The operator may have put a comment above the first line.
+        if FIRST_LINE in text[:4096] and not _END.search(text):
+            raise location.Invalid(
+                f'the snapshot is cut off: it lacks the line "{LAST_LINE}"; '
+                'copy it or take it again',
+                line=text.rstrip('\n').count('\n') + 1,
+            )
         with collector_paused():
-            # The list lets go of the tree as soon as the caller does.
+            # A plain variable would keep the tree in memory during the block.
             trees = [syntax.parse(text)]
         yield trees.pop()
     except location.Invalid as error:
@@ -59,9 +71,7 @@ def collector_paused() -> Iterator[None]:
 
 
 def _named(path: Path, line: int | None, error: Exception) -> errors.Error:
-    return errors.Error(
-        f'{path}:{line}: {error}' if line else f'{path}: {error}'
-    )
+    return errors.Error(f'{path}{f":{line}" if line else ""}: {error}')
 
 
 def _read(path: Path) -> bytes:

@@ -1,6 +1,7 @@
 """A mistake in a file, and where in the file it is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+import contextlib
 import difflib
 import reprlib
 
@@ -34,6 +35,15 @@ class Invalid(errors.Error):
         return Invalid(self.cause, (*steps, *self.place), self.line)
 
 
+@contextlib.contextmanager
+def under(*steps: str | int) -> Iterator[None]:
+    """The block judges the part of the file that these steps lead to."""
+    try:
+        yield
+    except Invalid as error:
+        raise error.under(*steps) from None
+
+
 def plain_key(key: str) -> str:
     """``CPU-Shared-Set`` and ``cpu_shared_set`` are one key."""
     return '_'.join(key.casefold().replace('-', ' ').split())
@@ -44,7 +54,7 @@ def quote(text: str) -> str:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The end of a sentence that rejects ``word``."""
+    """Text to append to the message that rejects ``word``, with a hint."""
     names = {name.casefold(): name for name in known}
     if len(names) <= _MOST_NAMES_TO_COMPARE:
         for close in difflib.get_close_matches(word.casefold()[:255], names):

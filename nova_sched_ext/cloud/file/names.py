@@ -1,7 +1,7 @@
 """How the parts of a cloud file are named, and found by name."""
 
-from collections.abc import Iterable
-from typing import Generic, TypeVar
+from collections.abc import Collection, Iterable
+from typing import Any, Generic, TypeVar
 import uuid
 
 from nova_sched_ext.cloud.file import location
@@ -27,9 +27,14 @@ def numbered(stem: str, count: int | None, first: int = 1) -> list[str]:
 class Index(Generic[T]):
     """Things of one kind, by name or by ID. Names need not be unique."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(
+        self, kind: str, things: Iterable[tuple[Any, ...]] = ()
+    ) -> None:
+        """:param things: the arguments of ``add`` for each thing."""
         self._kind = kind
         self._things: dict[str, list[T]] = {}
+        for thing, *keys in things:
+            self.add(thing, *keys)
 
     def __contains__(self, name: str) -> bool:
         return name in self._things
@@ -42,8 +47,8 @@ class Index(Generic[T]):
         """Add a name that must be new."""
         if name in self._things:
             raise location.Invalid(
-                f'there is a {self._kind} named {location.quote(name)} '
-                f'already',
+                f'the name {location.quote(name)} already stands for another '
+                f'{self._kind}',
                 ('name',),
             )
         self._things[name] = list(things)
@@ -67,3 +72,12 @@ class Index(Generic[T]):
                 where,
             )
         return first
+
+
+def choose(kind: str, name: str, known: Collection[str], *where: str) -> str:
+    """The name as ``known`` spells it. Raises Invalid if it is not there."""
+    if name in known:
+        return name
+    return Index[str](kind, ((n, n) for n in sorted({*known}))).one(
+        name, *where
+    )

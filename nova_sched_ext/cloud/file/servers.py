@@ -4,6 +4,7 @@ import collections
 from collections.abc import Sequence
 import dataclasses
 import functools
+from typing import Any
 
 import os_resource_classes as orc
 from oslo_utils import uuidutils
@@ -19,7 +20,6 @@ from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cloud.index import Index
 
 _GUEST_HINTS = ('same_host', 'different_host')
-_DEFAULT_ZONE = 'nova'
 
 
 class Catalog:
@@ -31,31 +31,26 @@ class Catalog:
         self._cloud = cloud
         self._hosts = hosts
         self._last_number = collections.Counter[str]()
-        self.flavors = names.Index[model.Flavor]('flavor')
-        for flavor in cloud.flavors:
-            self.flavors.add(flavor, flavor.name)
+        self.flavors = names.Index[model.Flavor](
+            'flavor', ((flavor, flavor.name) for flavor in cloud.flavors)
+        )
+        # A name counts before an ID that looks the same.
         for flavor in cloud.flavors:
             if flavor.flavorid and flavor.flavorid not in self.flavors:
                 self.flavors.add(flavor, flavor.flavorid)
-        self._groups = names.Index[model.Group]('server group')
-        for group in cloud.groups:
-            self._groups.add(group, group.name, group.uuid)
-        defaults = cloud.options.get('DEFAULT', {})
-        zones = {a.metadata.get('availability_zone') for a in cloud.aggregates}
-        zones.add(
-            str(defaults.get('default_availability_zone', _DEFAULT_ZONE))
+        self._groups = names.Index[str](
+            'server group', ((g.uuid, g.name, g.uuid) for g in cloud.groups)
         )
-        self._zones = names.Index[str]('zone')
-        for zone in sorted(filter(None, zones)):
-            self._zones.add(zone, zone)
 
     @functools.cached_property
     def guests(self) -> names.Index[str]:
         """Guests' UUIDs."""
-        index = names.Index[str]('guest')
-        for guest in self._cloud.guests:
-            index.add(guest.uuid, guest.name, guest.uuid)
-        return index
+        keys = ((g.uuid, g.name, g.uuid) for g in self._cloud.guests)
+        return names.Index('guest', keys)
+
+    @functools.cached_property
+    def _index(self) -> Index:
+        return Index(self._cloud)
 
     def residents(
         self, entry: document.Guests, where: location.Place
@@ -66,23 +61,19 @@ class Catalog:
             for _ in range(entry.count or 1)
         ]
         guests = self._new_guests(entry, entry.flavor, len(hosts), where)
-        return scenario.Residents(
-            where,
-            tuple(
-                dataclasses.replace(
-                    guest,
-                    host=host.name,
-                    node=host.node,
-                    vm_state=entry.state,
-                    cpu=model.GuestCPU(entry.cpu_model)
-                    if entry.cpu_model
-                    else None,
-                    has_volumes=entry.has_volumes,
-                    has_shares=entry.has_shares,
-                )
-                for guest, host in zip(guests, hosts, strict=True)
-            ),
+        state: dict[str, Any] = {
+            'vm_state': entry.state,
+            'cpu': model.GuestCPU(entry.cpu_model)
+            if entry.cpu_model
+            else None,
+            'has_volumes': entry.has_volumes,
+            'has_shares': entry.has_shares,
+        }
+        placed = (
+            dataclasses.replace(guest, host=host.name, node=host.node, **state)
+            for guest, host in zip(guests, hosts, strict=True)
         )
+        return scenario.Residents(where, tuple(placed))
 
     def request(
         self, entry: document.Request, where: location.Place
@@ -127,23 +118,13 @@ class Catalog:
         where: location.Place,
     ) -> list[model.Guest]:
         flavor = self.flavors.one(flavor_name, 'flavor')
-        hints = dict(entry.hints)
-        for hint in _GUEST_HINTS:
-            if hint in hints:
-                hints[hint] = tuple(
-                    uuid
-                    for name in hints[hint]
-                    for uuid in self._hinted_guests(name, hint)
-                )
-        group = self._group(entry)
+        group, zone = self._group(entry), entry.zone
+        zone = zone and names.choose('zone', zone, self._zones, 'zone')
+        hints = {key: self._hint(key, v) for key, v in entry.hints.items()}
         if group:
             hints['group'] = (group,)
-        zone = self._zones.one(entry.zone, 'zone') if entry.zone else None
-        wired = (
-            None
-            if entry.ports is None
-            else tuple(map(self._port, entry.ports))
-        )
+        wired = tuple(map(self._port, entry.ports or ()))
+        pci_ports = any(port.vnic_type in ports.PCI_TYPES for port in wired)
         port_requests = tuple(
             model.PortRequest(
                 ((orc.NET_BW_EGR_KILOBIT_PER_SEC, port.bandwidth),),
@@ -158,7 +139,8 @@ class Catalog:
         guests = []
         first = self._last_number[stem] + 1
         for name in names.numbered(stem, None if single else count, first):
-            # The cloud's size keeps a copy of a result from reusing a UUID.
+            # With the number of guests in the key, a file that adds to an
+            # earlier simulation's result gets no UUID twice.
             key = f'{len(self._cloud.guests)}:{where}:{name}'
             guest = model.Guest(
                 uuid=names.uuid_of('guest', key),
@@ -172,10 +154,8 @@ class Catalog:
                 image_properties=entry.image_properties,
                 volume_backed=entry.volume_backed,
                 image=entry.image,
-                ports=wired,
-                pci_ports=any(
-                    p.vnic_type in ports.PCI_TYPES for p in wired or ()
-                ),
+                ports=None if entry.ports is None else wired,
+                pci_ports=pci_ports,
                 port_requests=port_requests,
             )
             self.guests.add(guest.uuid, name, entry.name)
@@ -189,27 +169,33 @@ class Catalog:
             entry.bandwidth or entry.vnic_type != 'normal'
         ):
             raise location.Invalid("such a port needs a 'physnet'", ('ports',))
-        segment = entry.segment and self._segments.one(entry.segment, 'ports')
+        segment = entry.segment and names.choose(
+            'segment', entry.segment, self._index.segments.values(), 'ports'
+        )
         return model.Port(entry.vnic_type, entry.physnet, segment)
 
     @functools.cached_property
-    def _segments(self) -> names.Index[str]:
-        known = names.Index[str]('segment')
-        for segment in set(Index(self._cloud).segments.values()):
-            known.add(segment, segment)
-        return known
+    def _zones(self) -> set[str]:
+        aggregates = self._cloud.aggregates
+        zones = {each.metadata.get('availability_zone') for each in aggregates}
+        return {self._index.default_zone, *filter(None, zones)}
 
-    def _hinted_guests(self, name: str, hint: str) -> list[str]:
-        # Nova accepts the UUID of a guest that does not exist.
-        if uuidutils.is_uuid_like(name):
-            return [name]
-        return self.guests.all(name, 'hints', hint)
+    def _hint(self, hint: str, values: tuple[str, ...]) -> tuple[str, ...]:
+        """The values, with UUIDs in place of guests' names."""
+        found: list[str] = []
+        for value in values:
+            # Nova accepts the UUID of a guest that does not exist.
+            if hint in _GUEST_HINTS and not uuidutils.is_uuid_like(value):
+                found += self.guests.all(value, 'hints', hint)
+            else:
+                found.append(value)
+        return tuple(found)
 
     def _group(self, entry: document.Servers) -> str | None:
         named: Sequence[str] = entry.hints.get('group', ())
-        found = {self._groups.one(n, 'hints', 'group').uuid for n in named}
+        found = {self._groups.one(n, 'hints', 'group') for n in named}
         if entry.group:
-            found.add(self._groups.one(entry.group, 'group').uuid)
+            found.add(self._groups.one(entry.group, 'group'))
         if len(found) > 1:
             raise location.Invalid('a guest has one server group', ('hints',))
         return next(iter(found), None)

@@ -5,7 +5,7 @@ into False, keep the last of two equal keys, and recurse without a bound. So
 the tree is built from its parser's events, and the schema gives the types.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 import dataclasses
 import re
 from typing import Any, TextIO
@@ -19,6 +19,8 @@ _Loader = getattr(yaml, 'CBaseLoader', yaml.BaseLoader)
 _Dumper = getattr(yaml, 'CDumper', yaml.Dumper)
 _NULLS = frozenset({'', '~', 'null', 'Null', 'NULL'})
 _MERGE = '<<'
+#: A host or a guest is this deep: under ``snapshot``, its kind, and a list.
+_RECORD_DEPTH = 3
 _NO_KEY = object()
 # Text that every YAML reader takes for text when it has no quotes.
 _SAFE_BARE = re.compile(
@@ -88,7 +90,8 @@ def _build(events: Iterator[Any]) -> Any:
     top = _Open(documents, None, 0)
     stack: list[_Open] = []
     anchors: dict[str, tuple[Any, int]] = {}
-    # A snapshot repeats a few keys and values millions of times.
+    # A snapshot repeats a few keys and values millions of times, so one copy
+    # of each is kept.
     bare: dict[str, str | None] = dict.fromkeys(_NULLS)
     values = aliased = 0
     node: Any
@@ -185,7 +188,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> location.Invalid:
 def line_of(text: str, where: location.Place) -> int | None:
     """The line of a place, or of the nearest one above it that exists.
 
-    Parsing again on an error spares a good file a line number per value.
+    The text is parsed again for this, so that reading a correct file need not
+    keep a line number for each value.
     """
     if not where:
         return None
@@ -225,59 +229,31 @@ def _skip(event: Any, events: Iterator[Any]) -> None:
 
 
 def write(document: dict[str, Any], stream: TextIO) -> None:
-    """Write a tree, which may hold iterators, with one record a line."""
-    yaml.emit(
-        _document_events(document),
-        stream,
-        Dumper=_Dumper,
-        width=limits.AMOUNT,
-        allow_unicode=True,
-    )
+    """Write a tree, whose lists may be lazy maps, with one record a line."""
+    dumper = _Dumper(stream, width=limits.AMOUNT, allow_unicode=True)
+    dumper.open()
+    dumper.emit(yaml.DocumentStartEvent())
+    _emit(dumper.emit, document, 0)
+    dumper.emit(yaml.DocumentEndEvent())
+    dumper.close()
 
 
-def _document_events(document: dict[str, Any]) -> Iterator[Any]:
-    yield yaml.StreamStartEvent()
-    yield yaml.DocumentStartEvent()
-    yield from _block_events(document, depth=0)
-    yield yaml.DocumentEndEvent()
-    yield yaml.StreamEndEvent()
-
-
-def _block_events(node: Any, depth: int) -> Iterator[Any]:
-    if isinstance(node, dict) and depth < 3:
-        yield yaml.MappingStartEvent(None, None, True, flow_style=False)
-        for key, value in node.items():
-            yield _scalar_event(key)
-            yield from _block_events(value, depth + 1)
-        yield yaml.MappingEndEvent()
-    elif isinstance(node, list | Iterator):
-        yield yaml.SequenceStartEvent(None, None, True, flow_style=False)
-        for item in node:
-            yield from _flow_events(item, [])
-        yield yaml.SequenceEndEvent()
-    else:
-        yield from _flow_events(node, [])
-
-
-def _flow_events(node: Any, events: list[Any]) -> list[Any]:
+def _emit(emit: Callable[[Any], None], node: Any, depth: int) -> None:
     if isinstance(node, dict):
-        events.append(
-            yaml.MappingStartEvent(None, None, True, flow_style=True)
-        )
+        on_one_line = depth >= _RECORD_DEPTH
+        emit(yaml.MappingStartEvent(None, None, True, flow_style=on_one_line))
         for key, value in node.items():
-            events.append(_scalar_event(key))
-            _flow_events(value, events)
-        events.append(yaml.MappingEndEvent())
-    elif isinstance(node, list):
-        events.append(
-            yaml.SequenceStartEvent(None, None, True, flow_style=True)
-        )
+            emit(_scalar_event(key))
+            _emit(emit, value, depth + 1)
+        emit(yaml.MappingEndEvent())
+    elif isinstance(node, list | map):
+        on_one_line = depth > _RECORD_DEPTH
+        emit(yaml.SequenceStartEvent(None, None, True, flow_style=on_one_line))
         for item in node:
-            _flow_events(item, events)
-        events.append(yaml.SequenceEndEvent())
+            _emit(emit, item, _RECORD_DEPTH + 1)
+        emit(yaml.SequenceEndEvent())
     else:
-        events.append(_scalar_event(node))
-    return events
+        emit(_scalar_event(node))
 
 
 def _scalar_event(value: object) -> Any:

@@ -17,8 +17,8 @@ from nova_sched_ext import errors
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import codec
+from nova_sched_ext.cloud.file import loader
 from nova_sched_ext.cloud.file import syntax
-from nova_sched_ext.cloud.file import truncation
 from tests.cloud.file import schema
 from tests.simulator import running
 
@@ -172,7 +172,7 @@ def test_schema_accepts_good_files_and_no_unknown_key():
 
 def test_a_snapshot_that_is_cut_at_any_line_is_noticed(tmp_path):
     path = tmp_path / 'cloud.yaml'
-    flavors = (model.Flavor(f'x\n{truncation.LAST_LINE}\n', 1, 1),)
+    flavors = (model.Flavor(f'x\n{loader.LAST_LINE}\n', 1, 1),)
     file.save(dataclasses.replace(filled(model.Cloud), flavors=flavors), path)
     lines = path.read_text().splitlines(keepends=True)
     for end in range(1, len(lines)):
