@@ -1,7 +1,7 @@
 """The one-process cloud as a workstation sees it, through clouds.yaml.
 
 Nova and Placement are real. Keystone is a stand-in that gives a catalog, and
-the APIs of Glance and Neutron are stand-ins over nova's fixtures.
+the APIs of Glance, Cinder and Neutron are stand-ins over nova's fixtures.
 """
 
 import pathlib
@@ -38,6 +38,8 @@ class Cloud(base.Cloud):
         super().setUp()
         #: Each sees a request to nova, and may answer in its place.
         self.listeners = []
+        #: The image properties that Cinder shows, by a bootable volume's ID.
+        self.bootable = {}
         self.folder = pathlib.Path(self.useFixture(fixtures.TempDir()).path)
         self._url = f'http://{uuid.uuid4()}'
         door = interceptor.RequestsInterceptor(
@@ -78,6 +80,7 @@ class Cloud(base.Cloud):
         nowhere = f'{self._url}/nowhere'
         token = ksa_fixture.V3Token(project_id='operators')
         for kind, url in (
+            ('block-storage', f'{self._url}/volume/v3'),
             ('compute', f'{self._url}/compute/v2.1'),
             ('image', f'{self._url}/image/v2'),
             ('network', f'{self._url}/network'),
@@ -110,6 +113,17 @@ class Cloud(base.Cloud):
             return webob.Response(status=404)
         shown = {key: image[key] for key in ('disk_format', 'min_ram')}
         return webob.Response(json={**image['properties'], **shown})
+
+    def _volume(self, request):
+        if not request.path.endswith('/volumes/detail'):
+            link = {'rel': 'self', 'href': f'{self._url}/volume/v3/'}
+            version = {'id': 'v3.0', 'status': 'CURRENT', 'links': [link]}
+            return webob.Response(json={'versions': [version]})
+        volumes = [
+            {'id': volume, 'attachments': [], 'volume_image_metadata': image}
+            for volume, image in self.bootable.items()
+        ]
+        return webob.Response(json={'volumes': volumes})
 
     def _network(self, request):
         if request.path_info in ('', '/'):

@@ -1,15 +1,15 @@
-"""What the tools' requests have in common, whichever API they go to.
+"""The HTTP client with which the tools reach every API.
 
 A read is repeated for a while if it fails. Nothing else is ever repeated,
 because a request whose reply was lost may have taken effect.
 """
 
-import abc
 from collections.abc import Callable, Collection, Iterator
 from concurrent import futures
 from http import HTTPStatus
 import time
 from typing import Any, TypeVar
+from urllib import parse
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import redact
@@ -29,21 +29,57 @@ class Outage(errors.Error):
     """No answer, or a failure. The request may have taken effect."""
 
 
-class Client(abc.ABC):
-    """:param patience: for how many seconds a read is repeated."""
+class NotFound(errors.Error):
+    """What was asked for has gone, or never was."""
 
-    def __init__(self, patience: float = PATIENCE) -> None:
-        self._patience = patience
 
-    @abc.abstractmethod
-    def _no_answer(self, cause: str) -> Outage: ...
+class Client:
+    """One API.
 
-    @abc.abstractmethod
-    def _refusal(self, request: str, response: Any) -> errors.Error: ...
+    :param transport: has ``get``, ``put`` and ``post`` like nova's client for
+        Placement.
+    :param patience: for how many seconds a read is repeated.
+    :param name: the API's, for messages.
+    """
+
+    #: The microversion of a request that names none.
+    version: str | None = None
+
+    def __init__(
+        self, transport: Any, patience: float = PATIENCE, name: str = 'The API'
+    ) -> None:
+        self._transport, self._patience, self._name = transport, patience, name
+
+    def get(self, path: str, version: str | None = None, **query: Any) -> Any:
+        """Returns the JSON of the reply."""
+        url = f'{path}?{parse.urlencode(query, doseq=True)}' if query else path
+        send = self._sender('get', url, version=version)
+        return self._read(path, send)
+
+    def put(self, path: str, body: Any) -> None:
+        self._send(f'PUT {path}', self._sender('put', path, body))
+
+    def post(self, path: str, body: Any) -> None:
+        self._send(f'POST {path}', self._sender('post', path, body))
+
+    def listed(self, path: str, kind: str, **query: Any) -> Iterator[Any]:
+        """Every item of a listing that is paged like Neutron's or Cinder's."""
+        while True:
+            page = self.get(path, **query)
+            yield from page[kind]
+            links = [link['rel'] for link in page.get(f'{kind}_links', ())]
+            if not page[kind] or 'next' not in links:
+                return
+            query.update(marker=page[kind][-1]['id'], limit=len(page[kind]))
+
+    def _sender(
+        self, method: str, *arguments: Any, version: str | None = None
+    ) -> Callable[[], Any]:
+        version = version or self.version
+        options = {'version': version} if version else {}
+        return lambda: getattr(self._transport, method)(*arguments, **options)
 
     def _read(self, path: str, send: Callable[[], Any]) -> Any:
-        """Returns the JSON of the reply."""
-
         def read() -> Any:
             response = self._send(f'GET {path}', send)
             try:
@@ -63,6 +99,16 @@ class Client(abc.ABC):
         if response.status_code >= HTTPStatus.BAD_REQUEST:
             raise self._refusal(request, response)
         return response
+
+    def _no_answer(self, cause: str) -> Outage:
+        return Outage(f'{self._name} does not answer: {cause}')
+
+    def _refusal(self, request: str, response: Any) -> errors.Error:
+        status = response.status_code
+        if is_outage(status):
+            return self._no_answer(f'{request}: {status}')
+        kind = NotFound if status == HTTPStatus.NOT_FOUND else errors.Error
+        return kind(f'{self._name} answered {status} to {request}')
 
 
 def is_outage(status: int) -> bool:
@@ -88,19 +134,17 @@ def patiently(read: Callable[[], V], seconds: float) -> V:
 def ask_each(
     ask: Callable[[K], V],
     keys: Collection[K],
-    gone: type[errors.Error],
     progress: Callable[[int, int], None],
 ) -> Iterator[tuple[K, V]]:
     """Asks about a few keys at a time, and yields the answers in order.
 
-    :param gone: the error for a key that was deleted since it was listed.
-        Such a key is left out.
+    A key that was deleted since it was listed is left out.
     """
     pool = futures.ThreadPoolExecutor(_PARALLEL_CALLS)
     try:
         asked = [(key, pool.submit(ask, key)) for key in keys]
         for done, (key, answer) in enumerate(asked, 1):
-            if not isinstance(answer.exception(), gone):
+            if not isinstance(answer.exception(), NotFound):
                 yield key, answer.result()
             progress(done, len(asked))
     finally:

@@ -192,6 +192,11 @@ class Image:
     exists: bool | None = None
     min_ram_mb: int | None = None
 
+    @property
+    def was_read(self) -> bool:
+        """Whether its properties are all known. Every image has a min_ram."""
+        return self.min_ram_mb is not None
+
 
 @dataclasses.dataclass(frozen=True)
 class Port:

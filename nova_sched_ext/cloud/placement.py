@@ -1,6 +1,6 @@
 """Placement's API, with one error type for everything that can go wrong."""
 
-from typing import Any, Protocol
+from typing import Any
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import http
@@ -25,7 +25,7 @@ class Unreachable(Failed):
     """There was no answer."""
 
 
-class NotFound(PlacementError):
+class NotFound(PlacementError, http.NotFound):
     """The provider has gone."""
 
 
@@ -37,27 +37,8 @@ class NoRoom(PlacementError):
     """The inventory cannot grant the allocation."""
 
 
-class Transport(Protocol):
-    """The part of nova's report client that is used."""
-
-    def get(self, url: str, version: str | None = None) -> Any: ...
-    def put(self, url: str, data: Any, version: str | None = None) -> Any: ...
-
-
 class Client(http.Client):
-    def __init__(
-        self, transport: Transport, patience: float = http.PATIENCE
-    ) -> None:
-        super().__init__(patience)
-        self._transport = transport
-
-    def get(self, path: str, version: str | None = VERSION) -> Any:
-        get = self._transport.get
-        return self._read(path, lambda: get(path, version=version))
-
-    def put(self, path: str, body: Any) -> None:
-        put = self._transport.put
-        self._send(f'PUT {path}', lambda: put(path, body, version=VERSION))
+    version = VERSION
 
     def allocations_of(self, consumer: str) -> model.Allocations:
         return amounts(self.get(f'/allocations/{consumer}'))

@@ -22,7 +22,7 @@ _PROVIDERS = '/resource_providers'
 
 
 def highest_version(client: placement.Client) -> str:
-    return str(client.get('/', version=None)['versions'][0]['max_version'])
+    return str(client.get('/', '1.0')['versions'][0]['max_version'])
 
 
 def custom_traits(client: placement.Client) -> frozenset[str]:
@@ -112,7 +112,6 @@ class ProviderReader:
             http.ask_each(
                 lambda key: keep(self._client.get(paths[key])),
                 paths,
-                placement.NotFound,
                 functools.partial(self._progress, f'Reading {what}'),
             )
         )

@@ -24,6 +24,14 @@ from nova_sched_ext.scheduler.filter_facts import Fact
 
 _replace = dataclasses.replace
 _FILTERS = 'filter_scheduler'
+#: The traits by which ``image_metadata_prefilter`` finds an image's hosts.
+_VIRTUAL_HARDWARE = (
+    'COMPUTE_ARCH_',
+    'COMPUTE_GRAPHICS_MODEL_',
+    'COMPUTE_NET_VIF_MODEL_',
+    'COMPUTE_STORAGE_BUS_',
+    'COMPUTE_VIOMMU_',
+)
 
 
 def completed(cloud: model.Cloud) -> model.Cloud:
@@ -76,6 +84,8 @@ def _options(cloud: index.Index) -> Iterator[tuple[str, str, object]]:
         yield 'scheduler', 'enable_isolated_aggregate_filtering', True
     if _may_filter_image_types(cloud):
         yield 'scheduler', 'query_placement_for_image_type_support', True
+    if len({_virtual_hardware(cloud, h) for h in cloud.hypervisors}) > 1:
+        yield 'scheduler', 'image_metadata_prefilter', True
     if any(blazar.is_pool(each.name, each.metadata) for each in aggregates):
         for name, entry in (
             ('available_filters', classes.BLAZAR_STAND_IN),
@@ -83,6 +93,11 @@ def _options(cloud: index.Index) -> Iterator[tuple[str, str, object]]:
         ):
             listed = [*cloud.listed(_FILTERS, name), entry]
             yield _FILTERS, name, list(dict.fromkeys(listed))
+
+
+def _virtual_hardware(cloud: index.Index, host: model.Host) -> frozenset[str]:
+    traits = cloud.traits_of(host)
+    return frozenset(t for t in traits if t.startswith(_VIRTUAL_HARDWARE))
 
 
 def _may_filter_image_types(cloud: index.Index) -> bool:
@@ -132,6 +147,7 @@ class _ImagesAsRead:
             *filter_facts.STEPS,
             *plugin_options.ADDITIONS['enabled_filters'],
         }
+        self._cloud = cloud
         self._may_read_all = not known.issuperset(
             cloud.listed(_FILTERS, 'enabled_filters')
         )
@@ -140,7 +156,7 @@ class _ImagesAsRead:
 
     def of(self, guest: model.Guest) -> model.Image:
         image = guest.image
-        if self._may_read_all:
+        if self._may_read_all or unjudged.lacks_image(self._cloud, guest):
             return image
         return model.Image(
             self._isolated[0] if image.id in self._isolated else None,

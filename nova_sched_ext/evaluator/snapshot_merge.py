@@ -122,9 +122,13 @@ def _remembered(guest: model.Guest, old: model.Guest | None) -> model.Guest:
         )
     if guest.has_shares is None:
         guest = _replace(guest, has_shares=old.has_shares)
-    if guest.volume_backed:
+    # A rebuild gives a guest another image.
+    is_same = guest.volume_backed or guest.image.id == old.image.id
+    if is_same and not guest.image.was_read:
         guest = _replace(
-            guest, image=old.image, image_properties=old.image_properties
+            guest,
+            image=_replace(old.image, exists=guest.image.exists),
+            image_properties=old.image_properties,
         )
     # A cold move gives a guest the CPU model of its new host.
     return _replace(guest, cpu=old.cpu) if guest.host == old.host else guest
@@ -246,7 +250,11 @@ def _same_pins(guest: model.Guest, before: model.Guest) -> bool:
 
 def _may_isolate_unseen(guest: model.Guest, host: model.Host) -> bool:
     """Whether its volume's image may keep the siblings of its pins idle."""
-    if not guest.volume_backed or guests.thread_policy(guest):
+    if (
+        guest.image.was_read
+        or not guest.volume_backed
+        or guests.thread_policy(guest)
+    ):
         return False
     pins = guests.cpus_taken(guest, host)
     return guests.whole_cores(pins, host) != pins

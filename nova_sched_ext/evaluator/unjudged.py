@@ -10,15 +10,18 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.analysis import ports
+from nova_sched_ext.evaluator.to_nova import flavors
 from nova_sched_ext.evaluator.to_nova import specs
 from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler.filter_facts import Fact
 
 CODE = mobility.NOT_JUDGED
 
+#: The kinds of trait that images require. The others describe nova itself.
+_IMAGE_TRAITS = ('CUSTOM_', 'HW_')
 _IMAGES_NOTE = (
-    "Some guests' image properties are unknown, and are taken to ask for "
-    'nothing.'
+    "Some guests' image properties are unknown. Such a guest is judged only "
+    'on hosts that have the traits of its own.'
 )
 _PORTS_NOTE = 'Neutron could not be read, so guests with ports are not judged.'
 _FORMAT_NOTE = (
@@ -159,8 +162,41 @@ def _on_host(
         source = cloud.host_of(guest) or host
         if not cloud.image_formats(source) <= cloud.image_formats(host):
             return True
+    if lacks_image(cloud, guest) and not _suits_any_image(cloud, guest, host):
+        return True
     return bool(guest.port_requests) and any(
         ports.interfaces_without_devices(cloud, guest, host)
+    )
+
+
+def lacks_image(cloud: index.Index, guest: model.Guest) -> bool:
+    """Whether a guest's image may ask for more than is known."""
+    image = guest.image
+    return (
+        not image.was_read
+        and bool(guest.volume_backed or image.id)
+        and cloud.lacks('images')
+    )
+
+
+def _suits_any_image(
+    cloud: index.Index, guest: model.Guest, host: model.Host
+) -> bool:
+    """Whether a host takes every image that the guest's own host takes."""
+    if not (source := cloud.host_of(guest)):
+        return True
+    missing = cloud.traits_of(source) - cloud.traits_of(host)
+    here, there = (
+        {
+            pair
+            for metadata in cloud.metadata_of(each.name)
+            for pair in metadata.items()
+            if flavors.is_image_field(pair[0])
+        }
+        for each in (source, host)
+    )
+    return there <= here and not any(
+        trait.startswith(_IMAGE_TRAITS) for trait in missing
     )
 
 
@@ -189,7 +225,11 @@ def _needs_cells(guest: model.Guest) -> bool:
 
 def _explains_cells(guest: model.Guest) -> bool:
     """False if its cells must come from a volume's image, which is unknown."""
-    if not guest.volume_backed or guest.image_properties:
+    if (
+        not guest.volume_backed
+        or guest.image_properties
+        or guest.image.was_read
+    ):
         return True
     keys, cells = guest.flavor.extra_specs, guest.numa_cells
     pinned = 'hw:cpu_policy' in keys or any(

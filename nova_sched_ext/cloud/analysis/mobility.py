@@ -152,6 +152,7 @@ def key(guest: model.Guest) -> Hashable:
         guest.pci_ports,
         guest.cpu,
         guest.image.exists,
+        guest.image.was_read,
         guest.has_volumes,
         ports.are_known(guest)
         and frozenset({None, *(port.segment for port in guest.ports or ())}),

@@ -8,7 +8,6 @@ from typing import Any
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import redact
-from nova_sched_ext.cloud.api import session
 
 #: The last microversion that lists hosts' sizes, and asks no compute for its
 #: uptime. It has no way to force a move.
@@ -36,7 +35,7 @@ class Unavailable(ComputeError, http.Outage):
     """The compute API did not answer, or failed."""
 
 
-class NotFound(ComputeError):
+class NotFound(ComputeError, http.NotFound):
     """What was asked for has gone, or never was."""
 
 
@@ -45,25 +44,7 @@ class Forbidden(ComputeError):
 
 
 class Client(http.Client):
-    def __init__(
-        self, service: session.Service, patience: float = http.PATIENCE
-    ) -> None:
-        super().__init__(patience)
-        self._service = service
-
-    def get(self, path: str, version: str = VERSION, **query: object) -> Any:
-        send = self._service.request
-        return self._read(
-            path, lambda: send('GET', path, version, query=query)
-        )
-
-    def post(self, path: str, body: Any) -> None:
-        send = self._service.request
-        self._send(f'POST {path}', lambda: send('POST', path, VERSION, body))
-
-    def put(self, path: str, body: Any) -> None:
-        send = self._service.request
-        self._send(f'PUT {path}', lambda: send('PUT', path, VERSION, body))
+    version = VERSION
 
     def _pages(
         self,

@@ -1,30 +1,64 @@
-"""Images as Glance has them now."""
+"""Servers' images, as Glance and Cinder have them now."""
 
 from collections.abc import Mapping
-from http import HTTPStatus
+import contextlib
+import functools
 from typing import Any
 
+from nova_sched_ext import errors
+from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud.api import session
+
+Image = Mapping[str, Any]
 
 
 class Images:
-    def __init__(self, glance: session.Service) -> None:
-        self._glance = glance
-        self._known: dict[str, Mapping[str, Any] | None] = {}
-        self._down = False
+    def __init__(self, apis: session.Session) -> None:
+        self._glance = http.Client(apis.service('image'))
+        self._cinder = http.Client(apis.service('block-storage'))
+        self._known: dict[str, Image | None] = {}
+        self._glance_is_down = False
 
-    def of(self, image: str) -> Mapping[str, Any] | None:
-        """Empty if the image is deleted, and None if Glance does not say."""
-        if image not in self._known and not self._down:
+    def of(self, server: Any) -> Image | None:
+        """Empty if its image is deleted, and None if no service says."""
+        if not server['image']:
+            return self._of_root_volume(server)
+        image = server['image']['id']
+        if image not in self._known and not self._glance_is_down:
             try:
-                self._known[image] = self._ask(image)
-            except Exception:
+                self._known[image] = self._glance.get(f'/images/{image}')
+            except errors.Error as error:
+                deleted = isinstance(error, http.NotFound)
+                self._known[image] = {} if deleted else None
                 # Each further try could cost a whole timeout.
-                self._down = True
+                self._glance_is_down = isinstance(error, http.Outage)
         return self._known.get(image)
 
-    def _ask(self, image: str) -> Mapping[str, Any] | None:
-        reply = self._glance.get(f'/images/{image}')
-        if reply.ok:
-            return {'id': image, **reply.json()}
-        return {} if reply.status_code == HTTPStatus.NOT_FOUND else None
+    def _of_root_volume(self, server: Any) -> Image | None:
+        """Cinder keeps a copy of the properties of a volume's image."""
+        volumes = [
+            self._bootable[attached['id']]
+            for attached in server['os-extended-volumes:volumes_attached']
+            if attached['id'] in self._bootable
+        ]
+        if len(volumes) > 1:
+            root = server['id'], server['OS-EXT-SRV-ATTR:root_device_name']
+            volumes = [volume for volume in volumes if root in volume[0]]
+        return volumes[0][1] if len(volumes) == 1 else None
+
+    @functools.cached_property
+    def _bootable(self) -> dict[str, tuple[set[tuple[str, str]], Image]]:
+        """By ID, the servers and devices that a volume is, and its image."""
+        found = {}
+        with contextlib.suppress(errors.Error):
+            for volume in self._cinder.listed(
+                '/volumes/detail', 'volumes', all_tenants=1, bootable='true'
+            ):
+                found[volume['id']] = (
+                    {
+                        (a['server_id'], a['device'])
+                        for a in volume['attachments']
+                    },
+                    {'min_ram': 0, **volume.get('volume_image_metadata', {})},
+                )
+        return found

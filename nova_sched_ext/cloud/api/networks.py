@@ -1,12 +1,11 @@
 """Guests' ports, as Neutron has them."""
 
 import collections
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import ports
-from nova_sched_ext.cloud.api import session
 
 _PHYSNET = 'provider:physical_network'
 _PORT_FIELDS = (
@@ -26,16 +25,20 @@ class Attached(NamedTuple):
     accelerated: set[str]
 
 
-def read(neutron: session.Service, *, routed: bool) -> Attached:
+def read(neutron: http.Client, *, routed: bool) -> Attached:
     """:param routed: whether the cloud has any routed network."""
+
+    def listed(kind: str, *fields: str) -> Any:
+        return neutron.listed(f'/{kind}', kind, fields=['id', *fields])
+
     physnets = {
         network['id']: _physnet(network)
-        for network in _listed(neutron, 'networks', _PHYSNET, 'segments')
+        for network in listed('networks', _PHYSNET, 'segments')
     }
-    subnets = _listed(neutron, 'subnets', 'segment_id') if routed else ()
+    subnets = listed('subnets', 'segment_id') if routed else ()
     segments = {subnet['id']: subnet.get('segment_id') for subnet in subnets}
     found = Attached(collections.defaultdict(list), set())
-    for port in _listed(neutron, 'ports', *_PORT_FIELDS):
+    for port in listed('ports', *_PORT_FIELDS):
         kind = port.get('binding:vnic_type') or 'normal'
         # Nova goes by the first address alone.
         subnet = next((ip['subnet_id'] for ip in port['fixed_ips']), None)
@@ -57,18 +60,3 @@ def _physnet(network: Any) -> str | None:
     """Nova takes that of the first segment that has one."""
     parts = *(network.get('segments') or ()), network
     return next(filter(None, (part.get(_PHYSNET) for part in parts)), None)
-
-
-def _listed(
-    neutron: session.Service, kind: str, *fields: str
-) -> Iterator[Any]:
-    query: dict[str, object] = {'fields': ['id', *fields]}
-    while True:
-        reply = neutron.request('GET', f'/{kind}', query=query)
-        reply.raise_for_status()
-        page = reply.json()
-        yield from page[kind]
-        links = page.get(f'{kind}_links', ())
-        if not (page[kind] and any(link['rel'] == 'next' for link in links)):
-            return
-        query.update(marker=page[kind][-1]['id'], limit=len(page[kind]))

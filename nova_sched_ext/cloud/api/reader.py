@@ -60,7 +60,7 @@ class Reader(reading.Reader):
         super().__init__(progress)
         self._apis = apis
         self._nova = compute.Client(apis.service('compute'))
-        self._images = images.Images(apis.service('image'))
+        self._images = images.Images(apis)
 
     @property
     def target(self) -> str:
@@ -124,14 +124,15 @@ class Reader(reading.Reader):
                 if server['status'] == 'UNKNOWN' and 'name' not in server:
                     # All that is known of a server in a cell that is down.
                     continue
-                if replies.is_gone(server):
+                if server['status'] == 'DELETED':
+                    # It was deleted softly while its host was down, which is
+                    # final. Nova lists it until the database is archived.
                     continue
                 if server['status'] == 'ERROR' and 'fault' not in server:
                     server = self._with_fault(server)
-                image = server['image']
-                in_glance = self._images.of(image['id']) if image else None
-                guests[server['id']] = replies.guest(server, in_glance)
-                if not in_glance:
+                image = self._images.of(server)
+                guests[server['id']] = replies.guest(server, image)
+                if not image:
                     unknown_images.add(server['id'])
                 if server['addresses']:
                     wired.add(server['id'])
@@ -145,8 +146,8 @@ class Reader(reading.Reader):
                 'images',
                 'images',
                 f'The image properties of {len(unknown_images)} server(s) '
-                'are not all known: they boot from a volume, or their image '
-                'cannot be read.',
+                'are not all known: their image is deleted, or Glance or '
+                'Cinder does not show it.',
             )
         guests = self._with_ports(guests, wired)
         group_of, moves = self._read_groups(), self._moves()
@@ -179,11 +180,12 @@ class Reader(reading.Reader):
     ) -> dict[str, model.Guest]:
         """:param wired: the UUIDs of the guests that have an address."""
         found, unknown = networks.Attached({}, set()), wired
+        self._progress('Reading ports', 0, 0)
+        neutron = http.Client(self._apis.service('network'), name='Neutron')
         try:
-            if self._apis.offers('network'):
-                self._progress('Reading ports', 0, 0)
+            # Neutron is asked if it exists, since a port needs no address.
+            if wired or self._apis.offers('network'):
                 routed = bool(index.Index(self._cloud).segments)
-                neutron = self._apis.service('network')
                 found, unknown = networks.read(neutron, routed=routed), set()
         except Exception as error:
             if wired:
@@ -266,4 +268,4 @@ class Reader(reading.Reader):
         """By UUID. A guest that was deleted meanwhile is left out."""
         progress = functools.partial(self._progress, stage)
         uuids = [guest.uuid for guest in guests]
-        return dict(http.ask_each(ask, uuids, compute.NotFound, progress))
+        return dict(http.ask_each(ask, uuids, progress))

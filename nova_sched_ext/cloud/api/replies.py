@@ -111,14 +111,15 @@ def group(reply: Any) -> model.Group:
 
 
 def guest(
-    reply: Any, in_glance: Mapping[str, Any] | None = None
+    reply: Any, image_now: Mapping[str, Any] | None = None
 ) -> model.Guest:
     """Without its group, NUMA cells, shares, ports, move and allocations.
 
-    :param in_glance: its image; empty if deleted, and None if not known.
+    :param image_now: its image; empty if deleted, and None if not known.
     """
     image, fault = reply['image'] or {}, reply.get('fault')
-    stored, now = image.get('properties', {}), in_glance or {}
+    now = image_now or {}
+    stored = image.get('properties', {}) if image else now
     properties = {
         # Nova 34 does not show its copy of the traits.
         **{k: v for k, v in now.items() if k.startswith('trait:')},
@@ -154,21 +155,10 @@ def guest(
         image=model.Image(
             image.get('id'),
             now.get('disk_format') or stored.get('disk_format'),
-            None if in_glance is None else bool(in_glance),
-            now.get('min_ram'),
+            None if image_now is None or not image else bool(image_now),
+            int(now.get('min_ram') or 0) if now else None,
         ),
         has_volumes=volumes > (0 if image else 1),
-    )
-
-
-def is_gone(server: Any) -> bool:
-    """Whether it was deleted softly while its host was down, which is final.
-
-    Nova still lists it as soft-deleted, until the database is archived.
-    """
-    return bool(
-        server['status'] == 'SOFT_DELETED'
-        and server['OS-SRV-USG:terminated_at']
     )
 
 

@@ -1,6 +1,5 @@
 """Logs in as clouds.yaml or the OS_* variables say, with openstacksdk."""
 
-from collections.abc import Mapping
 import functools
 from importlib import metadata
 import os
@@ -22,7 +21,7 @@ class Service:
 
     def __init__(self, connection: Any, kind: str) -> None:
         self._connection = connection
-        self._kind = kind
+        self._kind = kind.replace('-', '_')
 
     def request(
         self,
@@ -30,14 +29,12 @@ class Service:
         path: str,
         version: str | None = None,
         body: Any = None,
-        query: Mapping[str, object] | None = None,
     ) -> Any:
         return getattr(self._connection, self._kind).request(
             path,
             method,
             microversion=version,
             json=body,
-            params=query,
             raise_exc=False,
             # clouds.yaml may turn a cache on, which would hide every change.
             skip_cache=True,
@@ -52,6 +49,9 @@ class Service:
 
     def put(self, url: str, data: Any, version: str | None = None) -> Any:
         return self.request('PUT', url, version, data)
+
+    def post(self, url: str, data: Any, version: str | None = None) -> Any:
+        return self.request('POST', url, version, data)
 
 
 class Session:

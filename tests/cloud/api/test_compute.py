@@ -8,7 +8,7 @@ from nova_sched_ext.cloud.api import compute
 
 
 def listed(*pages):
-    client = compute.Client(service=None)
+    client = compute.Client(transport=None)
     replies = [{'servers': [{'id': each} for each in page]} for page in pages]
     with (
         mock.patch.object(client, 'get', side_effect=replies),
