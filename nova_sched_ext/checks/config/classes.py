@@ -62,6 +62,12 @@ DEFAULT_FILTERS = (
     'ServerGroupAffinityFilter',
 )
 
+#: Nova refuses a server group with one of these policies without its weigher.
+SOFT_WEIGHERS = {
+    'soft-affinity': 'ServerGroupSoftAffinityWeigher',
+    'soft-anti-affinity': 'ServerGroupSoftAntiAffinityWeigher',
+}
+
 _IN_PLACEMENT = 'Placement does its work.'
 _BY_AGGREGATE = 'OvercommitFilter enforces allocation ratios of aggregates.'
 #: Filters that nova no longer has, and what stands in for each.
@@ -113,6 +119,14 @@ def weighers() -> Catalog:
     return _catalog(
         NOVA_ALL_WEIGHERS, NOVA_WEIGHERS, OUR_ALL_WEIGHERS, 'weighers'
     )
+
+
+def how_to_add(soft_weighers: Iterable[str], loaded: Iterable[str]) -> str:
+    # Nova would count a weigher twice if all_weighers joined its own path.
+    paths = [f'nova.scheduler.weights.affinity.{n}' for n in soft_weighers]
+    if weighers().nova.isdisjoint(loaded):
+        paths = [NOVA_ALL_WEIGHERS]
+    return f'Add {",".join(paths)} to [filter_scheduler] weight_classes.'
 
 
 def _catalog(

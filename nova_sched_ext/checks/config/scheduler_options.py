@@ -21,10 +21,6 @@ from nova_sched_ext.policy import multipliers
 _NOVA_NUMA = plugin_options.NOVA_NUMA_FILTER
 _FAST_NUMA = plugin_options.FAST_NUMA_FILTER
 _SPREAD_FILTERS = {'OvercommitFilter', 'SpreadConstraintFilter'}
-_SOFT_WEIGHERS = {
-    'ServerGroupSoftAffinityWeigher',
-    'ServerGroupSoftAntiAffinityWeigher',
-}
 # These do not make a file a scheduler's: other services read them too.
 _NOT_ONLY_FOR_SCHEDULERS = {'pci_in_placement', 'track_instance_changes'}
 _NO_START = 'so nova-scheduler does not start'
@@ -172,13 +168,19 @@ def _numa_filters(merged: values.Merged, filters: list[str]) -> Findings:
         if merged[n]
     ]
     if scheduling and pinning and not numa:
+        # Ours is sure to be available only if the plugin is on already.
+        name = (
+            _FAST_NUMA if classes.filters().ours & {*filters} else _NOVA_NUMA
+        )
         yield (enabled if enabled.line else scheduling[0]).warning(
             'numa-filter-missing',
             f'CPU pinning is configured ({pinning[0].name}, '
             f'{pinning[0].file}:{pinning[0].line}) but neither {_NOVA_NUMA} '
             f'nor {_FAST_NUMA} is enabled, so pinned guests are sent to '
             'hosts that cannot hold them.',
-            f'Add {_FAST_NUMA} to enabled_filters.',
+            f'Add {name} to enabled_filters.'
+            if enabled.line
+            else f'Set enabled_filters = {",".join([*filters, name])}',
         )
 
 
@@ -191,13 +193,13 @@ def _weighers(merged: values.Merged, filters: list[str]) -> Findings:
         if loaded.problems:
             yield from loaded.problems
             return
-        if not loaded.names >= _SOFT_WEIGHERS:
+        if lacking := sorted({*classes.SOFT_WEIGHERS.values()} - loaded.names):
             yield listed.warning(
                 'builtin-weighers-dropped',
                 "Setting weight_classes drops nova's own weighers. Without "
                 'its two soft ones, nova refuses soft-affinity and '
                 'soft-anti-affinity server groups.',
-                f'Add {classes.NOVA_ALL_WEIGHERS} to the list.',
+                classes.how_to_add(lacking, loaded.names),
             )
         if loaded.names & catalog.ours:
             return
@@ -215,14 +217,16 @@ def _weighers(merged: values.Merged, filters: list[str]) -> Findings:
     ]
     if implying.intersection(filters):
         asking.append('enabled_filters')
+    ours = classes.OUR_ALL_WEIGHERS
+    remedy = f'Set weight_classes = {classes.NOVA_ALL_WEIGHERS},{ours}'
+    if listed.line:
+        remedy = f'Add {ours} to the list'
     if asking:
         yield (listed if listed.line else merged.at(asking[0])).warning(
             'plugin-weighers-missing',
             "weight_classes lacks the plugin's weighers, so neither load nor "
             'server groups are spread by it.',
-            f'Set weight_classes = {classes.NOVA_ALL_WEIGHERS},'
-            f'{classes.OUR_ALL_WEIGHERS} (a multiplier of 0 turns a weigher '
-            'off).',
+            f'{remedy} (a multiplier of 0 turns a weigher off).',
         )
 
 

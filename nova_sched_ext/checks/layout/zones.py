@@ -7,6 +7,8 @@ from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import ideal_load
 from nova_sched_ext.cloud.analysis import load
+from nova_sched_ext.evaluator import safe_choices
+from nova_sched_ext.evaluator.to_nova import plugin_switch
 
 ZONE_LOPSIDED = base.Problem(
     'zone-lopsided',
@@ -26,6 +28,10 @@ class BalanceCheck(base.Check):
     def run(self, cloud: index.Index) -> Iterator[base.Finding]:
         if cloud.lacks('api-database', 'cell', 'placement'):
             return
+        # A guest whose allocation is lost still fills its host.
+        if any(h.uuid not in guest.allocations for guest, h in cloud.placed):
+            configured = plugin_switch.completed(cloud.cloud)
+            cloud = index.Index(safe_choices.for_planning(configured))
         uneven = {
             pool: hosts
             for pool, hosts in sorted(load.pools(cloud).items())
@@ -64,6 +70,5 @@ def _excess(cloud: index.Index, hosts: Sequence[model.Host]) -> float:
     They can be many although all hosts are equally full, if some are short of
     one resource and some of another.
     """
-    return max(load.load(cloud, h) for h in hosts) - ideal_load.of(
-        cloud, hosts
-    )
+    fullest = max(load.load(cloud, host) for host in hosts)
+    return fullest - ideal_load.of(cloud, hosts)

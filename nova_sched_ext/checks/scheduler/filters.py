@@ -38,11 +38,7 @@ TENANT_LIST_IGNORED = base.Problem(
     'AggregateMultiTenancyIsolation.',
 )
 GROUP_FILTER_OFF = base.Problem(
-    'group-filter-off',
-    base.FAILURE,
-    'group',
-    'Add nova.scheduler.weights.all_weighers to [filter_scheduler] '
-    'weight_classes.',
+    'group-filter-off', base.FAILURE, 'group', _ENABLE
 )
 
 _IsOff = Callable[[str], bool]
@@ -50,10 +46,6 @@ _IsOff = Callable[[str], bool]
 _POLICY_FILTERS = {
     'affinity': 'ServerGroupAffinityFilter',
     'anti-affinity': 'ServerGroupAntiAffinityFilter',
-}
-_POLICY_WEIGHERS = {
-    'soft-affinity': 'ServerGroupSoftAffinityWeigher',
-    'soft-anti-affinity': 'ServerGroupSoftAntiAffinityWeigher',
 }
 
 
@@ -241,15 +233,13 @@ def _groups(
     cloud: index.Index, enabled: Collection[str], weighers: Collection[str]
 ) -> Iterator[base.Finding]:
     for group in cloud.cloud.groups:
-        problem = GROUP_FILTER_OFF
         if name := _POLICY_FILTERS.get(group.policy):
-            problem, is_on = _enable(problem, name), name in enabled
-        else:
-            name = _POLICY_WEIGHERS.get(group.policy)
+            problem, is_on = _enable(GROUP_FILTER_OFF, name), name in enabled
+        elif name := classes.SOFT_WEIGHERS.get(group.policy):
+            remedy = classes.how_to_add([name], weighers)
+            problem = GROUP_FILTER_OFF.but(remedy=remedy)
             # Another package's function may list any weigher.
-            is_on = name in weighers or not all(
-                w[:1].isupper() for w in weighers
-            )
+            is_on = name in weighers or any(w[:1].islower() for w in weighers)
         if name and not is_on:
             yield problem.at(
                 group.uuid,

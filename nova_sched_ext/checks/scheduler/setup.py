@@ -13,8 +13,8 @@ PLUGIN_NOT_ENABLED = base.Problem(
     'plugin-not-enabled',
     base.WARNING,
     'option',
-    "Add the plugin's filters to [filter_scheduler] enabled_filters, or give "
-    "this command the scheduler's own files.",
+    'Set the options that "nova-sched-ext check-config --suggest" prints for '
+    "the scheduler's files. If it has them, give this command those files.",
 )
 HOOK_MISMATCH = base.Problem(
     'hook-mismatch',

@@ -127,6 +127,42 @@ def test_nova_refuses_a_failure(tmp_path, text, code, line):
     assert verdict(path) == [(code, 'failure', line)]
 
 
+@pytest.mark.parametrize(
+    'text',
+    [
+        cases.SETS + cases.FS + 'max_io_ops_per_host = 4',
+        cases.SETS + cases.ENABLED + 'ComputeFilter',
+        cases.SETS + cases.PLUGIN + 'SMTPolicyFilter',
+        cases.FS + 'weight_classes = nova.scheduler.weights.ram.RAMWeigher',
+        cases.FS + f'weight_classes = {cases.OUR_WEIGHERS}',
+        cases.PLUGIN + 'OvercommitFilter',
+        cases.PLUGIN + 'SMTPolicyFilter\nweight_classes = '
+        'nova.scheduler.weights.affinity.ServerGroupSoftAffinityWeigher,'
+        'nova.scheduler.weights.affinity.ServerGroupSoftAntiAffinityWeigher',
+    ],
+    ids=range(7),
+)
+def test_following_the_remedy_for_a_list_only_adds_to_it(tmp_path, text):
+    def classes_of(path):
+        values = start_nova(path)
+        weighers = weights.HostWeightHandler().get_matching_classes(
+            values['filter_scheduler', 'weight_classes']
+        )
+        names = [cls.__name__ for cls in weighers]
+        return names + values['filter_scheduler', 'enabled_filters']
+
+    before = cases.write(tmp_path, text, 'before.conf')
+    (finding,) = config.check_files([before])
+    verb, *words = finding.remedy.split()
+    # Each text ends with the list that the remedy adds to.
+    text += f',{words[0]}' if verb == 'Add' else f'\n{" ".join(words[:3])}'
+    after = cases.write(tmp_path, text)
+    assert verdict(after) == []
+    loaded = classes_of(after)
+    assert set(classes_of(before)) < set(loaded)
+    assert len(set(loaded)) == len(loaded)
+
+
 def test_later_files_override_but_available_filters_add_up(tmp_path):
     first = cases.write(
         tmp_path, cases.ENABLED + 'RetryFilter\n' + cases.NOVA, 'a.conf'

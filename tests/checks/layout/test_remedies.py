@@ -47,6 +47,14 @@ def test_zone_may_be_uneven_for_good_reason():
     assert findings(apart.cloud()) == {}
 
 
+def test_guests_without_allocations_count_in_their_hosts_load():
+    plan = lopsided()
+    for number in range(4):
+        plan.guest(f'lost{number}', 'empty')
+        plan.guests[-1] = dataclasses.replace(plan.guests[-1], allocations={})
+    assert set(findings(plan.cloud())) == {'cpus-undercounted'}
+
+
 def test_only_hosts_that_can_take_each_others_guests_are_compared():
     plan = lopsided()
     plan.guest('one', 'empty')

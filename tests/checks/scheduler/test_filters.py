@@ -178,6 +178,16 @@ def test_soft_group():
     assert findings(plan) == []
 
 
+def test_soft_group_beside_chosen_weighers_gets_only_its_own():
+    chosen = ['nova.scheduler.weights.ram.RAMWeigher']
+    plan = plan_with(weight_classes=chosen)
+    plan.group('group', 'soft-affinity')
+    (finding,) = findings(plan)
+    chosen.append(finding.remedy.split()[1])
+    assert chosen[1].endswith('.ServerGroupSoftAffinityWeigher')
+    assert findings(plan) == []
+
+
 def test_each_gpu_counts_against_placements_limit():
     plan = plan_with()
     plan.modern('off', disabled=True)
