@@ -53,14 +53,22 @@ class Client:
     def get(self, path: str, version: str | None = None, **query: Any) -> Any:
         """Returns the JSON of the reply."""
         url = f'{path}?{parse.urlencode(query, doseq=True)}' if query else path
-        send = self._sender('get', url, version=version)
-        return self._read(path, send)
+
+        def read() -> Any:
+            response = self._send('get', url, version=version)
+            try:
+                return response.json()
+            except ValueError:
+                cause = f'its reply to GET {path} is no JSON'
+                raise self._no_answer(cause) from None
+
+        return patiently(read, self._patience)
 
     def put(self, path: str, body: Any) -> None:
-        self._send(f'PUT {path}', self._sender('put', path, body))
+        self._send('put', path, body)
 
     def post(self, path: str, body: Any) -> None:
-        self._send(f'POST {path}', self._sender('post', path, body))
+        self._send('post', path, body)
 
     def listed(self, path: str, kind: str, **query: Any) -> Iterator[Any]:
         """Every item of a listing that is paged like Neutron's or Cinder's."""
@@ -72,32 +80,19 @@ class Client:
                 return
             query.update(marker=page[kind][-1]['id'], limit=len(page[kind]))
 
-    def _sender(
-        self, method: str, *arguments: Any, version: str | None = None
-    ) -> Callable[[], Any]:
+    def _send(
+        self, method: str, url: str, *body: Any, version: str | None = None
+    ) -> Any:
         version = version or self.version
         options = {'version': version} if version else {}
-        return lambda: getattr(self._transport, method)(*arguments, **options)
-
-    def _read(self, path: str, send: Callable[[], Any]) -> Any:
-        def read() -> Any:
-            response = self._send(f'GET {path}', send)
-            try:
-                return response.json()
-            except ValueError:
-                cause = f'its reply to GET {path} is no JSON'
-                raise self._no_answer(cause) from None
-
-        return patiently(read, self._patience)
-
-    def _send(self, request: str, send: Callable[[], Any]) -> Any:
         try:
-            response = send()
+            response = getattr(self._transport, method)(url, *body, **options)
         except Exception as error:
             # keystoneauth, the SDK and requests share no base class.
             raise self._no_answer(redact.cause(error)) from error
         if response.status_code >= HTTPStatus.BAD_REQUEST:
-            raise self._refusal(request, response)
+            path = url.partition('?')[0]
+            raise self._refusal(f'{method.upper()} {path}', response)
         return response
 
     def _no_answer(self, cause: str) -> Outage:

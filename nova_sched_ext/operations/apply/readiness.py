@@ -121,7 +121,7 @@ class Checks:
             and move.loses_disk is not False
             and image
             and self._nova.apis.offers('image')
-            and _Glance(self._nova.apis.service('image')).lacks(image)
+            and _is_deleted(self._nova.apis.service('image'), image)
         ):
             raise Unfit(
                 f'its image {image} is deleted, so nova cannot rebuild it. '
@@ -168,24 +168,13 @@ def _seconds_between(earlier: str | None, later: str | None) -> float:
     return (parse(later) - parse(earlier)).total_seconds()
 
 
-class _Glance(http.Client):
-    def __init__(self, service: session.Service) -> None:
-        super().__init__(nova_api.PATIENCE)
-        self._service = service
-
-    def lacks(self, image: str) -> bool:
-        path = f'/images/{image}'
-        try:
-            self._read(path, lambda: self._service.get(path))
-        except compute.ComputeError as error:
-            return isinstance(error, compute.NotFound)
-        return False
-
-    def _no_answer(self, cause: str) -> http.Outage:
-        return http.Outage(f'Glance does not answer: {cause}')
-
-    def _refusal(self, request: str, response: Any) -> errors.Error:
-        status = response.status_code
-        if http.is_outage(status):
-            return self._no_answer(f'{request}: {status}')
-        return compute.NotFound() if status == 404 else compute.ComputeError()
+def _is_deleted(glance: session.Service, image: str) -> bool:
+    try:
+        http.Client(glance, nova_api.PATIENCE, 'Glance').get(
+            f'/images/{image}'
+        )
+    except http.Outage:
+        raise
+    except errors.Error as error:
+        return isinstance(error, http.NotFound)
+    return False
