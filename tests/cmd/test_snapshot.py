@@ -96,13 +96,18 @@ def test_anonymous_file_has_the_same_faults(saved):
 def test_anonymous_names_still_match(saved):
     cloud = file.load(saved.anonymous)
     (metadata,) = (
-        a.metadata for a in cloud.aggregates if 'customer' in a.metadata
+        a.metadata
+        for a in cloud.aggregates
+        if 'filter_tenant_id' in a.metadata
     )
     assert metadata['filter_tenant_id'] in {g.project_id for g in cloud.guests}
+    assert 'customer' not in metadata
     assert any(
-        value.startswith(f'<or> {metadata["customer"]} <or> ')
+        flavor.extra_specs.get(
+            f'aggregate_instance_extra_specs:{key}', ''
+        ).startswith(f'<or> {value} <or> ')
         for flavor in cloud.flavors
-        for value in flavor.extra_specs.values()
+        for key, value in metadata.items()
     )
 
 
