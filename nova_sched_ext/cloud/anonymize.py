@@ -1,9 +1,11 @@
 """Replaces a cloud's names, and keeps what scheduling depends on."""
 
-from collections.abc import Iterable, Mapping
-import dataclasses
+import collections
+from collections.abc import Callable, Iterable, Mapping
+import functools
 import os
 import re
+from typing import Any
 
 from oslo_utils import uuidutils
 
@@ -16,8 +18,33 @@ from nova_sched_ext.cloud.analysis import devices
 from nova_sched_ext.policy import overcommit
 from nova_sched_ext.policy import spread
 
-_replace = dataclasses.replace
-
+#: The fields that hold names, by the kind of thing that they name. A field
+#: is given with its class, or alone if it means the same in every class.
+_NAMES = {
+    'cell': ('cell', 'disabled_cells'),
+    'flavor': ('Flavor.name', 'flavorid'),
+    'group': ('Group.name',),
+    'host': (
+        'Aggregate.hosts',
+        'Host.name',
+        'dest_host',
+        'forced_host',
+        'host',
+        'source_host',
+        'unmapped_hosts',
+    ),
+    'node': ('forced_node', 'node'),
+    'project': ('project_id',),
+    'user': ('user_id',),
+    'zone': ('zone',),
+}
+_NAMING_OPTIONS = {
+    'default_availability_zone': 'zone',
+    'default_schedule_zone': 'zone',
+    'isolated_hosts': 'host',
+}
+# The text of a problem may name other files, whose paths may name the site.
+_CONF_PATH = re.compile(rf'\S*{os.sep}\S*\.conf')
 # Keys whose values are nova's vocabulary and nobody's name.
 _NOVA_KEY = re.compile(
     r'(hw|hw_\w+|os|quota|spread|capabilities|pci_passthrough|vmware'
@@ -54,17 +81,19 @@ _DEVICE_SUFFIX = re.compile(
 
 
 def anonymize(cloud: model.Cloud) -> model.Cloud:
-    return _Anonymizer(cloud).cloud()
+    anonymous: model.Cloud = _Anonymizer(cloud).walk(cloud)
+    return anonymous
 
 
-def _fault(fault: model.Fault) -> model.Fault:
+def _fault(message: str) -> str:
     """Its text may name anything, so only the plugin's code is kept."""
     codes = (f'[{code}]' for code in reasons.FAULT_SENTENCES)
-    kept = ' '.join(code for code in codes if code in fault.message)
-    return _replace(fault, message=kept or redact.REMOVED)
+    return (
+        ' '.join(code for code in codes if code in message) or redact.REMOVED
+    )
 
 
-def _reason(reason: str | None) -> str | None:
+def _reason(reason: str) -> str | None:
     """Only who disabled a host is kept: these tools, nova or a person."""
     if disabling.is_automatic(reason):
         return f'AUTO: {redact.REMOVED}'
@@ -75,9 +104,8 @@ class _Anonymizer:
     """Equal names get equal stand-ins, since filters compare them."""
 
     def __init__(self, cloud: model.Cloud) -> None:
-        self._cloud = cloud
         self._names: dict[str, str] = {}
-        self._counts: dict[str, int] = {}
+        self._counts = collections.Counter[str]()
         indexed = index.Index(cloud)
         self._segments = indexed.segments
         self._place_keys = (
@@ -85,44 +113,84 @@ class _Anonymizer:
             indexed.settings.failure_domain_key,
         )
         # Numbered in order, so that the findings come in the same order.
-        self._number('host', (host.name for host in cloud.hosts))
-        self._number('flavor', (flavor.name for flavor in cloud.flavors))
-        self._number('project', (guest.project_id for guest in cloud.guests))
-        self._provider_names = {
-            provider.uuid: self._name('node', provider.name)
-            for provider in cloud.providers
-            if provider.uuid == provider.root
-        }
-        self._uuids: dict[str, str] = {}
+        self._name('host', frozenset(host.name for host in cloud.hosts))
+        self._name('flavor', frozenset(each.name for each in cloud.flavors))
+        self._name('project', frozenset(g.project_id for g in cloud.guests))
         roots = {p.uuid: p.name for p in cloud.providers if p.uuid == p.root}
+        self._providers = {u: self._name('node', n) for u, n in roots.items()}
+        self._uuids: dict[str, str] = {}
         for provider in cloud.providers:
             if provider.uuid not in roots:
                 self._name_child(provider, roots.get(provider.root))
+        without_paths = functools.partial(_CONF_PATH.sub, redact.REMOVED)
+        #: What becomes of each field that is not None.
+        self._rules: dict[str, Callable[[Any], Any]] = {
+            'ConfigProblem.message': without_paths,
+            'ConfigProblem.remedy': without_paths,
+            'Fault.message': _fault,
+            'Gap.cause': lambda cause: '',
+            'Guest.name': lambda name: self._fresh('server'),
+            'Provider.uuid': self._uuid,
+            'allocations': self._allocations,
+            'device_profiles': self._profiles,
+            'disabled_reason': _reason,
+            'extra_specs': self._pairs,
+            'file': lambda path: self._name('file', path) + '.conf',
+            'hints': self._hints,
+            'host_ip': lambda address: None,
+            'image_properties': self._pairs,
+            'metadata': self._pairs,
+            'options': self._options,
+            'other_allocations': lambda held: {
+                consumer: self._allocations(held[consumer])
+                for consumer in held
+            },
+            'parent': self._uuid,
+            'segment': self._segment,
+        }
+        for kind, fields in _NAMES.items():
+            for field in fields:
+                self._rules[field] = functools.partial(self._name, kind)
 
-    def _number(self, kind: str, names: Iterable[str]) -> None:
-        for name in sorted(set(names)):
-            self._name(kind, name)
+    def walk(self, value: Any) -> Any:
+        """A copy of a record or a tuple, with the rules applied to it."""
+        if isinstance(value, tuple):
+            return tuple(map(self.walk, value))
+        if not hasattr(value, '__dataclass_fields__'):
+            return value
+        fields, rule = {}, self._rules.get
+        for name, old in vars(value).items():
+            change = rule(f'{type(value).__name__}.{name}') or rule(name)
+            fields[name] = None if old is None else (change or self.walk)(old)
+        # What these names become depends on the rest of the record.
+        if isinstance(value, model.Provider):
+            fields['name'] = self._providers[value.uuid]
+        elif isinstance(value, model.Aggregate):
+            fields['name'] = self._aggregate_name(value)
+        elif isinstance(value, model.Gap) and value.kind == 'cell':
+            fields['name'] = self._name('cell', value.name)
+        return type(value)(**fields)
 
     def _fresh(self, kind: str) -> str:
-        self._counts[kind] = self._counts.get(kind, 0) + 1
+        self._counts[kind] += 1
         return f'{kind}-{self._counts[kind]:05}'
 
-    def _name(self, kind: str, name: str) -> str:
+    def _name(self, kind: str, name: Any) -> Any:
+        """The stand-in for a name, or those for a collection of names."""
+        if not isinstance(name, str):
+            return type(name)(self._name(kind, each) for each in sorted(name))
         if name not in self._names:
             self._names[name] = self._fresh(kind)
         return self._names[name]
 
-    def _optional(self, kind: str, name: str | None) -> str | None:
-        return name and self._name(kind, name)
-
     def _name_child(self, provider: model.Provider, root: str | None) -> None:
         match = _DEVICE_SUFFIX.search(provider.name)
         if match and provider.name[: match.start()] == root:
-            stem = self._provider_names[provider.root]
+            stem = self._providers[provider.root]
         else:
             stem = self._fresh('provider')
         name = stem + (match[0] if match else '')
-        self._provider_names[provider.uuid] = name
+        self._providers[provider.uuid] = name
         # The old UUID would give the old name away, and proves the owner.
         if provider.uuid == devices.cyborg_uuid(provider.name):
             self._uuids[provider.uuid] = devices.cyborg_uuid(name)
@@ -177,15 +245,15 @@ class _Anonymizer:
             return segment
         return self._name('segment', segment)
 
-    def _port(self, port: model.Port) -> model.Port:
-        return _replace(
-            port, segment=port.segment and self._segment(port.segment)
-        )
-
-    def _hints(self, guest: model.Guest) -> dict[str, tuple[str, ...]]:
-        kept = {k: v for k, v in guest.hints.items() if k in _HINTS_KEPT}
-        if pools := guest.hints.get('reservation'):
-            kept['reservation'] = tuple(self._name('pool', p) for p in pools)
+    def _hints(
+        self, hints: Mapping[str, tuple[str, ...]]
+    ) -> dict[str, tuple[str, ...]]:
+        kept = {k: v for k, v in hints.items() if k in _HINTS_KEPT}
+        if pools := hints.get('reservation'):
+            kept['reservation'] = self._name('pool', pools)
+        # Hosts lose their addresses, so this leaves the guest not judged.
+        if any(hints.get('build_near_host_ip', ())):
+            kept['build_near_host_ip'] = ('192.0.2.1',)
         return kept
 
     def _value(self, key: str, value: str) -> str:
@@ -207,139 +275,23 @@ class _Anonymizer:
     def _allocations(self, held: model.Allocations) -> model.Allocations:
         return {self._uuid(uuid): amounts for uuid, amounts in held.items()}
 
-    def _flavor(self, flavor: model.Flavor) -> model.Flavor:
-        name = self._name('flavor', flavor.name)
-        return _replace(
-            flavor,
-            name=name,
-            flavorid=flavor.flavorid and name,
-            extra_specs=self._pairs(flavor.extra_specs),
-        )
+    def _profiles(
+        self, profiles: Mapping[str, Iterable[Mapping[str, str]]]
+    ) -> dict[str, Any]:
+        return {
+            self._name('profile', name): tuple(map(self._pairs, groups))
+            for name, groups in profiles.items()
+        }
 
-    def _guest(self, guest: model.Guest) -> model.Guest:
-        move = guest.migration
-        return _replace(
-            guest,
-            name=self._fresh('server'),
-            flavor=self._flavor(guest.flavor),
-            project_id=self._name('project', guest.project_id),
-            user_id=self._name('user', guest.user_id),
-            host=self._optional('host', guest.host),
-            node=self._optional('node', guest.node),
-            zone=self._optional('zone', guest.zone),
-            hints=self._hints(guest),
-            ports=guest.ports and tuple(map(self._port, guest.ports)),
-            forced_host=self._optional('host', guest.forced_host),
-            forced_node=self._optional('node', guest.forced_node),
-            image_properties=self._pairs(guest.image_properties),
-            allocations=self._allocations(guest.allocations),
-            migration=move
-            and _replace(
-                move,
-                source_host=self._optional('host', move.source_host),
-                dest_host=self._optional('host', move.dest_host),
-                allocations=self._allocations(move.allocations),
-                old_flavor=move.old_flavor and self._flavor(move.old_flavor),
-                new_flavor=move.new_flavor and self._flavor(move.new_flavor),
-            ),
-            fault=guest.fault and _fault(guest.fault),
-        )
-
-    def _options(self) -> dict[str, Mapping[str, object]]:
-        options = dict(self._cloud.options)
-        if 'DEFAULT' in options:
-            options['DEFAULT'] = {
-                name: self._name('zone', str(value))
-                if name.endswith('_zone')
+    def _options(
+        self, options: Mapping[str, Mapping[str, object]]
+    ) -> dict[str, dict[str, object]]:
+        return {
+            section: {
+                name: self._name(_NAMING_OPTIONS[name], value)
+                if name in _NAMING_OPTIONS and isinstance(value, str | list)
                 else value
-                for name, value in options['DEFAULT'].items()
+                for name, value in values.items()
             }
-        section = dict(options.get('filter_scheduler', {}))
-        if isinstance(isolated := section.get('isolated_hosts'), list):
-            section['isolated_hosts'] = [
-                self._name('host', host) for host in isolated
-            ]
-            options['filter_scheduler'] = section
-        return options
-
-    def _problem(self, problem: model.ConfigProblem) -> model.ConfigProblem:
-        file = self._name('file', problem.file) + '.conf'
-        # The texts may name other files, whose paths may name the site.
-        paths = re.compile(rf'\S*{os.sep}\S*\.conf')
-        return _replace(
-            problem,
-            file=file,
-            message=paths.sub(redact.REMOVED, problem.message),
-            remedy=paths.sub(redact.REMOVED, problem.remedy),
-        )
-
-    def cloud(self) -> model.Cloud:
-        cloud = self._cloud
-        return _replace(
-            cloud,
-            hosts=tuple(
-                _replace(
-                    host,
-                    name=self._name('host', host.name),
-                    node=self._name('node', host.node),
-                    cell=self._name('cell', host.cell),
-                    disabled_reason=_reason(host.disabled_reason),
-                    host_ip=None,
-                )
-                for host in cloud.hosts
-            ),
-            providers=tuple(
-                _replace(
-                    provider,
-                    uuid=self._uuid(provider.uuid),
-                    parent=provider.parent and self._uuid(provider.parent),
-                    name=self._provider_names[provider.uuid],
-                )
-                for provider in cloud.providers
-            ),
-            aggregates=tuple(
-                _replace(
-                    aggregate,
-                    name=self._aggregate_name(aggregate),
-                    hosts=tuple(
-                        self._name('host', h) for h in aggregate.hosts
-                    ),
-                    metadata=self._pairs(aggregate.metadata),
-                )
-                for aggregate in cloud.aggregates
-            ),
-            flavors=tuple(map(self._flavor, cloud.flavors)),
-            groups=tuple(
-                _replace(
-                    group,
-                    name=self._fresh('group'),
-                    project_id=self._optional('project', group.project_id),
-                )
-                for group in cloud.groups
-            ),
-            guests=tuple(map(self._guest, cloud.guests)),
-            other_allocations={
-                consumer: self._allocations(held)
-                for consumer, held in cloud.other_allocations.items()
-            },
-            device_profiles={
-                self._name('profile', name): tuple(map(self._pairs, groups))
-                for name, groups in cloud.device_profiles.items()
-            },
-            disabled_cells=frozenset(
-                self._name('cell', name)
-                for name in sorted(cloud.disabled_cells)
-            ),
-            unmapped_hosts=frozenset(
-                self._name('host', name)
-                for name in sorted(cloud.unmapped_hosts)
-            ),
-            options=self._options(),
-            config_problems=tuple(map(self._problem, cloud.config_problems)),
-            gaps=tuple(
-                model.Gap(gap.kind, self._name('cell', gap.name))
-                if gap.kind == 'cell'
-                else model.Gap(gap.kind, gap.name)
-                for gap in cloud.gaps
-            ),
-        )
+            for section, values in options.items()
+        }
