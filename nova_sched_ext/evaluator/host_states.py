@@ -61,19 +61,8 @@ class HostStates:
         cell = names.uuid_of('cell', host.cell)
         built = host_manager.HostState(host.name, host.node, cell)
         built.uuid = host.uuid
-        built.total_usable_ram_mb = host.memory_mb
-        built.total_usable_disk_gb = host.disk_gb
-        built.vcpus_total = host.vcpus
-        built.hypervisor_type = host.hypervisor_type
-        built.hypervisor_version = host.hypervisor_version
-        built.hypervisor_hostname = host.node
-        built.cpu_info = host.cpu_info
         built.supported_instances = list(map(list, host.supported_instances))
-        built.cpu_allocation_ratio = host.cpu_allocation_ratio
-        built.ram_allocation_ratio = host.ram_allocation_ratio
-        built.disk_allocation_ratio = host.disk_allocation_ratio
         built.instances = _Instances(self._state, host)
-        built.host_ip = host.host_ip
         built.metrics = (
             convert.metrics(host) if host.metrics else self._no_metrics
         )
@@ -84,13 +73,15 @@ class HostStates:
     def _update(
         self, built: Any, host: model.Host, old: model.Host | None
     ) -> None:
+        for field, column in model.HOST_COLUMNS.items():
+            if column.attribute:
+                setattr(built, column.attribute, getattr(host, field))
         free_gb = host.disk_gb - host.disk_gb_used
         if host.disk_available_least_gb is not None:
             free_gb = min(free_gb, host.disk_available_least_gb)
         built.free_disk_mb = free_gb * 1024
         built.disk_mb_used = host.disk_gb_used * 1024
         built.free_ram_mb = host.memory_mb - host.memory_mb_used
-        built.vcpus_used = host.vcpus_used
         built.num_instances = sum(self._state.head_count(host).values())
         built.num_io_ops = host.io_workload
         built.failed_builds = host.failed_builds

@@ -5,8 +5,6 @@ import json
 import re
 from typing import Any
 
-import os_resource_classes as orc
-
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import power
 from nova_sched_ext.cloud import redact
@@ -28,49 +26,35 @@ _DRIVERS_DEFAULTS = (
     'hw_video_model',
     'hw_vif_model',
 )
-_RATIOS = {
-    'cpu_allocation_ratio': orc.VCPU,
-    'ram_allocation_ratio': orc.MEMORY_MB,
-    'disk_allocation_ratio': orc.DISK_GB,
-}
 
 
 def host(reply: Any, root: model.Provider | None) -> model.Host:
-    inventories = root.inventories if root else {}
-    optional: dict[str, Any] = {
-        field: inventories[name].allocation_ratio
-        for field, name in _RATIOS.items()
-        if name in inventories
+    fields: dict[str, Any] = {
+        field: reply[column.name]
+        for field, column in model.HOST_COLUMNS.items()
+        if column.in_api
     }
+    for field, name in model.RATIOS.items():
+        if root and name in root.inventories:
+            fields[field] = root.inventories[name].allocation_ratio
     cpu_info = reply['cpu_info']
+    fields['cpu_info'] = json.dumps(cpu_info)
     if isinstance(cpu_info, dict) and cpu_info.get('arch'):
         # What libvirt reports for any host that runs KVM.
         arch = cpu_info['arch']
-        optional['supported_instances'] = tuple(
+        fields['supported_instances'] = tuple(
             (each, hypervisor, 'hvm')
             for each in (['i686', arch] if arch == 'x86_64' else [arch])
             for hypervisor in ('qemu', 'kvm')
         )
     if reason := reply['service']['disabled_reason']:
-        optional['disabled_reason'] = redact.text(reason)
+        fields['disabled_reason'] = redact.text(reason)
     return model.Host(
         uuid=reply['id'],
         name=reply['service']['host'],
-        node=reply['hypervisor_hostname'],
-        vcpus=reply['vcpus'],
-        memory_mb=reply['memory_mb'],
-        disk_gb=reply['local_gb'],
-        vcpus_used=reply['vcpus_used'],
-        memory_mb_used=reply['memory_mb_used'],
-        disk_gb_used=reply['local_gb_used'],
-        disk_available_least_gb=reply['disk_available_least'],
         disabled=reply['status'] == 'disabled',
         up=reply['state'] == 'up',
-        hypervisor_type=reply['hypervisor_type'],
-        hypervisor_version=reply['hypervisor_version'],
-        cpu_info=json.dumps(cpu_info),
-        host_ip=reply.get('host_ip'),
-        **optional,
+        **fields,
     )
 
 

@@ -94,43 +94,31 @@ class Cell:
 
     def _host(self, row: Any, service: Any, heartbeats: Any) -> model.Host:
         stats = json.loads(row.stats or '{}') or {}
-        ratios = {
-            name: getattr(row, name) or CONF[name] or CONF[f'initial_{name}']
-            for name in (
-                'cpu_allocation_ratio',
-                'ram_allocation_ratio',
-                'disk_allocation_ratio',
-            )
+        copied = {
+            field: getattr(row, column.name)
+            for field, column in model.HOST_COLUMNS.items()
         }
+        for name in model.RATIOS:
+            copied[name] = (
+                copied[name] or CONF[name] or CONF[f'initial_{name}']
+            )
         supported = json.loads(row.supported_instances or '[]') or ()
         reason = service and service['disabled_reason']
         return model.Host(
             uuid=row.uuid,
             name=row.host,
-            node=row.hypervisor_hostname,
             cell=self.name,
-            vcpus=row.vcpus,
-            memory_mb=row.memory_mb,
-            disk_gb=row.local_gb,
             numa_cells=stored.host_cells(row.numa_topology),
-            vcpus_used=row.vcpus_used,
-            memory_mb_used=row.memory_mb_used,
-            disk_gb_used=row.local_gb_used,
-            disk_available_least_gb=row.disk_available_least,
             disabled=bool(service and service['disabled']),
             disabled_reason=redact.text(reason) if reason else None,
             up=bool(service and heartbeats.service_is_up(service)),
             service_version=service['version'] if service else None,
-            hypervisor_type=row.hypervisor_type,
-            hypervisor_version=row.hypervisor_version,
             supported_instances=tuple(map(tuple, supported)),
-            cpu_info=row.cpu_info,
             pci_pools=stored.pci_pools(row.pci_stats),
             failed_builds=int(stats.get('failed_builds') or 0),
             io_workload=int(stats.get('io_workload') or 0),
-            host_ip=row.host_ip and str(row.host_ip),
             metrics=stored.metrics(row.metrics),
-            **ratios,
+            **copied,
         )
 
     def guest_states(self) -> dict[str, tuple[object, ...]]:

@@ -185,6 +185,7 @@ class Databases:
             'binary': 'nova-compute',
             'topic': 'compute',
             'disabled': host.disabled,
+            'disabled_reason': host.disabled_reason,
             'last_seen_up': timeutils.utcnow() if host.up else _LONG_AGO,
             'version': service_object.SERVICE_VERSION
             if version is None
@@ -197,32 +198,21 @@ class Databases:
             'io_workload': str(host.io_workload),
             'num_instances': str(guests),
         }
-        return {
+        copied = {
+            column.name: getattr(host, field)
+            for field, column in model.HOST_COLUMNS.items()
+        }
+        return copied | {
             'id': self._compute_ids[host.name, host.node],
             'uuid': host.uuid,
             'service_id': self._service_ids[host.name],
             'host': host.name,
-            'hypervisor_hostname': host.node,
-            'hypervisor_type': host.hypervisor_type,
-            'hypervisor_version': host.hypervisor_version,
             'updated_at': timeutils.utcnow(),
             'mapped': 1,
-            'vcpus': host.vcpus,
-            'vcpus_used': host.vcpus_used,
-            'memory_mb': host.memory_mb,
-            'memory_mb_used': host.memory_mb_used,
             'free_ram_mb': host.memory_mb - host.memory_mb_used,
-            'local_gb': host.disk_gb,
-            'local_gb_used': host.disk_gb_used,
             'free_disk_gb': host.disk_gb - host.disk_gb_used,
-            'disk_available_least': host.disk_available_least_gb,
-            'cpu_allocation_ratio': host.cpu_allocation_ratio,
-            'ram_allocation_ratio': host.ram_allocation_ratio,
-            'disk_allocation_ratio': host.disk_allocation_ratio,
-            'cpu_info': host.cpu_info,
             'supported_instances': json.dumps(host.supported_instances),
             'stats': json.dumps(stats),
-            'host_ip': host.host_ip,
             'metrics': json.dumps(convert.metrics(host).to_list()),
             'pci_stats': convert.to_json(convert.pci_pools(host.pci_pools)),
             'numa_topology': convert.to_json(
