@@ -3,11 +3,14 @@
 import dataclasses
 import json
 
+from nova import context
+from nova import exception
 import pytest
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import mobility
+from nova_sched_ext.scheduler import releases
 from tests import clouds
 
 ACTIONS = ('live-migrate', 'migrate', 'evacuate')
@@ -230,3 +233,34 @@ def test_a_ports_pci_device_is_a_doubt_on_every_move():
     cloud = cloud_with(guest={'pci_ports': True})
     move = cloud, *cloud.cloud.guests, *cloud.hosts
     assert {mobility.doubt(*move, a) for a in ACTIONS} == {'pci-port'}
+
+
+def test_a_controllers_skip_cpu_compare_on_dest_counts_for_nothing():
+    cloud = cloud_with(
+        NEW, OLD, workarounds={'skip_cpu_compare_on_dest': True}
+    )
+    assert live_verdict(cloud) == 'cpu-model'
+    read = dataclasses.replace(cloud.cloud, nova_version='34.0.0')
+    assert live_verdict(index.Index(read)) == 'cpu-lacks-features'
+
+
+@pytest.mark.core
+def test_a_guest_leaves_an_overfull_host_only_if_placement_lets_it():
+    plan = clouds.Plan()
+    for number in range(5):
+        uuid = plan.guest(f'vm{number}', plan.modern('a'), vcpus=4)
+    with plan.running() as site:
+        try:
+            moved = site.placement.move_allocations(
+                context.get_admin_context(), uuid, clouds.uuid_of('move')
+            )
+        except exception.AllocationMoveFailed:
+            moved = False
+    cloud = dataclasses.replace(
+        plan.cloud(), nova_version=releases.installed()
+    )
+    for action in ACTIONS:
+        refusal = mobility.why_not_movable(
+            index.Index(cloud), cloud.guests[-1], action
+        )
+        assert code(refusal) == (None if moved else 'source-over-capacity')

@@ -163,7 +163,9 @@ class Reading(workstation.Cloud):
             self.assertIn(cause, outcome.err)
             self.assertNotIn(workstation.PASSWORD, outcome.err)
 
-        refused('Log in as an administrator', cloud='demo')
+        refused(
+            'nova refuses a login that is scoped to the system', cloud='demo'
+        )
         refused('nowhere was not found', cloud='nowhere')
         refused('no nova.conf is read', '--config-file', path)
 
