@@ -42,6 +42,10 @@ class Driver(fake.FakeDriverWithoutFakeNodes):
         resources['numa_topology'] = objects.NUMATopology(
             cells=cells
         )._to_json()
+        # Nova's fake reports 0, as if other hosts had filled a shared disk.
+        resources['disk_available_least'] = (
+            resources['local_gb'] - resources['local_gb_used']
+        )
         return resources
 
     def _cell(self, number: int) -> Any:
