@@ -63,17 +63,6 @@ def key(
     return (last_resort, *ordered)
 
 
-def unpinned_percent(percent: float, *, cpus: int, pinned: int) -> float:
-    """How busy a host's other CPUs are, if its pinned ones never idle.
-
-    :param percent: how busy all of its CPUs are together.
-    """
-    if not pinned:
-        return percent
-    others = cpus - pinned
-    return (percent * cpus - 100 * pinned) / others if others > 0 else 0
-
-
 def is_scarce_class(resource_class: str) -> bool:
     """Whether it is a device that hosts are kept free for."""
     # Every recent AMD host has hundreds of encryption contexts.

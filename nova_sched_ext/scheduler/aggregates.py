@@ -55,9 +55,7 @@ class PerHost(dict[Any, T]):
         self._known: dict[tuple[int, ...], tuple[T, Sequence[Any]]] = {}
 
     def __missing__(self, state: Any) -> T:
-        if self.everywhere is not None:
-            return self.everywhere
-        aggregates = state.aggregates
+        aggregates = state.aggregates if self.everywhere is None else ()
         key = tuple(map(id, aggregates))
         if key not in self._known:
             # Holding on to the aggregates keeps their ids from being reused.

@@ -102,12 +102,7 @@ class Host:
         if kept:
             return None
         # When guests leave, Placement may offer other candidates on this host.
-        first = dropped[0][1]
-        return (
-            dataclasses.replace(first, lasting=False)
-            if first.lasting
-            else first
-        )
+        return dataclasses.replace(dropped[0][1], lasting=False)
 
     def amend(self, change: Callable[['Host', Candidate], Candidate]) -> None:
         if self._enforcing:

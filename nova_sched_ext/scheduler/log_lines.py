@@ -6,7 +6,6 @@ host or a flavor is called.
 
 from collections.abc import Mapping
 import dataclasses
-import re
 from urllib import parse
 
 #: The start-up line begins so, and goes on with the mode.
@@ -36,19 +35,6 @@ RANKING = 'ranking'
 KEEP_ROOM = 'keep-room'
 
 _NONE = '-'
-_VALUE = r'([\w.~%-]+)'
-_COUNT = r'(\d{1,9})'
-DIFFERENCE_PATTERN = re.compile(
-    rf'{DIFFERENCE}({"|".join(OUTCOMES)}): '
-    rf'nova chose {_VALUE} \({_VALUE}\), enforce {_VALUE}; '
-    rf'{_COUNT}/{_COUNT} guests of flavor {_VALUE}; '
-    r'refused \d+/\d+ hosts[\w.~%:, -]* '
-    rf'\(request {_VALUE}, instance {_VALUE}\)',
-    re.ASCII,
-)
-JUDGED_PATTERN = re.compile(
-    rf'{JUDGED}\(request {_VALUE}, instance {_VALUE}\)', re.ASCII
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,11 +48,11 @@ class Difference:
     code: str | None
     instead: str | None
     #: How many of the request's guests differ, and how many it has.
-    differing: int
-    guests: int
-    flavor: str | None
-    request: str | None
-    instance: str | None
+    differing: int = 1
+    guests: int = 1
+    flavor: str | None = None
+    request: str | None = None
+    instance: str | None = None
 
     def line(self, refused: Mapping[str, int], hosts: int) -> str:
         """:param refused: how many of the hosts each code refuses."""
@@ -80,23 +66,6 @@ class Difference:
             f'{encode(self.request)}, instance {encode(self.instance)})'
         )
 
-    @classmethod
-    def find_in(cls, text: str) -> 'Difference | None':
-        found = DIFFERENCE_PATTERN.search(text)
-        if found is None:
-            return None
-        return cls(
-            outcome=found[1],
-            chosen=_decode(found[2]),
-            code=_decode(found[3]),
-            instead=_decode(found[4]),
-            differing=int(found[5]),
-            guests=int(found[6]),
-            flavor=_decode(found[7]),
-            request=_decode(found[8]),
-            instance=_decode(found[9]),
-        )
-
 
 def judged(request: str | None, instance: str | None) -> str:
     return f'{JUDGED}(request {encode(request)}, instance {encode(instance)})'
@@ -106,7 +75,3 @@ def encode(value: str | None) -> str:
     if value == _NONE:
         return '%2D'
     return parse.quote(value or _NONE, safe='', errors='replace')
-
-
-def _decode(value: str) -> str | None:
-    return None if value == _NONE else parse.unquote(value)

@@ -6,7 +6,7 @@ this module only on a release that ``releases`` lists as tested.
 """
 
 from collections.abc import Callable, Iterable
-import functools
+import copy
 from typing import Any
 
 import nova.conf
@@ -86,13 +86,16 @@ def is_idle(step: Any, spec: Any) -> bool:
 def shorten(filters: Iterable[Any], spec: Any) -> list[Any]:
     """The filters, with a stand-in for each idle one."""
     return [
-        _stand_in(each.__class__) if is_idle(each, spec) else each
+        stand_in(each, lambda states, spec: states)
+        if is_idle(each, spec)
+        else each
         for each in filters
     ]
 
 
-@functools.cache
-def _stand_in(cls: type) -> Any:
-    """A filter that passes every host, under the name that nova logs."""
-    methods = {'filter_all': lambda self, states, spec: states}
-    return object.__new__(type(cls.__name__, (cls,), methods))
+def stand_in(original: Any, filter_all: Callable[[Any, Any], Any]) -> Any:
+    """A filter that runs this function, under the name that nova logs."""
+    # Threads share the original, so it must not be changed.
+    changed = copy.copy(original)
+    changed.filter_all = filter_all
+    return changed

@@ -42,7 +42,7 @@ class Request(RequestState):
         self.refusals: dict[str, model.Refusal] = {}
         #: The rules that have judged this request, by filter name.
         self.rules: dict[str, Any] = {}
-        default = live.HookedFacts if self.hooked else live.UnhookedFacts
+        default = live.HookedFacts if self.hooked else live.LiveFacts
         self.facts: Facts = (facts or default)(self)
         self.settings: conf.Settings = self.facts.settings
 

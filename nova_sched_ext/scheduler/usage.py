@@ -77,13 +77,6 @@ class Usage:
             resource_classes=summary['resources'],
         )
 
-    def inventory_key(self, provider: str) -> object:
-        """Equal for providers that differ only in their usage."""
-        summary = self._summaries[provider]
-        resources = summary['resources'].items()
-        capacities = frozenset((c, has['capacity']) for c, has in resources)
-        return capacities, frozenset(summary['traits'])
-
     def is_host(self, provider: str) -> bool:
         return not self.is_sharing(provider) and self.facts(provider).is_root
 

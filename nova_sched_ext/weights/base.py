@@ -44,16 +44,14 @@ class RankWeigher(weights.BaseHostWeigher):
         """From 0 to 1 for each host, or None for no opinion."""
 
     def weight_multiplier(self, host_state: Any) -> float:
-        # Nova asks once per host and pass, so the answers are kept.
-        name, request = self.multiplier_name, current.request()
-        by_state = (
-            request.once(_multipliers_by_name).get(name)
-            if request
-            else getattr(host_state, _KEPT_ATTRIBUTE + name, None)
-        )
-        if by_state is None:
-            by_state = self._multipliers(request)
-        return by_state[host_state]
+        # Nova does not pass the request here, so ``_weigh`` has left the
+        # answer on each host that it scored.
+        name = self.multiplier_name
+        kept: float | None = getattr(host_state, _KEPT_ATTRIBUTE + name, None)
+        if kept is not None:
+            return kept
+        rule = self._multiplier_rule(conf.value(nova.conf.CONF, name))
+        return rule(aggregates.checked(host_state.aggregates, name))
 
     def weigh_objects(
         self, weighed_obj_list: Sequence[Any], weight_properties: Any
@@ -77,15 +75,17 @@ class RankWeigher(weights.BaseHostWeigher):
             return None
         try:
             request = current.request_for(spec, states, type(self).__name__)
-            if request is not current.request():
-                self._leave_multipliers(request, states)
+            by_state = request.once(self._multipliers)
+            factors = [by_state[state] for state in states]
+            attribute = _KEPT_ATTRIBUTE + self.multiplier_name
+            for state, factor in zip(states, factors, strict=True):
+                setattr(state, attribute, factor)
             if not (request.settings.enforcing or rehearsing):
                 return None
             scores = self.score(request, request.hosts(states))
-            if not scores or self._multipliers(request).everywhere is not None:
+            if not scores or by_state.everywhere is not None:
                 return scores
-            by_state = self._multipliers(request)
-            return ranking.aligned(scores, [by_state[s] for s in states])
+            return ranking.aligned(scores, factors)
         except Exception:
             # Raising would leak a multi-create's earlier claims.
             LOG.exception('%s is neutral: it failed', type(self).__name__)
@@ -102,34 +102,11 @@ class RankWeigher(weights.BaseHostWeigher):
 
         return rule
 
-    def _multipliers(
-        self, request: Request | None
-    ) -> aggregates.PerHost[float]:
+    def _multipliers(self, request: Request) -> aggregates.PerHost[float]:
         name = self.multiplier_name
-        kept = request.once(_multipliers_by_name) if request else {}
-        if name not in kept:
-            rule = self._multiplier_rule(
-                getattr(request.settings, name)
-                if request
-                else conf.value(nova.conf.CONF, name)
-            )
-            overridden = request is None or any(
-                map(request.facts.may_have_metadata, (name, *self._other_keys))
-            )
-            kept[name] = aggregates.PerHost(
-                lambda of_host: rule(aggregates.checked(of_host, name)),
-                overridden,
-            )
-        return kept[name]
-
-    def _leave_multipliers(self, request: Request, states: list[Any]) -> None:
-        """Without the hook, ``weight_multiplier`` has only the HostState."""
-        by_state = self._multipliers(request)
-        for state in states:
-            setattr(state, _KEPT_ATTRIBUTE + self.multiplier_name, by_state)
-
-
-def _multipliers_by_name(
-    request: Request,
-) -> dict[str, aggregates.PerHost[float]]:
-    return {}
+        rule = self._multiplier_rule(getattr(request.settings, name))
+        keys = name, *self._other_keys
+        return aggregates.PerHost(
+            lambda of_host: rule(aggregates.checked(of_host, name)),
+            overridden=any(map(request.facts.may_have_metadata, keys)),
+        )

@@ -7,13 +7,14 @@ import nova.conf
 from nova_sched_ext.policy import load
 from nova_sched_ext.policy import multipliers
 from nova_sched_ext.policy import ranking
-from nova_sched_ext.scheduler import aggregates
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.weighing import inflight
 from nova_sched_ext.scheduler.weighing.fullness import Fullness
 from nova_sched_ext.weights import base
+
+Keys = list[load.Key | None]
 
 
 class LoadSpreadWeigher(base.RankWeigher):
@@ -32,54 +33,37 @@ class LoadSpreadWeigher(base.RankWeigher):
         group = field(request.spec, 'instance_group')
         if group and field(group, 'policy') == 'soft-affinity':
             return None
-        # A group's policy outvotes load, so its pick cannot be foreseen here.
+        # Other threads are told of the likely pick before they can weigh. A
+        # group's policy outvotes load, so its pick cannot be foreseen here.
         announce = _has_parallel_requests(request) and not (
             group or request.choosing_alternates
         )
-        by_state = self._multipliers(request)
-        scores: dict[Host, float] = {}
+        by_state = request.once(self._multipliers)
+        scores = dict.fromkeys(hosts, 0.0)
         fullness = request.once(Fullness)
         with inflight.LOCK:
-            keys = fullness.of(hosts, by_state)
-            for pack, ranked, their_keys in _by_goal(hosts, keys, by_state):
-                ranks = _rank(request, ranked, their_keys, pack)
+            keys = dict(zip(hosts, fullness.of(hosts, by_state), strict=True))
+            # An aggregate may pack while the rest of the cloud spreads, so
+            # the hosts of each sign of the multiplier are ranked apart.
+            for sign in 1, -1:
+                ranked = [h for h in hosts if sign * by_state[h.state] > 0]
+                pack = sign < 0
+                ranks = _rank(request, ranked, [keys[h] for h in ranked], pack)
                 if ranks and announce:
                     announce = False
-                    _announce(request, ranked[ranks.index(max(ranks))])
+                    best = ranked[ranks.index(max(ranks))]
+                    if best.candidates:
+                        inflight.begin(request, best, best.candidates[0])
                 if pack:
                     # A negative multiplier favours the lowest score.
                     ranks = [1 - rank for rank in ranks]
-                if ranked is hosts:
-                    return ranks
                 scores.update(zip(ranked, ranks, strict=False))
-        return [scores.get(host, 0.0) for host in hosts]
+        return list(scores.values())
 
 
 def _has_parallel_requests(request: Request) -> bool:
     """False in the tools and in report mode, where our pick is not used."""
     return request.facts.parallel and request.settings.enforcing
-
-
-Keys = list[load.Key | None]
-
-
-def _by_goal(
-    hosts: list[Host], keys: Keys, by_state: aggregates.PerHost[float]
-) -> list[tuple[bool, list[Host], Keys]]:
-    """Splits the hosts to spread over from those to pack, by multiplier."""
-    if by_state.everywhere is not None:
-        same = by_state.everywhere
-        return [(same < 0, hosts, keys)] if same else []
-    goals: list[tuple[bool, list[Host], Keys]] = [
-        (False, [], []),
-        (True, [], []),
-    ]
-    for host, key in zip(hosts, keys, strict=True):
-        if multiplier := by_state[host.state]:
-            _, their_hosts, their_keys = goals[multiplier < 0]
-            their_hosts.append(host)
-            their_keys.append(key)
-    return goals
 
 
 def _rank(
@@ -94,12 +78,6 @@ def _rank(
         known = [middle if key is None else key for key in keys]
     lots = _tie_breakers(request, hosts, pack)
     return ranking.scores_without_ties(known, lots)
-
-
-def _announce(request: Request, best: Host) -> None:
-    """Tell other threads of the likely pick before they can weigh."""
-    if best.candidates:
-        inflight.begin(request, best, best.candidates[0])
 
 
 def _tie_breakers(

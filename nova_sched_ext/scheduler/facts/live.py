@@ -1,8 +1,8 @@
 """The reads that a live scheduler makes, with the hook or without."""
 
-import abc
 import collections
 from collections.abc import Collection, Iterable, Mapping, Sequence
+import functools
 import time
 from typing import Any
 
@@ -41,7 +41,10 @@ _USABLE: dict[tuple[str, str], tuple[int, int]] = {}
 
 
 class LiveFacts(base.Facts):
+    """Without the hook, the facts must ask Placement themselves."""
+
     parallel = True
+    supervised = False
 
     def __init__(self, request: RequestState) -> None:
         config = nova.conf.CONF
@@ -53,9 +56,21 @@ class LiveFacts(base.Facts):
         self.queries: list[Query] = []
         self._request = request
         self._failed_cells: set[str] = set()
+        self._usage: Usage | None = None
 
-    @abc.abstractmethod
-    def _all_aggregates(self) -> Iterable[Any]: ...
+    @property
+    def usage(self) -> Usage:
+        if self._usage is None:
+            self._usage = self._read_usage()
+        return self._usage
+
+    def note_claim(self, candidate: candidates.Candidate) -> None:
+        # If the usage has not been read yet, the read will include the claim.
+        if self._usage is not None:
+            self._usage.claim(candidate)
+
+    def may_have_metadata(self, key: str) -> bool:
+        return True
 
     def fresh_usage(self, host: Host) -> Mapping[str, int] | None:
         body = self._request.placement.get(
@@ -151,55 +166,6 @@ class LiveFacts(base.Facts):
                 by_host[host].append(aggregate)
         return by_host
 
-
-class HookedFacts(LiveFacts):
-    """The hook passes on the replies that Placement gave to nova."""
-
-    supervised = True
-
-    def __init__(self, request: RequestState) -> None:
-        super().__init__(request)
-        self._usage = Usage()
-        self._metadata_keys: set[str] | None = None
-
-    @property
-    def usage(self) -> Usage:
-        return self._usage
-
-    def note_claim(self, candidate: candidates.Candidate) -> None:
-        self._usage.claim(candidate)
-
-    def may_have_metadata(self, key: str) -> bool:
-        if self._metadata_keys is None:
-            self._metadata_keys = set().union(
-                *(field(a, 'metadata') or () for a in self._all_aggregates())
-            )
-        return key in self._metadata_keys
-
-    def _all_aggregates(self) -> Iterable[Any]:
-        return list(self._request.host_manager.aggs_by_id.values())
-
-
-class UnhookedFacts(LiveFacts):
-    """Without the hook, the facts must ask Placement themselves."""
-
-    supervised = False
-    _usage: Usage | None = None
-
-    @property
-    def usage(self) -> Usage:
-        if self._usage is None:
-            self._usage = self._read_usage()
-        return self._usage
-
-    def note_claim(self, candidate: candidates.Candidate) -> None:
-        # If the usage has not been read yet, the read will include the claim.
-        if self._usage is not None:
-            self._usage.claim(candidate)
-
-    def may_have_metadata(self, key: str) -> bool:
-        return True
-
     def _all_aggregates(self) -> Iterable[Any]:
         context = nova_context.get_admin_context()
         return list(objects.AggregateList.get_all(context))
@@ -233,3 +199,24 @@ class UnhookedFacts(LiveFacts):
             summaries = body['provider_summaries']
             usage.absorb(summaries, asked_at, time.monotonic())
         return usage
+
+
+class HookedFacts(LiveFacts):
+    """The hook passes on Placement's replies and nova's aggregates."""
+
+    supervised = True
+
+    def __init__(self, request: RequestState) -> None:
+        super().__init__(request)
+        self._usage = Usage()
+
+    def may_have_metadata(self, key: str) -> bool:
+        return key in self._metadata_keys
+
+    @functools.cached_property
+    def _metadata_keys(self) -> set[str]:
+        found = (field(a, 'metadata') or () for a in self._all_aggregates())
+        return set().union(*found)
+
+    def _all_aggregates(self) -> Iterable[Any]:
+        return list(self._request.host_manager.aggs_by_id.values())

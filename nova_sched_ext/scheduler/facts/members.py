@@ -75,7 +75,6 @@ class _Search:
         self._request = request
         self._members = members
         self._context = nova_context.get_admin_context()
-        self._ask = request.ask_cells
 
     def run(self) -> None:
         request, members = self._request, self._members
@@ -117,7 +116,7 @@ class _Search:
                     in_cell[cell.uuid].append(mapping)
 
         mapped = list(uuids - unsettled)
-        answers, down = self._ask(
+        answers, down = self._request.ask_cells(
             cells.values(), lambda context: _read_cell(context, mapped)
         )
         for instances, migrations in answers:
@@ -162,7 +161,7 @@ class _Search:
         self, providers: list[str], names: dict[str, str]
     ) -> list[Any]:
         cells = objects.CellMappingList.get_all(self._context)
-        answers, down = self._ask(
+        answers, down = self._request.ask_cells(
             [cell for cell in cells if not cell.is_cell0()],
             lambda context: objects.ComputeNodeList.get_all_by_uuids(
                 context, providers
@@ -210,10 +209,6 @@ def _is_unsettled(instance: Any) -> bool:
     )
 
 
-class _Unreadable(Exception):
-    pass
-
-
 class _Claims:
     """The providers that building or moving members have claimed.
 
@@ -230,32 +225,27 @@ class _Claims:
 
     def read(self, guests: Collection[str]) -> dict[str, set[str]] | None:
         """The providers of each guest; None if Placement cannot be read."""
-        try:
-            self._providers = self._read(guests)
-        except _Unreadable:
-            self._generations = {}
-            return None
-        return self._providers
-
-    def _read(self, guests: Collection[str]) -> dict[str, set[str]]:
         request, before = self._request, self._generations
         self._generations, known = {}, {}
         if len(guests) > _FEW and len(request.guests) > 1:
             # The generations are read first, so that a claim made during the
             # other reads shows as a change next time.
-            self._generations = self._list_generations()
+            body = request.placement.get('/resource_providers')
+            for each in body['resource_providers'] if body else ():
+                self._generations[each['uuid']] = each['generation']
             # The same guest asks again only after it lost a host to a parallel
             # request. Everything is then read again, because a claim that was
             # given back does not raise the generation.
-            if before and self._updated_for != request.guest:
+            if before and body and self._updated_for != request.guest:
                 self._updated_for = request.guest
                 known = self._unchanged(before)
-        return {
+        self._providers = {
             guest: known[guest]
             if guest in known
             else self._allocations(f'/allocations/{guest}')
             for guest in guests
         }
+        return None if guests and request.placement.failed else self._providers
 
     def _unchanged(self, before: dict[str, int]) -> dict[str, set[str]]:
         usage = self._request.usage
@@ -279,15 +269,7 @@ class _Claims:
             }
         return known
 
-    def _list_generations(self) -> dict[str, int]:
-        body = self._request.placement.get('/resource_providers')
-        if body is None:
-            raise _Unreadable
-        return {p['uuid']: p['generation'] for p in body['resource_providers']}
-
     def _allocations(self, url: str) -> set[str]:
         """A guest's providers, or a provider's consumers."""
         body = self._request.placement.get(url)
-        if self._request.placement.failed:
-            raise _Unreadable
         return set(body['allocations']) if body else set()

@@ -199,7 +199,7 @@ def drop_unsafe_alternates(
         for selection in choices[1:]:
             host = hosts[selection.compute_node_uuid]
             option = host, host.candidates[0]
-            if not host.lost_race and all(
+            if not (host.lost_race or host.contested) and all(
                 rule.admits_alternate(option, own, others) for rule in rules
             ):
                 own.append(option)

@@ -4,12 +4,11 @@ A wrapper that does not fit the installed nova is left out, and one that fails
 falls back on nova's own code. None bypasses another package's patches.
 """
 
-import copy
+import pickle
 from typing import Any
 
 from nova import filters
 from nova import weights
-from nova.scheduler import host_manager
 
 from nova_sched_ext.scheduler import current
 from nova_sched_ext.scheduler import fallback
@@ -21,15 +20,6 @@ from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
 from nova_sched_ext.scheduler.hook.report_mode import ReportMode
-
-_SCALARS = str, int
-
-
-def why_no_cache() -> str | None:
-    # Only a scheduler with ``cache_hosts`` loads the cache.
-    from nova_sched_ext.scheduler.hook import cache
-
-    return cache.why_unusable() or _LOADING.mismatch()
 
 
 def quick_to_copy(reply: Any) -> Any:
@@ -47,33 +37,8 @@ class _Candidate(dict[str, Any]):
     __slots__ = ()
 
     def __deepcopy__(self, memo: object) -> Any:
-        return {key: _copy_json(value) for key, value in self.items()}
-
-
-def _copy_json(value: Any) -> Any:
-    if type(value) is dict:
-        return {
-            k: v if type(v) in _SCALARS else _copy_json(v)
-            for k, v in value.items()
-        }
-    if type(value) is list:
-        return [v if type(v) in _SCALARS else _copy_json(v) for v in value]
-    return copy.deepcopy(value)
-
-
-def _get_host_states_by_uuids(proceed: Proceed, given: Given) -> Any:
-    request = current.request()
-    if not (request and request.settings.cache_hosts) or why_no_cache():
-        return proceed()
-
-    def from_the_cache() -> Any:
-        # It is imported late because it reads nova's tables, which an
-        # untested release may have moved.
-        from nova_sched_ext.scheduler.hook.cache import manager
-
-        return proceed(self=manager.CachingHostManager.of(given['self']))
-
-    return fallback.quick_or_novas('The host cache', from_the_cache, proceed)
+        # For plain data this is several times faster than ``copy.deepcopy``.
+        return pickle.loads(pickle.dumps(dict(self)))
 
 
 def _get_filtered_objects(proceed: Proceed, given: Given) -> Any:
@@ -117,15 +82,7 @@ def _get_weighed_objects(proceed: Proceed, given: Given) -> Any:
     return weighed
 
 
-_LOADING = Target(
-    host_manager.HostManager,
-    'get_host_states_by_uuids',
-    uses='self',
-    usual='self',
-    handler=_get_host_states_by_uuids,
-)
 TARGETS = (
-    _LOADING,
     Target(
         filters.BaseFilterHandler,
         'get_filtered_objects',

@@ -1,24 +1,17 @@
 """Report mode: where ``enforce`` would have sent each guest."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import nova.conf
 
 from nova_sched_ext.scheduler import log_lines
 from nova_sched_ext.scheduler import weighing_loop
 from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.log_lines import Difference
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.request_state import Pick
 from nova_sched_ext.scheduler.weighing import fullness
-
-
-class Verdict(NamedTuple):
-    outcome: str
-    guest: str | None
-    chosen: str | None
-    code: str
-    instead: str | None
 
 
 class ReportMode:
@@ -26,14 +19,14 @@ class ReportMode:
         self._request = request
         #: The hosts that passed every filter, in nova's order.
         self._weights: dict[Host, float] | None = None
-        self._verdicts: dict[str | None, Verdict | None] = {}
+        self._by_guest: dict[str | None, Difference | None] = {}
 
     @property
-    def verdicts(self) -> list[Verdict]:
+    def differences(self) -> list[Difference]:
         """Where ``enforce`` would have differed, with the worst first."""
         return sorted(
-            filter(None, self._verdicts.values()),
-            key=lambda verdict: log_lines.OUTCOMES.index(verdict.outcome),
+            filter(None, self._by_guest.values()),
+            key=lambda each: log_lines.OUTCOMES.index(each.outcome),
         )
 
     def note_ranking(self, weighed: Sequence[Any]) -> None:
@@ -49,11 +42,13 @@ class ReportMode:
         weights = self._weights
         if weights is None:
             weights = dict.fromkeys(self._request.seen_hosts(), 0.0)
-        self._verdicts.pop(pick.guest, None)
-        self._verdicts[pick.guest] = self._judge(pick, weights)
+        self._by_guest.pop(pick.guest, None)
+        self._by_guest[pick.guest] = self._judge(pick, weights)
         weights.pop(pick.host, None)
 
-    def _judge(self, pick: Pick, weights: dict[Host, float]) -> Verdict | None:
+    def _judge(
+        self, pick: Pick, weights: dict[Host, float]
+    ) -> Difference | None:
         guest, chosen, candidate = pick
         refusals = self._request.refusals
         refusal = refusals.get(chosen.uuid) or chosen.objection_to(candidate)
@@ -72,7 +67,7 @@ class ReportMode:
         else:
             outcome, code = self._outcome_if_refused(left), refusal.code
         instead = best[0].name if best else None
-        return Verdict(outcome, guest, chosen.name, code, instead)
+        return Difference(outcome, chosen.name, code, instead, instance=guest)
 
     def _why_preferred(self, best: Host, chosen: Host) -> str:
         there, here = (
@@ -88,7 +83,7 @@ class ReportMode:
         # not where ``enforce`` would have. Success is therefore certain only
         # if each could have a host to itself, and no rule spans hosts.
         earlier = sum(
-            v.outcome != log_lines.WOULD_PREFER for v in self.verdicts
+            d.outcome != log_lines.WOULD_PREFER for d in self.differences
         )
         rules = self._request.rules.values()
         if earlier >= len(left) or (

@@ -5,6 +5,7 @@
 
 import collections
 from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
 from urllib import parse
 
 from oslo_log import log as logging
@@ -18,8 +19,8 @@ from nova_sched_ext.scheduler.hook.diagnosis.request_constraints import (
     Constraints,
 )
 from nova_sched_ext.scheduler.hook.report_mode import ReportMode
-from nova_sched_ext.scheduler.hook.report_mode import Verdict
 from nova_sched_ext.scheduler.host import Host
+from nova_sched_ext.scheduler.log_lines import Difference
 from nova_sched_ext.scheduler.request import Request
 
 LOG = logging.getLogger(__name__)
@@ -93,15 +94,15 @@ def _where(constraints: Constraints) -> str:
 
 def log_report(request: Request) -> str | None:
     """Report mode: log how ``enforce`` would have differed, if it would."""
-    verdicts = request.once(ReportMode).verdicts
-    if not verdicts:
+    differences = request.once(ReportMode).differences
+    if not differences:
         # A forced host and a rebuild leave no pick, and no rule judges them.
         if request.picks:
             log_judged(request)
         return None
-    worst = verdicts[0]
+    worst = differences[0]
     hosts = len(request.once(Candidates).by_host())
-    _log_difference(request, worst, len(verdicts), hosts)
+    _log_difference(request, worst, len(differences), hosts)
     return worst.outcome
 
 
@@ -128,24 +129,20 @@ def log_filter(
     if none_left or not request.picks:
         outcome = log_lines.WOULD_FAIL if none_left else log_lines.MAY_MOVE
         code = next(iter(_counts(why.code for why in refused.values())))
-        verdict = Verdict(outcome, request.guest, None, code, None)
-        _log_difference(request, verdict, 1, len(request.seen_hosts()))
+        found = Difference(outcome, None, code, None, instance=request.guest)
+        _log_difference(request, found, 1, len(request.seen_hosts()))
 
 
 def _log_difference(
-    request: Request, verdict: Verdict, differing: int, hosts: int
+    request: Request, worst: Difference, differing: int, hosts: int
 ) -> None:
     spec = request.spec
-    difference = log_lines.Difference(
-        outcome=verdict.outcome,
-        chosen=verdict.chosen,
-        code=verdict.code,
-        instead=verdict.instead,
+    difference = dataclasses.replace(
+        worst,
         differing=differing,
         guests=len(request.guests) or field(spec, 'num_instances') or 1,
         flavor=field(spec.flavor, 'name'),
         request=request.request_id,
-        instance=verdict.guest,
     )
     counts = _counts(why.code for why in request.refusals.values())
     LOG.info('%s', difference.line(counts, hosts))

@@ -64,14 +64,18 @@ def install(prefilters: Sequence[Amender]) -> None:
     conf.register_opts(CONF)
     settings = conf.read(CONF)
     aggregates.forget_warnings()
-    problems = []
+    problems = mismatches() if settings.placement_hook else []
+    hook, why_no_cache = settings.placement_hook and not problems, None
     if settings.placement_hook:
-        problems = mismatches()
-        _prefilters = None if problems else prefilters
-        if not problems:
-            for target in (*_TARGETS, *fast_paths.TARGETS):
-                if not target.mismatch():
-                    target.wrap()
+        _prefilters = prefilters if hook else None
+    for target in (*_TARGETS, *fast_paths.TARGETS) if hook else ():
+        if not target.mismatch():
+            target.wrap()
+    if hook and settings.cache_hosts:
+        # Only a scheduler with cache_hosts loads the cache.
+        from nova_sched_ext.scheduler.hook import cache
+
+        why_no_cache = cache.install()
     starting = startup.is_first_load()
     if problems and (starting or problems != _warned_of):
         LOG.warning(
@@ -84,16 +88,18 @@ def install(prefilters: Sequence[Amender]) -> None:
         inflight.forget()
         census.forget()
         budget.forget()
-        _announce(settings, hook=settings.placement_hook and not problems)
+        _announce(settings, hook, why_no_cache)
 
 
-def _announce(settings: conf.Settings, *, hook: bool) -> None:
-    cache = hook and settings.cache_hosts
-    if cache and (why := fast_paths.why_no_cache()):
+def _announce(
+    settings: conf.Settings, hook: bool, why_no_cache: str | None
+) -> None:
+    cache = hook and settings.cache_hosts and not why_no_cache
+    if why_no_cache:
         LOG.warning(
-            'cache_hosts has no effect: %s. Nova loads the hosts itself.', why
+            'cache_hosts has no effect: %s. Nova loads the hosts itself.',
+            why_no_cache,
         )
-        cache = False
     if hook and settings.metrics_dir:
         # Only a scheduler with metrics_dir loads this and prometheus_client.
         from nova_sched_ext.scheduler.hook import metrics
@@ -109,14 +115,14 @@ def _announce(settings: conf.Settings, *, hook: bool) -> None:
 
 
 def serves(loaded_classes: Iterable[type]) -> bool:
-    """Whether the hook would serve a scheduler that has loaded these classes.
+    """Whether the hook serves a scheduler that has loaded these classes.
 
-    :param loaded_classes: its available filters, and its weighers.
+    A process may hold several schedulers, and not all need use the plugin.
     """
     return (
-        conf.read(CONF).placement_hook
+        _prefilters is not None
+        and conf.read(CONF).placement_hook
         and any(map(startup.is_ours, loaded_classes))
-        and not mismatches()
     )
 
 
@@ -136,9 +142,10 @@ def mismatches() -> list[str]:
 
 def _select_destinations(proceed: Proceed, given: Given) -> Any:
     hosts, spec = given['self'].host_manager, given.get('spec_obj')
+    loaded = *hosts.filter_cls_map.values(), *map(type, hosts.weighers)
     # If another package has wrapped the method in between, this wrapper runs
     # twice. The inner call finds the request that the outer one made.
-    if spec is None or current.request() or not _is_on(hosts):
+    if spec is None or current.request() or not serves(loaded):
         return proceed()
     request = Request(
         spec, given['context'], hosts, given.get('instance_uuids') or ()
@@ -205,17 +212,6 @@ def _append_reason(error: Any, code: str) -> None:
                 f'{error.kwargs.get("reason", "")} {reason}'.strip()
             )
             return
-
-
-def _is_on(hosts: Any) -> bool:
-    """Whether this scheduler uses the plugin. A process may hold several."""
-    if _prefilters is None or not conf.read(CONF).placement_hook:
-        return False
-    loaded = (
-        *hosts.filter_cls_map.values(),
-        *map(type, hosts.weighers),
-    )
-    return any(map(startup.is_ours, loaded))
 
 
 def _get_allocation_candidates(proceed: Proceed, given: Given) -> Any:

@@ -1,6 +1,5 @@
 """CPU accounting for one request."""
 
-from collections.abc import Sequence
 import dataclasses
 
 import os_resource_classes as orc
@@ -108,14 +107,6 @@ class CPURule(base.Rule):
         if not (self._pinned and host.legacy):
             return True
         return self._judge_room(host, candidate, guests) is None
-
-    def admits_alternate(
-        self,
-        option: base.Option,
-        own: Sequence[base.Option],
-        others: Sequence[base.Option],
-    ) -> bool:
-        return not option[0].contested
 
     def _judge_new_style(self, host: Host) -> model.Refusal | None:
         """A pinned guest on a host that is not legacy needs PCPU."""

@@ -199,22 +199,14 @@ class Fullness:
 
     def _is_busy(self, host: Host) -> bool:
         """Whether a floating guest would be short of CPU time there."""
-        most, metrics = (
-            self._request.settings.busy_host_percent,
-            host.state.metrics,
-        )
-        if self._pinned or not most or metrics is None:
+        limit = self._request.settings.busy_host_percent
+        if self._pinned or not limit or host.state.metrics is None:
             return False
-        for metric in metrics.objects:
-            if metric.name == 'cpu.percent' and metric.value > most:
-                cells = host.cells
-                percent = load.unpinned_percent(
-                    metric.value,
-                    cpus=sum(len(c.cpuset | c.pcpuset) for c in cells),
-                    pinned=sum(len(cell.pinned_cpus) for cell in cells),
-                )
+        for metric in host.state.metrics.objects:
+            if metric.name == 'cpu.percent' and metric.value > limit:
                 taken = field(metric, 'timestamp')
-                return bool(taken and taken >= self._oldest) and percent > most
+                is_fresh = bool(taken and taken >= self._oldest)
+                return is_fresh and _unpinned_percent(host, metric) > limit
         return False
 
     def _pools(
@@ -228,3 +220,13 @@ class Fullness:
                     pool = in_flight.used((uuid, name), pool[0]), pool[1]
                 pools[name] = pool
         return pools
+
+
+def _unpinned_percent(host: Host, metric: Any) -> float:
+    """How busy a host's other CPUs are, if its pinned ones are never idle."""
+    percent: float = metric.value
+    pinned = sum(len(node.pinned_cpus) for node in host.cells)
+    if not pinned:
+        return percent
+    cpus = sum(len(node.cpuset | node.pcpuset) for node in host.cells)
+    return (percent * cpus - 100 * pinned) / max(cpus - pinned, 1)

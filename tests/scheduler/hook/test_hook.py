@@ -229,7 +229,7 @@ class Hook(base.Scheduler):
         self.host('small', 8, 1)
         for path in (
             'hook.cache.parsed.Node',
-            'hook.cache.copies.for_known_code',
+            'hook.cache.parsed.light_copy',
             'noop_filters.shorten',
             'numa.Request.fitting_candidates',
             'weighing_loop.weigh',

@@ -3,6 +3,7 @@
 import nova.conf
 from nova.scheduler import manager
 
+from nova_sched_ext.cmd.logs import reading
 from nova_sched_ext.scheduler import log_lines
 from tests.scheduler import base
 from tests.scheduler.base import ISOLATE
@@ -48,7 +49,8 @@ class ReportMode(base.Scheduler):
         self.assertEqual(lines, self.logged('Report mode'))
 
     def differences(self):
-        found = map(log_lines.Difference.find_in, self.logged('Report mode:'))
+        lines = map(reading.read, self.logged('Report mode:'))
+        found = [line.differences[0] for line in lines]
         return [(d.outcome, d.chosen, d.code, d.instead) for d in found]
 
     def enforced(self, *args):
@@ -124,7 +126,7 @@ class ReportMode(base.Scheduler):
             before = len(self.logged(log_lines.JUDGED))
             guests = self.boot_many(2)
             (line,) = self.logged(log_lines.JUDGED)[before:]
-            request, guest = log_lines.JUDGED_PATTERN.search(line).groups()
+            ((request, guest),) = reading.read(line).judged
             self.assertEqual(self.context.request_id, request)
             self.assertIn(guest, [each.uuid for each in guests])
 

@@ -5,8 +5,12 @@ only if its whole row is unchanged. ``updated_at`` cannot show that: MySQL
 keeps whole seconds, so two writes in one second look like one.
 """
 
+from typing import Any
+
 from nova.scheduler import host_manager
 
+from nova_sched_ext.scheduler import current
+from nova_sched_ext.scheduler import fallback
 from nova_sched_ext.scheduler import releases
 from nova_sched_ext.scheduler.hook import patching
 
@@ -22,7 +26,39 @@ _CACHED = (
 )
 
 
-def why_unusable() -> str | None:
+def install() -> str | None:
+    """Has nova load its hosts through the cache, or returns why it cannot."""
+    target = patching.Target(
+        host_manager.HostManager,
+        'get_host_states_by_uuids',
+        uses='self',
+        usual='self',
+        handler=_get_host_states_by_uuids,
+    )
+    if why := _why_unusable() or target.mismatch():
+        return why
+    target.wrap()
+    return None
+
+
+def _get_host_states_by_uuids(
+    proceed: patching.Proceed, given: patching.Given
+) -> Any:
+    request = current.request()
+    if not (request and request.settings.cache_hosts) or _why_unusable():
+        return proceed()
+
+    def from_the_cache() -> Any:
+        # It is imported late because it reads nova's tables, which an
+        # untested release may have moved.
+        from nova_sched_ext.scheduler.hook.cache import manager
+
+        return proceed(self=manager.CachingHostManager.of(given['self']))
+
+    return fallback.quick_or_novas('The host cache', from_the_cache, proceed)
+
+
+def _why_unusable() -> str | None:
     release = releases.installed()
     if not releases.is_tested(release):
         return (

@@ -9,7 +9,6 @@ from nova.scheduler import host_manager
 from oslo_log import log as logging
 
 from nova_sched_ext.scheduler import releases
-from nova_sched_ext.scheduler.hook.cache import copies
 from nova_sched_ext.scheduler.hook.cache import parsed
 from nova_sched_ext.scheduler.hook.cache import rows
 
@@ -119,11 +118,9 @@ class CachingHostManager:
         self, context: Any, nodes: Nodes, services: Services
     ) -> Iterator[Any]:
         manager = self._manager
-        copy = (
-            copies.for_known_code
-            if all(map(_is_known, manager.enabled_filters + manager.weighers))
-            else copies.for_any_code
-        )
+        steps = manager.enabled_filters + manager.weighers
+        only_known = all(map(_is_known, steps))
+        copy = parsed.light_copy if only_known else parsed.full_copy
         states: dict[tuple[str, str], Any] = {}
         for cell_uuid, in_cell in nodes.items():
             for node in in_cell:

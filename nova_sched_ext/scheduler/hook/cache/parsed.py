@@ -110,3 +110,50 @@ def _share_cpu_layout(topology: Any) -> None:
 @functools.lru_cache(maxsize=256)
 def _cores(layout: tuple[tuple[int, ...], ...]) -> list[set[int]]:
     return list(map(set, layout))
+
+
+def light_copy(pristine: Any) -> Any:
+    """A copy for nova's and our own filters. It shares what they only read.
+
+    Nova replaces the NUMA topology when it places a guest, so that is shared.
+    It edits the limits, the candidates and the PCI pools in place.
+    """
+    state = _shallow(pristine)
+    state.limits = {}
+    state.allocation_candidates = []
+    if state.pci_stats is not None:
+        state.stats = state.stats.copy()
+        pci = state.pci_stats = _shallow(state.pci_stats)
+        pci.pools = [pool.copy() for pool in pci.pools]
+    return state
+
+
+def full_copy(pristine: Any) -> Any:
+    """A full copy, for other packages' filters, which may edit anything."""
+    state = light_copy(pristine)
+    state.metrics = _deep(state.metrics)
+    state.supported_instances = _deep(state.supported_instances)
+    state.numa_topology = _deep(state.numa_topology)
+    if state.pci_stats is not None:
+        state.pci_stats.numa_topology = state.numa_topology
+    return state
+
+
+def _shallow(original: Any) -> Any:
+    # This is several times faster than ``copy.copy``.
+    copied = object.__new__(type(original))
+    copied.__dict__ = original.__dict__.copy()
+    return copied
+
+
+def _deep(value: Any) -> Any:
+    """A deep copy. Nova's ``obj_clone`` is as slow as parsing anew."""
+    if isinstance(value, set):
+        return set(value)
+    if isinstance(value, list):
+        return list(map(_deep, value))
+    if isinstance(value, base.NovaObject):
+        copied = object.__new__(type(value))
+        copied.__dict__ = {k: _deep(v) for k, v in value.__dict__.items()}
+        return copied
+    return value

@@ -1,13 +1,13 @@
 """The hosts of a failed request, and what the filters had against each."""
 
 from collections.abc import Iterable, Iterator, Sequence
-import copy
 import dataclasses
 from typing import Any
 
 from nova_sched_ext import model
 from nova_sched_ext import reasons
 from nova_sched_ext.scheduler import filter_facts
+from nova_sched_ext.scheduler import noop_filters
 from nova_sched_ext.scheduler.candidates import Candidate
 from nova_sched_ext.scheduler.fields import field
 from nova_sched_ext.scheduler.hook.diagnosis import budget
@@ -39,10 +39,7 @@ class FilterTrace:
                 self._steps.append((original, before, kept))
             return None if after is None else kept
 
-        # Threads share the original, so the stand-in must be a copy.
-        watched = copy.copy(original)
-        watched.filter_all = filter_all
-        return watched
+        return noop_filters.stand_in(original, filter_all)
 
     def removals(self) -> Iterator[tuple[Any, Any]]:
         """Each filter, with each HostState that it removed."""

@@ -199,9 +199,15 @@ class Trees:
         if root not in self._kinds:
             numbers = self._kind_numbers
             tree = root, *self._usage.children(root)
-            kind = tuple(map(self._usage.inventory_key, tree))
+            kind = tuple(map(self._setup, tree))
             self._kinds[root] = numbers.setdefault(kind, len(numbers))
         return self._kinds[root]
+
+    def _setup(self, uuid: str) -> object:
+        facts, of = self._usage.facts(uuid), self._usage.of
+        names = facts.resource_classes
+        sizes = [(c, pool[1]) for c in names if (pool := of(uuid, c))]
+        return frozenset(sizes), frozenset(facts.traits)
 
     def _provider(
         self, uuid: str, empty: bool, units: Any
