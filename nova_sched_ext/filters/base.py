@@ -71,7 +71,7 @@ class RuleFilter(filters.BaseHostFilter):
     def _refusals(
         self, request: Request, hosts: list[Host]
     ) -> dict[Host, model.Refusal]:
-        """Never raises: nova would leak a multi-create's earlier claims."""
+        """It never raises, or nova would leak a multi-create's claims."""
         try:
             rule = request.once(self.rule)
             if not rule.applies:
@@ -83,6 +83,8 @@ class RuleFilter(filters.BaseHostFilter):
 
         refused = _judge(rule, hosts)
         guests = len(request.guests) or field(request.spec, 'num_instances')
+        # Refusals that may rest on old data are dear to confirm, so that is
+        # done only if the request would otherwise run short of hosts.
         if refused and len(hosts) - len(refused) < (guests or 1):
             doubtful = fallback.safely(rule.hosts_to_rejudge) or ()
             again = [host for host in doubtful if refused.pop(host, None)]

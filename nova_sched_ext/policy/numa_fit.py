@@ -1,15 +1,15 @@
 """Whether a guest fits a host's NUMA nodes, decided by counting.
 
-As in ``nova.virt.hardware``, a "cell" in this module is a NUMA node.
+A "node" here is a NUMA node. The names say "cell", as nova's objects do.
 
-Nova tries every ordering of the host's cells. As it goes it rewrites the
-guest's cells (their ids and page size) and caches results by those ids, so
+Nova tries every ordering of the host's nodes. As it goes it rewrites the
+guest's nodes (their ids and page size) and caches results by those ids, so
 its answer can depend on the order of its walk. Two bounds hold for any order:
 
-* a *sure* host cell fits every guest cell, whatever nova rewrote;
-* a *possible* host cell fits some guest cell in some such state.
+* a *sure* host node fits every guest node, whatever nova rewrote;
+* a *possible* host node fits some guest node in some such state.
 
-Enough sure cells mean yes, and too few possible ones mean no. Between the
+Enough sure nodes mean yes, and too few possible ones mean no. Between the
 bounds only nova's own walk gives nova's answer.
 """
 
@@ -27,7 +27,7 @@ _LARGEST_SMALL_KB = 64
 
 
 class Pages(Protocol):
-    """A host cell's memory pages of one size."""
+    """A host node's memory pages of one size."""
 
     @property
     def size_kb(self) -> int: ...
@@ -38,7 +38,7 @@ class Pages(Protocol):
 
 
 class HostCell(cpu.Cell, Protocol):
-    """A host's NUMA cell with its usage. Memory is in MiB."""
+    """A host's NUMA node with its usage. Memory is in MiB."""
 
     @property
     def pinned_cpus(self) -> Set[int]: ...
@@ -53,14 +53,14 @@ class HostCell(cpu.Cell, Protocol):
 
 
 class GuestCell(NamedTuple):
-    """What one cell of a guest asks of a host cell."""
+    """What one node of a guest asks of a host node."""
 
     #: ``dedicated``, ``mixed``, ``shared`` or None.
     cpu_policy: str | None
     thread_policy: str | None
     pinned_cpus: int
     shared_cpus: int
-    #: CPUs for an isolated emulator thread, which the first cell carries.
+    #: CPUs for an isolated emulator thread, which the first node carries.
     emulator_cpus: int
     memory_mb: int
     #: In KiB, or one of the ``*_PAGES`` values, or None.
@@ -73,16 +73,16 @@ class Ratios(NamedTuple):
 
 
 class Count(NamedTuple):
-    """What counting can tell."""
+    """What counting tells of whether a guest fits a host."""
 
     #: None if only nova's own walk can tell.
     fits: bool | None
-    #: Whether each host cell fits or not regardless of what nova tried first.
+    #: Whether each host node fits or not regardless of what nova tried first.
     order_free: bool
 
 
 class _NoSiblings(Exception):
-    """A cell has CPUs to pin but lists no cores. Nova raises on it."""
+    """A node has CPUs to pin but lists no cores. Nova raises on it."""
 
 
 def count(
@@ -94,7 +94,7 @@ def count(
     """Judge CPUs, memory and network affinity, but not PCI devices.
 
     :param networks: for each of the guest's networks that the host ties to
-        cells, the positions of those cells. The guest must use one of each.
+        nodes, the positions of those nodes. The guest must use one of each.
     """
     wanted = len(guest)
     if len(host) < wanted:
@@ -112,7 +112,7 @@ def count(
 def _has_room(
     asked: GuestCell, wanted: int, host: Sequence[HostCell], ratios: Ratios
 ) -> bool:
-    """For equal guest cells of a fixed page size, which is the usual case."""
+    """A short cut for the usual guest: equal nodes and a fixed page size."""
     for cell in host:
         wanted -= _cell_fits(asked, cell, ratios)
         if not wanted:
@@ -138,7 +138,7 @@ def _bounds(
             sure &= fitting
             possible |= fitting
         if not possible:
-            # Every ordering stops at the guest's first cell.
+            # Every ordering stops at the guest's first node.
             return Count(False, True)
 
     wanted = len(guest)
@@ -151,7 +151,7 @@ def _bounds(
 
 
 def _reach(networks: Sequence[Set[int]], cells: Set[int], most: int) -> bool:
-    """Can ``most`` of these cells, or fewer, reach every network?"""
+    """Whether ``most`` of these nodes, or fewer, can reach every network."""
     if not networks:
         return True
     return most > 0 and any(
@@ -166,10 +166,10 @@ def _is_open(asked: GuestCell) -> bool:
 
 
 def _states(asked: GuestCell, host: Sequence[HostCell]) -> list[GuestCell]:
-    """A guest cell as it is, and as nova may rewrite it on this host.
+    """A guest node as it is, and as nova may rewrite it on this host.
 
-    The first host cell with suitable pages fixes the size of "small",
-    "large" or "any", even if the guest then does not fit that cell.
+    The first host node with suitable pages fixes the size of "small",
+    "large" or "any", even if the guest then does not fit that node.
     """
     if not _is_open(asked):
         return [asked]
@@ -182,7 +182,7 @@ def is_huge(size_kb: int | None) -> bool:
 
 
 def page_size(asked: GuestCell, pages: Sequence[Pages]) -> int | None:
-    """The largest allowed page size with room for the guest cell."""
+    """The largest allowed page size with room for the guest node."""
     allowed = sorted(pages, key=_size, reverse=True)
     if asked.page_size == SMALL_PAGES:
         allowed = allowed[-1:]
@@ -270,7 +270,7 @@ def _pins_fit(asked: GuestCell, cell: HostCell) -> bool:
 
 
 def cell_room(asked: GuestCell, cell: HostCell, ratios: Ratios) -> int | None:
-    """How many such guest cells fit a host cell, one after another.
+    """How many such guest nodes fit a host node, one after another.
 
     None if that depends on which CPUs or pages nova picks for each.
     """
@@ -307,7 +307,7 @@ def cell_room(asked: GuestCell, cell: HostCell, ratios: Ratios) -> int | None:
 
 
 def _pinnable_in_bulk(asked: GuestCell, cell: HostCell) -> int | None:
-    """The free CPUs that can all be used up by such guest cells."""
+    """The free CPUs that can all be used up by such guest nodes."""
     if not asked.pinned_cpus:
         return None
     free = cell.pcpuset - cell.pinned_cpus

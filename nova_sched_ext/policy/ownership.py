@@ -13,9 +13,8 @@ from nova_sched_ext import reasons
 HOST_CLASSES = frozenset({orc.VCPU, orc.PCPU, orc.MEMORY_MB, orc.DISK_GB})
 _NEUTRON_PREFIX = 'NET_'
 
-#: The traits that prove an owner. Before nova 34 its PCI providers have no
-#: OWNER_NOVA and lose any trait that others add, but they do say who manages
-#: them.
+#: The traits that prove an owner. Before nova 34, its PCI providers have no
+#: OWNER_NOVA and cannot be given it, so COMPUTE_MANAGED_PCI_DEVICE counts too.
 MARKS: dict[model.Owner, tuple[str, ...]] = {
     model.Owner.NOVA: (
         model.Owner.NOVA.value,
@@ -61,7 +60,7 @@ def rival(owner: model.Owner) -> model.Owner:
 def judge(
     wanted: model.Owner, provider: model.ProviderFacts, *, refuse_unowned: bool
 ) -> model.Refusal | None:
-    """May a request that ``wanted`` will serve take from this provider?"""
+    """May a device that ``wanted`` will attach come from this provider?"""
     if _is_third_party(provider):
         return None
     found = owners(provider.traits)
@@ -80,7 +79,7 @@ def judge(
 def presumed_owner(
     provider_uuid: str, provider: model.ProviderFacts
 ) -> model.Owner:
-    """The best guess at a device provider's owner that needs no name."""
+    """A guess at a device provider's owner, from its UUID and its traits."""
     # Cyborg derives its providers' UUIDs from their names; nova's are random.
     if uuid.UUID(provider_uuid).version == 3:
         return model.Owner.CYBORG

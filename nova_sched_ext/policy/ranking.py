@@ -23,7 +23,7 @@ def scores(keys: Sequence[Any]) -> list[float]:
 def scores_without_ties(
     keys: Sequence[Any], lots: Sequence[float]
 ) -> list[float]:
-    """Like ``scores``, but of two equal keys the higher lot scores more."""
+    """Like ``scores``, but the higher of two ``lots`` breaks a tie."""
     order = sorted(range(len(keys)), key=lots.__getitem__)
     order.sort(key=keys.__getitem__, reverse=True)
     result = [0.0] * len(keys)
@@ -51,8 +51,8 @@ def aligned(
 def _ladder(ranks: int) -> tuple[float, ...]:
     """A score for each rank, rising from 0 to 1.
 
-    With more ranks than steps, those in the middle share one step. Both ends
-    keep theirs, because a negative multiplier picks from the far end.
+    With more ranks than steps, those in the middle share one step. The lowest
+    ranks keep whole steps too, because a negative multiplier prefers them.
     """
     last = ranks - 1
     if last <= STEPS:

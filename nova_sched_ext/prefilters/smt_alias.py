@@ -11,7 +11,7 @@ class SMTAliasPrefilter(base.Prefilter):
     depends_on = model.Depends.FLAVOR | model.Depends.IMAGE
 
     def acts_on(self, request: Request) -> bool:
-        # In every mode: without it a flavor that uses the name cannot boot.
+        # It acts in report mode too, or flavors with the name could not boot.
         return True
 
     def amend(self, query: Query, request: Request) -> None:

@@ -117,7 +117,7 @@ def depends_on(cls: type) -> Depends:
 
 
 def describe(filter_name: str, state: Any, spec: Any) -> model.Refusal:
-    """:param state: nova's HostState, as the filter saw it."""
+    """The refusal that stands for a filter's "no" to this HostState."""
     step = STEPS.get(filter_name, _UNKNOWN)
     code, lasting = step.code, step.by_setup
     if filter_name == 'ComputeFilter':

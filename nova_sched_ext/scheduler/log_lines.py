@@ -8,9 +8,9 @@ from collections.abc import Mapping
 import dataclasses
 from urllib import parse
 
-#: The start-up line begins so, and goes on with the mode.
+#: The start of the start-up line. The mode follows it.
 STARTED = 'nova_sched_ext is loaded: mode '
-#: Each line about a difference begins so.
+#: The start of each line about a difference.
 DIFFERENCE = 'Report mode: '
 #: Begins the line about a request that report mode judged. It does not
 #: contain DIFFERENCE, which released versions of ``report`` look for.
@@ -29,9 +29,9 @@ WOULD_PREFER = 'would-prefer'
 #: Worst first.
 OUTCOMES = WOULD_FAIL, MAY_FAIL, WOULD_MOVE, MAY_MOVE, WOULD_PREFER
 
-#: In place of a rule's code, if only the weighers differ.
+#: Stands in place of a rule's code if only the weighers differ.
 RANKING = 'ranking'
-#: The same, if enforce would have kept a host's last room for a larger guest.
+#: Replaces RANKING if enforce would have kept room for a larger guest.
 KEEP_ROOM = 'keep-room'
 
 _NONE = '-'

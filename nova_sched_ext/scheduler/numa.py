@@ -115,11 +115,11 @@ class Request:
                 self._guest, cells, ratios, self._networks(cells)
             )
         except NotImplementedError:
-            # An old compute left a field unset. Nova's own fit may not need
-            # it.
+            # An old compute left a field unset, which nova's fit may not need.
             return numa_fit.Count(None, False)
 
     def _networks(self, cells: Any) -> list[set[int]]:
+        """For each of the guest's networks, the NUMA nodes that reach it."""
         if not (self._physnets or self._tunneled):
             return []
         reached_by: dict[str | None, set[int]] = {}
@@ -141,9 +141,9 @@ class Request:
         if memo.count.order_free:
             batches = [[candidate] for candidate in candidates]
         else:
-            # Nova's fit rewrites the guest's cells, and nova's filter passes
+            # Nova's fit rewrites the guest's NUMA nodes, and its filter passes
             # them on to the next candidate's fit. So the answers hold only for
-            # this sequence of candidates and these cell ids.
+            # this sequence of candidates and these node ids.
             batches = [candidates]
             if len(self._guest) > 1:
                 state = (state, *(cell.id for cell in self.topology.cells))

@@ -30,7 +30,7 @@ def is_tested(release: str) -> bool:
 def is_upstream(cls: type) -> bool:
     """Whether a filter or a weigher is nova's own, and unpatched."""
     # The name must be known, because vendors add files to nova's folders. A
-    # wrapper may copy ``__module__``, but it keeps its own globals.
+    # patched method may copy ``__module__``, but its globals give it away.
     return (
         cls.__module__.startswith(_PACKAGES)
         and cls.__name__ in filter_facts.STEPS

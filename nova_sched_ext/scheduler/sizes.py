@@ -1,4 +1,4 @@
-"""How much of a host a guest takes, as far as the ranking cares."""
+"""A guest's size, by which ``keep_room`` tells large guests from small."""
 
 import re
 from typing import Any, NamedTuple

@@ -86,7 +86,7 @@ class _Multipliers:
         self._samples = dict(zip(self._kinds, states, strict=True))
 
     def of(self, weigher: Any, count: int) -> list[float]:
-        """For each of the first ``count`` hosts."""
+        """The weigher's multipliers for the first ``count`` hosts."""
         ask = weigher.weight_multiplier
         if not releases.is_upstream(type(weigher)):
             # Another package's may depend on anything about the host.

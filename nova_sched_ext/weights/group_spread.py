@@ -14,8 +14,8 @@ from nova_sched_ext.scheduler.weighing.devices import Devices
 from nova_sched_ext.weights import base
 
 _APART = ('anti-affinity', 'soft-anti-affinity')
-# Nova's affinity filter misses members that are still building, and load
-# alone would send the next one elsewhere.
+# Hard affinity needs the weigher too. Nova's filter misses members that are
+# still building, and load alone would send the next member to another host.
 _TOGETHER = ('affinity', 'soft-affinity')
 
 
@@ -73,7 +73,7 @@ def _providers_hold(
     for provider, name, amount in {
         piece for each in offered for piece in candidates.amounts(each)
     }:
-        # A provider that we know nothing of is no objection.
+        # A provider whose usage is not known is assumed to have room.
         unknown = 0, amount * guests
         used, capacity = request.usage.of(provider, name) or unknown
         places[name, amount] += (capacity - used) // amount

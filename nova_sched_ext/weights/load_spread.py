@@ -62,7 +62,7 @@ class LoadSpreadWeigher(base.RankWeigher):
 
 
 def _has_parallel_requests(request: Request) -> bool:
-    """False in the tools and in report mode, where our pick is not used."""
+    """The tools have none, and in report mode our pick is not used."""
     return request.facts.parallel and request.settings.enforcing
 
 
@@ -74,6 +74,7 @@ def _rank(
     if not known:
         return []
     if len(known) < len(keys):
+        # A host whose load is not known is ranked in the middle.
         middle = sorted(known)[len(known) // 2]
         known = [middle if key is None else key for key in keys]
     lots = _tie_breakers(request, hosts, pack)

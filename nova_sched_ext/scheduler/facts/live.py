@@ -35,8 +35,8 @@ _HOST_STATE_FIELDS = {
     orc.MEMORY_MB: ('total_usable_ram_mb', 'ram_allocation_ratio'),
     orc.DISK_GB: ('total_usable_disk_gb', 'disk_allocation_ratio'),
 }
-# {(provider, resource class): (capacity, usable)}. An entry is used only while
-# Placement reports the same capacity.
+# The capacity and the usable amount that were last read, by provider and
+# resource class. An entry holds only while Placement reports that capacity.
 _USABLE: dict[tuple[str, str], tuple[int, int]] = {}
 
 
@@ -86,11 +86,10 @@ class LiveFacts(base.Facts):
         *,
         thorough: bool = False,
     ) -> tuple[int, int | None]:
-        """Placement's summaries give only the amount times the ratio.
+        """Works back from Placement's capacity, by the compute's own ratio.
 
-        The compute node's record has the total and a ratio, but an operator
-        may have set a higher ratio in Placement. The bounds are then wrong if
-        more than half is reserved, or if the ratio exactly hides the reserve.
+        An operator may have set a higher ratio in Placement. The bounds are
+        then wrong if over half is reserved, or if the ratio hides the reserve.
         """
         read = _USABLE.get((host.uuid, resource_class))
         if read and read[0] == capacity:

@@ -1,7 +1,7 @@
 """Where the members of a request's server group are.
 
-``group.hosts`` will not do: it has no counts, and misses members that are
-still building.
+Nova's ``group.hosts`` is not enough, because it has no counts and misses the
+members that are still building.
 """
 
 import collections
@@ -44,7 +44,7 @@ _MAY_RETURN = frozenset(
     {task_states.RESIZE_MIGRATED, task_states.RESIZE_FINISH}
 )
 _REVERTIBLE_MIGRATIONS = ['post-migrating', 'finished', 'reverting']
-# In a large cloud, listing the providers costs about this many small calls.
+# Listing a large cloud's providers costs as much as reading this many members.
 _FEW = 4
 
 

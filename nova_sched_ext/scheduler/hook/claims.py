@@ -162,7 +162,7 @@ class Claim:
         return False
 
     def _held_before(self, held: Candidate) -> dict[str, Any]:
-        """What to keep, since an evacuated guest also holds its source."""
+        """The allocations to keep: an evacuated guest holds its source too."""
         usage = self._request.usage
         ours = self._pick.candidate['allocations']
         kept = {uuid: held[uuid] for uuid in held if uuid not in ours}

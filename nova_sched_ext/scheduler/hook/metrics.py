@@ -84,7 +84,7 @@ class Ending(NamedTuple):
 
 
 def count(folder: str, ending: Ending, seconds: float) -> None:
-    """Never raises."""
+    """Counts one request. It never raises."""
     series: dict[Series, float] = {
         (_REQUESTS.name, ending.outcome): 1,
         (_GUESTS.name,): ending.guests,

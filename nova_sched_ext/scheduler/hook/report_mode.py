@@ -1,4 +1,4 @@
-"""Report mode: where ``enforce`` would have sent each guest."""
+"""Works out in report mode where ``enforce`` would have sent each guest."""
 
 from collections.abc import Sequence
 from typing import Any

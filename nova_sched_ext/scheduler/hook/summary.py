@@ -93,7 +93,7 @@ def _where(constraints: Constraints) -> str:
 
 
 def log_report(request: Request) -> str | None:
-    """Report mode: log how ``enforce`` would have differed, if it would."""
+    """In report mode, logs how ``enforce`` would have differed, if at all."""
     differences = request.once(ReportMode).differences
     if not differences:
         # A forced host and a rebuild leave no pick, and no rule judges them.
@@ -107,7 +107,7 @@ def log_report(request: Request) -> str | None:
 
 
 def log_judged(request: Request) -> None:
-    """Report mode: show ``report`` that a request was judged at all."""
+    """In report mode, shows ``report`` that a request was judged at all."""
     LOG.info('%s', log_lines.judged(request.request_id, request.guest))
 
 

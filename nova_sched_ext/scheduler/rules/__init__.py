@@ -1,1 +1,1 @@
-"""Each filter's work on one request: ask the facts, then the policy."""
+"""A rule gathers the facts about a host, and has ``policy`` judge them."""

@@ -16,7 +16,7 @@ from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 from nova_sched_ext.scheduler.rules import base
 
-# Each such host costs a Placement call and a few database queries.
+# To judge a host by its allocations costs a Placement call and a few queries.
 _MOST_HOSTS_REJUDGED = 5
 
 
@@ -210,6 +210,8 @@ class CPURule(base.Rule):
             return 0 if state.num_instances and not pins else None
         allocated, capacity = usage
         if pins:
+            # If Placement holds less than the compute counted, a guest has
+            # left, and the pins may have gone with it.
             none_left = allocated >= self._counted_vcpus(host, capacity)
             return pins if allocated and none_left else None
         # On an empty host ``vcpus_used`` is just ``reserved_host_cpus``.

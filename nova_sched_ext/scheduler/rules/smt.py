@@ -39,6 +39,7 @@ class SMTRule(base.Rule):
         has_threads = cpu.threads_per_core(cells) > 1 if cells else None
         if usage.knows(host.uuid):
             has_trait = self._trait in usage.traits(host.uuid)
+        # Placement could not be read, so the trait has to be inferred.
         elif has_threads:
             has_trait = True
         elif self._was_in_query(host):

@@ -1,4 +1,4 @@
-"""Another chance for a host that failed a build.
+"""Gives a host that failed a build another chance.
 
 Nova's BuildFailureWeigher avoids a host until a build succeeds there, so none
 ever does. Each worker notes when a host's count of failures last changed.
@@ -12,7 +12,7 @@ import time
 from nova_sched_ext.scheduler.host import Host
 from nova_sched_ext.scheduler.request import Request
 
-# {compute node: (failed builds, since when it has waited for a chance)}
+# By compute node, its count of failed builds and when it began to wait.
 _WAITING: dict[str, tuple[int, float]] = {}
 
 

@@ -1,4 +1,4 @@
-"""Whether a guest would take a host's last room for a larger guest.
+"""``keep_room``: whether a guest would take a larger guest's last room.
 
 An even spread leaves every host with a little room and none with enough for a
 large guest. So each host gets a *loss*: the sum of the weights of the larger
@@ -179,6 +179,8 @@ class LargerGuests:
 
 
 class Estimator:
+    """Reads a host's room from nova's objects, for ``LargerGuests``."""
+
     def __init__(self, request: Request) -> None:
         spec = request.spec
         self._guest = sizes.of_guest(spec.flavor, field(spec, 'numa_topology'))
@@ -202,7 +204,9 @@ class Estimator:
         pools: Mapping[str, tuple[int, int]],
         takes_disk: bool,
     ) -> Effects:
-        """:param pools: the host's used amount and capacity, by class.
+        """What the guest would do to the host's room for each larger size.
+
+        :param pools: the host's used amount and capacity, by class.
         :param takes_disk: whether the guest would use the host's own disk.
         """
         if not self.larger.sizes:

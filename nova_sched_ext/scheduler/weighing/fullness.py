@@ -98,6 +98,7 @@ class Fullness:
         return self._keys(list(map(ranks.__getitem__, hosts)))
 
     def _keys(self, ranks: list[_Rank | None]) -> list[load.Key | None]:
+        """Adds each host's loss of room, which depends on the other hosts."""
         if not (self._room and self._room.larger.sizes):
             return [s and (*s.before, *s.after) for s in ranks]
         larger, known = self._room.larger, list(filter(None, ranks))

@@ -100,11 +100,10 @@ class CachingHostManager:
         nodes: Nodes = {}
         services: Services = {}
         for cell_uuid, result in results.items():
-            # These are nova's own messages, for which operators may have
-            # alerts.
             if isinstance(result, _OUR_MISTAKES):
                 # The cell is up, so nova's own code can still read it.
                 raise result
+            # These are nova's own messages, which operators may alert on.
             if isinstance(result, Exception):
                 LOG.warning('Failed to get computes for cell %s', cell_uuid)
             elif result is nova_context.did_not_respond_sentinel:

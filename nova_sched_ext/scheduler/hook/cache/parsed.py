@@ -73,7 +73,7 @@ class Node:
             self._topology = before._topology
 
     def pristine(self, host_manager: Any, cell_uuid: str) -> Any:
-        """A HostState for requests to copy. Never give it to a filter."""
+        """The HostState that requests copy. A filter must never edit it."""
         if self._pristine is None:
             self._pristine = self._build(host_manager, cell_uuid)
         return self._pristine

@@ -73,6 +73,8 @@ _EXPLAINED = {
     reasons.HINT_UNMET,
     reasons.PINNED_HOLDS_VCPU,
 }
+# Up to this many hosts, the search goes on after the cause is known, so that
+# the log line of a small cloud counts every host.
 _FEW_HOSTS = 8
 _NOT_LOADED = Refusal('host-not-loaded')
 
@@ -117,8 +119,6 @@ class ClosestHost:
         """Look at the hosts in the request's zone and aggregates."""
         for roots in self._read(self._constraints.scope):
             self._search(roots)
-            # The cause is known. In a small cloud the reads go on, so that
-            # the log line counts every host.
             if self._best is Stage.ROOM and len(self._searched) > _FEW_HOSTS:
                 return
 
@@ -149,7 +149,7 @@ class ClosestHost:
             self._best = max(self._best, stage)
 
     def _stops(self, roots: Iterable[str]) -> Iterator[tuple[str, Stop]]:
-        """Where each host stops.
+        """Each host, with the stage at which it stops and the reason.
 
         A HostState is slow to load. So a host whose providers already show
         that it cannot beat the best one is judged by those alone.
@@ -218,7 +218,7 @@ class ClosestHost:
         return self._last_stop(root, state)
 
     def _last_stop(self, root: str, state: Any) -> Stop:
-        """For a host that would take the guest if it were empty."""
+        """Why a host that would take the guest when empty refuses it now."""
         hosts, queries = self._hosts, self._constraints.everything.queries
         refusal = self._trees.judge_now(root, queries)
         if refusal is None or refusal.code not in self._stages:

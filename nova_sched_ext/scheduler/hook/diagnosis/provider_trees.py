@@ -244,7 +244,7 @@ class Trees:
 
     @functools.cached_property
     def _pools(self) -> dict[str, set[str]]:
-        """The hosts that share each sharing provider."""
+        """The hosts that use each sharing provider, such as a Ceph pool."""
         trees = self.listing(f'required={os_traits.MISC_SHARES_VIA_AGGREGATE}')
         sharers = {}
         for root, pools in trees.items():

@@ -57,7 +57,7 @@ class Constraints:
 
     @functools.cached_property
     def everything(self) -> Needs:
-        """The queries as sent, without the SMT and disabled-host traits."""
+        """The queries as sent, but for the SMT and disabled-host traits."""
         return Needs(
             [self._parse(q.resources) for q in self._request.facts.queries],
             field(self._spec, 'numa_topology'),
