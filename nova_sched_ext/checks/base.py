@@ -6,6 +6,7 @@ import dataclasses
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import wording
 
 WARNING = 'warning'
 FAILURE = 'failure'
@@ -15,8 +16,6 @@ HOST_TOPOLOGY = 'host-topology'
 OPTIONS = 'options'
 #: This one is present only if some guest's image properties are unknown.
 IMAGES = 'images'
-
-_NAMES_SHOWN = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,6 +128,4 @@ def _label(subject: str, name: str | None, project: str | None) -> str:
 
 
 def first_few(names: Sequence[str]) -> str:
-    shown = ', '.join(names[:_NAMES_SHOWN])
-    more = len(names) - _NAMES_SHOWN
-    return f'{shown} and {more} more' if more > 0 else shown
+    return wording.first_few(names)

@@ -14,6 +14,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
+from nova_sched_ext.checks import config
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import classes
 from nova_sched_ext.cloud import file
@@ -22,6 +23,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import usage
+from nova_sched_ext.evaluator import snapshot_merge
 from nova_sched_ext.progress import Progress
 from nova_sched_ext.simulator import launch
 
@@ -83,8 +85,6 @@ def connect(args: argparse.Namespace, progress: Progress) -> 'db.Reader':
             f'Reading a live cloud needs nova ({error}). Run this on a '
             "controller, in nova's own Python environment."
         ) from None
-    from nova_sched_ext.checks import config
-
     db.configure(args.config_file, args.config_dir, config.check_files)
     return db.Reader(progress, config.check_files)
 
@@ -129,8 +129,6 @@ def hardware(
     """
     if args.hardware is None:
         return lambda cloud: cloud
-    from nova_sched_ext.evaluator import snapshot_merge
-
     progress('Reading the hardware', 0, 0)
     with cloud_file(args.hardware, args) as given:
         earlier = given.cloud

@@ -17,11 +17,11 @@ from oslo_utils import timeutils
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import wording
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.evaluator import host_usage
 
 _replace = dataclasses.replace
-_NAMES_SHOWN = 5
 _OPTIONS_KEEP_DAYS = 7
 
 
@@ -318,11 +318,8 @@ def _gaps(
     gaps.append(model.Gap('hardware', 'snapshot', cause))
     if unjudged:
         listed = '; '.join(
-            f'{", ".join(names[:_NAMES_SHOWN])}'
-            + (f' and {more} more' if more > 0 else '')
-            + f' ({why})'
+            f'{wording.first_few(names)} ({why})'
             for why, names in unjudged.items()
-            for more in [len(names) - _NAMES_SHOWN]
         )
         cause = f'The NUMA cells of some hosts are not judged: {listed}.'
         gaps.append(model.Gap('host-topology', 'hosts', cause))

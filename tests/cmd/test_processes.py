@@ -11,6 +11,9 @@ from benchmarks import audit_site
 from nova_sched_ext.checks import runner
 from tests import clouds
 
+#: The check of measured use runs only on a cloud that has measurements.
+CHECKS = runner.select() - {'usage'}
+
 
 def run(program, *argv, stderr=subprocess.PIPE):
     return subprocess.run(
@@ -44,7 +47,7 @@ def test_status_of_a_healthy_cloud_with_an_untidy_file(nova_conf, tmp_path):
     assert done.returncode == 0, done.stdout
     assert 'Warning' not in done.stderr
     rows = json.loads(done.stdout)['checks']
-    assert [row['result'] for row in rows] == [0] * len(runner.select())
+    assert [row['result'] for row in rows] == [0] * len(CHECKS)
     assert {row['check'] for row in rows} >= {
         'CPUs',
         'Flavors',
@@ -89,7 +92,7 @@ def test_unparsable_file_fails_every_check_and_keeps_its_secret(tmp_path):
     path.write_text('[placement]\npassword hunter2\n')
     done = run('status', 'upgrade', 'check', '--config-file', path)
     assert done.returncode == 2
-    assert done.stdout.count('Result: Failure') == len(runner.select())
+    assert done.stdout.count('Result: Failure') == len(CHECKS)
     assert f'{path}:2' in done.stdout
     assert 'hunter2' not in done.stdout + done.stderr
 

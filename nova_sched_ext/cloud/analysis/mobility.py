@@ -13,6 +13,7 @@ from oslo_utils import strutils
 from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import wording
 from nova_sched_ext.cloud.analysis import cpu_models
 from nova_sched_ext.cloud.analysis import live_devices
 from nova_sched_ext.cloud.analysis import nova_release
@@ -102,7 +103,6 @@ _PASSING_STATES = {
 RESET_STATES = ('paused', 'suspended', 'rescued')
 _SERVICE_FOR_LIVE_VTPM = 72
 _SERVICE_FOR_COLD_SHARES = 74
-_GUESTS_SHOWN = 5
 _BOOLEAN = types.Boolean()
 
 
@@ -239,9 +239,7 @@ def notes_on(doubts: Iterable[tuple[model.Guest, str | None]]) -> list[str]:
             names.setdefault(code, {})[guest.uuid] = guest.name
     notes = []
     for code, by_uuid in sorted(names.items()):
-        listed = ', '.join(sorted(by_uuid.values())[:_GUESTS_SHOWN])
-        if (more := len(by_uuid) - _GUESTS_SHOWN) > 0:
-            listed += f' and {more} more'
+        listed = wording.first_few(sorted(by_uuid.values()))
         notes.append(DOUBTS[code].format(guests=listed))
     return notes
 

@@ -15,12 +15,12 @@ import os_resource_classes as orc
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import wording
 
 # Hosts measure a pool at different moments, so their figures differ a little.
 _SAME_FREE_SPACE = 0.005
 # An operating system and its image cache may take this much of a local disk.
 _OWN_USE_GB = 100
-_HOSTS_SHOWN = 5
 
 
 def local_gb(guest: model.Guest) -> int:
@@ -98,9 +98,7 @@ class SuspectedPool:
 
     @property
     def sentence(self) -> str:
-        listed = ', '.join(self.hosts[:_HOSTS_SHOWN])
-        if (more := len(self.hosts) - _HOSTS_SHOWN) > 0:
-            listed += f' and {more} more'
+        listed = wording.first_few(self.hosts)
         return (
             f'The hosts {listed} seem to share one disk pool of '
             f'{self.size_gb:,} GB, such as Ceph or NFS. Without the aggregate '

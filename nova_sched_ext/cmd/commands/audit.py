@@ -14,8 +14,6 @@ from nova_sched_ext.cmd.printing import progress as progress_bar
 HELP = 'List everything that is wrong with a cloud, with remedies.'
 FORMATS = ('prometheus', 'nagios')
 
-_EXIT_CLEAN, _EXIT_ERROR, _EXIT_FINDINGS = 0, 1, 3
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     arguments.add_source(parser)
@@ -40,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='FILE',
         help="findings that do not count, such as an earlier audit's JSON",
     )
+    parser.epilog = 'Exit status: 0 clean, 1 error, 3 findings or not checked.'
 
 
 def run(args: argparse.Namespace) -> int:
@@ -64,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         audit_report.print_table(audit)
     if any(result.broke for result in results):
-        return _EXIT_ERROR
+        return arguments.EXIT_ERROR
     found = any(result.reaches(args.fail_on) for result in audit.results)
     answered = not audit.unchecked and any(r.checked for r in results)
-    return _EXIT_CLEAN if answered and not found else _EXIT_FINDINGS
+    return 0 if answered and not found else arguments.EXIT_SHORT

@@ -8,6 +8,9 @@ import os
 import sys
 
 from nova_sched_ext import errors
+from nova_sched_ext.checks import config
+from nova_sched_ext.checks import nova_adapter
+from nova_sched_ext.checks.config import suggestion
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cmd import arguments
@@ -55,10 +58,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.checks import config
-    from nova_sched_ext.checks import nova_adapter
-    from nova_sched_ext.checks.config import suggestion
-
     if args.snapshot is not None and args.host is None:
         raise errors.Error('--snapshot needs --host.')
     paths = _paths(args)

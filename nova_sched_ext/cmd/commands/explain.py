@@ -23,7 +23,6 @@ from nova_sched_ext.evaluator.room import hypothetical_guest
 
 HELP = "Show why a request does or doesn't fit, host by host."
 
-_EXIT_NO_FIT = 3
 #: The flag behind each key of a cloud file's request.
 _FLAGS = {
     'flavor': '--flavor',
@@ -111,7 +110,7 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         output.print_lines(explain_report.lines(explanation, args.all_hosts))
-    return 0 if explanation.fits else _EXIT_NO_FIT
+    return 0 if explanation.fits else arguments.EXIT_SHORT
 
 
 @contextlib.contextmanager

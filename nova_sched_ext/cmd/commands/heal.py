@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Mapping, Sequence
 import dataclasses
-from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import index
@@ -12,9 +11,8 @@ from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 from nova_sched_ext.cmd.printing import steps_report
-
-if TYPE_CHECKING:
-    from nova_sched_ext.operations import heal
+from nova_sched_ext.operations import heal
+from nova_sched_ext.operations import steps
 
 HELP = "Correct guests' CPU allocations in place."
 
@@ -24,9 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.operations import heal
-    from nova_sched_ext.operations import steps
-
     with progress_bar.Progress() as progress:
         reader = source.connect(args, progress)
         cloud = reader.read()
@@ -72,7 +67,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print(
-    changes: Sequence['heal.Change'], projects: Mapping[str, Mapping[str, int]]
+    changes: Sequence[heal.Change], projects: Mapping[str, Mapping[str, int]]
 ) -> None:
     if changes:
         output.print_table(

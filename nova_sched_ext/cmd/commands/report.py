@@ -14,7 +14,6 @@ from nova_sched_ext.scheduler import log_lines
 HELP = "Sum up from the scheduler's logs what report mode would have changed."
 READS_CONFIG = False
 
-_EXIT_NOT_SAFE = 3
 _NAMES_WIDTH = 30
 _FAILURES_SHOWN = 10
 
@@ -62,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
         output.print_lines(_conclusion(found))
     if found.result == tally.INCOMPLETE:
         raise errors.Error(_unreadable(found))
-    return 0 if found.result == tally.SAFE else _EXIT_NOT_SAFE
+    return 0 if found.result == tally.SAFE else arguments.EXIT_SHORT
 
 
 def _print_tables(found: tally.Tally) -> None:

@@ -10,6 +10,8 @@ from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 from nova_sched_ext.cmd.printing import steps_report
+from nova_sched_ext.operations import steps
+from nova_sched_ext.operations import tag
 
 HELP = 'Put owner traits on device providers.'
 
@@ -25,9 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.operations import steps
-    from nova_sched_ext.operations import tag
-
     with progress_bar.Progress() as progress:
         complete = source.hardware(args, progress)
         reader = source.reader(args, progress)

@@ -1,1 +1,1 @@
-"""Tables, bars and progress."""
+"""How the commands show their results, their progress and their errors."""

@@ -6,8 +6,6 @@ import dataclasses
 import itertools
 from typing import Any
 
-from oslo_utils import timeutils
-
 from nova_sched_ext.checks import acceptance
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks import runner
@@ -101,11 +99,7 @@ def print_prometheus(audit: acceptance.Sifted, read_at: str | None) -> None:
             {(): len(audit.gone)},
         ),
     ]
-    if seconds := _timestamp(read_at):
-        name = 'audit_read_timestamp_seconds'
-        meaning = 'When the cloud was read.'
-        shown.append(gauges.Gauge(name, meaning, (), {(): seconds}))
-    gauges.print_gauges(shown)
+    gauges.print_gauges(shown + gauges.read_time('audit', read_at))
 
 
 def print_nagios(audit: acceptance.Sifted, fail_on: str) -> int:
@@ -144,15 +138,6 @@ def _status(result: runner.Result) -> int:
     if result.broke:
         return nagios.UNKNOWN
     return _STATUSES.get(result.outcome, nagios.CRITICAL)
-
-
-def _timestamp(read_at: str | None) -> float | None:
-    try:
-        return (
-            timeutils.parse_isotime(read_at).timestamp() if read_at else None
-        )
-    except ValueError:
-        return None
 
 
 def _count(results: Iterable[runner.Result]) -> int:

@@ -34,7 +34,7 @@ def read_time(command: str, read_at: str | None, **labels: str) -> list[Gauge]:
 
 
 def print_gauges(gauges: Iterable[Gauge]) -> None:
-    # Only this format pays for the import.
+    # The import is slow, and the other formats do not need it.
     import prometheus_client
 
     registry = prometheus_client.CollectorRegistry()

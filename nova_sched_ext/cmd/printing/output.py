@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 import contextvars
 import json
+import math
 import sys
 import textwrap
 
 import prettytable
 import yaml
 
+_BAR_WIDTH = 16
 #: ``main`` sets this for ``--format yaml``. Commands then see the format
 #: ``json``, so that both formats always have the same fields.
 AS_YAML = contextvars.ContextVar('as_yaml', default=False)
@@ -43,6 +45,16 @@ def wrapped(
         break_long_words=False,
         break_on_hyphens=False,
     )
+
+
+def load_bar(used: int, capacity: int, digits: int = 1) -> str:
+    """``[####............] 4/16``. Any use at all shows.
+
+    :param digits: the width of ``used``, to align a column of bars.
+    """
+    share = min(used / capacity, 1) if capacity else 0
+    filled = '#' * math.ceil(share * _BAR_WIDTH)
+    return f'[{filled:.<{_BAR_WIDTH}}] {used:>{digits}}/{capacity}'
 
 
 def say(line: str) -> None:

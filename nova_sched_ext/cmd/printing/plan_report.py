@@ -7,7 +7,6 @@ import textwrap
 
 from nova_sched_ext.cloud import disabling
 from nova_sched_ext.cloud import plan as plans
-from nova_sched_ext.cmd.printing import bars
 from nova_sched_ext.cmd.printing import output
 
 _WIDTH = 79
@@ -132,7 +131,7 @@ def _bars(plan: plans.Plan) -> Iterator[str]:
     width = max(map(len, names))
 
     def bar(percent: float) -> str:
-        return bars.load_bar(round(percent), 100, 3).replace('/100', '%')
+        return output.load_bar(round(percent), 100, 3).replace('/100', '%')
 
     before = 'fullest resource, before'.ljust(len(bar(0)))
     yield f'{"":{width}}  {before}   after'

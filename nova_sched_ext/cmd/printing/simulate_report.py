@@ -6,7 +6,6 @@ import textwrap
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.cmd import simulator_options
-from nova_sched_ext.cmd.printing import bars
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.simulator import results
@@ -47,7 +46,7 @@ def _bars(runs: Sequence[results.Run]) -> Iterator[str]:
     rows = [_headings(runs)]
     digits = max((len(str(p.used)) for *_, ps in pools for p in ps), default=1)
     for host, name, sides in pools:
-        drawn = [bars.load_bar(p.used, p.capacity, digits) for p in sides]
+        drawn = [output.load_bar(p.used, p.capacity, digits) for p in sides]
         rows.append([output.text(host), name, *drawn])
     return _columns(rows)
 
