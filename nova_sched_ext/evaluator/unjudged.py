@@ -61,8 +61,9 @@ def facts_read(cloud: index.Index) -> set[Fact]:
 
 def request(cloud: index.Index, guest: model.Guest) -> bool:
     """Whether it is unknown what a guest, new or existing, asks of a host."""
-    unread = guest.host and guest.ports is None
-    if unread and (guest.pci_ports or cloud.lacks('ports')):
+    if guest.host and guest.pci_ports and guest.ports is None:
+        return True
+    if guest.host and cloud.lacks('ports') and not ports.are_known(guest):
         return True
     if _asks_for_address(cloud, guest) and not all(
         host.host_ip for host in cloud.hosts

@@ -95,3 +95,18 @@ def test_the_apis_assume_the_prefilter_for_virtual_hardware(plan, drained):
     assert drained(api_view.of(plan.cloud())) == 'b'
     add_traits(plan, 'a', 'COMPUTE_NET_VIF_MODEL_E1000')
     assert drained(api_view.of(plan.cloud())) == 'trait-required'
+
+
+def test_bandwidth_in_a_tunnel_needs_a_provider_for_tunnels(plan, drained):
+    bandwidth, tunnel = (
+        'NET_BW_EGR_KILOBIT_PER_SEC',
+        'CUSTOM_NETWORK_TUNNEL_PROVIDER',
+    )
+    held = {
+        plan.device('a', ':tunnel', tunnel, holds=bandwidth): {bandwidth: 1}
+    }
+    plan.guest('vm', 'a', devices=held)
+    plan.device('b', ':bridge', 'CUSTOM_PHYSNET_PUBLIC', holds=bandwidth)
+    assert drained(plan.cloud()) != 'b'
+    plan.device('b', ':tunnel', tunnel, holds=bandwidth)
+    assert drained(plan.cloud()) == 'b'

@@ -25,7 +25,6 @@ PCI_TYPES = (
 #: How the types of port with a Cyborg device profile begin.
 ACCELERATED = 'accelerator-'
 _PORT_CLASSES = ('NET_BW_', 'NET_PACKET_RATE_')
-_PORT_TRAITS = ('CUSTOM_PHYSNET_', 'CUSTOM_VNIC_TYPE_')
 _SRIOV_AGENT = 'NIC Switch agent'
 
 
@@ -119,9 +118,8 @@ def requests_held(
     return tuple(
         model.PortRequest(
             resources,
-            frozenset(
-                t for t in provider.traits if t.startswith(_PORT_TRAITS)
-            ),
+            # Neutron names physical networks, tunnels and types of port so.
+            frozenset(t for t in provider.traits if t.startswith('CUSTOM_')),
             # An agent serves the packet rate, and its bridge the bandwidth.
             numbers.get(provider.parent or '', numbers[uuid]),
         )
