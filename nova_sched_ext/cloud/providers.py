@@ -15,8 +15,7 @@ import os_traits
 from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
-
-Progress = Callable[[str, int, int], None]
+from nova_sched_ext.progress import Progress
 
 _PROVIDERS = '/resource_providers'
 

@@ -13,6 +13,8 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 from nova_sched_ext.cloud import providers
 from nova_sched_ext.cloud import redact
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 
 _PLACEMENT = ('placement', 'placement')
 
@@ -25,8 +27,8 @@ def timestamp(moment: datetime.datetime) -> str:
 class Reader(abc.ABC):
     """One reading of a cloud. A part that is down becomes one of its gaps."""
 
-    def __init__(self, progress: providers.Progress | None = None) -> None:
-        self._progress = progress or (lambda stage, done, total: None)
+    def __init__(self, progress: Progress | None = None) -> None:
+        self._progress = progress or silent
         self._began = datetime.datetime.now(datetime.timezone.utc)
         self._cloud = model.Cloud(read_at=timestamp(self._began))
         self._gaps: dict[tuple[str, str], model.Gap] = {}

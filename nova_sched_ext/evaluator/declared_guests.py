@@ -1,6 +1,6 @@
 """Guests in short form, put on their hosts as stock nova would have."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Set
 import dataclasses
 from typing import Any
 
@@ -17,14 +17,13 @@ from nova_sched_ext.evaluator.to_nova import options
 from nova_sched_ext.evaluator.to_nova import specs
 from nova_sched_ext.model import Owner
 from nova_sched_ext.policy import ownership
+from nova_sched_ext.progress import Progress
 
 #: Who is to serve it, the resource class, the amount and the traits.
 _Need = tuple[Owner, str, int, Set[str]]
 
 
-def settle(
-    given: scenario.Scenario, progress: Callable[[str, int, int], None]
-) -> scenario.Scenario:
+def settle(given: scenario.Scenario, progress: Progress) -> scenario.Scenario:
     """The scenario with its residents in its cloud. Raises Invalid."""
     if not given.residents:
         return given

@@ -11,7 +11,6 @@ import os_traits
 from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud import providers
 from nova_sched_ext.cloud import reading
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.analysis import ports
@@ -22,6 +21,7 @@ from nova_sched_ext.cloud.api import images
 from nova_sched_ext.cloud.api import networks
 from nova_sched_ext.cloud.api import replies
 from nova_sched_ext.cloud.api import session
+from nova_sched_ext.progress import Progress
 
 T = TypeVar('T')
 
@@ -55,7 +55,7 @@ class Reader(reading.Reader):
     """Without the compute API there is no cloud, so its failure is raised."""
 
     def __init__(
-        self, apis: session.Session, progress: providers.Progress | None = None
+        self, apis: session.Session, progress: Progress | None = None
     ) -> None:
         super().__init__(progress)
         self._apis = apis

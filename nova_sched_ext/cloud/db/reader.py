@@ -15,7 +15,6 @@ from nova.scheduler.client import report
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud import providers
 from nova_sched_ext.cloud import reading
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.db import api_db
@@ -25,6 +24,7 @@ from nova_sched_ext.cloud.db import cyborg
 from nova_sched_ext.cloud.db import guest_tables
 from nova_sched_ext.cloud.db import services
 from nova_sched_ext.cloud.db import stored
+from nova_sched_ext.progress import Progress
 from nova_sched_ext.scheduler.hook import wrappers
 
 T = TypeVar('T')
@@ -35,7 +35,7 @@ _API_DATABASE = ('api-database', 'nova_api')
 _States = dict[str, dict[str, tuple[object, ...]]]
 
 
-def read(progress: providers.Progress | None = None) -> model.Cloud:
+def read(progress: Progress | None = None) -> model.Cloud:
     """Read the configured cloud. What is down becomes one of its gaps."""
     return Reader(progress).read()
 
@@ -45,7 +45,7 @@ class Reader(reading.Reader):
 
     def __init__(
         self,
-        progress: providers.Progress | None = None,
+        progress: Progress | None = None,
         check_files: config.CheckFiles = lambda paths: (),
     ) -> None:
         super().__init__(progress)
