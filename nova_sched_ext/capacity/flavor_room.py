@@ -18,10 +18,6 @@ from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import silent
 
-_DOWN = counting.Room(
-    0, Stop('ComputeFilter', Refusal('host-down', lasting=True))
-)
-
 
 @dataclasses.dataclass(frozen=True)
 class ZoneRoom:
@@ -55,15 +51,11 @@ class FlavorRoom:
 def run(
     cloud: model.Cloud,
     flavors: Sequence[model.Flavor],
-    zone: str | None = None,
-    project: str | None = None,
+    scope: Scope | None = None,
     progress: Progress = silent,
-    *,
-    volume_backed: bool = False,
-    aggregate: str | None = None,
 ) -> tuple[list[FlavorRoom], list[str]]:
     """Each flavor counted alone, and notes for the reader."""
-    scope, found = Scope(zone, project, volume_backed, aggregate), []
+    scope, found = scope or Scope(), []
     with evaluator.opened(cloud) as asking:
         for done, flavor in enumerate(flavors):
             progress('Counting flavors', done, len(flavors))
@@ -95,13 +87,21 @@ def notes_on(state: State) -> list[str]:
 def usable_hosts(state: State, guest: model.Guest, scope: Scope) -> list[str]:
     """The UUIDs of the hosts that a new guest can count on."""
     unknown = unjudged.hosts(state, guest)
-    # Without ComputeFilter the scheduler picks a host that is down, but no
-    # guest boots there.
     return [
         uuid
         for uuid in scope.hosts_for(state, guest)
-        if state.nodes[uuid].up and uuid not in unknown
+        if uuid not in unknown and not _why_no_boot(state, uuid)
     ]
+
+
+def _why_no_boot(state: State, uuid: str) -> Stop | None:
+    """What fails a boot on a host even if the scheduler picks it."""
+    host = state.nodes[uuid]
+    if host.name in state.cloud.unmapped_hosts:
+        return Stop('request', Refusal('host-not-mapped', lasting=True))
+    if not host.up:
+        return Stop('ComputeFilter', Refusal('host-down', lasting=True))
+    return None
 
 
 def of_flavor(
@@ -151,12 +151,11 @@ class _Counted:
         self, asking: evaluator.Evaluator, guest: model.Guest, scope: Scope
     ) -> None:
         state, question = asking.state, asking.ask(guest)
-        down = (
-            u for u in scope.hosts_for(state, guest) if not state.nodes[u].up
-        )
-        self.rooms = dict.fromkeys(down, _DOWN) | counting.count(
-            question, usable_hosts(state, guest, scope)
-        )
+        self.rooms = {
+            uuid: counting.Room(0, stop)
+            for uuid in scope.hosts_for(state, guest)
+            if (stop := _why_no_boot(state, uuid))
+        } | counting.count(question, usable_hosts(state, guest, scope))
         self._state, self._question = state, question
         self._suited = set(asking.table.listed(question.screen.suited))
 

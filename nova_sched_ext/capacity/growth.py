@@ -20,10 +20,11 @@ from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.planner.limits import Limits
 from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import part
 from nova_sched_ext.progress import silent
 
-#: Nova chooses among equal hosts by chance. An order of several flavors must
-#: also succeed in this many runs that choose differently.
+#: Nova chooses among equal hosts by chance. If another step follows a boot,
+#: the order must also succeed in this many runs that choose differently.
 _RUNS_BY_CHANCE = 3
 #: Guests times hosts. Up to this, a flavor that another follows is placed
 #: exactly as the weighers would.
@@ -127,7 +128,7 @@ def judge(
     :param give_up_mb: judge no more losses once one strands this much memory.
     :param budget: as for ``host_loss.losses``.
     """
-    progress('Placing guests', 0, 0)
+    progress('Placing guests', 0, 1)
     state, answer = asking.state, _Orders(asking, demand).best()
     if not (answer.is_yes and demand.survive):
         return answer
@@ -143,7 +144,7 @@ def judge(
         Draft(asking, limits, evacuating=True), lost, budget
     ):
         found.append(loss)
-        progress(f'Failing each {demand.survive}', len(found), len(lost))
+        part(progress, 0.2, 1)('Judging losses', len(found), len(lost))
         most_mb = max(most_mb, _memory_mb(state, loss.stranded))
         if (
             loss.stranded
@@ -199,7 +200,7 @@ class _Orders:
 
     def _try(self, steps: Sequence[Want | None]) -> tuple[Answer, int]:
         """The answer and the last step taken. Only a yes changes the State."""
-        runs = _RUNS_BY_CHANCE if len(self._demand.wants) > 1 else 0
+        runs = _RUNS_BY_CHANCE if any(steps[:-1]) else 0
         mark = self._state.mark()
         for chance in *map(random.Random, range(runs)), None:
             self._state.undo(mark)
@@ -268,9 +269,10 @@ class _Orders:
         state = self._state
         hosts = [h for h in state.hosts if h.uuid in self._scope.without]
         dead = frozenset(host.name for host in hosts if not host.up)
-        draft = Draft(self._asking).but(dead=dead)
         leaving = host_loss.needing_a_host(state, hosts)
-        return emptying.empty_hosts(draft, hosts, leaving).unplaced
+        return emptying.empty_hosts(
+            Draft(self._asking, dead=dead), hosts, leaving, moving=len(leaving)
+        ).unplaced
 
 
 def _answer(want: Want, room: flavor_room.FlavorRoom) -> Answer:

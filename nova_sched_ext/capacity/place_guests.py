@@ -5,11 +5,11 @@ import math
 import random
 
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator.evaluator import Evaluator
 from nova_sched_ext.evaluator.question import Question
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
+from nova_sched_ext.planner.extra_constraints import against_disk_pool
 
 #: Up to this many hosts, all of them are ranked anew for every guest.
 _FEW_HOSTS = 64
@@ -57,13 +57,9 @@ def boot_all(
 
 
 def _boot(question: Question, ranked: Iterable[Fit]) -> bool:
-    state = question.shape.loaded.state
-    disk_gb = storage.local_gb(question.guest)
-    for fit in ranked:
-        # Placement would grant more than a shared disk pool has.
-        pool = disk_gb and state.disk_pool_of(state.nodes[fit.host].name)
-        if pool and storage.free_gb(state, pool) < disk_gb:
-            continue
-        if not isinstance(question.place(fit), Stop):
-            return True
-    return False
+    state, guest = question.shape.loaded.state, question.guest
+    return any(
+        not against_disk_pool(state, guest, state.nodes[fit.host])
+        and not isinstance(question.place(fit), Stop)
+        for fit in ranked
+    )

@@ -23,6 +23,7 @@ from nova_sched_ext.model import Refusal
 from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import part
 from nova_sched_ext.progress import silent
 
 MOST_HOSTS = 10_000
@@ -31,6 +32,9 @@ _MOST_SWAPS = 60
 #: A trial takes time in proportion to the cloud's guests. Once the trials for
 #: one number of hosts add up to this many, no other choice of racks is tried.
 _GUESTS_PER_NUMBER = 12_000
+#: The number of trials is not known beforehand, so each one advances the
+#: progress line by this share of what is left.
+_SHARE = 0.15
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +62,7 @@ def run(
     progress: Progress = silent,
 ) -> tuple[growth.Answer, Purchase, list[str]]:
     """The answer as the cloud is now, what to add for a yes, and notes."""
-    now, notes = growth.run(cloud, demand, progress)
+    now, notes = growth.run(cloud, demand, part(progress, 0, _SHARE))
     if now.is_yes:
         return now, Purchase(0, answer=now), notes
     indexed = index.Index(cloud)
@@ -99,7 +103,7 @@ class _Search:
         progress: Progress,
     ) -> None:
         self._cloud, self._demand, self._like = cloud, demand, like
-        self._progress, self._trials = progress, 0
+        self._progress, self._done = progress, _SHARE
         self._guests_left, self._budget = _GUESTS_PER_NUMBER, Budget()
         self._memory_mb = max(1, like.memory_mb * like.ram_allocation_ratio)
         self._new = new_hosts.NewHosts(cloud, like)
@@ -297,12 +301,12 @@ class _Search:
     def _judge(
         self, racks: Mapping[str, int], demand: growth.Demand | None = None
     ) -> _Trial:
-        self._trials += 1
-        self._progress(f'Sizing, trial {self._trials}', 0, 0)
+        start, self._done = self._done, self._done + _SHARE * (1 - self._done)
         with evaluator.opened(self._new.added(racks)) as asking:
             answer = growth.judge(
                 asking,
                 demand or self._demand,
+                part(self._progress, start, self._done),
                 give_up_mb=self._beyond_help_mb(racks),
                 budget=self._budget,
             )

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from nova_sched_ext.capacity import flavor_room
+from nova_sched_ext.capacity.scope import Scope
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator.room import hypothetical_guest
 from nova_sched_ext.planner.failover import host_loss
@@ -60,7 +61,7 @@ def test_names_what_runs_out_in_each_zone(write):
     assert (small.fits, small.hosts) == (7, {'a': 4, 'b': 3})
     # Placement's sums would allow for two in one cell and none in the other.
     assert (pin.fits, pin.zones[1].limited_by) == (2, 'PCPU')
-    (west,), _ = flavor_room.run(cloud, cloud.flavors[:1], 'west')
+    (west,), _ = flavor_room.run(cloud, cloud.flavors[:1], Scope('west'))
     assert west.fits == 3
 
 

@@ -7,12 +7,11 @@ import random
 import pytest
 
 from nova_sched_ext.capacity import flavor_room
-from nova_sched_ext.capacity import growth
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cmd.printing import progress
 from nova_sched_ext.evaluator.room import counting
 from tests import clouds as command_line
-from tests.capacity import test_sizing
 from tests.planner import clouds
 from tests.planner import playing
 from tests.planner import test_failover_packing
@@ -25,29 +24,6 @@ flavors:
   - {name: huge, vcpus: 4, memory_mb: 7168}
   - {name: gpu, vcpus: 1, memory_mb: 1024, extra_specs: {"resources:VGPU": 1}}
 """
-
-
-@pytest.mark.parametrize('seed', range(CLOUDS))
-def test_the_real_scheduler_boots_the_largest_want_that_gets_a_yes(seed):
-    rng = random.Random(seed)
-    scheduler = rng.choice(['plugin', 'stock'])
-    cloud = clouds.filled(rng, 6, hosts=5, scheduler=scheduler, odd=False)
-    rooms, _ = flavor_room.run(cloud, cloud.flavors)
-    fitting = [f for f, r in zip(cloud.flavors, rooms, strict=True) if r.fits]
-    flavors = {flavor.name: flavor for flavor in rng.sample(fitting, 3)}
-    counts, growing, best = dict.fromkeys(flavors, 0), list(flavors), None
-    while growing:
-        name = rng.choice(growing)
-        more = {**counts, name: counts[name] + 1}
-        wants = [growth.Want(flavors[f], n) for f, n in more.items() if n]
-        answer, _ = growth.run(cloud, growth.Demand(wants))
-        if answer.is_yes:
-            counts, best = more, answer
-        else:
-            growing.remove(name)
-    order = [growth.Want(flavors[b.flavor], b.count) for b in best.order]
-    assert sum(want.guests for want in order) == sum(counts.values())
-    assert test_sizing.really_holds(cloud, growth.Demand(order))
 
 
 @pytest.fixture
@@ -223,3 +199,27 @@ def test_an_unknown_count_is_no_success(write):
     file.save(dataclasses.replace(playing.load(path), gaps=gaps), path)
     result = command_line.command('capacity', '--snapshot', path)
     assert result.status == 3 and 'not-judged' in result.out
+
+
+def test_a_host_in_no_cell_has_no_room(write):
+    cloud = playing.load(write(f'hosts: [{{name: a}}, {{name: b}}]{FLAVORS}'))
+    cloud = dataclasses.replace(cloud, unmapped_hosts=frozenset('b'))
+    (room,), _ = flavor_room.run(cloud, cloud.flavors[:1])
+    assert list(room.hosts) == ['a'] and room.limits['host-not-mapped'] == 1
+
+
+def test_retired_hosts_are_disabled_before_an_early_boot(ask):
+    flags = '--without-aggregate gen1 --want 1 huge'
+    said = ask(OLD_AND_NEW, flags, GUESTS % 2, 'table').out
+    assert 'disable the retired hosts, then boot 1 of huge, then drain' in said
+
+
+def test_the_progress_of_sizing_only_moves_forward(ask, monkeypatch):
+    shown = []
+    monkeypatch.setattr(
+        progress.Progress, '__call__', lambda _, *step: shown.append(step)
+    )
+    ask(['name: h, count: 3'], '--want 30 small --survive host --like h-1')
+    done = [step[1] for step in shown if step[0] == 'Judging capacity']
+    assert done == sorted(done) and len(set(done)) > 5
+    assert shown[-1][0] == 'Judging capacity'

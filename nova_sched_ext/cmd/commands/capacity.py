@@ -1,8 +1,10 @@
 """``nova-sched-ext capacity``"""
 
 import argparse
+import collections
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+import functools
+from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import index
@@ -11,9 +13,10 @@ from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import selection
 from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import forward
 
 if TYPE_CHECKING:
-    from nova_sched_ext.capacity import growth
     from nova_sched_ext.capacity.scope import Scope
 
 HELP = (
@@ -21,12 +24,6 @@ HELP = (
     'many hosts to add.'
 )
 FORMATS = ('prometheus',)
-
-
-class _Result(NamedTuple):
-    #: Prints it, once the progress bar has left the terminal.
-    show: Callable[[], None]
-    succeeded: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -88,14 +85,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check_flags(args)
-    ask = _size if _is_sizing(args) else _survive if args.survive else _count
     with (
         progress_bar.Progress() as progress,
         source.cloud_of(args, progress) as cloud,
     ):
-        result = ask(args, cloud, _scope(args, cloud), progress)
-    result.show()
-    return 0 if result.succeeded else arguments.EXIT_SHORT
+        show, is_yes = _ask(args, cloud, forward(progress, 'Judging capacity'))
+    # The answer is printed once the progress line has left the terminal.
+    show()
+    return 0 if is_yes else arguments.EXIT_SHORT
 
 
 def _is_sizing(args: argparse.Namespace) -> bool:
@@ -154,85 +151,56 @@ def _scope(args: argparse.Namespace, cloud: model.Cloud) -> 'Scope':
     )
 
 
-def _count(
-    args: argparse.Namespace,
-    cloud: model.Cloud,
-    scope: 'Scope',
-    progress: progress_bar.Progress,
-) -> _Result:
+def _ask(
+    args: argparse.Namespace, cloud: model.Cloud, progress: Progress
+) -> tuple[Callable[[], None], bool]:
+    """A function that prints the answer, and whether that is a success."""
     from nova_sched_ext.capacity import flavor_room
-    from nova_sched_ext.cmd.printing import capacity_report
-
-    rooms, notes = flavor_room.run(
-        cloud,
-        selection.flavors(cloud, args.flavor) or cloud.flavors,
-        scope.zone,
-        scope.project,
-        progress,
-        volume_backed=scope.volume_backed,
-        aggregate=scope.aggregate,
-    )
-    report = capacity_report.Report(args.format, notes, cloud.read_at)
-    return _Result(
-        lambda: report.print_rooms(rooms), all(room.is_known for room in rooms)
-    )
-
-
-def _survive(
-    args: argparse.Namespace,
-    cloud: model.Cloud,
-    scope: 'Scope',
-    progress: progress_bar.Progress,
-) -> _Result:
-    from nova_sched_ext.cmd.printing import capacity_report
-    from nova_sched_ext.planner.failover import host_loss
-
-    hosts = scope.hosts(index.Index(cloud))
-    losses, notes = host_loss.run(cloud, args.survive, hosts, progress)
-    report = capacity_report.Report(args.format, notes, cloud.read_at)
-    return _Result(
-        lambda: report.print_losses(args.survive, losses),
-        host_loss.verdict(losses) == host_loss.YES,
-    )
-
-
-def _size(
-    args: argparse.Namespace,
-    cloud: model.Cloud,
-    scope: 'Scope',
-    progress: progress_bar.Progress,
-) -> _Result:
     from nova_sched_ext.capacity import growth
     from nova_sched_ext.capacity import sizing
     from nova_sched_ext.cmd.printing import capacity_report
     from nova_sched_ext.cmd.printing import sizing_report
+    from nova_sched_ext.planner.failover import host_loss
 
-    demand = growth.Demand(_wants(args, cloud), scope, args.survive)
-    purchase = None
-    if args.like is None:
-        answer, notes = growth.run(cloud, demand, progress)
-    else:
-        like = selection.node(cloud, args.like, '--like')
-        answer, purchase, notes = sizing.run(cloud, demand, like, progress)
-    report = capacity_report.Report(args.format, notes, cloud.read_at)
-    return _Result(
-        lambda: sizing_report.show(report, demand, answer, purchase),
-        purchase.hosts_to_add is not None if purchase else answer.is_yes,
+    scope = _scope(args, cloud)
+    report = functools.partial(
+        capacity_report.Report, args.format, cloud.read_at
     )
+    if _is_sizing(args):
+        wants = [growth.Want(*want) for want in _wants(args, cloud)]
+        demand, purchase = growth.Demand(wants, scope, args.survive), None
+        if args.like is None:
+            answer, notes = growth.run(cloud, demand, progress)
+        else:
+            like = selection.node(cloud, args.like, '--like')
+            answer, purchase, notes = sizing.run(cloud, demand, like, progress)
+        return (
+            lambda: sizing_report.show(
+                report(notes), demand, answer, purchase
+            ),
+            purchase.hosts_to_add is not None if purchase else answer.is_yes,
+        )
+    if args.survive:
+        hosts = scope.hosts(index.Index(cloud))
+        losses, notes = host_loss.run(cloud, args.survive, hosts, progress)
+        return (
+            lambda: report(notes).print_losses(args.survive, losses),
+            host_loss.verdict(losses) == host_loss.YES,
+        )
+    flavors = selection.flavors(cloud, args.flavor) or cloud.flavors
+    rooms, notes = flavor_room.run(cloud, flavors, scope, progress)
+    is_known = all(room.is_known for room in rooms)
+    return lambda: report(notes).print_rooms(rooms), is_known
 
 
 def _wants(
     args: argparse.Namespace, cloud: model.Cloud
-) -> list['growth.Want']:
+) -> list[tuple[model.Flavor, int]]:
     """A flavor that is named twice is wanted once, with the sum."""
-    from nova_sched_ext.capacity import growth
-
-    wants: dict[str, growth.Want] = {}
-    for number, name in args.want or zip(
-        [args.count], args.flavor, strict=False
-    ):
-        flag = '--want' if args.want else '--flavor'
+    flag = '--want' if args.want else '--flavor'
+    flavors, counts = {}, collections.Counter[str]()
+    for number, name in args.want or [(args.count, f) for f in args.flavor]:
         (flavor,) = selection.flavors(cloud, [name], flag)
-        before = wants[flavor.name].guests if flavor.name in wants else 0
-        wants[flavor.name] = growth.Want(flavor, before + int(number))
-    return list(wants.values())
+        flavors[flavor.name] = flavor
+        counts[flavor.name] += int(number)
+    return [(flavors[name], count) for name, count in counts.items()]

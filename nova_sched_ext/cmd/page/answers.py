@@ -79,9 +79,7 @@ def of(given: scenario.Scenario, progress: Progress) -> Answers:
     results = runner.run(given.cloud)
     try:
         cloud, losses = source.configured(given), {}
-        rooms, notes = flavor_room.run(
-            cloud, cloud.flavors, None, None, progress
-        )
+        rooms, notes = flavor_room.run(cloud, cloud.flavors, None, progress)
         for unit in UNITS:
             losses[unit], more = host_loss.run(cloud, unit, None, progress)
             notes += more

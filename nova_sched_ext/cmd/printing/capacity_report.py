@@ -15,8 +15,8 @@ from nova_sched_ext.planner.failover import host_loss
 @dataclasses.dataclass(frozen=True)
 class Report:
     format: str
-    notes: Sequence[str]
     read_at: str | None
+    notes: Sequence[str]
 
     def print_rooms(self, rooms: Sequence[flavor_room.FlavorRoom]) -> None:
         if self.format == 'json':

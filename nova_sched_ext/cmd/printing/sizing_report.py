@@ -83,14 +83,26 @@ def _sentences(demand: growth.Demand, answer: growth.Answer) -> Iterator[str]:
     if answer.is_yes and demand.survive:
         yield f'The loss of any one {demand.survive} is then survived.'
     elif demand.survive:
-        outcome = 'are not survived' if answer.stranded else 'cannot be judged'
-        yield f'{"But then the" if steps else "The"} losses above {outcome}.'
+        unit, stranding = (
+            demand.survive,
+            [x for x in answer.losses if x.stranded],
+        )
+        outcome = (
+            f'would strand guests, for {len(stranding)} of the {unit}s'
+            if stranding
+            else 'cannot be judged'
+        )
+        start = 'But then the' if steps else 'The'
+        yield f'{start} loss of one {unit} {outcome}.'
 
 
 def _steps(answer: growth.Answer) -> list[str]:
     steps = [f'boot {boot.count} of {boot.flavor}' for boot in answer.order]
     if answer.drain_after is not None:
         steps.insert(answer.drain_after, 'drain the retired hosts')
+    if answer.drain_after:
+        # Nova would otherwise boot the new guests there too.
+        steps.insert(0, 'disable the retired hosts')
     return steps
 
 
@@ -133,6 +145,6 @@ def _advice(demand: growth.Demand, purchase: sizing.Purchase) -> Iterator[str]:
         yield f'{never} {_unplaced(obstacle)}'
     else:
         yield (
-            f'{never} Even with many of them, the loss of this '
-            f'{demand.survive} strands guests:'
+            f'{never} Even with many of them, the loss of each '
+            f'{demand.survive} below strands guests:'
         )
