@@ -15,7 +15,7 @@ from tests.simulator import running
 PASSWORD = 'open/sesame'
 HASH = '$2b$04$YUtqzTdc/1c8/1Clde4krOEvOPU8ndLkK/XcRP7RyCTF8Wn022Dy6'
 BUSY = {'a-1': 4, 'a-2': 3, 'a-3': 2}
-MANUAL = (running.ROOT / 'doc' / 'source' / 'usage.rst').read_text()
+MANUAL = (running.ROOT / 'doc' / 'source' / 'monitoring.rst').read_text()
 CEILOMETER, LIBVIRT = re.findall(r'(?s)::\n\n   (max by .*?)\n\n', MANUAL)
 
 
