@@ -49,7 +49,7 @@ class Sifted:
 
 
 def read(path: str) -> list[Entry]:
-    """From audit's JSON, or from a list of its findings in JSON or YAML."""
+    """The file has audit's output or a list of findings, in JSON or YAML."""
     with (
         loader.json_file(path, 'list of findings')
         if path.lower().endswith('.json')
@@ -112,7 +112,7 @@ def _entries(tree: Any) -> Iterator[Entry]:
             for name, outcome in outcomes.items():
                 if outcome == runner.NOT_CHECKED:
                     yield Entry(NOT_CHECKED, name, name)
-    # Another package's code may look like one of ours.
+    # Another package's code may look like a misspelling of one of ours.
     only_ours = not runner.foreign_checks()
     for key, items in lists.items():
         if not isinstance(items, list | None):
@@ -142,7 +142,7 @@ def _entry(item: Any, only_our_codes: bool) -> Entry:
 
 
 def _without_notes(item: dict[str, Any]) -> dict[str, Any]:
-    """Other keys hold the rest of a finding, or the operator's notes."""
+    """Drop the keys that ``Entry`` lacks, such as a message or a note."""
     known = codec.fields_of(Entry)
     kept = {k: v for k, v in item.items() if location.plain_key(k) in known}
     if 'severity' not in map(location.plain_key, kept):

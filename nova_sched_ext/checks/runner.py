@@ -118,7 +118,7 @@ class Result:
 
 
 def select(wanted: Iterable[str] = ()) -> set[str]:
-    """The names in ``wanted``, once checked, or else all installed ones."""
+    """The names of the checks to run. Without any wanted, that is all."""
     known = metadata.entry_points(group=NAMESPACE).names
     names = {name.strip() for each in wanted for name in each.split(',')}
     if unknown := names - known:
@@ -139,7 +139,7 @@ def foreign_checks() -> set[str]:
 
 
 def built_in_problems() -> set[base.Problem]:
-    """Each check's module defines those that it reports."""
+    """Every Problem that a module of this package defines."""
     modules = pkgutil.walk_packages(checks.__path__, f'{checks.__name__}.')
     return {
         value

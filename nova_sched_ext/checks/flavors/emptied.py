@@ -38,24 +38,24 @@ def kinds(cloud: index.Index) -> list[list[model.Host]]:
     alike: dict[Hashable, list[model.Host]] = {}
     for host in cloud.hosts:
         tree = new_hosts.emptied_tree(cloud, host)
+        unnamed = dataclasses.replace(
+            _empty_host(host), uuid='', name='', node='', pci_pools=()
+        )
+        metadata = (_only(each, keys) for each in cloud.metadata_of(host.name))
+        providers = (
+            (
+                p.traits,
+                frozenset(p.inventories.items()),
+                p.aggregates & sharing,
+            )
+            for p in tree
+        )
         kind = (
-            dataclasses.replace(
-                _empty_host(host), uuid='', name='', node='', pci_pools=()
-            ),
+            unnamed,
+            # A PCI pool cannot be hashed, since it holds a dict.
             repr(host.pci_pools),
-            frozenset(
-                item
-                for metadata in cloud.metadata_of(host.name)
-                for item in _only(metadata, keys).items()
-            ),
-            tuple(
-                (
-                    p.traits,
-                    frozenset(p.inventories.items()),
-                    p.aggregates & sharing,
-                )
-                for p in tree
-            ),
+            frozenset(item for each in metadata for item in each.items()),
+            *providers,
         )
         if tree:
             alike.setdefault(kind, []).append(host)
@@ -66,11 +66,8 @@ def of(cloud: index.Index) -> model.Cloud:
     """The emptied cloud. Its hosts are all up, since any may come back."""
     keys = _metadata_keys(cloud)
     hosts = [alike[0] for alike in kinds(cloud)]
-    providers = {pool.uuid: pool for pool in cloud.sharing}
-    for host in hosts:
-        providers.update(
-            (p.uuid, p) for p in new_hosts.emptied_tree(cloud, host)
-        )
+    trees = (p for host in hosts for p in new_hosts.emptied_tree(cloud, host))
+    providers = {p.uuid: p for p in (*cloud.sharing, *trees)}
     names = {host.name for host in hosts}
     return dataclasses.replace(
         cloud.cloud,
@@ -104,26 +101,20 @@ def guest(flavor: model.Flavor) -> model.Guest:
 
 def _metadata_keys(cloud: index.Index) -> set[str]:
     """The keys of aggregates that bear on some flavor."""
+    pairs = [p for a in cloud.cloud.aggregates for p in a.metadata.items()]
     if _has_foreign_filter(cloud):
-        return {key for a in cloud.cloud.aggregates for key in a.metadata}
-    ratios = {
-        key
-        for aggregate in cloud.cloud.aggregates
-        for key, value in aggregate.metadata.items()
-        if overcommit.read_ratios({key: value})[0]
-    }
-    return {
-        *required_filters.metadata_asked_for(cloud),
-        *ratios,
-        'instance_type',
-    }
+        return {key for key, _ in pairs}
+    ratios = {k for k, v in pairs if overcommit.read_ratios({k: v})[0]}
+    return (
+        required_filters.metadata_asked_for(cloud) | ratios | {'instance_type'}
+    )
 
 
 def _flavor_filters(cloud: index.Index) -> dict[type, str]:
     """The enabled filters that judge flavors, each with the path to load.
 
-    A filter that may read anything else, such as the tenant, refuses no
-    flavor for good. That includes one that does not declare what it reads.
+    A filter that reads more, such as the tenant, may accept the flavor in
+    another request. So may one that does not declare what it reads.
     """
     lists = plugin_switch.lists(cloud.cloud)
     available = {
@@ -161,6 +152,7 @@ def _options(cloud: index.Index) -> dict[str, Mapping[str, object]]:
     filters = _flavor_filters(cloud)
     enabled = [cls.__name__ for cls in filters]
     paths = dict.fromkeys([*_STANDARD_PATHS, *filters.values()])
+    in_placement = cloud.enabled('filter_scheduler', 'pci_in_placement')
     return {
         **{s: given[s] for s in ('pci', 'workarounds') if s in given},
         conf.GROUP: {**given.get(conf.GROUP, {}), 'placement_hook': True},
@@ -169,8 +161,6 @@ def _options(cloud: index.Index) -> dict[str, Mapping[str, object]]:
             'available_filters': list(paths),
             'enabled_filters': [*enabled, *_AS_THE_COMPUTE],
             'weight_classes': [classes.NOVA_ALL_WEIGHERS],
-            'pci_in_placement': cloud.enabled(
-                'filter_scheduler', 'pci_in_placement'
-            ),
+            'pci_in_placement': in_placement,
         },
     }

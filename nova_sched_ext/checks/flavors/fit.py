@@ -1,11 +1,13 @@
 """Flavors that no host could hold, even if it were empty."""
 
 from collections.abc import Iterator, Mapping
+import contextlib
 import dataclasses
 import itertools
+import json
+from typing import Any
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.checks.flavors import aliases
 from nova_sched_ext.checks.flavors import emptied
 from nova_sched_ext.checks.hosts import smt
 from nova_sched_ext.cloud import index
@@ -27,6 +29,7 @@ FLAVOR_FITS_NOWHERE = base.Problem(
 #: Of the capabilities that nova's filter can read, a snapshot has only these.
 _KNOWN_CAPABILITIES = ('cpu_info', 'hypervisor_')
 _REFUSALS_SHOWN = 3
+_PCI_ALIAS = 'pci_passthrough:alias'
 
 #: By code, one refusal and the name of its host.
 _Refusals = dict[str, tuple[str, Refusal]]
@@ -72,7 +75,14 @@ def _refusals(asking: evaluator.Evaluator, guest: model.Guest) -> _Refusals:
 
 def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
     """The flavors, without the extra specs that nothing read can judge."""
-    pci = aliases.Aliases(cloud)
+    products = _products_by_alias(cloud)
+    in_use = {
+        product
+        for guest in cloud.cloud.guests
+        if guest.host and _PCI_ALIAS in guest.flavor.extra_specs
+        for name in _alias_names(guest.flavor.extra_specs[_PCI_ALIAS])
+        for product in products.get(name, [None])
+    }
 
     def is_known(key: str, value: str) -> bool:
         scope, _, name = key.partition(':')
@@ -83,7 +93,14 @@ def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
             return not cloud.cloud.hook_mismatches
         if key == 'accel:device_profile':
             return not cloud.lacks('cyborg')
-        return key != aliases.SPEC or pci.are_countable(value)
+        if key != _PCI_ALIAS:
+            return True
+        # Nova lists only a host's free PCI devices. So an empty host's are
+        # known only if no guest can be using one of that product.
+        asked = {p for n in _alias_names(value) for p in products.get(n, ())}
+        may_be_used = None in in_use or (in_use and asked & {None, *in_use})
+        # The scheduler's nova.conf need not have the aliases.
+        return bool(products) and not may_be_used
 
     for flavor in cloud.cloud.flavors:
         try:
@@ -93,6 +110,25 @@ def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
             continue
         specs = {k: v for k, v in flavor.extra_specs.items() if is_known(k, v)}
         yield dataclasses.replace(flavor, extra_specs=specs)
+
+
+def _products_by_alias(cloud: index.Index) -> dict[str, set[str | None]]:
+    """None stands for any product, as in an alias for a resource class."""
+    given: Any = cloud.cloud.options.get('pci', {}).get('alias') or []
+    products: dict[str, set[str | None]] = {}
+    for text in given if isinstance(given, list | tuple) else [given]:
+        # It is check-config that reports a malformed alias.
+        with contextlib.suppress(
+            ValueError, KeyError, TypeError, AttributeError
+        ):
+            alias = json.loads(text) if isinstance(text, str) else text
+            name, product = alias['name'].strip(), alias.get('product_id')
+            products.setdefault(name, set()).add(product and product.lower())
+    return products
+
+
+def _alias_names(spec: str) -> list[str]:
+    return [part.partition(':')[0].strip() for part in spec.split(',')]
 
 
 def _judge(
@@ -109,10 +145,10 @@ def _judge(
         f'{code} on {host}{_details(refusal.facts)}'
         for code, (host, refusal) in sorted(refusals.items())[:_REFUSALS_SHOWN]
     )
+    unless = ', unless it boots from a volume' if from_volume else ''
     yield FLAVOR_FITS_NOWHERE.at(
         flavor.name,
-        'No host could hold it, even an empty one'
-        f'{", unless it boots from a volume" * from_volume}: {causes}.',
+        f'No host could hold it, even an empty one{unless}: {causes}.',
         refusals=sorted(refusals),
         fits_from_volume=from_volume,
     )

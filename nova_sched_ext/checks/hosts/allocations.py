@@ -1,6 +1,6 @@
 """Providers that are over their capacity, and leaked allocations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 import shlex
 
 import os_resource_classes as orc
@@ -186,7 +186,7 @@ def _oversized(
     yield _SERVER_LEAK.at(
         guest.uuid,
         f'It holds {_describe(cloud, {home.uuid: held})}, and needs only '
-        f'{cpu_allocations.describe(dict(sorted(right.items())))}.',
+        f'{_amounts(right)}.',
         hosts=[home.name],
         commands=[lost_allocations.command(guest, {**kept, home.uuid: right})],
     )
@@ -194,7 +194,10 @@ def _oversized(
 
 def _describe(cloud: index.Index, held: model.Allocations) -> str:
     return ' and '.join(
-        f'{cpu_allocations.describe(dict(sorted(amounts.items())))} on '
-        f'{cloud.providers[provider].name}'
-        for provider, amounts in sorted(held.items())
+        f'{_amounts(held[uuid])} on {cloud.providers[uuid].name}'
+        for uuid in sorted(held)
     )
+
+
+def _amounts(amounts: Mapping[str, int]) -> str:
+    return cpu_allocations.describe(dict(sorted(amounts.items())))

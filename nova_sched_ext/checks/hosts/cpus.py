@@ -14,7 +14,8 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import pins
 from nova_sched_ext.policy import cpu
 
-MEND = 'Run "nova-sched-ext plan mend", and apply the plan.'
+_HEAL = 'Run "nova-sched-ext heal --apply".'
+_MEND = 'Run "nova-sched-ext plan mend", and apply the plan.'
 LEGACY_HOST = base.Problem(
     'legacy-host',
     base.WARNING,
@@ -41,16 +42,10 @@ CPU_PINNED_TWICE = base.Problem(
     'plan mend" finds the moves.',
 )
 PINNED_HOLDS_VCPU = base.Problem(
-    reasons.PINNED_HOLDS_VCPU,
-    base.WARNING,
-    'server',
-    'Run "nova-sched-ext heal --apply".',
+    reasons.PINNED_HOLDS_VCPU, base.WARNING, 'server', _HEAL
 )
 CPUS_UNDERCOUNTED = base.Problem(
-    reasons.CPUS_UNDERCOUNTED,
-    base.WARNING,
-    'server',
-    'Run "nova-sched-ext heal --apply".',
+    reasons.CPUS_UNDERCOUNTED, base.WARNING, 'server', _HEAL
 )
 FALLBACK_UNNEEDED = base.Problem(
     'vcpu-fallback-unneeded',
@@ -58,8 +53,6 @@ FALLBACK_UNNEEDED = base.Problem(
     'option',
     'Set [workarounds] disable_fallback_pcpu_query = true for the schedulers.',
 )
-
-_FALLBACK_OFF = ('workarounds', 'disable_fallback_pcpu_query')
 
 
 class CPUCheck(base.Check):
@@ -77,22 +70,14 @@ class CPUCheck(base.Check):
                 # The providers check reports a host that has no provider.
                 if host.uuid in cloud.providers and not guests.in_flux(guest):
                     yield from _wrong_allocations(cloud, guest, host)
-        if (
-            not unconverted
-            and _has_pinning(cloud)
-            and not cloud.lacks('cell')
-            and not cloud.enabled(*_FALLBACK_OFF)
-        ):
+        can_pin = any(c.pcpuset for h in cloud.hosts for c in h.numa_cells)
+        is_off = cloud.enabled('workarounds', 'disable_fallback_pcpu_query')
+        if can_pin and not (unconverted or is_off or cloud.lacks('cell')):
             yield FALLBACK_UNNEEDED.at(
                 'disable_fallback_pcpu_query',
                 'No host is legacy, yet every pinned request makes a second '
                 'Placement query, for VCPU.',
             )
-
-
-def _has_pinning(cloud: index.Index) -> bool:
-    """Whether the cloud has dedicated CPUs. Without any, nothing is pinned."""
-    return any(c.pcpuset for host in cloud.hosts for c in host.numa_cells)
 
 
 def _shared_cpus(
@@ -158,7 +143,7 @@ def _legacy_host(
     reserved = conversion.vcpu_inventory(cloud, host).reserved
     problem = LEGACY_HOST
     if proposal.must_move:
-        problem = problem.but(remedy=f'{MEND} {problem.remedy}')
+        problem = problem.but(remedy=f'{_MEND} {problem.remedy}')
     return problem.at(
         host.name,
         ' '.join(_sentences(proposal, lines, reserved, names)),

@@ -34,7 +34,10 @@ def with_remedy(
     host: model.Host,
     cpus: Mapping[str, int],
 ) -> base.Finding:
-    """:param cpus: the VCPU and PCPU that the guest is due."""
+    """The finding, with the way to create the guest's allocation.
+
+    :param cpus: the VCPU and PCPU that the guest should hold.
+    """
     asked = flavors.resources(guest)
     root = cloud.providers.get(host.uuid)
     offered = root.inventories if root else {}
@@ -49,9 +52,6 @@ def with_remedy(
     ):
         return dataclasses.replace(finding, remedy=_HEAL_ALLOCATIONS)
 
-    others = {
-        n: a for n, a in asked.items() if n not in cpu_allocations.CPU_CLASSES
-    }
     allocations = {
         uuid: dict(amounts)
         for uuid, amounts in guest.allocations.items()
@@ -61,8 +61,9 @@ def with_remedy(
     allocations[host.uuid] = dict(cpus)
     pools = [p for p in cloud.serving(host.uuid) if p in cloud.sharing]
     unplaced = False
-    for name, amount in others.items():
-        if any(name in amounts for amounts in allocations.values()):
+    for name, amount in asked.items():
+        is_held = any(name in amounts for amounts in allocations.values())
+        if is_held or name in cpu_allocations.CPU_CLASSES:
             continue
         if name in offered:
             allocations[host.uuid][name] = amount

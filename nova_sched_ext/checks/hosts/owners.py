@@ -97,15 +97,13 @@ def _tags(
         remedy = f'{LEAVE_PROVIDER_YAML} {conflict.remedy}'
         conflict = conflict.but(remedy=remedy)
     if len(tagged) > 1:
-        yield conflict.at(
-            provider.name,
-            f"It is marked as both services', so it serves neither.{proof}",
-            **facts,
+        message = (
+            f"It is marked as both services', so it serves neither.{proof}"
         )
+        yield conflict.at(provider.name, message, **facts)
     elif tagged and owner not in tagged:
-        yield conflict.at(
-            provider.name, f'It has {tagged[0].value}.{proof}', **facts
-        )
+        message = f'It has {tagged[0].value}.{proof}'
+        yield conflict.at(provider.name, message, **facts)
     elif not tagged:
         problem, effect = OWNER_MISSING, 'either service may take it'
         if cloud.settings.refuse_unowned:
@@ -113,11 +111,8 @@ def _tags(
             effect = 'it serves nobody'
         elif cloud.lacks(base.OPTIONS):
             effect += ', or none if unowned_providers is refuse'
-        yield problem.at(
-            provider.name,
-            f'It has no owner trait, so {effect}.{proof}',
-            **facts,
-        )
+        message = f'It has no owner trait, so {effect}.{proof}'
+        yield problem.at(provider.name, message, **facts)
 
 
 def _shared_addresses(
@@ -147,13 +142,10 @@ def _wrong_owner(
     An allocation does not say whether the flavor or a device profile asked
     for it, so the amounts of each resource class are compared.
     """
-    held: dict[str, list[tuple[model.Provider, int]]] = {}
-    for uuid, amounts in sorted(guest.allocations.items()):
-        if uuid in owners:
-            for name, amount in amounts.items():
-                held.setdefault(name, []).append(
-                    (cloud.providers[uuid], amount)
-                )
+    held = collections.defaultdict(list)
+    for uuid in sorted(guest.allocations.keys() & owners.keys()):
+        for name, amount in guest.allocations[uuid].items():
+            held[name].append((cloud.providers[uuid], amount))
     if not held:
         return
     specs = guest.flavor.extra_specs

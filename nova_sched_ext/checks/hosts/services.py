@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Iterator, Sequence
-import dataclasses
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.cloud import disabling
@@ -71,11 +70,14 @@ class ServiceCheck(base.Check):
                 on_host[guest.host].append(guest)
         names = base.Names(cloud)
         for name, guests in on_host.items():
-            if name in services and not services[name].up:
+            host = services.get(name)
+            if host and not host.up:
                 yield _down(name, 'Its nova-compute is down', guests, names)
-            elif name not in services and not cloud.lacks('cell'):
+            elif not (host or cloud.lacks('cell')):
                 cause = 'Nova has no compute node for it'
                 yield _down(name, cause, guests, names)
+            for guest in guests:
+                yield from _after_a_move(guest, name, bool(host and host.up))
         for host in services.values():
             reason, owner = disabling.split(host.disabled_reason)
             if host.disabled and disabling.is_automatic(reason):
@@ -86,11 +88,7 @@ class ServiceCheck(base.Check):
                     reason=reason,
                 )
             elif host.disabled and (disabling.disabled_by_us(reason) or owner):
-                yield _left_disabled(host)
-        for name, guests in on_host.items():
-            is_up = name in services and services[name].up
-            for guest in guests:
-                yield from _after_a_move(guest, name, is_up)
+                yield _left_disabled(host, bool(owner))
 
 
 def _after_a_move(
@@ -122,22 +120,18 @@ def _down(
     host: str, cause: str, guests: Sequence[model.Guest], names: base.Names
 ) -> base.Finding:
     servers = sorted(guest.uuid for guest in guests)
-    finding = HOST_DOWN.at(
-        host,
-        f'{cause}. Servers on it: {len(servers)}, namely '
-        f'{names.servers(servers)}.',
-        servers=servers,
-    )
+    problem = HOST_DOWN
     if all(guest.vm_state in _AT_REST for guest in guests):
-        return dataclasses.replace(finding, severity=base.WARNING)
-    return finding
+        problem = problem.but(severity=base.WARNING)
+    count, listed = len(servers), names.servers(servers)
+    message = f'{cause}. Servers on it: {count}, namely {listed}.'
+    return problem.at(host, message, servers=servers)
 
 
-def _left_disabled(host: model.Host) -> base.Finding:
-    # Nobody here can tell whether the program of a host's owner has ended.
-    _, owner = disabling.split(host.disabled_reason)
+def _left_disabled(host: model.Host, is_owned: bool) -> base.Finding:
+    # The owner's PROGRAM may still run there, so no command enables the host.
     problem = HOST_LEFT_DISABLED
-    if owner:
+    if is_owned:
         remedy = disabling.how_to_release(host.name, host.disabled_reason)
         problem = problem.but(remedy=remedy)
     return problem.at(
@@ -146,5 +140,5 @@ def _left_disabled(host: model.Host) -> base.Finding:
         f'its nova-compute is {"up" if host.up else "down"}.',
         reason=host.disabled_reason,
         up=host.up,
-        commands=[] if owner else [disabling.command(host.name, None)],
+        commands=[] if is_owned else [disabling.command(host.name, None)],
     )

@@ -39,12 +39,12 @@ SMT_TRAIT_MISMATCH = base.Problem(
 
 
 class _Offer(NamedTuple):
-    """All that the check needs of a host, so that equal hosts count once."""
+    """What a host offers to pinned guests. Equal hosts are judged once."""
 
     trait: bool
     threads: bool | None
     cells: tuple[empty_host.Cell, ...]
-    #: With the CPU sets that are proposed for a legacy host.
+    #: The NUMA nodes of a legacy host, once it has the proposed CPU sets.
     converted_cells: tuple[empty_host.Cell, ...]
 
 
@@ -140,19 +140,13 @@ def _stranded(
             demand.thread_policy, by_trait, offer.trait, offer.threads
         )
     ]
-    needs = ' '.join(
-        filter(
-            None,
-            (
-                {True: 'with SMT', False: 'without SMT', None: ''}[wanted],
-                f'that can pin {cpus} CPUs' if cpus else '',
-            ),
-        )
-    )
+    needs = {True: ' with SMT', False: ' without SMT', None: ''}[wanted]
+    if cpus:
+        needs += f' that can pin {cpus} CPUs'
     if not suitable and wanted is not None:
         yield FLAVOR_STRANDED.at(
             flavor.name,
-            f'Once the plugin enforces, it needs a host {needs}, and there '
+            f'Once the plugin enforces, it needs a host{needs}, and there '
             'is none.',
             when='enforcing',
         )
@@ -161,7 +155,7 @@ def _stranded(
     ):
         yield FLAVOR_STRANDED.at(
             flavor.name,
-            f'It needs a host {needs}, and none is left once the legacy '
+            f'It needs a host{needs}, and none is left once the legacy '
             'hosts have the proposed CPU sets.',
             when='converted',
         )

@@ -1,14 +1,9 @@
 """Hosts whose guests keep the shared CPUs too busy, by their measured use."""
 
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 from nova_sched_ext.checks import base
 from nova_sched_ext.cloud import index
-from nova_sched_ext.cloud import model
-
-if TYPE_CHECKING:
-    from nova_sched_ext.cloud.analysis import cpu_use
 
 HOST_BUSY = base.Problem(
     'host-busy',
@@ -43,7 +38,22 @@ class UsageCheck(base.Check):
         for host in cloud.hypervisors:
             now = use.of_host(host)
             if now.peak > cpu_use.BUSY_PERCENT:
-                yield _busy(use, host, names)
+                busiest = use.busiest_guests(host)
+                listed = base.first_few(
+                    [
+                        f'{names.server(u)} with {n:.1f}'
+                        for u, n in busiest.items()
+                    ]
+                )
+                yield HOST_BUSY.at(
+                    host.name,
+                    f'At their peak, its guests use {now.peak:.0f}% of its '
+                    'shared CPUs. The guests that keep most CPUs busy then '
+                    f'are {listed}.',
+                    percent=round(now.peak, 1),
+                    servers=list(busiest),
+                    busy_cpus=busiest,
+                )
             elif now.peak + now.unknown > cpu_use.BUSY_PERCENT:
                 servers = [guest.uuid for guest in use.unmeasured(host)]
                 yield USAGE_UNKNOWN.at(
@@ -52,20 +62,3 @@ class UsageCheck(base.Check):
                     f'was not measured: {names.servers(servers)}.',
                     servers=servers,
                 )
-
-
-def _busy(
-    use: 'cpu_use.CPUUse', host: model.Host, names: base.Names
-) -> base.Finding:
-    peak, busiest = use.of_host(host).peak, use.busiest_guests(host)
-    listed = base.first_few(
-        [f'{names.server(u)} with {cpus:.1f}' for u, cpus in busiest.items()]
-    )
-    return HOST_BUSY.at(
-        host.name,
-        f'At their peak, its guests use {peak:.0f}% of its shared CPUs. The '
-        f'guests that keep most CPUs busy then are {listed}.',
-        percent=round(peak, 1),
-        servers=list(busiest),
-        busy_cpus=busiest,
-    )

@@ -1,6 +1,6 @@
 """Hosts over their aggregate's ratio, and server groups that sit together."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 import itertools
 import shlex
 
@@ -68,31 +68,45 @@ class SpreadCheck(base.Check):
 
         members = groups.members(cloud)
         for guest in itertools.chain(*members.values()):
-            yield from _invalid_cap(guest)
-        untidy = {}
-        for uuid, guests in members.items():
-            layout = groups.Layout(cloud, cloud.groups[uuid], guests)
-            # Ironic nodes are separate machines under one host's name.
-            hosts = filter(None, map(cloud.host_of, guests))
-            if layout.is_untidy() and not any(h.is_bare_metal for h in hosts):
-                untidy[uuid] = layout
-        # A move is proposed only if all hosts and members could be read.
-        proposed = {}
-        if untidy and not cloud.lacks('api-database', 'cell', 'placement'):
-            from nova_sched_ext.planner.goals import spread_groups
+            cap = spread.read_cap(guest.hints, guest.flavor.extra_specs)
+            for key in cap.invalid:
+                message = f'Its {key} makes no sense, so its moves ignore it.'
+                yield INVALID_HINT.at(guest.uuid, message, key=key)
+        yield from _groups(cloud, members)
 
-            proposed = spread_groups.propose(cloud.cloud, list(untidy))
-        racks = _racks(cloud) if proposed else {}
-        for uuid, before in untidy.items():
-            moves, after = proposed.get(uuid, ((), before))
-            group, size = cloud.groups[uuid], len(members[uuid])
-            if moves or any(before.breaches()):
-                yield _group(group, size, before, moves, after)
-            else:
-                (host, *_) = filter(None, map(cloud.host_of, members[uuid]))
-                others = racks.get(load.pool_of(cloud, host), ())
-                if rack := before.only_rack(others):
-                    yield _in_one_rack(group, size, str(rack))
+
+def _groups(
+    cloud: index.Index, members: Mapping[str, Sequence[model.Guest]]
+) -> Iterator[base.Finding]:
+    untidy = {}
+    for uuid, guests in members.items():
+        layout = groups.Layout(cloud, cloud.groups[uuid], guests)
+        # Ironic nodes are separate machines under one host's name.
+        hosts = filter(None, map(cloud.host_of, guests))
+        if layout.is_untidy() and not any(h.is_bare_metal for h in hosts):
+            untidy[uuid] = layout
+    # A move is proposed only if all hosts and members could be read.
+    proposed = {}
+    if untidy and not cloud.lacks('api-database', 'cell', 'placement'):
+        from nova_sched_ext.planner.goals import spread_groups
+
+        proposed = spread_groups.propose(cloud.cloud, list(untidy))
+    racks = _racks(cloud) if proposed else {}
+    for uuid, before in untidy.items():
+        moves, after = proposed.get(uuid, ((), before))
+        group, size = cloud.groups[uuid], len(members[uuid])
+        if moves or any(before.breaches()):
+            yield _group(group, size, before, moves, after)
+            continue
+        (host, *_) = filter(None, map(cloud.host_of, members[uuid]))
+        if rack := before.only_rack(racks.get(load.pool_of(cloud, host), ())):
+            yield GROUP_IN_ONE_RACK.at(
+                uuid,
+                f'All {size} members of {group.name} are in {rack}, and would '
+                'be lost with it. None can move to another rack now.',
+                members=size,
+                rack=str(rack),
+            )
 
 
 def _over_ratio(
@@ -106,15 +120,6 @@ def _over_ratio(
             f"aggregate's ratio of {facts['ratio']:g} allows "
             f'{facts["limit"]}.',
             **facts,
-        )
-
-
-def _invalid_cap(guest: model.Guest) -> Iterator[base.Finding]:
-    for key in spread.read_cap(guest.hints, guest.flavor.extra_specs).invalid:
-        yield INVALID_HINT.at(
-            guest.uuid,
-            f'Its {key} makes no sense, so its moves ignore it.',
-            key=key,
         )
 
 
@@ -158,16 +163,6 @@ def _racks(cloud: index.Index) -> dict[load.Pool, set[spread.Domains]]:
         pool: set(filter(None, (cloud.domains_of(h.name) for h in hosts)))
         for pool, hosts in load.pools(cloud).items()
     }
-
-
-def _in_one_rack(group: model.Group, size: int, rack: str) -> base.Finding:
-    return GROUP_IN_ONE_RACK.at(
-        group.uuid,
-        f'All {size} members of {group.name} are in {rack}, and would be '
-        'lost with it. None can move to another rack now.',
-        members=size,
-        rack=rack,
-    )
 
 
 def _migration(move: plan.Move) -> dict[str, str]:

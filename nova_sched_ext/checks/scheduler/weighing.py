@@ -148,6 +148,7 @@ def _out_of_order(values: Mapping[str, float]) -> Iterator[tuple[str, str]]:
 
 
 def _is_rival(name: str, value: float, load: float) -> bool:
+    """Whether LoadSpreadWeigher is meant to outvote this multiplier."""
     if name in multipliers.RESOURCES:
         # If both pack guests, this weigher pulls the same way as the load.
         return not (load < 0 and value < 0)
