@@ -105,23 +105,23 @@ def _covers(entry: Entry, finding: base.Finding) -> bool:
 
 
 def _entries(tree: Any) -> Iterator[Entry]:
-    lists = {'findings': tree}
+    lists: dict[location.Place, Any] = {(): tree}
     if isinstance(tree, dict) and 'findings' in tree:
-        lists = {key: tree.get(key) for key in ('findings', 'accepted')}
+        lists = {(key,): tree.get(key) for key in ('findings', 'accepted')}
         if isinstance(outcomes := tree.get('checks'), dict):
             for name, outcome in outcomes.items():
-                if outcome == runner.NOT_CHECKED:
+                if str(outcome).split() == runner.NOT_CHECKED.split():
                     yield Entry(NOT_CHECKED, name, name)
     # Another package's code may look like a misspelling of one of ours.
     only_ours = not runner.foreign_checks()
-    for key, items in lists.items():
+    for place, items in lists.items():
         if not isinstance(items, list | None):
             raise location.Invalid(
                 'expected the JSON that audit prints, or a list with items '
                 'such as "- {code: legacy-host, subject: compute1}"'
             )
         for position, item in enumerate(items or ()):
-            with location.under(key, position):
+            with location.under(*place, position):
                 yield _entry(item, only_ours)
 
 

@@ -168,7 +168,7 @@ def test_accepted_by_hand(audit, tmp_path, entry, accepted):
 @pytest.mark.parametrize(
     ('text', 'cause'),
     [
-        ('- {code: x, subjet: y}', "findings[0]: the key 'subject' is miss"),
+        ('- {code: x, subjet: y}', ":1: [0]: the key 'subject' is miss"),
         *(
             (f'- {{code: x, subject: y, {pair}}}', "mean 'severity'?")
             for pair in ('severty: warning', 'Serverity: x', 'level: Warning')
