@@ -3,6 +3,7 @@
 import abc
 from collections.abc import Collection, Iterable, Mapping, Sequence
 import dataclasses
+from typing import Final
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
@@ -12,10 +13,10 @@ WARNING = 'warning'
 FAILURE = 'failure'
 
 #: The kinds of gap in a cloud that was read through the APIs alone.
-HOST_TOPOLOGY = 'host-topology'
-OPTIONS = 'options'
+HOST_TOPOLOGY: Final = 'host-topology'
+OPTIONS: Final = 'options'
 #: This one is present only if some guest's image properties are unknown.
-IMAGES = 'images'
+IMAGES: Final = 'images'
 
 
 @dataclasses.dataclass(frozen=True)

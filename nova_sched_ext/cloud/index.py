@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable, Iterable, Mapping, Sequence
 import functools
 from typing import Any, TypeVar
+import weakref
 
 import os_resource_classes as orc
 import os_traits
@@ -67,7 +68,7 @@ class Index:
     def smt_trait(self) -> str:
         return smt.placement_trait(self.settings.smt_trait)
 
-    def lacks(self, *kinds: str) -> bool:
+    def lacks(self, *kinds: model.GapKind) -> bool:
         """Whether a part of one of these kinds could not be read."""
         return any(gap.kind in kinds for gap in self.cloud.gaps)
 
@@ -265,6 +266,18 @@ class Index:
 
     def domains_of(self, host_name: str) -> spread.Domains:
         return self._domains.get(host_name, frozenset())
+
+
+def cached(find: Callable[[Index], T]) -> Callable[[Index], T]:
+    """Remembers a look-up of another module, as long as its Index lives."""
+    found = weakref.WeakKeyDictionary[Index, T]()
+
+    def look_up(cloud: Index) -> T:
+        if cloud not in found:
+            found[cloud] = find(cloud)
+        return found[cloud]
+
+    return look_up
 
 
 def capacity(inventory: model.Inventory) -> int:

@@ -17,6 +17,26 @@ RATIOS = {
     'ram_allocation_ratio': 'MEMORY_MB',
     'disk_allocation_ratio': 'DISK_GB',
 }
+GapKind = Literal[
+    # A part of the cloud was down, or nova.conf was unusable.
+    'api-database',
+    'cell',
+    'config',
+    'cyborg',
+    'placement',
+    # This cell holds only the servers that never found a host.
+    'cell0',
+    # The APIs show no host's NUMA nodes, CPU sets or PCI pools.
+    'host-topology',
+    # The APIs show no nova.conf.
+    'options',
+    # An earlier snapshot filled in those two. ``host-topology`` then remains
+    # only if some hosts were left without NUMA nodes.
+    'hardware',
+    # Through the APIs, some guests' image properties or ports are unknown.
+    'images',
+    'ports',
+]
 PowerState = Literal[
     'nostate', 'running', 'paused', 'shutdown', 'crashed', 'suspended'
 ]
@@ -358,14 +378,7 @@ class Guest:
 class Gap:
     """Something that could not be read. Unknown is never fine."""
 
-    #: ``api-database``, ``cell``, ``placement``, ``cyborg``, ``config``, or
-    #: ``cell0``, which holds only servers that never found a host. A cloud
-    #: that was read through the APIs alone has ``host-topology`` (no host's
-    #: NUMA cells, CPU sets or PCI pools) and ``options`` (no nova.conf), and
-    #: ``images`` if some guests' image properties are unknown. ``hardware``
-    #: says that an earlier snapshot filled these in: then ``host-topology``
-    #: remains only if some hosts were left without NUMA cells.
-    kind: str
+    kind: GapKind
     name: str
     cause: str = ''
 

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import datetime
 import functools
-from typing import Any
+from typing import Any, Final
 
 from nova_sched_ext.cloud import cyborg
 from nova_sched_ext.cloud import model
@@ -16,7 +16,7 @@ from nova_sched_ext.cloud import redact
 from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import silent
 
-_PLACEMENT = ('placement', 'placement')
+_PLACEMENT: Final = ('placement', 'placement')
 
 
 def timestamp(moment: datetime.datetime) -> str:
@@ -27,8 +27,8 @@ def timestamp(moment: datetime.datetime) -> str:
 class Reader(abc.ABC):
     """One reading of a cloud. A part that is down becomes one of its gaps."""
 
-    def __init__(self, progress: Progress | None = None) -> None:
-        self._progress = progress or silent
+    def __init__(self, progress: Progress = silent) -> None:
+        self._progress = progress
         self._began = datetime.datetime.now(datetime.timezone.utc)
         self._cloud = model.Cloud(read_at=timestamp(self._began))
         self._gaps: dict[tuple[str, str], model.Gap] = {}
@@ -57,11 +57,11 @@ class Reader(abc.ABC):
     def _update(self, **fields: Any) -> None:
         self._cloud = dataclasses.replace(self._cloud, **fields)
 
-    def _add_gap(self, kind: str, name: str, cause: str) -> None:
+    def _add_gap(self, kind: model.GapKind, name: str, cause: str) -> None:
         self._gaps.setdefault((kind, name), model.Gap(kind, name, cause))
 
     @contextlib.contextmanager
-    def _or_gap(self, kind: str, name: str) -> Iterator[None]:
+    def _or_gap(self, kind: model.GapKind, name: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:

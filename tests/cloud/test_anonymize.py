@@ -20,7 +20,7 @@ VOCABULARY = """
     Cloud.custom_traits Cloud.hook_mismatches Cloud.nova_version Cloud.options
     Cloud.placement_version Cloud.read_at Cloud.usage_period ConfigProblem.code
     ConfigProblem.message ConfigProblem.remedy ConfigProblem.severity
-    Fault.time Gap.kind Gap.name Group.policy Guest.busy_cpus Guest.pci_aliases
+    Fault.time Gap.name Group.policy Guest.busy_cpus Guest.pci_aliases
     Guest.task_state Guest.vm_state GuestCPU.features GuestCPU.model
     GuestCell.thread_policy Host.cpu_info Host.hypervisor_type Host.metrics
     Host.supported_instances HostCell.physnets Image.disk_format Migration.kind

@@ -22,6 +22,7 @@ from nova_sched_ext.cloud.api import networks
 from nova_sched_ext.cloud.api import replies
 from nova_sched_ext.cloud.api import session
 from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 
 T = TypeVar('T')
 
@@ -55,7 +56,7 @@ class Reader(reading.Reader):
     """Without the compute API there is no cloud, so its failure is raised."""
 
     def __init__(
-        self, apis: session.Session, progress: Progress | None = None
+        self, apis: session.Session, progress: Progress = silent
     ) -> None:
         super().__init__(progress)
         self._apis = apis
@@ -94,7 +95,7 @@ class Reader(reading.Reader):
         if with_guests:
             self._read_guests()
 
-    def _lost_cell(self) -> tuple[str, str] | None:
+    def _lost_cell(self) -> str | None:
         """Records a cell that is down, which other listings just leave out."""
         lost = [
             service['host']
@@ -103,14 +104,16 @@ class Reader(reading.Reader):
         ]
         if not lost:
             return None
-        gap = ('cell', f'of {min(lost)}')
-        self._add_gap(*gap, 'the compute API cannot reach its database')
-        return gap
+        name = f'of {min(lost)}'
+        self._add_gap(
+            'cell', name, 'the compute API cannot reach its database'
+        )
+        return name
 
     def _hypervisors(self) -> list[Any]:
-        if not (gap := self._lost_cell()):
+        if not (cell := self._lost_cell()):
             return list(self._nova.hypervisors())
-        with self._or_gap(*gap):
+        with self._or_gap('cell', cell):
             return list(self._nova.hypervisors())
         return []
 

@@ -57,7 +57,7 @@ class Cell:
     def __init__(self, name: str, mapping: Any) -> None:
         self.name = name
         #: The kind of gap that it leaves when it is down.
-        self.kind = 'cell0' if mapping.is_cell0() else 'cell'
+        self.kind: model.GapKind = 'cell0' if mapping.is_cell0() else 'cell'
         self._url = mapping.database_connection
         # Most guests share a few flavors.
         self._flavor = functools.lru_cache(4096)(stored.guest_flavor)
