@@ -113,9 +113,9 @@ class _Anonymizer:
             indexed.settings.failure_domain_key,
         )
         # Numbered in order, so that the findings come in the same order.
-        self._name('host', frozenset(host.name for host in cloud.hosts))
-        self._name('flavor', frozenset(each.name for each in cloud.flavors))
-        self._name('project', frozenset(g.project_id for g in cloud.guests))
+        self._each('host', frozenset(host.name for host in cloud.hosts))
+        self._each('flavor', frozenset(each.name for each in cloud.flavors))
+        self._each('project', frozenset(g.project_id for g in cloud.guests))
         roots = {p.uuid: p.name for p in cloud.providers if p.uuid == p.root}
         self._providers = {u: self._name('node', n) for u, n in roots.items()}
         self._uuids: dict[str, str] = {}
@@ -150,7 +150,7 @@ class _Anonymizer:
         }
         for kind, fields in _NAMES.items():
             for field in fields:
-                self._rules[field] = functools.partial(self._name, kind)
+                self._rules[field] = functools.partial(self._each, kind)
 
     def walk(self, value: Any) -> Any:
         """A copy of a record or a tuple, with the rules applied to it."""
@@ -175,13 +175,16 @@ class _Anonymizer:
         self._counts[kind] += 1
         return f'{kind}-{self._counts[kind]:05}'
 
-    def _name(self, kind: str, name: Any) -> Any:
-        """The stand-in for a name, or those for a collection of names."""
-        if not isinstance(name, str):
-            return type(name)(self._name(kind, each) for each in sorted(name))
+    def _name(self, kind: str, name: str) -> str:
         if name not in self._names:
             self._names[name] = self._fresh(kind)
         return self._names[name]
+
+    def _each(self, kind: str, names: Any) -> Any:
+        """The stand-in for one name, or those for a collection of names."""
+        if isinstance(names, str):
+            return self._name(kind, names)
+        return type(names)(self._name(kind, name) for name in sorted(names))
 
     def _name_child(self, provider: model.Provider, root: str | None) -> None:
         match = _DEVICE_SUFFIX.search(provider.name)
@@ -250,7 +253,7 @@ class _Anonymizer:
     ) -> dict[str, tuple[str, ...]]:
         kept = {k: v for k, v in hints.items() if k in _HINTS_KEPT}
         if pools := hints.get('reservation'):
-            kept['reservation'] = self._name('pool', pools)
+            kept['reservation'] = self._each('pool', pools)
         # Hosts lose their addresses, so this leaves the guest not judged.
         if any(hints.get('build_near_host_ip', ())):
             kept['build_near_host_ip'] = ('192.0.2.1',)
@@ -288,7 +291,7 @@ class _Anonymizer:
     ) -> dict[str, dict[str, object]]:
         return {
             section: {
-                name: self._name(_NAMING_OPTIONS[name], value)
+                name: self._each(_NAMING_OPTIONS[name], value)
                 if name in _NAMING_OPTIONS and isinstance(value, str | list)
                 else value
                 for name, value in values.items()

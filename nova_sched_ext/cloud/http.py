@@ -4,6 +4,7 @@ A read is repeated for a while if it fails. Nothing else is ever repeated,
 because a request whose reply was lost may have taken effect.
 """
 
+import collections
 from collections.abc import Callable, Collection, Iterator
 from concurrent import futures
 from http import HTTPStatus
@@ -137,10 +138,12 @@ def ask_each(
     """
     pool = futures.ThreadPoolExecutor(_PARALLEL_CALLS)
     try:
-        asked = [(key, pool.submit(ask, key)) for key in keys]
-        for done, (key, answer) in enumerate(asked, 1):
+        asked = collections.deque((k, pool.submit(ask, k)) for k in keys)
+        # Each answer is dropped once it is yielded, because some are large.
+        while asked:
+            key, answer = asked.popleft()
             if not isinstance(answer.exception(), NotFound):
                 yield key, answer.result()
-            progress(done, len(asked))
+            progress(len(keys) - len(asked), len(keys))
     finally:
         pool.shutdown(cancel_futures=True)

@@ -5,7 +5,7 @@ aggregates come from filtered listings, one for each trait or aggregate.
 """
 
 import collections
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator
 import dataclasses
 import functools
 from typing import Any
@@ -17,6 +17,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 from nova_sched_ext.progress import Progress
 
+_Replies = Iterator[tuple[str, Any]]
 _PROVIDERS = '/resource_providers'
 
 
@@ -51,7 +52,7 @@ class ProviderReader:
             or not (traits[uuid] or entry['parent_provider_uuid'])
         ]
         known = set(aggregates)
-        for reply in self._of_each('aggregates', sharing).values():
+        for _, reply in self._of_each('aggregates', sharing):
             known.update(reply['aggregates'])
         member_of = self._memberships('aggregates', 'member_of', known, listed)
         return [
@@ -67,7 +68,7 @@ class ProviderReader:
                     for name, fields in sorted(reply['inventories'].items())
                 },
             )
-            for uuid, reply in self._of_each('inventories', listed).items()
+            for uuid, reply in self._of_each('inventories', listed)
         ]
 
     def allocations(
@@ -76,7 +77,7 @@ class ProviderReader:
         """By consumer UUID."""
         stocked = [p.uuid for p in providers if p.inventories]
         held: dict[str, dict[str, dict[str, int]]] = {}
-        for uuid, reply in self._of_each('allocations', stocked).items():
+        for uuid, reply in self._of_each('allocations', stocked):
             for consumer, amounts in placement.amounts(reply).items():
                 held.setdefault(consumer, {})[uuid] = amounts
         return dict(held)
@@ -91,33 +92,23 @@ class ProviderReader:
         """Each provider's traits or aggregates, asked the cheaper way."""
         found = collections.defaultdict(set)
         if len(names) > len(providers):
-            for uuid, reply in self._of_each(what, providers).items():
+            for uuid, reply in self._of_each(what, providers):
                 found[uuid] = set(reply[what])
             return found
         paths = {name: f'{_PROVIDERS}?{parameter}={name}' for name in names}
-        for name, uuids in self._get_all(what, paths, _uuids).items():
-            for uuid in uuids:
-                found[uuid].add(name)
+        for name, reply in self._get_all(what, paths):
+            for entry in reply['resource_providers']:
+                found[entry['uuid']].add(name)
         return found
 
-    def _of_each(self, what: str, providers: Iterable[str]) -> dict[str, Any]:
+    def _of_each(self, what: str, providers: Iterable[str]) -> _Replies:
         paths = {uuid: f'{_PROVIDERS}/{uuid}/{what}' for uuid in providers}
-        return self._get_all(what, paths, lambda reply: reply)
+        return self._get_all(what, paths)
 
-    def _get_all(
-        self, what: str, paths: dict[str, str], keep: Callable[[Any], Any]
-    ) -> dict[str, Any]:
-        return dict(
-            http.ask_each(
-                lambda key: keep(self._client.get(paths[key])),
-                paths,
-                functools.partial(self._progress, f'Reading {what}'),
-            )
-        )
-
-
-def _uuids(reply: Any) -> Sequence[str]:
-    return [entry['uuid'] for entry in reply['resource_providers']]
+    def _get_all(self, what: str, paths: dict[str, str]) -> _Replies:
+        progress = functools.partial(self._progress, f'Reading {what}')
+        get = self._client.get
+        return http.ask_each(lambda key: get(paths[key]), paths, progress)
 
 
 def _inventory(fields: dict[str, Any]) -> model.Inventory:

@@ -1,7 +1,6 @@
 """What cannot be judged, because something that bears on it was not read."""
 
 from collections.abc import Iterable
-import weakref
 
 import os_resource_classes as orc
 
@@ -39,24 +38,17 @@ _TOPOLOGY_NOTE = (
 )
 
 
-# A plan asks about many moves.
-_FACTS_READ = weakref.WeakKeyDictionary[index.Index, set[Fact]]()
-
-
+@index.cached
 def facts_read(cloud: index.Index) -> set[Fact]:
-    """Those that this cloud's filters and request filters decide by."""
-    if cloud not in _FACTS_READ:
-        names = cloud.listed('filter_scheduler', 'enabled_filters')
-        if cloud.enabled(
-            'scheduler', 'query_placement_for_image_type_support'
-        ):
-            names.append('require_image_type_support')
-        steps = filter(None, map(filter_facts.STEPS.get, names))
-        found = {fact for step in steps for fact in step.reads}
-        if not cloud.listed('metrics', 'weight_setting'):
-            found.discard(Fact.METRICS)
-        _FACTS_READ[cloud] = found
-    return _FACTS_READ[cloud]
+    """The facts by which this cloud's filters and request filters decide."""
+    names = cloud.listed('filter_scheduler', 'enabled_filters')
+    if cloud.enabled('scheduler', 'query_placement_for_image_type_support'):
+        names.append('require_image_type_support')
+    steps = filter(None, map(filter_facts.STEPS.get, names))
+    found = {fact for step in steps for fact in step.reads}
+    if not cloud.listed('metrics', 'weight_setting'):
+        found.discard(Fact.METRICS)
+    return found
 
 
 def request(cloud: index.Index, guest: model.Guest) -> bool:
@@ -82,10 +74,7 @@ def everywhere(cloud: index.Index, guest: model.Guest) -> bool:
     """Whether no host can be judged for a guest, new or existing."""
     if request(cloud, guest):
         return True
-    if (
-        all(_lacks_metrics(cloud, host) for host in cloud.hosts)
-        and cloud.hosts
-    ):
+    if cloud.hosts and all(_lacks_metrics(cloud, h) for h in cloud.hosts):
         return True
     if not cloud.lacks('host-topology'):
         return False
@@ -125,7 +114,7 @@ def guests_on(
 
 def notes(cloud: index.Index) -> list[str]:
     """What a reader of any answer about this cloud should know."""
-    general = {
+    general: dict[model.GapKind, str] = {
         'host-topology': _TOPOLOGY_NOTE,
         'options': OPTIONS_NOTE,
         'images': _IMAGES_NOTE,

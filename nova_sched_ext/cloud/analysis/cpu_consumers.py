@@ -8,7 +8,6 @@ import collections
 from collections.abc import Iterator, Mapping, Sequence
 import dataclasses
 from typing import NamedTuple
-import weakref
 
 import os_resource_classes as orc
 
@@ -60,9 +59,7 @@ class Consumer:
 
 
 def on(cloud: index.Index, host: model.Host) -> list[Consumer]:
-    if cloud not in _VISITORS:
-        _VISITORS[cloud] = _Visitors(cloud)
-    visitors = _VISITORS[cloud]
+    visitors = _visitors(cloud)
     present = {
         guest.uuid: guest
         for guest in (
@@ -110,7 +107,7 @@ class _Visitors:
 
 
 # Finding them walks every guest, and a cloud may have thousands of hosts.
-_VISITORS = weakref.WeakKeyDictionary[index.Index, _Visitors]()
+_visitors = index.cached(_Visitors)
 
 
 def _has_cpus(amounts: Mapping[str, int]) -> bool:

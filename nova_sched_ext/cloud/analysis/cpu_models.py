@@ -9,7 +9,6 @@ only libvirt knows the features of a named model.
 import functools
 import json
 from typing import NamedTuple
-import weakref
 
 import os_traits
 
@@ -116,21 +115,15 @@ def _names_models(cloud: index.Index, host: model.Host) -> bool:
     return reports and widest is not None and widest not in traits
 
 
-# Finding them walks every guest, and a plan asks about many moves.
-_GUEST_CPUS = weakref.WeakKeyDictionary[
-    index.Index, dict[CPU, set[model.GuestCPU]]
-]()
-
-
+@index.cached
 def _guest_cpus(cloud: index.Index) -> dict[CPU, set[model.GuestCPU]]:
     """The guests' CPUs that each kind of host is seen to provide."""
-    if cloud not in _GUEST_CPUS:
-        seen = _GUEST_CPUS[cloud] = {}
-        for guest in cloud.cloud.guests:
-            host = cloud.host_of(guest)
-            if host and guest.cpu and guest.vm_state == 'active':
-                seen.setdefault(of(host), set()).add(guest.cpu)
-    return _GUEST_CPUS[cloud]
+    seen: dict[CPU, set[model.GuestCPU]] = {}
+    for guest in cloud.cloud.guests:
+        host = cloud.host_of(guest)
+        if host and guest.cpu and guest.vm_state == 'active':
+            seen.setdefault(of(host), set()).add(guest.cpu)
+    return seen
 
 
 @functools.cache

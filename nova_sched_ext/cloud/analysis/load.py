@@ -100,13 +100,8 @@ def pool_of(cloud: index.Index, host: model.Host) -> Pool:
 def pools(cloud: index.Index) -> dict[Pool, list[model.Host]]:
     """The hypervisors that are in service."""
     found: dict[Pool, list[model.Host]] = {}
-    for host in cloud.hosts:
-        if (
-            host.up
-            and not host.disabled
-            and host.hypervisor_type.lower() != 'ironic'
-            and host.uuid in cloud.providers
-        ):
+    for host in cloud.hypervisors:
+        if host.up and not host.disabled and host.uuid in cloud.providers:
             found.setdefault(pool_of(cloud, host), []).append(host)
     return found
 

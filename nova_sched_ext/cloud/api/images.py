@@ -1,7 +1,6 @@
 """Servers' images, as Glance and Cinder have them now."""
 
 from collections.abc import Mapping
-import contextlib
 import functools
 from typing import Any
 
@@ -42,23 +41,23 @@ class Images:
             if attached['id'] in self._bootable
         ]
         if len(volumes) > 1:
-            root = server['id'], server['OS-EXT-SRV-ATTR:root_device_name']
-            volumes = [volume for volume in volumes if root in volume[0]]
-        return volumes[0][1] if len(volumes) == 1 else None
+            root = server['OS-EXT-SRV-ATTR:root_device_name']
+            volumes = [
+                volume
+                for volume in volumes
+                if any(a['device'] == root for a in volume['attachments'])
+            ]
+        if len(volumes) != 1:
+            return None
+        return {'min_ram': 0, **volumes[0].get('volume_image_metadata', {})}
 
     @functools.cached_property
-    def _bootable(self) -> dict[str, tuple[set[tuple[str, str]], Image]]:
-        """By ID, the servers and devices that a volume is, and its image."""
-        found = {}
-        with contextlib.suppress(errors.Error):
-            for volume in self._cinder.listed(
-                '/volumes/detail', 'volumes', all_tenants=1, bootable='true'
-            ):
-                found[volume['id']] = (
-                    {
-                        (a['server_id'], a['device'])
-                        for a in volume['attachments']
-                    },
-                    {'min_ram': 0, **volume.get('volume_image_metadata', {})},
-                )
-        return found
+    def _bootable(self) -> dict[str, Any]:
+        """Every project's bootable volumes, by ID."""
+        listed = self._cinder.listed(
+            '/volumes/detail', 'volumes', all_tenants=1, bootable='true'
+        )
+        try:
+            return {volume['id']: volume for volume in listed}
+        except errors.Error:
+            return {}

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Callable, Mapping, Sequence
 import dataclasses
 import functools
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from nova import context as nova_context
 from nova import objects
@@ -20,22 +20,22 @@ from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.db import api_db
 from nova_sched_ext.cloud.db import cell_db
 from nova_sched_ext.cloud.db import config
-from nova_sched_ext.cloud.db import cyborg
 from nova_sched_ext.cloud.db import guest_tables
 from nova_sched_ext.cloud.db import services
 from nova_sched_ext.cloud.db import stored
 from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 from nova_sched_ext.scheduler.hook import wrappers
 
 T = TypeVar('T')
 
-_API_DATABASE = ('api-database', 'nova_api')
+_API_DATABASE: Final = ('api-database', 'nova_api')
 
 #: By cell and guest: a value that changes when the guest's allocations may.
 _States = dict[str, dict[str, tuple[object, ...]]]
 
 
-def read(progress: Progress | None = None) -> model.Cloud:
+def read(progress: Progress = silent) -> model.Cloud:
     """Read the configured cloud. What is down becomes one of its gaps."""
     return Reader(progress).read()
 
@@ -45,7 +45,7 @@ class Reader(reading.Reader):
 
     def __init__(
         self,
-        progress: Progress | None = None,
+        progress: Progress = silent,
         check_files: config.CheckFiles = lambda paths: (),
     ) -> None:
         super().__init__(progress)
@@ -71,7 +71,7 @@ class Reader(reading.Reader):
         return report.report_client_singleton()
 
     def _cyborg_adapter(self) -> Any:
-        return cyborg.adapter()
+        return services.cyborg_adapter()
 
     def _read(self, *, with_guests: bool) -> None:
         self._update(

@@ -1,10 +1,12 @@
-"""What only Glance and Neutron know, asked with nova's own clients."""
+"""Glance, Neutron and Cyborg, reached with the logins that nova.conf has."""
 
 from collections.abc import Iterable, Iterator
 import contextlib
+from typing import Any
 
 from keystoneauth1 import identity
 from keystoneauth1 import loading
+from keystoneauth1 import noauth
 from nova import context as nova_context
 from nova import exception
 import nova.conf
@@ -13,6 +15,7 @@ CONF = nova.conf.CONF
 
 #: By network and CIDR, since nova's copy of a port does not name its subnet.
 Segments = dict[tuple[str, str], str]
+_TLS_OPTIONS = ('cafile', 'certfile', 'insecure')
 
 
 def existing(images: Iterable[str]) -> dict[str, bool]:
@@ -20,8 +23,7 @@ def existing(images: Iterable[str]) -> dict[str, bool]:
     found: dict[str, bool] = {}
     # After any failure, each further try could cost a whole timeout.
     with contextlib.suppress(Exception):
-        for image, exists in _ask_glance(sorted(images)):
-            found[image] = exists
+        found.update(_ask_glance(sorted(images)))
     return found
 
 
@@ -68,3 +70,31 @@ def segments() -> Segments | None:
         for subnet in listed['subnets']
         if subnet.get('segment_id')
     } or None
+
+
+def cyborg_adapter() -> Any:
+    """None if nova.conf leads to no Cyborg.
+
+    Most clouds leave [cyborg] empty, and it never holds credentials. So
+    [placement] gives the login, and the TLS and region that [cyborg] lacks.
+    """
+    auth = loading.load_auth_from_conf_options(CONF, 'placement')
+    session = loading.load_session_from_conf_options(
+        CONF, 'placement', auth=auth or noauth.NoAuth()
+    )
+    if isinstance(auth, identity.BaseIdentityPlugin):
+        # Keystone's CA may not be Cyborg's. The plugin keeps the token.
+        auth.get_access(session)
+    elif not CONF.cyborg.endpoint_override:
+        return None
+    if any(CONF.cyborg[name] for name in _TLS_OPTIONS):
+        session = loading.load_session_from_conf_options(
+            CONF, 'cyborg', auth=session.auth
+        )
+    return loading.load_adapter_from_conf_options(
+        CONF,
+        'cyborg',
+        session=session,
+        region_name=CONF.cyborg.region_name or CONF.placement.region_name,
+        raise_exc=False,
+    )

@@ -18,7 +18,7 @@ from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.db import cell_db
 from nova_sched_ext.cloud.db import config
-from nova_sched_ext.cloud.db import cyborg as live_cyborg
+from nova_sched_ext.cloud.db import services as live_services
 from nova_sched_ext.cmd import status
 from nova_sched_ext.simulator.embedded import services
 from tests import clouds
@@ -314,7 +314,7 @@ def test_cyborg_takes_what_it_lacks_from_placement(own, requests_mock):
             options.config(
                 group='cyborg', cafile='/cyborg-ca.pem', region_name='west'
             )
-        profiles = cyborg.read(live_cyborg.adapter()).profiles
+        profiles = cyborg.read(live_services.cyborg_adapter()).profiles
     login, *others = requests_mock.request_history
     assert list(profiles) == ['west' if own else 'north']
     assert login.verify == '/keystone-ca.pem'
