@@ -6,15 +6,8 @@ import dataclasses
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.cloud.analysis import mobility
-from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.simulator import results
-
-_ACTIONS: dict[plans.Kind, document.Action] = {
-    'live': 'live-migrate',
-    'cold': 'migrate',
-    'evacuate': 'evacuate',
-}
 
 
 def scenario_of(
@@ -30,7 +23,7 @@ def scenario_of(
     requests: list[scenario.Boot | scenario.Change] = [
         scenario.Change(
             (),
-            _ACTIONS[move.kind],
+            plans.KINDS[move.kind].action,
             (move.server,),
             to=hosts[plan.nodes[move.destination]],
         )

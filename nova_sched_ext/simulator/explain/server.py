@@ -8,13 +8,15 @@ from nova_sched_ext import errors
 from nova_sched_ext import reasons
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.file import scenario
+from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.simulator import results
 
 LOG = logging.getLogger(__name__)
 
 _FOR_A_NAMED_HOST = reasons.REQUESTED_HOST_FULL, reasons.REQUESTED_HOST_REFUSED
-_ACTIONS = {'live-migration': 'live-migrate', 'evacuation': 'evacuate'}
+_ACTIONS = {names.record: names.action for names in plan.KINDS.values()}
 
 
 def describe(cloud: model.Cloud, asked: scenario.Change) -> results.Server:
@@ -57,12 +59,7 @@ def lacks_request(
             'host as --host.'
         )
         return True
-    # The APIs do not show the properties of a boot volume's image.
-    return (
-        guest.volume_backed
-        and not guest.image_properties
-        and cloud.lacks('images')
-    )
+    return guest.volume_backed and unjudged.lacks_image(cloud, guest)
 
 
 def rewound(
