@@ -165,6 +165,8 @@ class Features(workstation.Cloud):
     def with_boot_volume(self):
         self.give_trait('CUSTOM_FOR_VOLUME')
         image = {'trait:CUSTOM_FOR_VOLUME': 'required'}
+        # Beside a volume, nova would look for the file of an ephemeral disk.
+        flavor = self._create_flavor(memory_mb=4096, ephemeral=0)
         cinder_shows, roots = self.rng.random() < 0.7, set()
 
         def get(api, context, volume, microversion=None):
@@ -183,7 +185,8 @@ class Features(workstation.Cloud):
                 'destination_type': 'volume',
                 'boot_index': 0,
             }
-            return {'imageRef': '', 'block_device_mapping_v2': [root]}
+            disks = {'imageRef': '', 'block_device_mapping_v2': [root]}
+            return {**disks, 'flavorRef': flavor}
 
         self.stub('nova.volume.cinder.API.get', get)
         return boot
@@ -486,6 +489,13 @@ class Clouds(Features):
         for name, value in values.items():
             self.turn(name, value)
 
+    def forget(self, server, source):
+        # The fake libvirt keeps a domain on the host that it has left.
+        name = server['OS-EXT-SRV-ATTR:instance_name']
+        source.driver._host.get_connection()._vms.pop(name, None)
+        # So does the scheduler until this periodic task, which apply awaits.
+        source._sync_scheduler_instance_info(context.get_admin_context())
+
     def carry_out(self, plan, reader):
         for move in plan['moves']:
             server, to = {'id': move['server']}, {'host': move['destination']}
@@ -501,10 +511,7 @@ class Clouds(Features):
             self.assertEqual(move['destination'], server[HOST], (reader, move))
             self.assertNotEqual('ERROR', server['status'], (reader, move))
             self.tally[f'{reader} moved'] += 1
-            # The fake libvirt keeps a domain on the host that it has left.
-            source = self.computes[move['source']].driver._host
-            name = server['OS-EXT-SRV-ATTR:instance_name']
-            source.get_connection()._vms.pop(name, None)
+            self.forget(server, self.computes[move['source']].manager)
         for guest in plan['unplaced']:
             judged = 'not-judged' not in (guest['code'], *guest['refusals'])
             self.tally[f'{reader} {"left" if judged else "not judged"}'] += 1
