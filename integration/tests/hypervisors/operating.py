@@ -114,7 +114,16 @@ def follow(advice):
         'OS_CLIENT_CONFIG_FILE': str(layout.CLOUDS_YAML),
         'OS_CLOUD': 'admin',
     }
-    subprocess.run(words, env=env, check=True)
+    # The client asks before it resets a state. Without a terminal, it reads
+    # the answer from its input.
+    subprocess.run(
+        words,
+        env=env,
+        input='y\n',
+        text=True,
+        check=True,
+        start_new_session=True,
+    )
 
 
 def restart_compute(folder, host):

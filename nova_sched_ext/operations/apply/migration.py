@@ -302,9 +302,11 @@ class Job:
             self._sent.clear()
             self._retry_at = time.monotonic() + RETRY_SECONDS
         elif self._failed_looks >= _LOOKS_AFTER_A_FAILURE:
-            raise self._refused(
-                seen, f'{self.waiting_for}: {cause or "it recorded no cause"}'
-            )
+            if not cause:
+                cause = 'it recorded no cause'
+                if seen.record and seen.record.status == 'cancelled':
+                    cause = 'the move was aborted'
+            raise self._refused(seen, f'{self.waiting_for}: {cause}')
 
     def _refused(self, seen: nova_api.ServerState, message: str) -> Exception:
         return UnexpectedState(message)
