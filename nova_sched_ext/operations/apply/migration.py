@@ -35,6 +35,11 @@ NOTICE_SECONDS = 15.0
 # before it sets ERROR.
 _LOOKS_AFTER_A_FAILURE = 3
 _NO_VALID_HOST = 'No valid host'
+# Nova records the message of its own exceptions, and the class of any other.
+_UNREACHABLE = re.compile(
+    'Connect(Failure|Timeout|ionFailed)|MessagingTimeout|'
+    '(Service|Hypervisor)Unavailable|hypervisor is broken|is unavailable'
+)
 _REASON_CODE = re.compile(r'\[([a-z-]+)\]')
 
 
@@ -306,7 +311,14 @@ class Job:
                 cause = 'it recorded no cause'
                 if seen.record and seen.record.status == 'cancelled':
                     cause = 'the move was aborted'
-            raise self._refused(seen, f'{self.waiting_for}: {cause}')
+            refusal = self._refused(seen, f'{self.waiting_for}: {cause}')
+            if isinstance(refusal, Harm) or not _UNREACHABLE.search(cause):
+                raise refusal
+            self.fail(str(refusal))
+            raise http.Outage(
+                'Nova could not reach a service for the move of '
+                f'{self.move.name}, and the next move might fare worse.'
+            )
 
     def _refused(self, seen: nova_api.ServerState, message: str) -> Exception:
         return UnexpectedState(message)

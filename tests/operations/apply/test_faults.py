@@ -4,6 +4,7 @@ from unittest import mock
 
 from keystoneauth1 import exceptions as ksa
 from nova import context
+from nova import exception
 from nova import objects
 from nova.tests.fixtures import libvirt as fakelibvirt
 from placement.objects import allocation
@@ -58,6 +59,18 @@ class Faults(base.Cloud):
         self.assertIn('host-auto-disabled', self.findings())
         plan = self.plan('drain', 'a', status=3)
         self.assertEqual([], plan['moves'])
+        self.assertEqual([('a', 'ACTIVE')] * 2, self.states(*guests))
+
+    def test_a_service_that_only_nova_cannot_reach(self):
+        guests = self.save_drain(2)
+        with mock.patch(
+            'nova.virt.libvirt.LibvirtDriver.'
+            'check_can_live_migrate_destination',
+            side_effect=exception.HypervisorUnavailable,
+        ):
+            statuses, said = self.apply('--keep-going', status=3)
+        self.assertEqual(['failed', 'left'], statuses)
+        self.assertIn('Nova could not reach a service', said)
         self.assertEqual([('a', 'ACTIVE')] * 2, self.states(*guests))
 
     def test_the_first_error_stops_the_run_and_the_advice_cures_it(self):
