@@ -5,13 +5,14 @@ reach a live cloud even if its parent has. Its hash seed is fixed, so that
 nova's sets have the same order on every run.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 import contextlib
 import dataclasses
 import importlib.util
 import os
 import pathlib
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -91,8 +92,7 @@ class Simulator:
     ) -> Any:
         """Have a worker call a function of this package."""
         job = module, function, arguments, options, self.debug
-        with tempfile.TemporaryDirectory(prefix='nova-sched-ext-') as name:
-            folder = pathlib.Path(name)
+        with _scratch_folder() as folder:
             (folder / 'job').write_bytes(pickle.dumps(job))
             with contextlib.closing(_messages(folder, self.debug)) as messages:
                 for kind, content in messages:
@@ -128,6 +128,17 @@ def settled(
     from nova_sched_ext.evaluator import declared_guests
 
     return declared_guests.settle(given, progress)
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[pathlib.Path]:
+    """It holds a copy of the cloud, so SIGTERM must not leave it behind."""
+    before = signal.signal(signal.SIGTERM, lambda n, _: sys.exit(128 + n))
+    try:
+        with tempfile.TemporaryDirectory(prefix='nova-sched-ext-') as name:
+            yield pathlib.Path(name)
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _messages(folder: pathlib.Path, debug: bool) -> Generator[Any, None, None]:

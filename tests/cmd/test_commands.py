@@ -4,9 +4,11 @@ import importlib.util
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 
@@ -74,6 +76,24 @@ def test_mistake_found_by_the_worker_has_its_line(write):
         f'nova-sched-ext: error: {path}:4: options.scheduler.max_atempts: '
         f"unknown option; did you mean 'max_attempts'?"
     )
+
+
+@pytest.mark.parametrize('number', [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_quietly_and_leaves_no_copy(tmp_path, number):
+    process = subprocess.Popen(
+        [sys.executable, '-m', main.__name__, 'simulate', DEMO],
+        stderr=subprocess.PIPE,
+        env={**os.environ, 'TMPDIR': str(tmp_path)},
+        # A shell starts a background job with SIGINT ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while process.poll() is None and not list(tmp_path.glob('*/log')):
+        time.sleep(0.05)
+    time.sleep(0.2)
+    process.send_signal(number)
+    assert process.communicate()[1] == b''
+    assert process.returncode == 128 + number
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_live_explain_changes_nothing(write, tmp_path):

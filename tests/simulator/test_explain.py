@@ -528,6 +528,12 @@ def test_the_scheduler_sees_metrics_and_addresses(explain, write):
     }
 
 
+def test_the_host_that_was_named_comes_first(explain, write):
+    argv = '--server', 'local', '--host', 'h-1'
+    _, text = explain(write(RESIZES), *argv, as_json=False)
+    assert text.index('source-host') < text.index('other-host-requested')
+
+
 def test_a_boot_keeps_the_host_that_it_named(explain, write):
     def outcome(*argv, **fields):
         guest = dataclasses.replace(failed, **fields)

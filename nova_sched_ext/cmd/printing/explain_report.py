@@ -88,7 +88,7 @@ def _distance(verdict: results.HostVerdict) -> tuple[float, ...]:
     # The later the stage that stops a host, the more it has passed.
     stage = {'claim': 0, 'placement': 2, 'request': 3}.get(stop.stage, 1)
     if stop.code == 'other-host-requested':
-        stage += 1
+        stage = 4
     facts: Any = stop.facts
     lacking = 0
     if stop.code == reasons.PROVIDER_FULL and facts.get('wanted'):

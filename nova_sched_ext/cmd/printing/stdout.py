@@ -32,15 +32,8 @@ class _Watched:
         self._stream = stream
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    def write(self, text: str) -> Any:
-        with _watching():
-            return self._stream.write(text)
-
-    def flush(self) -> None:
-        with _watching():
-            self._stream.flush()
+        found = getattr(self._stream, name)
+        return _watching()(found) if name in ('write', 'flush') else found
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 import contextlib
-import itertools
 import pathlib
 from typing import Any
 
@@ -10,8 +9,6 @@ from oslo_db.sqlalchemy import enginefacade
 import sqlalchemy
 
 Row = Mapping[str, object]
-
-_ROWS_AT_ONCE = 5000
 
 
 def url(path: pathlib.Path) -> str:
@@ -39,8 +36,7 @@ def opened(path: pathlib.Path, serving: Any = None) -> Iterator[Any]:
 
 def insert(connection: Any, mapped: Any, rows: Iterable[Row]) -> None:
     """Add rows to a model's table, without the ORM."""
-    remaining = iter(rows)
-    while batch := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
+    if batch := list(rows):
         connection.execute(mapped.__table__.insert(), batch)
 
 

@@ -100,7 +100,7 @@ def explain(
         unknown = unjudged.hosts(before, asking)
         seen = recorder.Recorder(nova, player.scheduler, unknown)
         if action == 'boot':
-            task, *_ = player.schedule_boot(guests, to, alternates=False)
+            task, *_ = player.select_for_boot(guests, to, alternates=False)
         # A guest's state can be changed, so its hosts are still judged.
         elif refusal and refusal.code != 'guest-state':
             task = conductor.Task(guest, error=fault)

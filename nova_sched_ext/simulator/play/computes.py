@@ -1,7 +1,7 @@
 """Plays every nova-compute: claims, and keeps nova's records up to date."""
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 import dataclasses
 from typing import Any
 
@@ -30,6 +30,14 @@ class Computes:
         for host in state.hosts:
             self._nodes_of[host.name].append(host.uuid)
         self._report_instances(self._nodes_of)
+
+    def create(self, guests: Sequence[model.Guest]) -> None:
+        """Record the guests of a new request, which have no host yet."""
+        for guest in guests:
+            self.forget(guest.uuid)
+            self.state.place(guest)
+        if self._databases:
+            self._databases.add_guests(guests)
 
     def save(
         self,

@@ -65,19 +65,24 @@ class Conductor:
             self.state, nova.databases, host_manager
         )
 
-    def schedule_boot(
+    def schedule_boot(self, guests: Sequence[model.Guest]) -> list[Task]:
+        """Schedule one request. No compute claims its guests yet."""
+        tasks = self.select_for_boot(guests, None, alternates=True)
+        for task in tasks:
+            self._save(task, vm_state='error' if task.error else 'building')
+        return tasks
+
+    def select_for_boot(
         self,
         guests: Sequence[model.Guest],
-        to: model.Host | None = None,
-        *,
-        alternates: bool = True,
+        to: model.Host | None,
+        alternates: bool,
     ) -> list[Task]:
-        """Schedule one request. No compute claims its guests yet."""
+        """Ask the scheduler, without recording its answer in nova."""
         first = guests[0]
         zone = first.zone or CONF.default_schedule_zone
         tasks = [Task(dataclasses.replace(g, zone=zone)) for g in guests]
-        for task in tasks:
-            self.computes.save(task.guest)
+        self.computes.create([task.guest for task in tasks])
         spec = self._spec(tasks[0].guest)
         spec.force_hosts = [first.forced_host] if first.forced_host else None
         spec.force_nodes = [first.forced_node] if first.forced_node else None
@@ -86,8 +91,6 @@ class Conductor:
                 host=to.name, node=to.node
             )
         self._schedule(tasks, spec, alternates)
-        for task in tasks:
-            self._save(task, vm_state='error' if task.error else 'building')
         return tasks
 
     def build(self, task: Task) -> None:
