@@ -27,6 +27,10 @@ class Parser(argparse.ArgumentParser):
     error_status = EXIT_ERROR
 
     def error(self, message: str) -> NoReturn:
+        from nova_sched_ext.cloud import redact
+
+        # argparse quotes a misplaced URL, which may hold a password.
+        message = redact.message(message)
         self.print_usage(sys.stderr)
         output.complain(self.prog, message)
         raise UsageError(self.error_status, message)

@@ -61,3 +61,9 @@ def test_consolidate_makes_no_host_too_busy(site):
     assert site.run('plan', 'consolidate', '--survive=none').json['disable']
     site.save(dict.fromkeys(site.uuids, 1.5))
     assert moves(site.run('plan', 'consolidate', '--survive=none')) == []
+
+
+@pytest.mark.parametrize('words', ['capacity --usage %s', '--usage %s audit'])
+def test_a_misplaced_url_keeps_its_password(words):
+    result = clouds.command(*(words % 'http://ops:sesame@127.0.0.1').split())
+    assert result.status == 1 and 'sesame' not in result.err
