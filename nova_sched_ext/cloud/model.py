@@ -1,7 +1,6 @@
 """A cloud with nothing left implicit.
 
-The live reader and the cloud file both produce this; the checks, the
-repairs and the simulator consume it.
+The two readers and the cloud file produce it, and every tool works on it.
 """
 
 from collections.abc import Mapping
@@ -77,7 +76,7 @@ class Pages:
 
 @dataclasses.dataclass(frozen=True)
 class HostCell:
-    """A NUMA cell as the compute reports it, usage included."""
+    """A NUMA node as the compute reports it, usage included."""
 
     id: int
     cpuset: frozenset[int]
@@ -220,7 +219,7 @@ class Group:
 
 @dataclasses.dataclass(frozen=True)
 class GuestCell:
-    """A guest's NUMA cell; ``id`` is the host cell that holds it."""
+    """A guest's NUMA node; ``id`` is the host's node that holds it."""
 
     id: int
     memory_mb: int
@@ -376,7 +375,7 @@ class Guest:
 
 @dataclasses.dataclass(frozen=True)
 class Gap:
-    """Something that could not be read. Unknown is never fine."""
+    """Something that could not be read, so that no answer may rely on it."""
 
     kind: GapKind
     name: str

@@ -69,7 +69,7 @@ class Reader(abc.ABC):
             self._add_gap(kind, name, redact.cause(error))
 
     def _read_providers(self, *, with_allocations: bool) -> None:
-        """Call it once the aggregates are known."""
+        """Reads Placement and Cyborg. The aggregates must be known by now."""
         with self._or_gap(*_PLACEMENT):
             self._read_placement(with_allocations=with_allocations)
         if _PLACEMENT not in self._gaps:
@@ -107,7 +107,7 @@ class Reader(abc.ABC):
     def _with_allocations(
         self, guest: model.Guest, *, changed: bool
     ) -> model.Guest:
-        """:param changed: if it came or moved while Placement was read."""
+        """:param changed: whether it came or moved during the read."""
 
         def take(consumer: str) -> model.Allocations:
             if changed:
@@ -123,7 +123,7 @@ class Reader(abc.ABC):
         )
 
     def _keep_guests(self, guests: list[model.Guest]) -> None:
-        """What they and their moves did not take is left over."""
+        """Stores the guests, and the allocations that none of them holds."""
         # A guest or a move that has ended meanwhile must not look like a leak.
         # With a cell down, all its guests are left over anyway.
         if not any(kind == 'cell' for kind, _ in self._gaps):

@@ -10,7 +10,7 @@ from nova_sched_ext.cloud.analysis import guests
 def with_guest(
     host: model.Host, guest: model.Guest, copies: int = 1
 ) -> model.Host:
-    """:param copies: how many guests of its flavor its cells stand for."""
+    """:param copies: how many equal guests the record stands for."""
     pins = guests.cpus_taken(guest, host)
     return _changed(host, guest, pins, 1, copies)
 

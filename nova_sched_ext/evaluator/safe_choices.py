@@ -35,7 +35,7 @@ _VIRTUAL_HARDWARE = (
 
 
 def completed(cloud: model.Cloud) -> model.Cloud:
-    """The cloud for nova's scheduler. Its filters must be spelt out."""
+    """The cloud with the safe choices. Its options must list its filters."""
     options = {name: dict(values) for name, values in cloud.options.items()}
     for section, name, value in _options(index.Index(cloud)):
         options.setdefault(section, {})[name] = value
@@ -48,7 +48,7 @@ def completed(cloud: model.Cloud) -> model.Cloud:
 
 
 def for_planning(cloud: model.Cloud) -> model.Cloud:
-    """Completed, and with the room that guests take unseen by Placement."""
+    """The same, and a guest without an allocation gets what it takes."""
     indexed = index.Index(completed(cloud))
     images = _ImagesAsRead(indexed)
     found, elsewhere = [], dict(cloud.other_allocations)
@@ -140,7 +140,7 @@ def _guest(
 
 
 class _ImagesAsRead:
-    """Leaves out what no filter reads, so that more guests share verdicts."""
+    """Drops what no filter reads of images, so that guests share verdicts."""
 
     def __init__(self, cloud: index.Index) -> None:
         known = {

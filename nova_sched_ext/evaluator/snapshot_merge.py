@@ -1,8 +1,8 @@
 """Completes a cloud from the APIs with the hardware of an earlier snapshot.
 
-The snapshot gives each host's NUMA cells as they would be when empty. What is
+The snapshot gives each host's NUMA nodes as they would be when empty. What is
 used of them is worked out from today's guests, as a compute does. A host for
-which that is not certain gets no cells, and so is not judged.
+which that is not certain gets no NUMA nodes, and so is not judged.
 """
 
 import collections
@@ -71,7 +71,7 @@ def merged(cloud: model.Cloud, earlier: model.Cloud) -> model.Cloud:
             if _inventories(now, host) != _inventories(then, old):
                 raise _Uncertain('inventory changed')
             if host.name in unsettled:
-                raise _Uncertain('a guest with NUMA cells is on its way')
+                raise _Uncertain('a guest with NUMA nodes is on its way')
             host, residents = _refilled(now, host, old, old_guests)
             today.update((guest.uuid, guest) for guest in residents)
         except _Uncertain as cause:
@@ -152,7 +152,7 @@ def _cell_names(
 
 
 def _inventories(cloud: index.Index, host: model.Host) -> object:
-    """Disk is left out: a Ceph pool reports another total at every look."""
+    """What must stay equal. A Ceph pool's size never does, so disk is out."""
     threads = os_traits.HW_CPU_HYPERTHREADING in cloud.traits_of(host)
     return threads, {
         (provider.name, name): inventory
@@ -163,16 +163,16 @@ def _inventories(cloud: index.Index, host: model.Host) -> object:
 
 
 def _unsettled(cloud: index.Index) -> set[str | None]:
-    """The hosts on which a guest holds cells that the APIs do not show.
+    """The hosts on which a guest holds NUMA nodes that the APIs do not show.
 
-    A moving guest has cells on two hosts, and the APIs show one set of them.
+    A moving guest has them on two hosts, and the APIs show only one set.
     """
     names: set[str | None] = set()
     for guest in cloud.cloud.guests:
         if guests.in_flux(guest) or guest.vm_state == 'resized':
             held = [p for each in guests.holdings(guest) for p in each]
             move = guest.migration
-            # A resize may give cells to a guest, or take them away.
+            # A resize may give a guest NUMA nodes, or take them away.
             if guests.may_have_cells(guest) or move and move.kind == 'resize':
                 names.update(map(cloud.host_names.get, held), [guest.host])
     return names
@@ -184,7 +184,7 @@ def _refilled(
     old: model.Host,
     old_guests: Mapping[str, model.Guest],
 ) -> tuple[model.Host, list[model.Guest]]:
-    """The host with its cells, and those of its guests that have cells."""
+    """The host with its NUMA nodes, and the guests that are bound to them."""
     filled = _replace(host, numa_cells=tuple(map(_emptied, old.numa_cells)))
     legacy = not cloud.inventory(host.uuid, orc.PCPU)
     residents = []
@@ -227,7 +227,10 @@ def _emptied(cell: model.HostCell) -> model.HostCell:
 
 
 def _check_fits(guest: model.Guest, host: model.Host) -> None:
-    """CPU sets and page sizes can change while the inventory stays equal."""
+    """Raises _Uncertain if the host's CPU sets or page sizes have changed.
+
+    That can happen while its inventory stays equal.
+    """
     cells = {cell.id: cell for cell in host.numa_cells}
     for part in guest.numa_cells:
         cell = cells.get(part.id)
@@ -280,8 +283,8 @@ def _lacks_emulator_cpu(guest: model.Guest) -> bool:
 def _with_emulator_cpu(guest: model.Guest, host: model.Host) -> model.Guest:
     """The APIs do not say which CPU it is, so take one that costs the most.
 
-    Nova takes it from the guest's first cell. Free CPUs there differ only in
-    whether their whole core is free, and no choice leaves fewer such cores.
+    Nova takes it from the guest's first NUMA node. Free CPUs there differ only
+    in whether their whole core is free, and no choice leaves fewer such cores.
     """
     first, *others = guest.numa_cells
     (cell,) = (cell for cell in host.numa_cells if cell.id == first.id)
@@ -321,6 +324,6 @@ def _gaps(
             f'{wording.first_few(names)} ({why})'
             for why, names in unjudged.items()
         )
-        cause = f'The NUMA cells of some hosts are not judged: {listed}.'
+        cause = f'The NUMA nodes of some hosts are not judged: {listed}.'
         gaps.append(model.Gap('host-topology', 'hosts', cause))
     return tuple(gaps)

@@ -33,8 +33,8 @@ OPTIONS_NOTE = (
     'filters and those that flavors, aggregates and hints rely on are assumed.'
 )
 _TOPOLOGY_NOTE = (
-    "The APIs show no host's NUMA cells or PCI devices, so guests that need "
-    'them are not judged. --hardware takes NUMA cells from a snapshot.'
+    "The APIs show no host's NUMA nodes or PCI devices, so guests that need "
+    'them are not judged. --hardware takes NUMA nodes from a snapshot.'
 )
 
 
@@ -126,7 +126,7 @@ def notes(cloud: index.Index) -> list[str]:
             "Hosts' hardware is that of an earlier snapshot, and PCI devices "
             'are not judged.'
         )
-        general['host-topology'] = "Some hosts' NUMA cells are not judged."
+        general['host-topology'] = "Some hosts' NUMA nodes are not judged."
         for gap in cloud.cloud.gaps:
             if gap.kind in ('hardware', 'host-topology') and gap.cause:
                 general[gap.kind] = gap.cause
@@ -214,7 +214,7 @@ def _needs_cells(guest: model.Guest) -> bool:
 
 
 def _explains_cells(guest: model.Guest) -> bool:
-    """False if its cells must come from a volume's image, which is unknown."""
+    """False if its NUMA nodes must come from a volume's unread image."""
     if (
         not guest.volume_backed
         or guest.image_properties
@@ -235,7 +235,7 @@ def _explains_cells(guest: model.Guest) -> bool:
 
 
 def _may_be_pinned_legacy(cloud: index.Index, host: model.Host) -> bool:
-    """A floating guest may run on the pinned CPUs of such a host."""
+    """Whether a floating guest might run on this host's pinned CPUs."""
     return not cloud.inventory(host.uuid, orc.PCPU) and any(
         map(guests.is_pinned, cloud.guests_on(host))
     )

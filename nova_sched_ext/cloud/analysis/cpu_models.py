@@ -19,7 +19,7 @@ from nova_sched_ext.model import Refusal
 _FEATURES_SHOWN = 3
 #: The models that belong to no vendor.
 _GENERIC = ('qemu32', 'qemu64', 'kvm32', 'kvm64')
-#: The widest first.
+#: The trait of each vector extension, the widest first.
 _VECTORS = {
     'avx512f': os_traits.HW_CPU_X86_AVX512F,
     'avx2': os_traits.HW_CPU_X86_AVX2,
@@ -28,7 +28,7 @@ _VECTORS = {
 
 
 class CPU(NamedTuple):
-    """A host's. What its compute did not report is empty."""
+    """A host's CPU. What its compute did not report is empty."""
 
     arch: str = ''
     vendor: str = ''
@@ -143,5 +143,5 @@ def _parsed(cpu_info: str) -> CPU:
 
 @functools.cache
 def _shared(cpu: CPU) -> CPU:
-    """Each compute lists its features in another order."""
+    """One object for equal CPUs, whatever the order of their features."""
     return cpu

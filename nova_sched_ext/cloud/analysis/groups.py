@@ -16,7 +16,7 @@ Rank = tuple[int, int]
 
 
 def members(cloud: index.Index) -> dict[str, list[model.Guest]]:
-    """Those that are on a host, by their group's UUID."""
+    """The members that are on a host, by their group's UUID."""
     found: dict[str, list[model.Guest]] = {}
     for guest, _ in cloud.placed:
         if guest.group in cloud.groups:
@@ -70,14 +70,14 @@ class Layout(spread.Tally):
                 caps.append(spread.read_cap(guest.hints, specs).limit)
                 self._hosts[guest.uuid] = hosts
                 self.add(hosts)
-        #: The lowest that any member asks for.
+        #: The lowest cap for each rack that any member asks for.
         self.cap = min(filter(None, caps), default=None)
         self.host_limit = spread.host_limit(
             group.policy, group.max_server_per_host
         )
 
     def without(self, member: model.Guest) -> 'Layout':
-        """The others, so as to judge hosts for this member."""
+        """The layout of the other members, to judge hosts for this one."""
         own = spread.Tally(self._domains_of)
         own.add(self._hosts.get(member.uuid, ()))
         others = copy.copy(self)
@@ -123,7 +123,7 @@ class Layout(spread.Tally):
     def only_rack(
         self, racks: Iterable[spread.Domains]
     ) -> FailureDomain | None:
-        """The one that holds a whole spread group, if there are others."""
+        """The rack that holds a whole spread group, if others exist."""
         size = len(self._hosts)
         shared = {d for d, count in self.per_domain.items() if count == size}
         if self._policy not in _SPREADING or size < 2:
@@ -132,7 +132,7 @@ class Layout(spread.Tally):
             return None
         return min(shared, key=str, default=None)
 
-    # For the member that is left out
+    # These methods are about the member that ``without`` has left out.
 
     def must_go(self) -> bool:
         return self.domain_is_full(self._home) or self.host_is_full(self._home)
@@ -157,7 +157,7 @@ class Layout(spread.Tally):
         return on_host, self._in_rack(self._domains_of(host), in_domain)
 
     def best_rank(self, racks: Iterable[spread.Domains]) -> Rank:
-        """No host in these racks can rank lower."""
+        """A lower bound on the rank of any host in these racks."""
         if self._policy not in _SPREADING:
             return -max(self.per_host.values(), default=0), 0
         least = None

@@ -8,7 +8,7 @@ from nova_sched_ext.policy import ownership
 from nova_sched_ext.policy import smt
 
 _GROUPED_KEY = re.compile(r'(resources|trait)[a-zA-Z0-9_-]{0,64}:(.+)')
-# Only a flavor or an image with such a key can give a guest NUMA cells.
+# Only a flavor or an image with such a key can give a guest NUMA nodes.
 _NUMA_KEY = re.compile(
     r'hw[:_](numa_|cpu_|mem_|pmem|emulator_)|resources[\w-]*:PCPU'
 )
@@ -84,7 +84,7 @@ def is_pinned(guest: model.Guest) -> bool:
 
 
 def may_have_cells(guest: model.Guest) -> bool:
-    """A quick guess, which errs towards yes. A volume's image may ask too."""
+    """Whether it may have NUMA nodes. A volume's unread image may ask too."""
     keys = (*guest.flavor.extra_specs, *guest.image_properties)
     return guest.volume_backed or any(map(_NUMA_KEY.match, keys))
 

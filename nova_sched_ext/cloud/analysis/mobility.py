@@ -24,7 +24,7 @@ from nova_sched_ext.model import Refusal
 
 NOT_JUDGED = 'not-judged'
 
-#: By code.
+#: The sentence for each code of a refusal.
 SENTENCES = {
     'no-host': 'It has no host.',
     'guest-busy': 'It cannot move now: {cause}.',
@@ -343,7 +343,7 @@ def _is_rebuilt(
 def _leaves_volumes(
     cloud: index.Index, guest: model.Guest, destination: model.Host
 ) -> bool:
-    """The scheduler does not look, and the compute then fails to attach."""
+    """Whether its volumes could not be attached. No filter checks that."""
     return (
         (guest.volume_backed or guest.has_volumes)
         and not cloud.option('cinder', 'cross_az_attach', True, _BOOLEAN)
@@ -391,7 +391,7 @@ def _any_older(hosts: Iterable[model.Host], version: int) -> bool:
 
 
 def _versions_known(cloud: index.Index) -> bool:
-    """The APIs give none. A file written by hand means the latest nova."""
+    """The APIs give no service versions, and a file implies the latest."""
     return not cloud.lacks('host-topology') or any(
         host.service_version for host in cloud.hosts
     )

@@ -74,7 +74,7 @@ def leaves_segment(
 def assumed(
     guest: model.Guest, host: model.Host
 ) -> tuple[model.Port, ...] | None:
-    """Ports that ask as much as its unread ones may. None if none could."""
+    """Stand-ins that ask at least as much as its unread ports, if any do."""
     found = []
     if guest.pci_ports:
         kinds = {

@@ -6,7 +6,7 @@ from nova_sched_ext.cloud import model
 
 
 def still_runs(power_state: model.PowerState | None) -> bool:
-    """Nova sets ERROR after an aborted live move, and the guest runs on."""
+    """Whether a guest in ERROR runs on, as after an aborted live move."""
     return power_state in ('running', 'paused')
 
 

@@ -54,8 +54,8 @@ class Client(http.Client):
         version: str = VERSION,
         **query: object,
     ) -> Iterator[Any]:
-        # Until a page is empty. Nova gives no link to the next page when it
-        # has left an item out of this one.
+        # This goes on until a page is empty, because nova gives no link to
+        # the next page when it has left an item out of this one.
         repeats = 0
         while page := self.get(path, version, **query)[key]:
             if query.get('marker') != page[-1][marker]:
@@ -74,7 +74,7 @@ class Client(http.Client):
         return self._pages('/os-hypervisors/detail', 'hypervisors', 'id')
 
     def compute_services(self) -> Any:
-        """One in a cell that is down has only a host and a status."""
+        """A service in a cell that is down has only a host and a status."""
         return self.get('/os-services', binary='nova-compute')['services']
 
     def numbered(self, kind: str) -> Any:

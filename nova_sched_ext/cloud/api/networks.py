@@ -57,6 +57,6 @@ def read(neutron: http.Client, *, routed: bool) -> Attached:
 
 
 def _physnet(network: Any) -> str | None:
-    """Nova takes that of the first segment that has one."""
+    """Like nova, takes the physical network of the first segment with one."""
     parts = *(network.get('segments') or ()), network
     return next(filter(None, (part.get(_PHYSNET) for part in parts)), None)

@@ -46,7 +46,7 @@ _UNREADABLE = (
     model.Gap(
         'host-topology',
         'hosts',
-        "The APIs do not give hosts' NUMA cells, CPU sets or PCI devices.",
+        "The APIs do not give hosts' NUMA nodes, CPU sets or PCI devices.",
     ),
     model.Gap('options', 'nova.conf', 'The APIs do not give nova.conf.'),
 )

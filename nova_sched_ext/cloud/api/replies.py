@@ -97,7 +97,7 @@ def group(reply: Any) -> model.Group:
 def guest(
     reply: Any, image_now: Mapping[str, Any] | None = None
 ) -> model.Guest:
-    """Without its group, NUMA cells, shares, ports, move and allocations.
+    """Without its group, NUMA nodes, shares, ports, move and allocations.
 
     :param image_now: its image; empty if deleted, and None if not known.
     """

@@ -23,11 +23,12 @@ CONF = nova.conf.CONF
 #: Finds the mistakes in files that are merged in this order.
 CheckFiles = Callable[[Sequence[str]], Iterable[model.ConfigProblem]]
 
-# Its files are the ones to read by default.
+# The tools read the files that this program reads by default.
 _PROGRAM = 'nova-scheduler'
 _HTTP_TIMEOUT_SECONDS = 60
 _WHOLE_SECTIONS = ('scheduler', 'filter_scheduler', 'metrics', conf.GROUP)
-# Its default and the same value in a file do not mean the same.
+# While this option is unset it follows nova's multipliers, so its default
+# must not be saved as if the operator had set it.
 _FOLLOWS_NOVA = 'load_spread_weight_multiplier'
 _SINGLE_OPTIONS = {
     'DEFAULT': (
@@ -167,7 +168,7 @@ def options() -> dict[str, dict[str, object]]:
             try:
                 value = group[name]
             except cfg.Error:
-                # It is among the problems.
+                # The bad value is reported by ``problems``.
                 continue
             if value is not None:
                 kept.setdefault(section, {})[name] = value

@@ -128,7 +128,7 @@ def with_shares(connection: sa.Connection, uuids: Sequence[str]) -> set[str]:
 
 
 def with_volumes(connection: sa.Connection, uuids: Sequence[str]) -> set[str]:
-    """Those with a volume other than their root disk."""
+    """The guests with a volume other than their root disk."""
     column = models.BlockDeviceMapping.__table__.c
     query = sa.select(column.instance_uuid).where(
         column.deleted == 0,

@@ -156,7 +156,8 @@ class Reader(reading.Reader):
         return states
 
     def _read_guests(self, before: _States) -> None:
-        # In this order: a new guest gets its row before its request goes.
+        # The build requests are read first, because a new guest gets its row
+        # in a cell before its build request is deleted.
         unscheduled = self._from_api_database(api_db.unscheduled) or ()
         now = self._guest_states()
         total = sum(map(len, now.values()))
@@ -213,7 +214,7 @@ class Reader(reading.Reader):
     def _with_images_checked(
         self, guests: list[model.Guest]
     ) -> list[model.Guest]:
-        """Each with whether Glance still has its image."""
+        """Notes for each guest whether Glance still has its image."""
         self._progress('Reading images', 0, 0)
         exists = services.existing(
             {

@@ -83,7 +83,7 @@ def _guest_cells(topology: Mapping[str, Any]) -> tuple[model.GuestCell, ...]:
 def moving_cells(
     context: str | None, migration_id: int, which: str
 ) -> tuple[model.GuestCell, ...]:
-    """The ``old`` or the ``new`` cells in a migration context."""
+    """The ``old`` or the ``new`` NUMA nodes in a migration context."""
     fields = load(context)
     # Until the destination has claimed, the context is an earlier move's.
     if fields.get('migration_id') != migration_id:

@@ -111,7 +111,7 @@ def applied(cloud: model.Cloud) -> Iterator[None]:
 
 
 def _request_filters(cloud: model.Cloud) -> list[Any]:
-    """A later nova's would ask for traits that the cloud's hosts never had."""
+    """Leaves out a later release's, which need traits that no host has."""
     release = nova_release.of(index.Index(cloud))
     later = {
         name
