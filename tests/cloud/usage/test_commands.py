@@ -2,6 +2,7 @@
 
 import pytest
 
+from nova_sched_ext.cmd import main
 from tests import clouds
 
 HOT = {'a-1': 4, 'a-2': 3, 'a-3': 2}
@@ -64,6 +65,8 @@ def test_consolidate_makes_no_host_too_busy(site):
 
 
 @pytest.mark.parametrize('words', ['capacity --usage %s', '--usage %s audit'])
-def test_a_misplaced_url_keeps_its_password(words):
-    result = clouds.command(*(words % 'http://ops:sesame@127.0.0.1').split())
-    assert result.status == 1 and 'sesame' not in result.err
+def test_a_misplaced_url_keeps_its_password(words, capsys):
+    with pytest.raises(SystemExit):
+        main.main((words % 'http://ops:sesame@127.0.0.1').split())
+    said = capsys.readouterr().err
+    assert '<removed>' in said and 'sesame' not in said
