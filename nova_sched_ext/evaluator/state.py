@@ -6,12 +6,15 @@ import contextlib
 import dataclasses
 import functools
 import random
+from typing import TypeVar, cast
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.evaluator import host_usage
+
+T = TypeVar('T')
 
 # Enough that two different sums of tokens are never equal in practice.
 _TOKEN_BITS = 96
@@ -43,6 +46,7 @@ class State(index.Index):
         self._copies: dict[str, int] = {}
         self._journal: list[Callable[[], None]] = []
         self._tokens: dict[Hashable, int] = {}
+        self._remembered: dict[Hashable, tuple[int, object]] = {}
         self._random = random.Random(0)
         self.hinted = {
             value
@@ -105,6 +109,14 @@ class State(index.Index):
         for guest in among:
             found.setdefault(self.identity(guest), guest)
         return list(found.values())
+
+    def remembered(self, key: Hashable, uuid: str, find: Callable[[], T]) -> T:
+        """What ``find`` gave, unless this host or group has changed since."""
+        version, found = self._remembered.get((key, uuid), (None, None))
+        if version != self.versions[uuid]:
+            found = find()
+            self._remembered[key, uuid] = self.versions[uuid], found
+        return cast(T, found)
 
     def current(self) -> model.Cloud:
         """The cloud as it is now."""
@@ -220,7 +232,7 @@ class State(index.Index):
     def _hold(self, allocations: model.Allocations, sign: int) -> None:
         self._add_usage(allocations, sign)
         token = self._token(repr(allocations))
-        self._advance(self._roots(allocations), sign * token)
+        self._advance(self.roots(allocations), sign * token)
 
     def _add_usage(self, allocations: model.Allocations, sign: int) -> None:
         for provider, amounts in allocations.items():
@@ -240,7 +252,7 @@ class State(index.Index):
         places = [
             (self._holding, root)
             for allocations in guests.holdings(guest)
-            for root in self._roots(allocations)
+            for root in self.roots(allocations)
         ]
         if host:
             places.append((self._on, host.uuid))
@@ -262,7 +274,7 @@ class State(index.Index):
     ) -> list[model.Guest]:
         return [self.guests[uuid] for uuid in sorted(listing.get(key, ()))]
 
-    def _roots(self, allocations: model.Allocations) -> list[str]:
+    def roots(self, allocations: model.Allocations) -> list[str]:
         providers = self.providers
         roots = {providers[p].root for p in allocations if p in providers}
         return sorted(roots)

@@ -8,9 +8,9 @@ To follow a plan, start at its module in ``goals``.
    ``emptying`` does this for guests that must leave their hosts.
 3. ``search`` then improves the plan for a ``goal``, on some hosts at a time.
    In each round of the ``solver``, ``neighbourhood`` asks the evaluator where
-   each kind of guest could go, ``milp`` has HiGHS choose how many go where,
-   and ``ordering`` makes those moves in the draft. A move that the draft
-   refuses is ruled out, and HiGHS is asked again.
+   each kind of guest could go, ``formulation`` and ``milp`` have HiGHS choose
+   how many go where, and ``ordering`` makes those moves in the draft. A move
+   that the draft refuses is ruled out, and HiGHS is asked again.
 4. ``plans.finish`` numbers the ``steps``, and lists the ``refusals`` of the
    guests that stay.
 """

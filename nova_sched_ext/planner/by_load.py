@@ -77,8 +77,11 @@ class ByLoad:
     def loads_with(self, needs: Numbers) -> Numbers:
         """Each host's load if it took a guest with this ``Screen.needs``."""
         both = self._shares()
-        after = both[:, 0] + both[:, 1] * needs[self._columns]
-        loads: Numbers = after.max(axis=1, initial=0)
+        loads = numpy.zeros(len(both))
+        for n, column in enumerate(self._columns):
+            loads = numpy.maximum(
+                loads, both[:, 0, n] + both[:, 1, n] * needs[column]
+            )
         return loads
 
     def ranks(self, layout: groups.Layout) -> tuple[Numbers, Numbers]:

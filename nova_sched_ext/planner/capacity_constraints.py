@@ -162,6 +162,6 @@ def shortage(name: str, wanted: int, left: int, zones: Sequence[str]) -> str:
     where = f'zone{"s" * (len(zones) > 1)} {", ".join(zones)}'
     return (
         f'The hosts are {amount(wanted - left)} short of {resource}: the '
-        f'guests need {amount(wanted)}, and {amount(left)} is free '
-        f'in {where}.'
+        f'guests need {amount(wanted)}, and {amount(left)} is free on the '
+        f'hosts that may take them in {where}.'
     )

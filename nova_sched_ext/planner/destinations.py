@@ -1,6 +1,5 @@
 """Where a guest can go, best first. Hosts are judged only as far as needed."""
 
-import collections
 from collections.abc import Callable, Iterable, Iterator, Sequence
 import dataclasses
 import itertools
@@ -20,9 +19,8 @@ from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Option
 
-#: How many hosts the weighers compare for all of a command's guests together,
-#: and the fewest that they compare for one guest.
-_WEIGHINGS, _LEAST_WEIGHED = 12_000, 4
+#: How many hosts the weighers compare for all of a command's guests together.
+_WEIGHINGS = 4000
 
 #: For a member of a server group: is the host of this name of any use?
 Wanted = Callable[[groups.Layout, str], bool]
@@ -61,12 +59,11 @@ def weighed(
     draft: Draft,
     guest: model.Guest,
     wanted: Wanted | None = None,
-    moving: int | None = None,
 ) -> Iterator[Option]:
     """In the order of the cloud's weighers, a shortlist at a time.
 
-    :param moving: how many guests the command moves, by default all. The more
-        there are, the shorter is the list for each.
+    The more guests the command moves, the shorter is the list for each. With
+    thousands, the hosts' loads alone decide.
     """
     state, hosts = draft.state, open_to(draft, guest)
     if not (question := draft.question(guest)):
@@ -76,8 +73,8 @@ def weighed(
         key = -key
     key += _devices_last(draft, guest)
     order = by_load.ordered(hosts & question.hopeful(), key)
-    size = max(_LEAST_WEIGHED, _WEIGHINGS // (moving or len(state.guests)))
-    return _options(draft, guest, order, wanted, size)
+    size = _WEIGHINGS // (draft.moving or len(state.guests))
+    return _options(draft, guest, order, wanted, size if size > 2 else 0)
 
 
 def by_key(
@@ -178,48 +175,39 @@ def _options(
             or draft.objection(guest, layout, nodes[uuid], action)
         )
 
+    def in_order(tier: Numbers) -> Iterator[str]:
+        uuids = draft.evaluator.table.uuids
+        numbers = _sampled(tier, shortlist)
+        hosts = filter(is_worth_asking, map(uuids.__getitem__, numbers))
+        if not shortlist:
+            return hosts
+        return _by_weight(_alone(draft, guest, action), hosts, shortlist)
+
     for action in draft.actions(guest):
-        for tier in _tiers(draft, guest, order, grave, slight):
-            hosts: Iterator[str] = filter(
-                is_worth_asking, _sampled(tier, shortlist)
-            )
-            if shortlist:
-                hosts = _by_weight(
-                    _alone(draft, guest, action), hosts, shortlist
-                )
-            for uuid in hosts:
+        for alike in _split(order, grave):
+            tiers = map(in_order, _split(alike, slight))
+            for uuid in _cool_first(
+                draft, guest, itertools.chain.from_iterable(tiers)
+            ):
                 found = draft.judge(guest, [uuid], layout)[uuid]
                 if isinstance(found, Option) and found.action == action:
                     offered.add(uuid)
                     yield found
 
 
-def _tiers(
-    draft: Draft,
-    guest: model.Guest,
-    order: Numbers,
-    grave: Sequence[Numbers],
-    slight: Sequence[Numbers],
-) -> Iterator[list[str]]:
-    """The hosts in tiers that are equally disliked, the best tier first."""
-    hosts, uuids = draft.state.hosts, draft.evaluator.table.uuids
-    for alike in _split(order, grave):
-        # Measured use takes longer to work out, so it is asked only as needed.
-        by_heat = collections.defaultdict[int, list[list[str]]](list)
-        for numbers in _split(alike, slight):
-            if draft.evacuating or not draft.use:
-                yield [uuids[number] for number in numbers.tolist()]
-                continue
-            for first in range(0, len(numbers), _LEAST_WEIGHED):
-                some = collections.defaultdict[int, list[str]](list)
-                for number in numbers[first : first + _LEAST_WEIGHED]:
-                    heat = draft.use.overheats(guest, hosts[number])
-                    some[heat].append(uuids[number])
-                yield some.pop(0, [])
-                for heat, tier in some.items():
-                    by_heat[heat].append(tier)
-        for heat in sorted(by_heat):
-            yield from by_heat[heat]
+def _cool_first(
+    draft: Draft, guest: model.Guest, hosts: Iterator[str]
+) -> Iterator[str]:
+    """Measured use is slow to work out, so it is asked only as needed."""
+    heats = {}
+    is_measured = draft.use and not draft.evacuating
+    for uuid in hosts:
+        host = draft.state.nodes[uuid]
+        if heat := is_measured and draft.use.overheats(guest, host):
+            heats[uuid] = int(heat)
+        else:
+            yield uuid
+    yield from sorted(heats, key=heats.__getitem__)
 
 
 def _split(order: Numbers, points: Sequence[Numbers]) -> Iterator[Numbers]:
@@ -233,16 +221,18 @@ def _split(order: Numbers, points: Sequence[Numbers]) -> Iterator[Numbers]:
         order = order[~is_best]
 
 
-def _sampled(hosts: list[str], size: int) -> Iterable[str]:
+def _sampled(hosts: Numbers, size: int) -> Iterable[int]:
     """The first shortlist is half the best by load, and half a sample.
 
     A weigher may care for something else, or shun the emptiest hosts.
     """
     if not 0 < size < len(hosts):
-        return hosts
+        return iter(hosts)
     half = size // 2
     sample = hosts[half :: len(hosts) // half]
-    return dict.fromkeys([*hosts[:half], *sample, *hosts])
+    return dict.fromkeys(
+        numpy.concatenate([hosts[:half], sample, hosts]).tolist()
+    )
 
 
 def _by_weight(

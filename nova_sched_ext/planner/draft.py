@@ -1,6 +1,13 @@
 """A plan in the making: moves that are each legal at their turn."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Set
+from collections.abc import (
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Set,
+)
 import contextlib
 import dataclasses
 import functools
@@ -60,11 +67,39 @@ class _Shared:
         self._evaluator, self._state = evaluator, evaluator.state
         self.moves: list[Made] = []
         self.cautions = extra_constraints.Cautions(self._state)
+        self._obstacles: dict[
+            str, tuple[model.Guest, object, dict[str, Refusal | None]]
+        ] = {}
         self.use = cpu_use.CPUUse(self._state)
 
     @functools.cached_property
     def by_load(self) -> ByLoad:
         return ByLoad(self._evaluator)
+
+    def obstacles(
+        self, guest: model.Guest, actions: tuple[str, ...]
+    ) -> Mapping[str, Refusal | None]:
+        """What forbids each action on any terms. A plan asks this often."""
+        state = self._state
+        # Beyond the guest, only what its providers have free can change.
+        now = (
+            actions,
+            [state.versions[p] for p in state.roots(guest.allocations)],
+        )
+        known = self._obstacles.get(guest.uuid)
+        if not (known and known[0] is guest and known[1] == now):
+            unknown = (
+                _NOT_JUDGED if unjudged.everywhere(state, guest) else None
+            )
+            found = {
+                action: mobility.why_not_movable(
+                    state, guest, action, reset=True
+                )
+                or (unknown and unknown.refusal)
+                for action in actions
+            }
+            known = self._obstacles[guest.uuid] = guest, now, found
+        return known[2]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -91,6 +126,9 @@ class Draft:
     #: The UUIDs of the guests that the goal itself must move. Any other guest
     #: is a bystander.
     required: Collection[str] = ()
+    #: How many guests the command moves, if it pursues many goals in turn.
+    #: Each goal then gets its share of the work.
+    moving: int = 0
     #: Counts what is wrong with a host. No arrival may raise the count.
     faults_of: Callable[[model.Host], int] = lambda host: 0
     #: Is asked after each move, which is taken back if it says no.
@@ -198,8 +236,11 @@ class Draft:
         return self.claimed_by(group).without(guest) if group else None
 
     def claimed_by(self, group: model.Group) -> groups.Layout:
-        members = self.state.members_of(group.uuid)
-        return groups.Layout(self.state, group, members, under_way=True)
+        def find() -> groups.Layout:
+            members = self.state.members_of(group.uuid)
+            return groups.Layout(self.state, group, members, under_way=True)
+
+        return self.state.remembered('layout', group.uuid, find)
 
     def ask(self, guest: model.Guest, action: str) -> Question:
         return self.evaluator.ask(guest, action, named=not self.evacuating)
@@ -303,17 +344,12 @@ class Draft:
 
     def _obstacles(self, guest: model.Guest) -> dict[str, Refusal | None]:
         """For each way to move the guest, what forbids it."""
-        state, limits = self.state, self.limits
+        limits = self.limits
         evacuate = self.evacuating or guest.host in self.dead
         actions = (EVACUATE,) if evacuate else (LIVE, COLD)
         if not self.may_move(guest):
             return dict.fromkeys(actions, Refusal('excluded'))
-        found = {
-            action: mobility.why_not_movable(state, guest, action, reset=True)
-            for action in actions
-        }
-        if unjudged.everywhere(state, guest):
-            return {a: no or _NOT_JUDGED.refusal for a, no in found.items()}
+        found = dict(self._shared.obstacles(guest, actions))
         may_stop = limits.stopping == 'any' or (
             limits.stopping == 'required' and guest.uuid in self.required
         )

@@ -1,10 +1,12 @@
 """Finds hosts for guests that must all leave theirs."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import dataclasses
+import functools
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
+from nova_sched_ext.cloud.analysis import cpu_models
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
@@ -19,11 +21,11 @@ from nova_sched_ext.planner.draft import LIVE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Option
 from nova_sched_ext.planner.draft import stops
+from nova_sched_ext.planner.formulation import Program
 from nova_sched_ext.planner.goal import Goal
 from nova_sched_ext.planner.goal import Start
 from nova_sched_ext.planner.goal import cost
 from nova_sched_ext.planner.milp import Budget
-from nova_sched_ext.planner.milp import Program
 from nova_sched_ext.planner.milp import Terms
 
 #: Gives a guest's options, the best first.
@@ -31,6 +33,8 @@ Choose = Callable[[model.Guest], Iterable[Option]]
 
 #: How many guests get a note on why no host would ever take them.
 _MOST_NOTES = 8
+#: A smaller share of the command's work is too little for a search.
+_LEAST_SHARE = 0.025
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,8 +127,6 @@ class Leave(Goal):
         hosts = self.draft.evaluator.table.mask(())
         for each in chances.values():
             hosts |= each
-        if bystanders:
-            hosts = _with_their_guests_hosts(self.draft, hosts)
         self.hosts = self.draft.by_load.emptiest(hosts)
 
     def allows(self, guest: model.Guest, host: str) -> bool:
@@ -135,31 +137,49 @@ class Leave(Goal):
         return wanted(layout, self.draft.state.nodes[host].name)
 
 
+def try_emptying(draft: Draft, hosts: Sequence[model.Host]) -> bool:
+    """Empty these hosts if that takes little work, or else change nothing."""
+    state, mark = draft.state, draft.state.mark()
+    leaving = [guest for host in hosts for guest in state.guests_on(host)]
+    for some in _rivals(draft, leaving):
+        goal = Leave(_without(draft, hosts, leaving), some)
+        # A hurried plan might stop guests that a search would spare.
+        move_all(goal, True, hurried=draft.limits.stopping == 'none')
+    if not (is_done := all(is_empty(state, host) for host in hosts)):
+        state.undo(mark)
+    return is_done
+
+
+def is_empty(state: State, host: model.Host) -> bool:
+    """Whether no guest is on it, on its way to it, or may return to it."""
+    return not (state.guests_on(host) or in_transit(state, host))
+
+
 def empty_hosts(
     draft: Draft,
     hosts: Sequence[model.Host],
     leaving: Sequence[model.Guest] | None = None,
     *,
     all_or_nothing: bool = False,
-    moving: int | None = None,
+    hurried: bool = False,
 ) -> Emptied:
     """Move the guests off these hosts, which take no guest meanwhile.
 
     :param leaving: the guests to move, if not those of these hosts.
     :param all_or_nothing: make no move unless every guest can leave.
-    :param moving: how many guests the whole command moves; by default all.
+    :param hurried: as for ``move_all``.
     """
-    state, is_whole = draft.state, leaving is None
+    state, is_whole, mark = draft.state, leaving is None, draft.state.mark()
     if leaving is None:
         leaving = [guest for host in hosts for guest in state.guests_on(host)]
-    uuids, mark = {host.uuid for host in hosts}, state.mark()
-    draft = draft.but(closed=draft.closed | uuids, emptying=uuids)
-    is_proven, notes, left, budget = True, [], [], Budget()
-    rivals = _rivals(draft, leaving)
+    draft, rivals = _without(draft, hosts, leaving), _rivals(draft, leaving)
+    is_proven, notes, left = True, [], []
     for done, some in enumerate(rivals):
         share = done / len(rivals), (done + 1) / len(rivals)
         goal = Leave(draft.during(*share), some)
-        is_best, shortages = move_all(goal, all_or_nothing, moving, budget)
+        is_best, shortages = move_all(
+            goal, all_or_nothing and not hurried, hurried
+        )
         is_proven &= is_best
         notes += shortages
         left += goal.left()
@@ -180,24 +200,26 @@ def empty_hosts(
     return Emptied(list(unplaced.values()), is_proven, notes)
 
 
+def _without(
+    draft: Draft, hosts: Sequence[model.Host], leaving: Sequence[model.Guest]
+) -> Draft:
+    uuids, moving = {host.uuid for host in hosts}, draft.moving or len(leaving)
+    return draft.but(
+        closed=draft.closed | uuids, emptying=uuids, moving=moving
+    )
+
+
 def _rivals(
     draft: Draft, leaving: Sequence[model.Guest]
 ) -> list[Sequence[model.Guest]]:
     """The guests, in sets that do not compete for any host."""
-    by_pools = _by_pools(draft, leaving)
+    by_pools: dict[tuple[load.Pool, ...], list[model.Guest]] = {}
+    for guest in leaving:
+        pools = tuple(destinations.pools_for(draft, guest))
+        by_pools.setdefault(pools, []).append(guest)
     if any(len(pools) > 1 for pools in by_pools):
         return [leaving]
     return list(by_pools.values())
-
-
-def _by_pools(
-    draft: Draft, leaving: Sequence[model.Guest]
-) -> dict[tuple[load.Pool, ...], list[model.Guest]]:
-    found: dict[tuple[load.Pool, ...], list[model.Guest]] = {}
-    for guest in leaving:
-        pools = tuple(destinations.pools_for(draft, guest))
-        found.setdefault(pools, []).append(guest)
-    return found
 
 
 def in_transit(state: State, host: model.Host) -> list[model.Guest]:
@@ -213,53 +235,76 @@ def in_transit(state: State, host: model.Host) -> list[model.Guest]:
 def move_all(
     goal: Leave,
     all_or_nothing: bool = False,
-    moving: int | None = None,
-    budget: Budget | None = None,
+    hurried: bool = False,
 ) -> tuple[bool, list[str]]:
     """Make a greedy plan, and have the solver improve it if it may be able to.
 
+    :param hurried: do without the search if its share of the work is small.
+        With ``all_or_nothing``, it gives up at the first guest that stays.
     :returns: whether no plan is shorter, and what the hosts are short of.
     """
     draft, start = goal.draft, Start.here(goal.draft)
 
     def choose(guest: model.Guest) -> Iterable[Option]:
-        return destinations.weighed(draft, guest, goal.wanted, moving)
+        return destinations.weighed(draft, guest, goal.wanted)
 
     movable = [g for g in goal.guests.values() if draft.actions(g)]
     stuck = len(goal.guests) - len(movable)
     ideal = stuck, sum(map(draft.must_stop, movable)), len(movable)
-    greedily(draft.during(0, 0.7), movable, choose)
+    share = len(goal.guests) / max(1, draft.moving, len(goal.guests))
+    hurried &= share < _LEAST_SHARE
+    gives_up = hurried and all_or_nothing
+    greedily(draft.during(0, 0.7), movable, choose, gives_up)
     if cost(goal, start)[:3] == ideal or (stuck and all_or_nothing):
         return True, []
-    greedy, left = draft.moves[start.moves :], goal.left()
+    if gives_up:
+        return False, []
+    greedy = draft.moves[start.moves :]
+    left = [guest for guest in goal.left() if draft.actions(guest)]
     draft.state.undo(start.mark)
-    notes = _shortages(draft, movable)
-    direct = {
-        g.uuid: hosts_of_use(draft, g, as_they_are=True) for g in movable
-    }
+    direct = {g.uuid: hosts_of_use(draft, g, True) for g in movable}
+    suited = {g.uuid: hosts_of_use(draft, g) for g in movable}
+    notes = _shortages(draft, suited, left)
     draft.replay(greedy)
-    if draft.is_full or (notes and all_or_nothing):
+    is_hopeless = notes or not all(suited[g.uuid].any() for g in left)
+    if (
+        hurried
+        or draft.is_full
+        or (is_hopeless and (all_or_nothing or share < _LEAST_SHARE))
+    ):
         return False, notes
-    goal.draft = draft.during(0.7, 1)
-    budget = Budget() if budget is None else budget
+    goal.draft, goal.all_or_nothing = draft.during(0.7, 1), all_or_nothing
+    budget = Budget(max(share, _LEAST_SHARE))
     # Other hosts for the rest matter only if they free some for those left.
-    hopes = [direct[g.uuid].any() for g in left if g.uuid in direct]
+    hopes = [direct[guest.uuid].any() for guest in left]
     if not hopes or (all(hopes) if all_or_nothing else any(hopes)):
         goal.open(direct, bystanders=False)
         search.improve(goal, start, budget)
     is_ideal = cost(goal, start)[:3] == ideal
     if is_ideal or notes:
         return is_ideal, notes
-    goal.open(
-        {g.uuid: hosts_of_use(draft, g) for g in movable}, bystanders=True
-    )
+    goal.open(suited, bystanders=True)
+    by_load, table = draft.by_load, draft.evaluator.table
+    wider = _with_their_guests_hosts(draft, table.mask(goal.hosts))
+    # Guests that few hosts suit are best helped by moves among those few.
+    if wider.sum() > len(goal.hosts) and search.is_small(goal, budget):
+        search.improve(goal, start, budget)
+        if share < _LEAST_SHARE:
+            return False, notes
+    goal.hosts = by_load.emptiest(wider)
     return search.improve(goal, start, budget), notes
 
 
 def greedily(
-    draft: Draft, leaving: Sequence[model.Guest], choose: Choose
+    draft: Draft,
+    leaving: Sequence[model.Guest],
+    choose: Choose,
+    give_up: bool = False,
 ) -> list[model.Guest]:
-    """Move each guest once, the hard ones first. Returns those that stay."""
+    """Move each guest once, the hard ones first. Returns those that stay.
+
+    :param give_up: return as soon as one guest is sure to stay.
+    """
     left, before = sorted(leaving, key=_hard_first), None
     # One guest's move may let another follow it, or enter its rack.
     while left and len(left) != before:
@@ -267,6 +312,8 @@ def greedily(
         for done, guest in enumerate(waiting):
             draft.progress('Finding hosts', done, len(waiting))
             if not draft.take_first(choose(guest)):
+                if give_up and _is_simple(draft, guest):
+                    return left + waiting[done:]
                 left.append(guest)
     return left
 
@@ -297,7 +344,12 @@ def hosts_of_use(
     question = draft.question(guest)
     if not question:
         return draft.evaluator.table.mask(())
-    hosts = destinations.open_to(draft, guest)
+    hosts, state = destinations.open_to(draft, guest), draft.state
+    if len(draft.by_load.cpus) > 1 and draft.actions(guest) == [LIVE]:
+        source = draft.host_of(guest)
+        for host, alike in draft.by_load.cpus:
+            if cpu_models.judge(state, guest, source, host).refusal:
+                hosts &= ~alike
     if not _is_simple(draft, guest):
         return hosts
     return hosts & (
@@ -318,27 +370,53 @@ def _is_simple(draft: Draft, guest: model.Guest) -> bool:
 def _with_their_guests_hosts(draft: Draft, hosts: Mask) -> Mask:
     """Add the hosts that their guests could go to, and so on."""
     state, table = draft.state, draft.evaluator.table
+    anywhere = draft.but(closed=frozenset(), required=())
+
+    def reach(host: model.Host) -> Mask:
+        found = table.mask(())
+        for guest in state.guests_on(host):
+            found |= hosts_of_use(anywhere, guest)
+        return found
+
     hosts, seen = hosts.copy(), table.mask(())
     while (new := hosts & ~seen).any():
         seen |= new
-        for uuid in table.listed(new):
-            pool = load.pool_of(state, state.nodes[uuid])
-            rest = draft.by_load.in_pools([pool]) & draft.is_open
-            for guest in state.guests_on(state.nodes[uuid]):
-                if not (rest & ~hosts).any():
-                    break
-                hosts |= hosts_of_use(draft, guest)
+        for host in map(state.nodes.__getitem__, table.listed(new)):
+            pool = draft.by_load.in_pools([load.pool_of(state, host)])
+            if (pool & draft.is_open & ~hosts).any():
+                key = 'reach', draft.limits
+                hosts |= draft.is_open & state.remembered(
+                    key, host.uuid, functools.partial(reach, host)
+                )
     return hosts
 
 
-def _shortages(draft: Draft, leaving: Sequence[model.Guest]) -> list[str]:
-    return [
-        note
-        for some in _by_pools(draft, leaving).values()
-        for note in capacity_constraints.shortages(
-            draft.state,
-            (held for guest in some for held in guest.allocations.values()),
-            destinations.hosts_for(draft, some[0]),
-            {draft.host_of(guest).uuid for guest in some},
-        )
-    ]
+def _shortages(
+    draft: Draft, suited: Mapping[str, Mask], left: Sequence[model.Guest]
+) -> list[str]:
+    """What the hosts that suit these guests lack, whatever else moves.
+
+    :param suited: by UUID, the hosts of each guest that is to leave.
+    """
+    state, notes = draft.state, list[str]()
+    tried, short = set[bytes](), draft.evaluator.table.mask(())
+    for guest in left:
+        own = suited[guest.uuid]
+        if own.tobytes() in tried or not (own & ~short).any():
+            continue
+        hosts = _with_their_guests_hosts(draft, own)
+        tried.update((own.tobytes(), hosts.tobytes()))
+        confined = [
+            state.guests[uuid]
+            for uuid, each in suited.items()
+            if each.any() and not (each & ~hosts).any()
+        ]
+        if found := capacity_constraints.shortages(
+            state,
+            (held for each in confined for held in each.allocations.values()),
+            draft.evaluator.table.listed(hosts),
+            {draft.host_of(each).uuid for each in confined},
+        ):
+            notes += found
+            short |= hosts
+    return notes

@@ -8,7 +8,7 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.planner import draft as drafts
 from nova_sched_ext.planner.draft import Draft
-from nova_sched_ext.planner.milp import Program
+from nova_sched_ext.planner.formulation import Program
 from nova_sched_ext.planner.milp import Terms
 
 
@@ -20,6 +20,8 @@ class Goal(abc.ABC):
     hosts: Sequence[str]
     #: A new guest, if the goal is to make room for some like it.
     boot: model.Guest | None = None
+    #: Whether a plan that falls short is of no use.
+    all_or_nothing = False
 
     @abc.abstractmethod
     def shortfall(self) -> float:

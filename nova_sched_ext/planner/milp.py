@@ -1,53 +1,35 @@
-"""A neighbourhood as an integer program, which HiGHS solves.
-
-The variables count the guests that leave and reach each slot. A program with
-one *stage* only checks the sums at the end, so its moves may wait for each
-other in a circle. In a program with more stages, a guest may use only the room
-that earlier stages freed.
-"""
+"""An integer program, which HiGHS solves within a budget of work."""
 
 import collections
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 import math
 from typing import Any, NamedTuple
 
 import highspy
+import numpy
 
-from nova_sched_ext.planner import capacity_constraints
-from nova_sched_ext.planner.neighbourhood import Neighbourhood
-from nova_sched_ext.planner.neighbourhood import Slot
-
-#: A unit of work is about one verdict on a host.
+#: The work of a whole command. A unit is about one verdict on a host.
 _WORK = 40_000
+#: HiGHS stops improving its solution of a large program after this much.
+_PATIENCE = 2000
 _MOST_NODES = 200
 
 #: A linear expression, as pairs of a variable's number and its factor.
 Terms = list[tuple[int, float]]
-#: For one stage: how many guests leave each slot, and how many reach it.
-Stage = tuple[collections.Counter[Slot], collections.Counter[Slot]]
-
-
-class Cut(NamedTuple):
-    """What a move that the evaluator refused has taught.
-
-    Without ``blockers``, at most ``most`` guests may reach the ``slots``.
-    With them, a guest may do so only if at most ``most`` guests are then in
-    the slots of the blockers.
-    """
-
-    slots: Sequence[Slot]
-    most: int
-    blockers: Sequence[Slot] = ()
+#: An expression, and its lower and upper bound.
+Constraint = tuple[Terms, float, float]
 
 
 class Budget:
     """The work that a search may still do. It is false once that is spent.
 
     Work is counted and not timed, so that the same input gives the same plan.
+
+    :param share: the search's part of the command, from 0 to 1.
     """
 
-    def __init__(self) -> None:
-        self.left: float = _WORK
+    def __init__(self, share: float = 1) -> None:
+        self.left: float = _WORK * share
 
     def __bool__(self) -> bool:
         return self.left > 0
@@ -66,54 +48,18 @@ class Answer(NamedTuple):
         return sum(self.values[number] * factor for number, factor in terms)
 
 
-class Program:
-    """:param twice: whether a guest may move in more than one stage."""
+class Model:
+    """Variables from 0 up, and linear constraints on them."""
 
-    def __init__(
-        self, around: Neighbourhood, stages: int = 1, twice: bool = False
-    ) -> None:
-        self.around, self._stages = around, range(stages)
-        self._upper: list[float] = []
+    def __init__(self) -> None:
+        self.upper: list[float] = []
         self._whole: list[bool] = []
-        self._rows: list[tuple[Terms, float, float]] = []
-        # A member may move within a rack that is over its group's cap.
-        self._free = {
-            row: max(0, free)
-            if row.resource == capacity_constraints.MEMBERS_IN_RACK
-            else free
-            for row, free in around.free.items()
-        }
-        self.on_host = collections.defaultdict[str, list[Slot]](list)
-        self.using = collections.defaultdict[
-            capacity_constraints.Row, list[Slot]
-        ](list)
-        for slot in around.slots:
-            self.on_host[slot.host].append(slot)
-            for row in slot.takes.keys() & around.free.keys():
-                self.using[row].append(slot)
-        self._most = {slot: self._most_arrivals(slot) for slot in around.slots}
-        #: For each slot, a variable for each stage.
-        self._in: dict[Slot, dict[int, int]] = {}
-        self._out: dict[Slot, dict[int, int]] = {}
-        for slot, most in self._most.items():
-            when = self._stages[-1:] if slot.kind.boots else self._stages
-            self._in[slot] = {t: self.variable(most) for t in when if most}
-            self._out[slot] = {
-                t: self.variable(leaving)
-                for t in when
-                if (leaving := len(slot.guests) + most * (twice and t > 0))
-                and not slot.kind.boots
-            }
-        #: Moves to another cell of the same host, which take two moves.
-        self.detours: Terms = []
-        self._keep_guests(twice)
-        self._keep_sums()
-        self._keep_followers()
+        self._rows: list[Constraint] = []
 
     def variable(self, upper: float, whole: bool = True) -> int:
-        self._upper.append(upper)
+        self.upper.append(upper)
         self._whole.append(whole)
-        return len(self._upper) - 1
+        return len(self.upper) - 1
 
     def at_most(self, terms: Terms, bound: float) -> None:
         self._rows.append((terms, -math.inf, bound))
@@ -121,246 +67,137 @@ class Program:
     def at_least(self, terms: Terms, bound: float) -> None:
         self._rows.append((terms, bound, math.inf))
 
-    def arrivals(
-        self,
-        slots: Iterable[Slot],
-        factor: Callable[[Slot], float] | float = 1,
-    ) -> Terms:
-        return _terms(self._in, slots, factor, self._stages)
-
-    def departures(
-        self,
-        slots: Iterable[Slot],
-        factor: Callable[[Slot], float] | float = 1,
-    ) -> Terms:
-        return _terms(self._out, slots, factor, self._stages)
-
-    def change(
-        self,
-        slots: Sequence[Slot],
-        factor: Callable[[Slot], float] | float = 1,
-    ) -> Terms:
-        """Arrivals less departures."""
-        leaving = self.departures(slots, factor)
-        return self.arrivals(slots, factor) + negated(leaving)
-
-    def change_in(self, row: capacity_constraints.Row) -> Terms:
-        return self.change(self.using[row], _taking(row))
-
-    def most_in(self, slots: Iterable[Slot]) -> int:
-        return sum(self._most[slot] for slot in slots)
-
-    def emptied(self, host: str) -> int:
-        """A new variable that can be 1 only if every slot there ends empty."""
-        empty = self.variable(1)
-        rows = collections.Counter[capacity_constraints.Row]()
-        for slot in self.on_host[host]:
-            present, most = len(slot.guests), self._most[slot]
-            self.at_most([*self.arrivals([slot]), (empty, most)], most)
-            self.at_least([*self.departures([slot]), (empty, -present)], 0)
-            rows.update({row: n * present for row, n in slot.takes.items()})
-        # These follow from the above, and let HiGHS see a shortage at once.
-        for row, held in rows.items():
-            if (
-                row.place == host
-                and (free := self.around.free.get(row, -1)) >= 0
-            ):
-                self.at_most(
-                    [*self.change_in(row), (empty, free + held)], free
-                )
-        return empty
-
-    def add_cut(self, cut: Cut) -> None:
-        if not cut.blockers:
-            self.at_most(self.arrivals(cut.slots), cut.most)
-            return
-        at_once = len(self._stages) == 1 or cut.slots[0].kind.boots
-        slack = self.most_in(cut.blockers)
-        excess = sum(len(slot.guests) for slot in cut.blockers) - cut.most
-        for t in self._stages:
-            entered = self._any(_terms(self._in, cut.slots, 1, [t]))
-            come = _terms(self._in, cut.blockers, 1, range(t + 1))
-            gone = _terms(self._out, cut.blockers, -1, range(t + at_once))
-            self.at_most([*come, *gone, (entered, slack + excess)], slack)
+    def exactly(self, terms: Terms, value: float) -> None:
+        self._rows.append((terms, value, value))
 
     def minimise(
         self,
         objective: Terms,
-        given: Iterable[tuple[Terms, float]],
+        given: Sequence[tuple[Terms, float]],
         budget: Budget,
         gap: float = 1e-6,
+        tie_break: Terms | None = None,
     ) -> Answer:
-        """An answer whose objective is within ``gap`` of the least.
+        """An answer whose objective is within ``gap`` of the least, if it can.
 
         :param given: upper bounds that hold for this one solution.
+        :param tie_break: give it for a large program, which is then solved
+            roughly. It is added to the objective of the first solution.
         """
         rows = [*self._rows, *((t, -math.inf, bound) for t, bound in given)]
-        if not self._upper:
+        if not self.upper:
             possible = all(low <= 0 <= high for _, low, high in rows)
             return Answer([0] * possible, 0 if possible else math.inf)
-        costs, starts = _summed(objective), [0]
-        columns, factors = list[int](), list[float]()
+        lp, start, enough = self._relaxation(rows), None, -math.inf
+        size = lp.a_matrix_.start_[-1]
+        budget.spend(10 + size / 50)
+        if tie_break is not None:
+            lp.col_cost_ = self._costs(objective + tie_break)
+            start = _dive(lp, numpy.array(self._whole), budget)
+            enough = budget.left - _PATIENCE
+        lp.col_cost_ = self._costs(objective)
+        lp.integrality_ = [highspy.HighsVarType(int(w)) for w in self._whole]
+        highs = _loaded(lp)
+        highs.setOptionValue('mip_abs_gap', gap)
+        if start:
+            highs.setSolution(len(start), list(start), list(start.values()))
+
+        def pay(event: Any) -> None:
+            """HiGHS calls this after each round at the root, and each node."""
+            so_far = event.data_out
+            budget.spend(size / (500 if so_far.mip_node_count else 50))
+            is_solved = so_far.mip_primal_bound < math.inf
+            if not budget or (is_solved and budget.left < enough):
+                event.interrupt()
+
+        highs.cbMipInterrupt.subscribe(pay)
+        highs.run()
+        if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
+            return Answer((), math.inf)
+        info = highs.getInfo()
+        found = info.primal_solution_status == highspy.kSolutionStatusFeasible
+        values = highs.getSolution().col_value if found else []
+        return Answer(list(map(round, values)), info.mip_dual_bound)
+
+    def _costs(self, terms: Terms) -> list[float]:
+        summed = _summed(terms)
+        return [summed.get(number, 0) for number in range(len(self.upper))]
+
+    def _relaxation(self, rows: Sequence[Constraint]) -> Any:
+        starts, columns, factors = [0], list[int](), list[float]()
         for terms, _, _ in rows:
             summed = _summed(terms)
             columns += summed.keys()
             factors += summed.values()
             starts.append(len(columns))
         lp = highspy.HighsLp()
-        lp.num_col_, lp.num_row_ = len(self._upper), len(rows)
-        lp.col_cost_ = [costs.get(n, 0) for n in range(len(self._upper))]
-        lp.col_lower_, lp.col_upper_ = [0] * len(self._upper), self._upper
+        lp.num_col_, lp.num_row_ = len(self.upper), len(rows)
+        lp.col_lower_, lp.col_upper_ = [0] * len(self.upper), self.upper
         lp.row_lower_ = [low for _, low, _ in rows]
         lp.row_upper_ = [high for _, _, high in rows]
-        lp.integrality_ = [highspy.HighsVarType(int(w)) for w in self._whole]
         matrix = lp.a_matrix_
         matrix.format_ = highspy.MatrixFormat.kRowwise
         matrix.start_, matrix.index_, matrix.value_ = starts, columns, factors
-        highs = highspy.Highs()
-        # With one thread and a limit on nodes instead of seconds, the same
-        # input gives the same answer.
-        highs.setOptionValue('output_flag', False)
-        highs.setOptionValue('threads', 1)
-        highs.setOptionValue('mip_max_nodes', _MOST_NODES)
-        highs.setOptionValue('mip_rel_gap', 0)
-        highs.setOptionValue('mip_abs_gap', gap)
-        # Strong branching takes most of the time, and finds no better plans.
-        highs.setOptionValue('mip_pscost_minreliable', 0)
+        return lp
 
-        def pay(event: Any) -> None:
-            """HiGHS calls this after each round at the root, and each node."""
-            at_root = not event.data_out.mip_node_count
-            budget.spend(len(factors) / (50 if at_root else 500))
-            if not budget:
-                event.interrupt()
 
-        highs.cbMipInterrupt.subscribe(pay)
-        budget.spend(10 + len(factors) / 50)
-        highs.passModel(lp)
+def _loaded(lp: Any) -> Any:
+    highs = highspy.Highs()
+    highs.setOptionValue('output_flag', False)
+    # With one thread and a limit on nodes instead of seconds, the same input
+    # gives the same answer.
+    highs.setOptionValue('threads', 1)
+    highs.setOptionValue('mip_max_nodes', _MOST_NODES)
+    highs.setOptionValue('mip_rel_gap', 0)
+    # Strong branching takes most of the time, and finds no better plans.
+    highs.setOptionValue('mip_pscost_minreliable', 0)
+    highs.passModel(lp)
+    return highs
+
+
+def _dive(lp: Any, whole: Any, budget: Budget) -> dict[int, float]:
+    """Values to start from: the relaxation, rounded one variable at a time.
+
+    Large guests are rounded first, while small ones can still fill the gaps.
+    HiGHS does not know of that order, and fails to pack full hosts without it.
+    At a dead end only the larger guests get values, and HiGHS does the rest.
+    """
+    highs, factors = _loaded(lp), numpy.abs(lp.a_matrix_.value_)
+    sizes = numpy.zeros(lp.num_col_)
+    numpy.maximum.at(sizes, lp.a_matrix_.index_, factors)
+    bounds = list(zip(lp.col_lower_, lp.col_upper_, strict=True))
+
+    def solved(number: int, low: float, high: float) -> float:
+        budget.spend(1 + len(factors) / 1000)
+        highs.changeColBounds(number, low, high)
         highs.run()
-        if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
-            return Answer((), math.inf)
-        solution = highs.getSolution()
-        values = solution.col_value if solution.value_valid else []
-        return Answer(list(map(round, values)), highs.getInfo().mip_dual_bound)
+        is_optimal = (
+            highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
+        )
+        return highs.getObjectiveValue() if is_optimal else math.inf
 
-    def stages(self, answer: Answer) -> list[Stage]:
-        def counts(
-            variables: Mapping[Slot, Mapping[int, int]], stage: int
-        ) -> collections.Counter[Slot]:
-            return +collections.Counter(
-                {
-                    slot: int(answer.values[numbers[stage]])
-                    for slot, numbers in variables.items()
-                    if stage in numbers
-                }
-            )
-
-        return [
-            (counts(self._out, t), counts(self._in, t)) for t in self._stages
-        ]
-
-    def _any(self, terms: Terms) -> int:
-        """A new variable that must be 1 if any of these is above 0."""
-        flag, most = self.variable(1), sum(self._upper[n] for n, _ in terms)
-        self.at_most([*terms, (flag, -most)], 0)
-        return flag
-
-    def _most_arrivals(self, slot: Slot) -> int:
-        if not slot.is_open:
-            return 0
-        most = math.inf if slot.kind.boots else len(slot.kind.guests)
-        for row, amount in slot.takes.items():
-            if row in self.around.free:
-                freed = (s.takes[row] * len(s.guests) for s in self.using[row])
-                most = min(most, (self._free[row] + sum(freed)) // amount)
-        return max(0, int(most))
-
-    def _keep_guests(self, twice: bool) -> None:
-        """Each guest that leaves a slot reaches one on another host."""
-        for kind in (k for k in self.around.kinds if not k.boots):
-            by_host = collections.defaultdict[str, list[Slot]](list)
-            for slot in kind.slots:
-                by_host[slot.host].append(slot)
-            for t in self._stages:
-                total = self.variable(len(kind.guests))
-                for variables in self._in, self._out:
-                    moved = _terms(variables, kind.slots, 1, [t])
-                    self._rows.append(([*moved, (total, -1)], 0, 0))
-                for slots in by_host.values():
-                    coming = _terms(self._in, slots, 1, [t])
-                    going = _terms(self._out, slots, 1, [t])
-                    if coming and going and len(slots) > 1:
-                        self.detours.append(
-                            (self.variable(len(kind.guests)), 1)
-                        )
-                        others = [(total, -1), *negated(self.detours[-1:])]
-                        self.at_most(coming + going + others, 0)
-            for slot in kind.slots:
-                for t in self._stages[1:] if twice else self._stages[1:][-1:]:
-                    gone = _terms(self._out, [slot], 1, range(t + 1))
-                    come = _terms(self._in, [slot], -1, range(t * twice))
-                    self.at_most(gone + come, len(slot.guests))
-
-    def _keep_sums(self) -> None:
-        for row, slots in sorted(self.using.items(), key=lambda p: repr(p[0])):
-            free, amount = self._free[row], _taking(row)
-            staying = [slot for slot in slots if not slot.kind.boots]
-            # A member that moves within its rack does not count twice there.
-            at_once = (
-                len(self._stages) == 1
-                or row.resource == capacity_constraints.MEMBERS_IN_RACK
-            )
-            checks = [(slots, self._stages[-1], True)]
-            if len(self._stages) > 1:
-                checks += [(staying, t, at_once) for t in self._stages]
-            for among, t, freed_at_once in checks:
-                if not (coming := _terms(self._in, among, 1, [t])) and t == 0:
-                    continue
-                terms = _terms(self._in, among, amount, range(t + 1))
-                gone = _terms(
-                    self._out, among, amount, range(t + freed_at_once)
-                )
-                terms += negated(gone)
-                if free < 0:
-                    # A host may stay over a limit if no guest arrives.
-                    terms.append((self._any(coming), -free))
-                self.at_most(terms, max(free, 0))
-
-    def _keep_followers(self) -> None:
-        """A guest with a ``same_host`` hint must join one that it names."""
-        kinds = {kind.guests[0].uuid: kind for kind in self.around.kinds}
-        for kind in self.around.kinds:
-            named = kind.guests[0].hints.get('same_host', ())
-            leaders = [s for u in named if u in kinds for s in kinds[u].slots]
-            for slot in kind.slots if leaders else ():
-                there = [s for s in leaders if s.host == slot.host]
-                most = len(kind.guests)
-                self.at_most(
-                    self.arrivals([slot]) + self.change(there, -most),
-                    most * sum(len(s.guests) for s in there),
-                )
-
-
-def negated(terms: Terms) -> Terms:
-    return [(number, -factor) for number, factor in terms]
-
-
-def _taking(row: capacity_constraints.Row) -> Callable[[Slot], float]:
-    return lambda slot: slot.takes[row]
-
-
-def _terms(
-    variables: Mapping[Slot, Mapping[int, int]],
-    slots: Iterable[Slot],
-    factor: Callable[[Slot], float] | float,
-    stages: Sequence[int],
-) -> Terms:
-    return [
-        (number, factor(slot) if callable(factor) else factor)
-        for slot in slots
-        for stage, number in variables[slot].items()
-        if stage in stages
-    ]
+    objective, settled = solved(0, *bounds[0]), {}
+    while objective < math.inf:
+        values = numpy.array(highs.getSolution().col_value)
+        error = abs(values - values.round()) * whole
+        size = sizes[error > 1e-6].max(initial=-1)
+        larger = numpy.flatnonzero(whole & (sizes > 2 * size))
+        settled = dict(zip(larger, values[larger].round(), strict=True))
+        if size < 0 or not budget:
+            break
+        number = int((error * (sizes == size)).argmax())
+        (low, high), down = bounds[number], math.floor(values[number])
+        near, far = (low, down), (down + 1, high)
+        if values[number] - down > 0.5:
+            near, far = far, near
+        before, objective = objective, solved(number, *near)
+        bounds[number] = near
+        if objective > before + 0.01:
+            if (other := solved(number, *far)) < objective:
+                objective, bounds[number] = other, far
+            else:
+                solved(number, *near)
+    return settled
 
 
 def _summed(terms: Terms) -> dict[int, float]:

@@ -11,11 +11,13 @@ import dataclasses
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator import resource_claim
+from nova_sched_ext.evaluator.screen import Screen
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.planner import capacity_constraints
 from nova_sched_ext.planner.draft import Option
-from nova_sched_ext.planner.milp import Cut
-from nova_sched_ext.planner.milp import Stage
+from nova_sched_ext.planner.formulation import Cut
+from nova_sched_ext.planner.formulation import Stage
+from nova_sched_ext.planner.neighbourhood import Kind
 from nova_sched_ext.planner.neighbourhood import Neighbourhood
 from nova_sched_ext.planner.neighbourhood import Slot
 
@@ -31,6 +33,7 @@ class Ordering:
         #: The slots for which nova picked other cells, with the number of
         #: guests that had arrived as proposed.
         self._astray: dict[Slot, int] = {}
+        self._screens: dict[Kind, Screen] = {}
         self._ready: dict[tuple[Slot, int], bool] = {}
 
     def follow(self, stages: Sequence[Stage]) -> None:
@@ -38,10 +41,42 @@ class Ordering:
         for leaving, coming in stages:
             self._leaving += leaving
             self._coming += coming
-            while self._move(as_proposed=True) or self._move(
-                as_proposed=False
-            ):
-                pass
+            self._go_on()
+
+    def take_detours(self) -> int:
+        """Break each circle of waiting moves, by parking a guest elsewhere.
+
+        Returns how many guests were parked.
+        """
+        parked: list[Slot] = []
+        while slot := self._park(parked):
+            parked.append(slot)
+            self._go_on()
+        return len(parked)
+
+    def _go_on(self) -> None:
+        while self._move(as_proposed=True) or self._move(as_proposed=False):
+            pass
+
+    def _park(self, parked: Sequence[Slot]) -> Slot | None:
+        """Move the largest guest that is in the way to any host with room."""
+        awaited = {s.host for s in +self._coming if not s.kind.boots}
+        sources = [s for s in +self._leaving if s not in parked]
+        for source in sorted(sources, key=_size, reverse=True):
+            if source.host not in awaited or not self._guests[source]:
+                continue
+            for slot in source.kind.slots:
+                if (
+                    slot.is_open
+                    and not slot.stops
+                    and self._may_fit(slot)
+                    and self._take(slot, source, True)
+                ):
+                    # It is to leave again, and was not one of those awaited.
+                    self._coming[slot] += 1
+                    self._leaving[slot] += 1
+                    return slot
+        return None
 
     def cuts(self) -> list[Cut]:
         """What went wrong, for an ordering that fell short."""
@@ -64,7 +99,8 @@ class Ordering:
 
     def _move(self, as_proposed: bool) -> bool:
         waiting = [s for s in +self._coming if not s.kind.boots]
-        ready = [s for s in waiting if not as_proposed or self._is_ready(s)]
+        is_ready = self._is_ready if as_proposed else self._may_fit
+        ready = [s for s in waiting if is_ready(s)]
         blocked = {slot.host for slot in set(waiting).difference(ready)}
         # A departure changes the cell that nova picks, so a host first takes
         # the guests that are ready to come.
@@ -81,11 +117,14 @@ class Ordering:
         busy = collections.Counter[str]()
         sources = []
         for each in slot.kind.slots:
-            busy[each.host] += self._coming[each] + self._leaving[each]
-            if self._leaving[each] and self._guests[each]:
-                sources += [each] * (each.host != slot.host)
+            leaving = self._leaving.get(each, 0)
+            if moves := leaving + self._coming.get(each, 0):
+                busy[each.host] += moves
+            if leaving and self._guests[each] and each.host != slot.host:
+                sources.append(each)
         # A host that is in every remaining move must be in this one.
-        forced = {h for h, n in busy.items() if 2 * n >= busy.total()}
+        total = busy.total()
+        forced = {host for host, n in busy.items() if 2 * n >= total}
         return [s for s in sources if forced <= {s.host, slot.host}] or sources
 
     def _options(self, slot: Slot, source: Slot) -> Iterator[Option]:
@@ -96,10 +135,19 @@ class Ordering:
             if option := self._draft.option(guest, slot.host):
                 yield option
 
+    def _may_fit(self, slot: Slot) -> bool:
+        """False if the host's sums rule it out, which is quick to see."""
+        if slot.kind not in self._screens:
+            question = self._draft.question(slot.kind.guests[0])
+            assert question
+            self._screens[slot.kind] = question.screen
+        row = self._state.positions[slot.host]
+        return bool(self._screens[slot.kind].hopeful()[row])
+
     def _is_ready(self, slot: Slot) -> bool:
         key = slot, self._state.versions[slot.host]
         if key not in self._ready:
-            self._ready[key] = any(
+            self._ready[key] = self._may_fit(slot) and any(
                 _is_as_proposed(option, slot)
                 for source in self._sources(slot)[:1]
                 for option in self._options(slot, source)

@@ -22,9 +22,10 @@ from nova_sched_ext.planner.goal import Start
 from nova_sched_ext.planner.goal import cost
 from nova_sched_ext.planner.milp import Budget
 
-#: A program's size is its kinds of guest times its hosts. These are the
-#: largest for all hosts at once, and for a round on some of them.
-_WHOLE, _PART = 3000, 600
+#: A program's size is its kinds of guest times its hosts. This is the size of
+#: a round's. One for all hosts may be larger, as far as the budget allows.
+_PART = 600
+_WORK_PER_SIZE = 12
 #: A round has this many hosts even if only the guests of a few can move.
 _LEAST_HOSTS = 12
 #: The search ends after this many rounds in a row that gain nothing.
@@ -37,9 +38,9 @@ class _Part(NamedTuple):
     movers: Sequence[str]
 
 
-def is_small(goal: Goal) -> bool:
+def is_small(goal: Goal, budget: Budget) -> bool:
     """Whether one program holds all the goal's hosts and guests."""
-    return _whole(goal) is not None
+    return _whole(goal, budget) is not None
 
 
 def improve(goal: Goal, start: Start, budget: Budget | None = None) -> bool:
@@ -48,13 +49,13 @@ def improve(goal: Goal, start: Start, budget: Budget | None = None) -> bool:
     :returns: whether it is proven that no plan reaches the goal in fewer.
     """
     draft, budget = goal.draft, Budget() if budget is None else budget
-    whole = _whole(goal) if budget else None
+    whole = _whole(goal, budget) if budget else None
     if whole:
         moved = [made.before.uuid for made in draft.moves[start.moves :]]
-        movers = [*moved, *whole.movers]
-        if solver.solve(goal, start, whole.hosts, movers, budget):
+        whole = _Part(whole.hosts, [*moved, *whole.movers])
+        if solver.solve(goal, start, *whole, budget):
             return True
-        if len(draft.moves) == start.moves:
+        if len(draft.moves) == start.moves or goal.all_or_nothing:
             return False
     rng, tried = random.Random(0), set[str]()
     failures = rounds = 0
@@ -64,8 +65,9 @@ def improve(goal: Goal, start: Start, budget: Budget | None = None) -> bool:
         if not (before.shortfall or (before.stops and not whole)):
             break
         draft.progress('Solving', int(given - budget.left), int(given))
-        part = _whole(goal) if whole else _part(goal, tried, rng)
-        if not part or failures >= (1 if whole else _MOST_FAILURES):
+        if failures >= (1 if whole else _MOST_FAILURES):
+            break
+        if not (part := whole or _part(goal, tried, rng)):
             break
         # The easy gains of many rounds take fewer moves than all that one
         # round can reach, so each is asked only for its share.
@@ -83,14 +85,15 @@ def improve(goal: Goal, start: Start, budget: Budget | None = None) -> bool:
     return False
 
 
-def _whole(goal: Goal) -> _Part | None:
+def _whole(goal: Goal, budget: Budget) -> _Part | None:
     kinds, movers = set[Hashable](), []
+    most = max(_PART, budget.left / _WORK_PER_SIZE)
     on_hosts = (g for uuid in goal.hosts for g in goal.movers_on(uuid))
     for guest in itertools.chain(goal.waiting(), on_hosts):
         if kind := neighbourhood.kind_of(goal.draft, guest):
             kinds.add(kind)
             movers.append(guest.uuid)
-        if len(kinds) * len(goal.hosts) > _WHOLE:
+        if len(kinds) * len(goal.hosts) > most:
             return None
     return _Part(goal.hosts, movers)
 
@@ -110,7 +113,7 @@ def _part(goal: Goal, tried: set[str], rng: random.Random) -> _Part | None:
     order = _by_turns([first], roomy, others, rng.sample(roomy, len(roomy)))
     kinds, movers = set[Hashable](), list[str]()
 
-    def admit(some: Iterable[model.Guest], hosts: int, size: int) -> bool:
+    def admit(some: Iterable[model.Guest], hosts: int, size: float) -> bool:
         found = {g.uuid: neighbourhood.kind_of(draft, g) for g in some}
         more = kinds.union(filter(None, found.values()))
         if len(more) * max(hosts, _LEAST_HOSTS) > size:
@@ -121,7 +124,7 @@ def _part(goal: Goal, tried: set[str], rng: random.Random) -> _Part | None:
 
     for guest in goal.waiting():
         admit([guest], 0, _PART // 4)
-    admit(goal.movers_on(first), 0, _WHOLE)
+    admit(goal.movers_on(first), 0, math.inf)
     tried.add(first)
     hosts = [next(order)]
     for uuid in order:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 import math
 
 from nova_sched_ext.planner import draft as drafts
+from nova_sched_ext.planner.formulation import Cut
+from nova_sched_ext.planner.formulation import Program
 from nova_sched_ext.planner.goal import Cost
 from nova_sched_ext.planner.goal import Goal
 from nova_sched_ext.planner.goal import Start
 from nova_sched_ext.planner.goal import cost
 from nova_sched_ext.planner.milp import Answer
 from nova_sched_ext.planner.milp import Budget
-from nova_sched_ext.planner.milp import Cut
-from nova_sched_ext.planner.milp import Program
 from nova_sched_ext.planner.neighbourhood import Neighbourhood
 from nova_sched_ext.planner.ordering import Ordering
 
@@ -46,9 +46,9 @@ def solve(
     state.undo(start.mark)
     guests = [state.guests[uuid] for uuid in dict.fromkeys(movers)]
     around = Neighbourhood(draft, hosts, guests, goal.boot, goal.allows)
-    budget.spend(len(around.kinds) * len(hosts))
     search = _Search(around, goal, best, moves, budget, enough)
     search.run()
+    budget.spend(len(around.kinds) * len(hosts))
     draft.replay(search.moves)
     return search.is_proven and around.is_exact
 
@@ -69,7 +69,7 @@ class _Search:
         self._best, self.moves = best, moves
         self._cuts: list[Cut] = []
         self._slots = [s for s in around.slots if not s.kind.boots]
-        self._movers = movers = [u for s in self._slots for u in s.guests]
+        movers = [u for s in self._slots for u in s.guests]
         self._is_small = len(around.slots) <= _FEW_SLOTS
         #: One stop weighs more than all the moves that a plan could have.
         self._stop = 1 + 3 * len(movers)
@@ -88,16 +88,16 @@ class _Search:
     def run(self) -> None:
         stages: Sequence[int] = _STAGES if self._is_small else _FEW_STAGES
         any(self._rounds(n, False) for n in stages)
-        moved = {made.before.uuid for made in self.moves}
+        required = self._draft.required
         # Nothing is to gain if the weighers placed only guests that must move.
-        if self._is_proposed or any(
-            u not in self._draft.required for u in moved
+        if not self._draft.evacuating and (
+            self._is_proposed
+            or any(made.before.uuid not in required for made in self.moves)
         ):
-            for n in stages if self._is_small else stages[:1]:
-                if (
-                    self._best.shortfall and not self._is_small
-                ) or self._rounds(n, True):
-                    break
+            if self._is_small:
+                any(self._rounds(n, True) for n in stages)
+            elif self.is_proven and self._gap < 1:
+                self._rounds(1, True)
 
     def _price(self) -> int:
         return self._best.stops * self._stop + self._best.moves
@@ -123,8 +123,10 @@ class _Search:
                 if self._keep_if_better(shortfall):
                     return stages == 1 or not self._is_small or by_size
                 cuts, stuck = ordering.cuts(), ordering.stuck()
-                if not (self._is_small or by_size) and self._repair(shortfall):
-                    return True
+                if not self._is_small and (detours := ordering.take_detours()):
+                    is_reached = self._keep_if_better(shortfall)
+                    if is_reached and (self._enough or detours < self._gap):
+                        return True
                 self._cuts += cuts
                 if not cuts:
                     if not stuck:
@@ -144,19 +146,6 @@ class _Search:
             self.moves = self._draft.moves[self._start.moves :]
         return found.shortfall <= promised
 
-    def _repair(self, promised: float) -> bool:
-        """Solve for what a proposal left undone, which is far less work.
-
-        Returns whether that gave a plan that is as short as is asked for.
-        """
-        here = Start.here(self._draft)
-        if here.moves > self._start.moves:
-            hosts, budget = self._around.hosts, self._budget
-            solve(self._goal, here, hosts, self._movers, budget, promised)
-        return self._keep_if_better(promised) and (
-            self._price() < self._bound + max(1, 2 * self._gap)
-        )
-
     def _propose(
         self, program: Program, by_size: bool, is_relaxed: bool
     ) -> tuple[Answer, float]:
@@ -167,13 +156,11 @@ class _Search:
         stops = program.arrivals(s for s in self._slots if s.stops)
         price = moves + [(number, self._stop) for number, _ in stops]
         allowed = [(moves, draft.limits.most_moves - self._start.moves)]
+        size = program.arrivals(
+            self._slots,
+            lambda s: draft.size_mb(s.kind.guests[0]) / 1024 + s.dislike / 64,
+        )
         if by_size:
-            size = program.arrivals(
-                self._slots,
-                lambda s: (
-                    draft.size_mb(s.kind.guests[0]) / 1024 + s.dislike / 64
-                ),
-            )
             if best.shortfall and not short:
                 return Answer((), math.inf), best.shortfall
             allowed += [
@@ -182,19 +169,30 @@ class _Search:
             ]
             return program.minimise(size, allowed, budget), best.shortfall
 
+        tie_break = None
+        if not self._is_small:
+            # For any one guest, it weighs much less than a move.
+            most = 100 * max((factor for _, factor in size), default=1)
+            tie_break = [(number, factor / most) for number, factor in size]
+
         def cheapest(shortfall: float) -> Answer:
             given = [*allowed, (short, shortfall - constant)]
             if shortfall >= best.shortfall:
                 given.append((price, self._price() - 1))
-            return program.minimise(price, given, budget, self._gap)
+            return program.minimise(price, given, budget, self._gap, tie_break)
 
         answer = cheapest(self._enough)
         if is_relaxed:
             reached = math.inf if best.shortfall else self._price()
             self._bound = min(answer.bound, reached)
+        is_whole = len(self._around.hosts) == len(self._goal.hosts)
+        if self._goal.all_or_nothing and is_whole:
+            return answer, self._enough
         if answer.values or not (best.shortfall and short):
             return answer, self._enough
-        nearest = program.minimise(short, allowed, budget)
+        nearest = program.minimise(
+            short, allowed, budget, tie_break=tie_break and []
+        )
         if not nearest.values:
             return nearest, math.inf
         shortfall = min(best.shortfall, nearest.of(short) + constant)

@@ -12,6 +12,8 @@ from nova_sched_ext.cloud import plan
 from nova_sched_ext.cloud.analysis import cpu_models
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import mobility
+from nova_sched_ext.evaluator.host_table import Column
+from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.operations.maintain import skips
 from nova_sched_ext.operations.maintain.timing import Timing
 from nova_sched_ext.planner import emptying
@@ -55,7 +57,9 @@ class HostQueue:
         self.refusals: dict[str, list[str]] = {}
         # These did not fit beside others, so they begin the next batch.
         self._crowded_out: list[str] = []
-        self._tried_twice: set[str] = set()
+        #: Those that were skipped, and have had or get a second try.
+        self.tried_twice: set[str] = set()
+        self._fleet: _Fleet | None = None
 
     def finish(self, hosts: Iterable[str]) -> None:
         for host in hosts:
@@ -63,7 +67,7 @@ class HostQueue:
 
     def give_up(self, skip: skips.Skip) -> None:
         self._skip(skip)
-        self._tried_twice.add(skip.host)
+        self.tried_twice.add(skip.host)
 
     def reconsider(self, hosts: Iterable[str]) -> None:
         for host in hosts:
@@ -72,8 +76,8 @@ class HostQueue:
 
     def reconsider_once(self) -> None:
         """The moves since a host was skipped may have made room for it."""
-        again = self.skipped.keys() - self._tried_twice
-        self._tried_twice |= again
+        again = self.skipped.keys() - self.tried_twice
+        self.tried_twice |= again
         self.reconsider(sorted(again))
 
     def rehearse(
@@ -119,18 +123,23 @@ class HostQueue:
         self.out_of_time = self.has_no_time(seconds)
         if self.out_of_time:
             return None
-        batch = _Batch(draft, self, seconds)
+        if not self._fleet or self._fleet.state is not draft.state:
+            self._fleet = _Fleet(draft.state)
+        batch = _Batch(draft, self._fleet, self, seconds)
         candidates = []
         for name in [n for n in patching if n in self.waiting] or list(
             self.waiting
         ):
-            if skip := batch.ruled_out(name, name in patching):
+            if skip := self._fleet.ruled_out(
+                name, self.owner, name in patching
+            ):
                 self._skip(skip)
             else:
                 candidates.append(name)
         urgent = dict.fromkeys([*first, *self._crowded_out])
         order = sorted(
-            batch.in_order(candidates), key=lambda name: name not in urgent
+            self._fleet.in_order(candidates),
+            key=lambda name: name not in urgent,
         )
         self._crowded_out = []
         self._fill(batch, order, exempt=patching)
@@ -177,41 +186,44 @@ class HostQueue:
                 misses[pool] += 1
 
 
-class _Batch:
-    """Hosts that are all empty in the draft, and the moves that did it."""
+class _Fleet:
+    """The hosts of one reading of the cloud, by name."""
 
-    def __init__(self, draft: Draft, queue: HostQueue, seconds: float) -> None:
-        self.hosts: list[str] = []
-        #: The hosts that took a guest, and so must wait for a later batch.
-        self.entered: set[str | None] = set()
-        self._state, self._queue, self._seconds = draft.state, queue, seconds
-        self._first_move = len(draft.moves)
-        self._nodes = collections.defaultdict[str, list[model.Host]](list)
-        self._generations = collections.defaultdict[
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.nodes: dict[str, list[model.Host]] = {}
+        self.pools: dict[str, load.Pool] = {}
+        self.generations = collections.defaultdict[
             tuple[load.Pool, Generation], list[model.Host]
         ](list)
-        self._pools: dict[str, load.Pool] = {}
-        for node in self._state.hosts:
-            pool = self._pools[node.name] = load.pool_of(self._state, node)
-            self._nodes[node.name].append(node)
-            self._generations[pool, _generation(node)].append(node)
-        # A guest that goes to a host whose turn is over need not move again.
-        done = self._uuids(self._nodes.keys() - queue.waiting.keys())
-        self._draft = draft.but(preferred=done)
+        for node in state.hosts:
+            pool = self.pools[node.name] = load.pool_of(state, node)
+            self.nodes.setdefault(node.name, []).append(node)
+            self.generations[pool, _generation(node)].append(node)
+        self._turns = Column(state, self._turn, int)
 
-    def pool_of(self, name: str) -> load.Pool:
-        return self._pools[name]
+    def guests(self, name: str) -> list[model.Guest]:
+        on = self.state.guests_on
+        return [guest for node in self.nodes[name] for guest in on(node)]
 
-    def ruled_out(self, name: str, may_be_down: bool) -> skips.Skip | None:
-        if name not in self._nodes:
+    def uuids(self, names: Iterable[str]) -> frozenset[str]:
+        return frozenset(
+            node.uuid for name in names for node in self.nodes.get(name, ())
+        )
+
+    def ruled_out(
+        self, name: str, owner: str | None, may_be_down: bool
+    ) -> skips.Skip | None:
+        if name not in self.nodes:
             return skips.Skip(name, (), ['Nova no longer lists the host.'])
-        node = self._nodes[name][0]
-        _, owner = disabling.split(node.disabled_reason)
-        if owner not in (None, self._queue.owner):
-            advice = disabling.how_to_release(name, node.disabled_reason)
-            return skips.Skip(name, (), [advice])
+        node = self.nodes[name][0]
+        reason = node.disabled_reason
+        if reason and disabling.split(reason)[1] not in (None, owner):
+            return skips.Skip(
+                name, (), [disabling.how_to_release(name, reason)]
+            )
         if not (may_be_down or node.up):
-            return skips.of_down_host(name, self._guests(name))
+            return skips.of_down_host(name, self.guests(name))
         return None
 
     def in_order(self, names: Iterable[str]) -> list[str]:
@@ -220,20 +232,41 @@ class _Batch:
         The guests of a zone's first hosts have no finished host to go to, and
         move twice. This order keeps them few.
         """
-
-        def key(name: str) -> tuple[int, int, int, str]:
-            version, cpu = _generation(self._nodes[name][0])
-            return -version, -len(cpu.features), len(self._guests(name)), name
-
+        keys, position = self._turns().tolist(), self.state.positions
         pools = collections.defaultdict[load.Pool, list[str]](list)
-        for name in sorted(names, key=key):
-            pools[self.pool_of(name)].append(name)
+        for name in sorted(
+            sorted(names), key=lambda n: keys[position[self.nodes[n][0].uuid]]
+        ):
+            pools[self.pools[name]].append(name)
         turns = {
             name: rank / len(hosts)
             for hosts in pools.values()
             for rank, name in enumerate(hosts)
         }
         return sorted(turns, key=turns.__getitem__)
+
+    def _turn(self, node: model.Host) -> tuple[int, int, int]:
+        version, cpu = _generation(node)
+        return -version, -len(cpu.features), len(self.state.guests_on(node))
+
+
+class _Batch:
+    """Hosts that are all empty in the draft, and the moves that did it."""
+
+    def __init__(
+        self, draft: Draft, fleet: _Fleet, queue: HostQueue, seconds: float
+    ) -> None:
+        self.hosts: list[str] = []
+        #: The hosts that took a guest, and so must wait for a later batch.
+        self.entered: set[str | None] = set()
+        self._state, self._queue, self._seconds = draft.state, queue, seconds
+        self._fleet, self._first_move = fleet, len(draft.moves)
+        # A guest that goes to a host whose turn is over need not move again.
+        done = fleet.uuids(fleet.nodes.keys() - queue.waiting.keys())
+        self._draft = draft.but(preferred=done, moving=len(draft.state.guests))
+
+    def pool_of(self, name: str) -> load.Pool:
+        return self._fleet.pools[name]
 
     def add(
         self, name: str, upcoming: Sequence[str], is_alone: bool, now: bool
@@ -249,19 +282,31 @@ class _Batch:
         mark = state.mark()
         newer = frozenset() if now else self._without_return(name)
         avoided = self._queue.avoided.get(name, ())
-        closed = self._uuids([*self.hosts, *avoided]) | self._draft.closed
-        result = self._empty(name, closed | newer | self._uuids(upcoming))
-        if result.unplaced and upcoming:
-            result = self._empty(name, closed | newer)
-            if not result.unplaced:
-                state.undo(mark)
-                fewer = upcoming[: len(upcoming) // 2]
-                return self.add(name, fewer, is_alone, now)
-        if result.unplaced:
-            if newer or not is_alone:
+        closed = (
+            self._fleet.uuids([*self.hosts, *avoided]) | self._draft.closed
+        )
+        nodes, draft = self._fleet.nodes[name], self._draft.but(closed=closed)
+
+        def is_emptied_sparing(hosts: Sequence[str]) -> bool:
+            spared = closed | newer | self._fleet.uuids(hosts)
+            return emptying.try_emptying(draft.but(closed=spared), nodes)
+
+        while upcoming and not is_emptied_sparing(upcoming):
+            upcoming = upcoming[: len(upcoming) // 2]
+        if not upcoming and (newer or not is_alone):
+            if not is_emptied_sparing(()):
                 return _Later.NO_ROOM_YET
-            draft = self._draft.but(closed=closed)
-            return skips.explained(draft, self._nodes[name], result)
+        elif not upcoming:
+            # The search has failed here once, and would hardly do better.
+            hurried = (
+                name in self._queue.tried_twice
+                and draft.limits.stopping == 'none'
+            )
+            result = emptying.empty_hosts(
+                draft, nodes, all_or_nothing=True, hurried=hurried
+            )
+            if result.unplaced:
+                return skips.explained(draft, nodes, result)
         if (seconds := self._duration()) > self._seconds:
             state.undo(mark)
             if self.hosts or seconds <= self._queue.timing.window_seconds:
@@ -275,7 +320,9 @@ class _Batch:
         return self._plan() if self.hosts else None
 
     def _plan(self) -> plan.Plan:
-        nodes = [node for name in self.hosts for node in self._nodes[name]]
+        nodes = [
+            node for name in self.hosts for node in self._fleet.nodes[name]
+        ]
         return plans.finish(
             self._draft, 'drain', disable=nodes, first=self._first_move
         )
@@ -291,11 +338,13 @@ class _Batch:
         A guest moves live to a newer CPU or hypervisor, and not back. So it
         may go there only once no host of that generation waits for its turn.
         """
-        state, source = self._state, self._nodes[name][0]
-        guests = {guest.cpu: guest for guest in self._guests(name)}.values()
+        state, source = self._state, self._fleet.nodes[name][0]
+        guests = {
+            guest.cpu: guest for guest in self._fleet.guests(name)
+        }.values()
         return frozenset(
             host.uuid
-            for (pool, _), hosts in self._generations.items()
+            for (pool, _), hosts in self._fleet.generations.items()
             if pool == self.pool_of(name)
             and _generation(hosts[0]) != _generation(source)
             and any(
@@ -308,22 +357,6 @@ class _Batch:
             and any(host.name in self._queue.waiting for host in hosts)
             for host in hosts
         )
-
-    def _empty(self, name: str, closed: frozenset[str]) -> emptying.Emptied:
-        return emptying.empty_hosts(
-            self._draft.but(closed=closed),
-            self._nodes[name],
-            all_or_nothing=True,
-        )
-
-    def _uuids(self, names: Iterable[str]) -> frozenset[str]:
-        return frozenset(
-            node.uuid for name in names for node in self._nodes.get(name, ())
-        )
-
-    def _guests(self, name: str) -> list[model.Guest]:
-        on = self._state.guests_on
-        return [guest for node in self._nodes[name] for guest in on(node)]
 
 
 def _generation(host: model.Host) -> Generation:

@@ -124,7 +124,9 @@ def explained(
     ):
         cold = dataclasses.replace(draft.limits, stopping='required')
         with draft.state.trial():
-            obstacles = emptying.empty_hosts(draft.but(limits=cold), nodes)
+            obstacles = emptying.empty_hosts(
+                draft.but(limits=cold), nodes, hurried=True
+            )
         staying = {left.server for left in obstacles.unplaced}
         if not staying or any(
             _cold_may_help(draft, left) and left.server not in staying

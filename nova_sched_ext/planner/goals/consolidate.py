@@ -17,12 +17,12 @@ from nova_sched_ext.planner import search
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Option
 from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
+from nova_sched_ext.planner.formulation import Program
+from nova_sched_ext.planner.formulation import negated
 from nova_sched_ext.planner.goal import Goal
 from nova_sched_ext.planner.goal import Start
 from nova_sched_ext.planner.milp import Budget
-from nova_sched_ext.planner.milp import Program
 from nova_sched_ext.planner.milp import Terms
-from nova_sched_ext.planner.milp import negated
 
 #: After this many hosts in a row that it cannot empty, the greedy plan leaves
 #: their pool alone.
@@ -93,7 +93,10 @@ class _Consolidate(Goal):
         left, found = self._sizes.copy(), []
         off = self._spare.off
         for uuid in sorted(self._candidates, key=lambda u: u not in off):
-            if not self._guests(uuid) and left[self._pool_of[uuid]] > 1:
+            host = self._state.nodes[uuid]
+            if left[self._pool_of[uuid]] > 1 and emptying.is_empty(
+                self._state, host
+            ):
                 left[self._pool_of[uuid]] -= 1
                 found.append(uuid)
         return found
@@ -200,7 +203,7 @@ class _Consolidate(Goal):
         """Returns whether no plan empties as many hosts in fewer moves."""
         budget, self.count = Budget(), most
         # A plan for too many hosts leaves no spare room, and is refused.
-        least = len(self._spare.off) if search.is_small(self) else most
+        least = len(self._spare.off) if search.is_small(self, budget) else most
         for self.count in range(most, least - 1, -1):
             is_proven = search.improve(self, start, budget)
             if not self.shortfall():
@@ -217,7 +220,9 @@ class _Consolidate(Goal):
 
         leaving = self._guests(uuid)
         return all(emptying.has_hope(draft, g) for g in leaving) and not (
-            emptying.greedily(draft.during(0, 0), leaving, fullest)
+            emptying.greedily(
+                draft.during(0, 0), leaving, fullest, give_up=True
+            )
         )
 
     def _guests(self, uuid: str) -> Sequence[model.Guest]:
@@ -228,7 +233,5 @@ class _Consolidate(Goal):
         return len(sizes), sum(sizes)
 
     def _can_be_emptied(self, uuid: str) -> bool:
-        host, present = self._state.nodes[uuid], self._guests(uuid)
-        return all(map(self.draft.actions, present)) and not any(
-            emptying.in_transit(self._state, host)
-        )
+        coming = emptying.in_transit(self._state, self._state.nodes[uuid])
+        return not coming and all(map(self.draft.actions, self._guests(uuid)))

@@ -72,8 +72,7 @@ def _empty(
     leaving: Sequence[model.Guest] | None,
     notes: list[str],
 ) -> plan.Plan:
-    moving = sum(len(draft.state.guests_on(host)) for host in hosts)
-    emptied = emptying.empty_hosts(draft, hosts, leaving, moving=moving)
+    emptied = emptying.empty_hosts(draft, hosts, leaving)
     if losing := sorted(
         made.before.name
         for made in draft.moves

@@ -10,8 +10,8 @@ from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.planner import capacity_constraints
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
+from nova_sched_ext.planner.formulation import Program
 from nova_sched_ext.planner.goal import Goal
-from nova_sched_ext.planner.milp import Program
 from nova_sched_ext.planner.milp import Terms
 from nova_sched_ext.policy import load as policy
 

@@ -12,9 +12,9 @@ from nova_sched_ext.planner import plans
 from nova_sched_ext.planner import refusals
 from nova_sched_ext.planner import search
 from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.formulation import Program
 from nova_sched_ext.planner.goal import Goal
 from nova_sched_ext.planner.goal import Start
-from nova_sched_ext.planner.milp import Program
 from nova_sched_ext.planner.milp import Terms
 
 #: The most guests that a plan lists as able to boot, and as unable to.

@@ -13,18 +13,18 @@ from nova_sched_ext.planner import plans
 from nova_sched_ext.planner import refusals
 from nova_sched_ext.planner import search
 from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.formulation import Program
 from nova_sched_ext.planner.goal import Goal
 from nova_sched_ext.planner.goal import Start
 from nova_sched_ext.planner.goals import faults
 from nova_sched_ext.planner.goals import spread_groups
-from nova_sched_ext.planner.milp import Program
 from nova_sched_ext.planner.milp import Terms
 
 
 def run(draft: Draft) -> plan.Plan:
     state, start = draft.state, Start.here(draft)
     # Each guest that mend chooses is at fault, so it is no bystander.
-    goal = _Mend(draft.but(required=state.guests))
+    goal = _Mend(draft.but(required=state.guests, moving=len(state.hosts)))
     draft = goal.draft
     first = {g.uuid: g for g in goal.in_the_wrong(faults.BEYOND_SUMS, [])}
     goal.greedily()

@@ -56,7 +56,7 @@ def run(
         return plans.finish(draft, 'rebalance', fewest_possible=True)
     spare = SpareRoom(draft.during(0, 0.3), survive)
     cooling, draft = draft, draft.but(keeps_cool=True)
-    cool_hosts.run(cooling, zone, spare)
+    cool_hosts.run(cooling.during(0.3, 0.5), zone, spare)
     start, pools = Start.here(draft), uneven_pools()
     # Room that the plan frees must not leave a group needlessly crowded.
     settled = [
@@ -81,7 +81,7 @@ def run(
         turns = list(itertools.product({live: 0, draft.limits: 0}, pools))
         for done, (limits, pool) in enumerate(turns):
             if pool.too_full():
-                share = 0.3 + 0.7 * numpy.array([done, done + 1]) / len(turns)
+                share = 0.5 + 0.5 * numpy.array([done, done + 1]) / len(turns)
                 pool.draft = draft.but(limits=limits).during(*share)
                 proven.append(pool.even_out(spare))
         if made := len(draft.moves):
@@ -174,7 +174,7 @@ class _Pool:
         goal = evenness.Even(
             draft, self._uuids, self._ceiling, self._within, spare
         )
-        return search.is_small(goal) and search.improve(
+        return search.is_small(goal, self._budget) and search.improve(
             goal, start, self._budget
         )
 
