@@ -502,6 +502,8 @@ class Clouds(Features):
             if move['kind'] == 'live':
                 body = {**to, 'block_migration': 'auto'}
                 server = self.attempt(server, 'os-migrateLive', body)
+                self.assertEqual(move['destination'], server[HOST], move)
+                self._wait_for_migration_status(server, ['completed'])
             elif move['kind'] == 'cold':
                 server = self.attempt(server, 'migrate', to)
                 self.assertEqual('VERIFY_RESIZE', server['status'], move)
