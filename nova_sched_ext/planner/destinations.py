@@ -92,19 +92,6 @@ def by_key(
     return _options(draft, guest, order, wanted)
 
 
-def options(
-    draft: Draft,
-    guest: model.Guest,
-    hosts: Iterable[str],
-    wanted: Wanted | None = None,
-) -> Iterator[Option]:
-    """These hosts in the order given, of those equally disliked."""
-    table, hosts = draft.evaluator.table, list(hosts)
-    key = numpy.zeros(len(table.uuids))
-    key[[table.position[uuid] for uuid in hosts]] = range(len(hosts))
-    return by_key(draft, guest, key, wanted, table.mask(hosts))
-
-
 def dislike(
     draft: Draft, guest: model.Guest, layout: groups.Layout | None
 ) -> tuple[list[Numbers], list[Numbers]]:

@@ -106,3 +106,29 @@ def test_watcher_gets_no_move_of_a_paused_guest(write, capsys):
     printed = capsys.readouterr()
     assert len(json.loads(printed.out)['actions']) == 4
     assert 'cannot move a paused guest' in printed.err
+
+
+def test_an_aggregate_is_drained_onto_the_other_hosts(plan):
+    found = plan('drain', '--aggregate=blue')
+    assert (found['complete'], found['disable']) == (True, ['a-1', 'a-2'])
+    assert {move['destination'][0] for move in found['moves']} == {'b'}
+    assert 'Name a host' in plan('drain')
+
+
+def test_a_drain_keeps_the_room_that_a_loss_needs(plan):
+    assert plan('drain', 'b-1', 'b-2', '--survive=host')['complete']
+    hosts = 'b-1', 'b-2', 'b-3'
+    assert plan('drain', *hosts)['complete']
+    found = plan('drain', *hosts, '--survive=host')
+    assert not found['complete']
+    assert 'survive the loss of host' in ' '.join(found['notes'])
+
+
+def test_a_guest_on_a_volume_needs_no_room_for_its_root_disk(write, capsys):
+    path = write("""
+        hosts: [{name: h, disk_gb: 10}]
+        flavors: [{name: big, vcpus: 1, root_gb: 20}]
+        """)
+    argv = ['plan', 'make-room', '--flavor=big', '--snapshot', str(path)]
+    assert main.main(argv) == 3
+    assert main.main([*argv, '--volume-backed']) == 0

@@ -8,11 +8,15 @@ import dataclasses
 import os
 import random
 
+from nova.scheduler import filters as nova_filters
 import pytest
 
+from nova_sched_ext import filters
 from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator import evaluator
+from nova_sched_ext.evaluator import screen
 from nova_sched_ext.evaluator.verdicts import Fit
+from nova_sched_ext.scheduler import filter_facts
 from tests.planner import clouds
 from tests.planner import playing
 
@@ -67,3 +71,12 @@ def test_only_a_project_with_an_aggregate_gets_its_own_verdicts(write):
         assert one.shape is other.shape
         assert list(other.hopeful()) == [False, True]
         assert list(owner.hopeful()) == [True, True]
+
+
+def test_each_filter_is_screened_or_passes_plain_guests():
+    """A filter in neither table would only make the tools slow."""
+    known = [*nova_filters.all_filters(), *filters.all_filters()]
+    assert sorted([*screen._READS, *screen._PASS_PLAIN_GUESTS]) == sorted(
+        {cls.__name__ for cls in known}
+    )
+    assert screen._READS.keys() >= filter_facts.BY_SETUP

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy
 import pytest
 
 from nova_sched_ext import errors
@@ -158,8 +159,8 @@ def test_the_kept_evacuations_stay_legal_through_moves_and_undo(seed):
         for _ in range(30):
             marks.append(state.mark())
             guest = state.guests[rng.choice(sorted(state.guests))]
-            hosts = rng.sample(list(state.nodes), len(state.nodes))
-            draft.take_first(destinations.options(draft, guest, hosts))
+            key = numpy.array([rng.random() for _ in state.nodes])
+            draft.take_first(destinations.by_key(draft, guest, key))
             if not reserve.allows():
                 state.undo(marks.pop())
             elif rng.random() < 0.1:
