@@ -1,1 +1,1 @@
-"""What the evaluator, ``capacity`` and ``plan`` cost."""
+"""What the commands that audit, count and plan cost, on lifelike clouds."""

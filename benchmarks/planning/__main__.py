@@ -1,25 +1,24 @@
 """``python -m benchmarks.planning``"""
 
 import argparse
-import importlib
 import logging
 
+from benchmarks.planning import commands
 from nova_sched_ext.cmd.printing import output
-
-_PARTS = 'commands', 'full', 'repeated'
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog='python -m benchmarks.planning')
-    parser.add_argument('--hosts', type=int, nargs='+', default=[1000])
-    parser.add_argument('--only', choices=_PARTS)
+    add, names = parser.add_argument, list(commands.COMMANDS)
+    add('--hosts', type=int, nargs='+', default=[100, 1000])
+    add('--seed', type=int, default=0)
+    add('--commands', nargs='+', choices=names, default=names)
+    add('--apis', action='store_true', help='read the cloud through the APIs')
     args = parser.parse_args()
     logging.captureWarnings(True)
     logging.getLogger().addHandler(logging.NullHandler())
-    for part in [args.only] if args.only else _PARTS:
-        module = importlib.import_module(f'benchmarks.planning.{part}')
-        rows = [row for hosts in args.hosts for row in module.measure(hosts)]
-        output.print_table(list(rows[0]), [list(r.values()) for r in rows])
+    rows = [row for n in args.hosts for row in commands.measure(n, args)]
+    output.print_table(list(rows[0]), [list(row.values()) for row in rows])
 
 
 if __name__ == '__main__':
