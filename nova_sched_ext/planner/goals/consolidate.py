@@ -1,8 +1,9 @@
 """Empty as many hosts as possible, so that they can be powered off."""
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 import functools
+import itertools
 import math
 
 from nova_sched_ext.cloud import model
@@ -27,6 +28,8 @@ from nova_sched_ext.planner.milp import Terms
 #: After this many hosts in a row that it cannot empty, the greedy plan leaves
 #: their pool alone.
 _MOST_FAILURES = 16
+#: Fewer hosts than this are emptied and proven safe one at a time.
+_LEAST_AT_ONCE = 16
 
 
 def run(
@@ -173,6 +176,22 @@ class _Consolidate(Goal):
 
     def greedily(self, draft: Draft, most: int) -> None:
         """Empty the cheapest hosts, onto the fullest."""
+        spare, mark = self._spare, self._state.mark()
+        # Proving the losses once for many hosts is far quicker than for each.
+        size = (most - len(spare.off)) * 3 // 4
+        while size >= _LEAST_AT_ONCE:
+            steps = self._emptying(draft, most, lambda: True)
+            list(itertools.islice(steps, size))
+            if spare.allows():
+                break
+            self._state.undo(mark)
+            size //= 2
+        list(self._emptying(draft, most, spare.allows))
+
+    def _emptying(
+        self, draft: Draft, most: int, is_safe: Callable[[], bool]
+    ) -> Iterator[str]:
+        """Yields each host once it is empty and switched off."""
         state, off = self._state, self._spare.off
         failures = collections.Counter[load.Pool]()
         left = self._sizes - collections.Counter(
@@ -183,21 +202,19 @@ class _Consolidate(Goal):
             pool, mark = self._pool_of[uuid], state.mark()
             if len(off) >= most:
                 return
-            if (
-                uuid in off
-                or left[pool] < 2
-                or failures[pool] > _MOST_FAILURES
-            ):
-                continue
-            self.switch_off([*off, uuid])
-            upcoming = self._candidates[done : done + most - len(off) + 1]
-            closed = draft.but(closed=draft.closed | off)
-            if self._empty(closed, uuid, upcoming) and self._spare.allows():
+            if uuid in off:
                 failures[pool] = 0
-                left[pool] -= 1
-            else:
-                failures[pool] += 1
-                state.undo(mark)
+            elif left[pool] > 1 and failures[pool] <= _MOST_FAILURES:
+                self.switch_off([*off, uuid])
+                upcoming = self._candidates[done : done + most - len(off) + 1]
+                closed = draft.but(closed=draft.closed | off)
+                if self._empty(closed, uuid, upcoming) and is_safe():
+                    failures[pool] = 0
+                    left[pool] -= 1
+                    yield uuid
+                else:
+                    failures[pool] += 1
+                    state.undo(mark)
 
     def improve(self, start: Start, most: int) -> bool:
         """Returns whether no plan empties as many hosts in fewer moves."""
