@@ -13,6 +13,7 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.evaluator import state
 from nova_sched_ext.operations import steps
 from nova_sched_ext.policy import overcommit
+from nova_sched_ext.progress import Progress
 
 #: Looks a guest up afresh, given its cell's name and its UUID.
 GuestNow = Callable[[str, str], model.Guest | None]
@@ -141,7 +142,7 @@ def apply(
     cloud: index.Index,
     client: placement.Client,
     guest_now: GuestNow,
-    progress: Callable[[str, int, int], None],
+    progress: Progress,
 ) -> list[Change]:
     host_of = {guest.uuid: host for guest, host in cloud.placed}
 

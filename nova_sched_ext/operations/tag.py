@@ -1,6 +1,6 @@
 """Owner traits for device providers, and a custom trait for SMT hosts."""
 
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 import dataclasses
 
 from nova_sched_ext.cloud import index
@@ -13,6 +13,7 @@ from nova_sched_ext.model import Owner
 from nova_sched_ext.operations import steps
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.policy import smt
+from nova_sched_ext.progress import Progress
 
 _OWNER_TRAITS = frozenset(owner.value for owner in Owner)
 
@@ -85,7 +86,7 @@ def _smt_tags(cloud: index.Index) -> Iterator[Tag]:
 def apply(
     tags: Sequence[Tag],
     client: placement.Client,
-    progress: Callable[[str, int, int], None],
+    progress: Progress,
 ) -> list[Tag]:
     def perform(tag: Tag) -> Tag:
         _write(tag, client)

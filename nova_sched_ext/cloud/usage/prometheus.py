@@ -1,6 +1,5 @@
 """Asks a Prometheus for the last day of a query."""
 
-from collections.abc import Callable
 import os
 import time
 from urllib import parse
@@ -10,6 +9,7 @@ import requests
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.usage import reply
+from nova_sched_ext.progress import Progress
 
 #: Ceilometer counts CPU time in nanoseconds. It polls every five minutes by
 #: default, and a rate needs at least two readings.
@@ -23,9 +23,7 @@ _CONNECT_AND_READ_SECONDS = 10, 150
 _TOO_MUCH = 'too many samples', 'timed out', 'timeout', 'limit', 'exceed'
 
 
-def read(
-    url: str, query: str | None, progress: Callable[[str, int, int], None]
-) -> reply.Reply:
+def read(url: str, query: str | None, progress: Progress) -> reply.Reply:
     """A series has one entry for each page that it appears in."""
     query = CEILOMETER_QUERY if query is None else query
     first = int(time.time()) // reply.STEP_SECONDS - _STEPS + 1

@@ -1,7 +1,7 @@
 """Whether a plan is for this cloud, and how far it has got."""
 
 import collections
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nova_sched_ext import errors
@@ -9,8 +9,7 @@ from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.operations.apply import evacuation
 from nova_sched_ext.operations.apply import migration
 from nova_sched_ext.operations.apply import nova_api
-
-Progress = Callable[[str, int, int], None]
+from nova_sched_ext.progress import Progress
 
 #: The goals whose unplaced guests are on the hosts to be emptied.
 EMPTYING = ('drain', 'evacuate')

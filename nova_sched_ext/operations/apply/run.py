@@ -17,6 +17,8 @@ from nova_sched_ext.operations.apply import nova_api
 from nova_sched_ext.operations.apply import occupants
 from nova_sched_ext.operations.apply import plan_progress
 from nova_sched_ext.operations.apply import readiness
+from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import silent
 
 POLL_SECONDS = 1.0
 #: The least time that a move is given by default, in seconds.
@@ -52,7 +54,7 @@ class Run:
         plan: plans.Plan,
         nova: nova_api.NovaAPI,
         settings: Settings,
-        progress: plan_progress.Progress = lambda stage, done, total: None,
+        progress: Progress = silent,
     ) -> None:
         self.plan = plan
         self._nova = nova
