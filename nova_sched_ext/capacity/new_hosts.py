@@ -9,6 +9,7 @@ import os_traits
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
+from nova_sched_ext.evaluator import host_usage
 
 #: Stands for the rack of a new host in a zone that has no racks.
 NO_RACK = ''
@@ -19,19 +20,9 @@ def emptied(host: model.Host) -> model.Host:
 
     PCI devices that guests hold stay taken, because nova does not list them.
     """
-    cells = tuple(
-        dataclasses.replace(
-            cell,
-            pinned_cpus=frozenset(),
-            cpu_usage=0,
-            memory_usage_mb=0,
-            pages=tuple(dataclasses.replace(p, used=0) for p in cell.pages),
-        )
-        for cell in host.numa_cells
-    )
     return dataclasses.replace(
         host,
-        numa_cells=cells,
+        numa_cells=tuple(map(host_usage.emptied_node, host.numa_cells)),
         vcpus_used=0,
         memory_mb_used=0,
         disk_gb_used=0,

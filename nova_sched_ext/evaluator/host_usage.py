@@ -29,6 +29,17 @@ def without_guest(
     return _changed(host, guest, pins, -1, copies)
 
 
+def emptied_node(cell: model.HostCell) -> model.HostCell:
+    """A host's NUMA node once every guest has gone."""
+    return dataclasses.replace(
+        cell,
+        pinned_cpus=frozenset(),
+        cpu_usage=0,
+        memory_usage_mb=0,
+        pages=tuple(dataclasses.replace(p, used=0) for p in cell.pages),
+    )
+
+
 def _changed(
     host: model.Host,
     guest: model.Guest,

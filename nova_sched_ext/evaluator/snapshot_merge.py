@@ -185,7 +185,9 @@ def _refilled(
     old_guests: Mapping[str, model.Guest],
 ) -> tuple[model.Host, list[model.Guest]]:
     """The host with its NUMA nodes, and the guests that are bound to them."""
-    filled = _replace(host, numa_cells=tuple(map(_emptied, old.numa_cells)))
+    filled = _replace(
+        host, numa_cells=tuple(map(host_usage.emptied_node, old.numa_cells))
+    )
     legacy = not cloud.inventory(host.uuid, orc.PCPU)
     residents = []
     for guest in cloud.guests_on(host):
@@ -214,16 +216,6 @@ def _refilled(
         pci_pools=old.pci_pools,
         supported_instances=old.supported_instances,
     ), residents
-
-
-def _emptied(cell: model.HostCell) -> model.HostCell:
-    return _replace(
-        cell,
-        pinned_cpus=frozenset(),
-        cpu_usage=0,
-        memory_usage_mb=0,
-        pages=tuple(_replace(pages, used=0) for pages in cell.pages),
-    )
 
 
 def _check_fits(guest: model.Guest, host: model.Host) -> None:
