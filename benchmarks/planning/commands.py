@@ -15,7 +15,7 @@ COMMANDS = {
     'audit': 'audit',
     'capacity': 'capacity',
     'survive': 'capacity --survive rack',
-    'drain': 'plan drain --rack rack2',
+    'drain': 'plan drain {some}',
     'evacuate': 'plan evacuate',
     'rebalance': 'plan rebalance',
     'mend': 'plan mend',
@@ -34,9 +34,11 @@ sys.exit(status)
 
 
 def measure(hosts: int, args: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    batch = max(1, hosts // 50)
+    some = ' '.join(f'general-{10 * rack + 1}' for rack in range(batch))
     with _source(hosts, args) as source:
         for name in args.commands:
-            words = COMMANDS[name].format(batch=max(1, hosts // 50)).split()
+            words = COMMANDS[name].format(batch=batch, some=some).split()
             result, seconds, mib = _run([*words, *source])
             row = {
                 'Hosts': hosts,
