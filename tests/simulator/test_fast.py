@@ -107,7 +107,8 @@ def test_the_evaluator_ranks_hosts_as_the_scheduler_does(
             for guest in guests
         ]
     monkeypatch.setattr(
-        'nova_sched_ext.weights.load_spread._is_racing', lambda request: False
+        'nova_sched_ext.weights.load_spread._has_parallel_requests',
+        lambda request: False,
     )
     monkeypatch.setattr(
         'nova_sched_ext.scheduler.hook.claims.drop_unsafe_alternates',
