@@ -225,6 +225,23 @@ class Causes(base.Scheduler):
         self.boot(gpus(2))
         self.assertEqual('no-capacity', self.code(gpus(3) | no_smt))
 
+    def test_a_few_hosts_can_explain_a_request_for_several_devices(self):
+        self.restart([*base.Scheduler.FILTERS, 'FastNUMATopologyFilter'])
+        for name in map(str, range(budget.FIRST_BATCH + 1)):
+            self.host(name, threads=2)
+            self.provider(f'gpu{name}', {'VGPU': 2}, ['OWNER_NOVA'], name)
+        self.calls.clear()
+        specs = {
+            'resources1:VGPU': '1',
+            'resources2:VGPU': '1',
+            'group_policy': 'none',
+            'trait:COMPUTE_SMT': 'forbidden',
+        }
+        self.assertEqual('thread-policy-unavailable', self.code(specs))
+        _, *ours = (c for c in self.calls if 'allocation_candidates' in c)
+        self.assertEqual(budget.FIRST_BATCH, len(ours))
+        self.assertTrue(all('in_tree=' in query for query in ours), ours)
+
     def test_a_rebuild(self):
         self.host('a')
         rebuild = {

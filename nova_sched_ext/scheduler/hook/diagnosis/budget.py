@@ -25,6 +25,7 @@ _COST_OF_A_CALL = 30
 _COST_OF_A_HOST_STATE = 4
 _PERIOD_SECONDS = 30
 _MOST_HOSTS_OF_A_SMALL_CLOUD = 200
+FIRST_BATCH = 10
 
 
 class BudgetSpent(Exception):
@@ -54,7 +55,7 @@ def forget() -> None:
 
 def batches(hosts: Iterable[str]) -> Iterator[list[str]]:
     """A few hosts first, since one of those usually settles the question."""
-    remaining, size = iter(hosts), 10
+    remaining, size = iter(hosts), FIRST_BATCH
     while batch := list(itertools.islice(remaining, size)):
         yield batch
         size = 300

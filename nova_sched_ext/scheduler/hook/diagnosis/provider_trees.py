@@ -56,7 +56,7 @@ class Trees:
 
     def listing(self, scope: str) -> dict[str, list[str]]:
         """The providers of each tree in a scope, which is a query string."""
-        body = self._get(f'/resource_providers?{scope}'.rstrip('?'))
+        body = self._get(f'/resource_providers?{scope}'.rstrip('?&'))
         trees: dict[str, list[str]] = {}
         for each in body['resource_providers'] if body else ():
             root = each['root_provider_uuid']
@@ -68,6 +68,12 @@ class Trees:
 
         A host may be yielded twice.
         """
+        if sum(map(bool, query.groups)) > 1:
+            # Nova's own query for several devices was dear, and so is a bulk
+            # read of hosts that have many. A few hosts often show the cause.
+            roots = self.listing(f'resources={orc.MEMORY_MB}:1&{scope}')
+            for root in self._unread([*roots][: budget.FIRST_BATCH]):
+                yield self._read_in_bulk(orc.MEMORY_MB, f'in_tree={root}')
         if not self._request.seen_hosts():
             # This often shows the cause, and the listing is then not needed.
             yield self._read_in_bulk(orc.MEMORY_MB, scope)
