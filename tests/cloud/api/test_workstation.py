@@ -9,7 +9,6 @@ import yaml
 from nova_sched_ext.cloud import file
 from nova_sched_ext.cloud.api import session
 from nova_sched_ext.evaluator import snapshot_merge
-from nova_sched_ext.scheduler import releases
 from tests import workstation
 from tests.functional.base import EMULATOR
 from tests.functional.base import ISOLATE
@@ -70,13 +69,11 @@ class Cells(workstation.Cloud):
 @pytest.mark.core
 class Shares(workstation.Cloud):
     def test_a_refusal_to_list_them_leaves_only_that_guest_unknown(self):
-        if int(releases.installed().partition('.')[0]) > 32:
-            # This is the default of nova 31 and 32.
-            rule = 'role:reader and project_id:%(project_id)s'
-            self.policy.set_rules(
-                {'os_compute_api:os-server-shares:index': rule},
-                overwrite=False,
-            )
+        # This is the default of nova 31 and 32, which nova's fixture replaces.
+        rule = 'role:reader and project_id:%(project_id)s'
+        self.policy.set_rules(
+            {'os_compute_api:os-server-shares:index': rule}, overwrite=False
+        )
         self.modern_host('a')
         plain = self.must_boot(self.flavor())
         paged = self.must_boot(self.flavor({'hw:mem_page_size': 'small'}))
