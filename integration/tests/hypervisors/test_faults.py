@@ -26,7 +26,7 @@ pytestmark = pytest.mark.hosts(*HOSTS)
 
 FAULTS = int(os.environ.get('NSE_FAULTS', 30))
 KINDS = 'placement', 'neutron', 'nova', 'nova-compute', 'libvirtd', 'abort'
-GUESTS, FAULTS_IN_A_RUN = 6, 3
+GUESTS, FAULTS_IN_A_RUN = 6, 5
 
 
 def abort_a_move(cloud, run):

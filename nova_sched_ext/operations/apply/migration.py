@@ -102,7 +102,7 @@ class Job:
         #: When each action was sent, and the error in reply to it, if any.
         self._sent: dict[object, tuple[float, Exception | None]] = {}
         self._failed_looks = 0
-        self._arrived_at: float | None = None
+        self._ended_at: float | None = None
         #: Whether it looks like a failure, which a later look will settle.
         self.in_doubt = False
 
@@ -275,17 +275,21 @@ class Job:
                 )
         elif record and is_open(record):
             self.waiting_for = f'its migration is {record.status}'
-        elif record and self._nova.holds_room(record):
-            self.waiting_for = f'it still holds room on {self.move.source}'
-            self._arrived_at = self._arrived_at or time.monotonic()
-            if time.monotonic() - self._arrived_at >= RELEASE_SECONDS:
-                raise Harm(
-                    f'it has arrived, but migration {record.uuid} keeps its '
-                    f'allocation on {self.move.source}. "audit" says how to '
-                    'free it.'
-                )
-        else:
+        elif self._is_released(record):
             self.status = DONE
+
+    def _is_released(self, record: model.Migration | None) -> bool:
+        """Whether a move that has ended holds no allocation any more."""
+        if not (record and self._nova.holds_room(record)):
+            return True
+        self.waiting_for = f'it still holds room on {self.move.source}'
+        self._ended_at = self._ended_at or time.monotonic()
+        if time.monotonic() - self._ended_at < RELEASE_SECONDS:
+            return False
+        raise Harm(
+            f'its migration {record.uuid} is {record.status}, but keeps its '
+            f'allocation on {self.move.source}. "audit" says how to free it.'
+        )
 
     def _stayed(self, seen: nova_api.ServerState) -> None:
         if self._nova.start in self._sent:
@@ -307,6 +311,8 @@ class Job:
             self._sent.clear()
             self._retry_at = time.monotonic() + RETRY_SECONDS
         elif self._failed_looks >= _LOOKS_AFTER_A_FAILURE:
+            if not self._is_released(seen.record):
+                return
             if not cause:
                 cause = 'it recorded no cause'
                 if seen.record and seen.record.status == 'cancelled':

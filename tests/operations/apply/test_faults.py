@@ -73,6 +73,21 @@ class Faults(base.Cloud):
         self.assertIn('Nova could not reach a service', said)
         self.assertEqual([('a', 'ACTIVE')] * 2, self.states(*guests))
 
+    def test_a_refused_move_that_leaks_its_allocation(self):
+        self.patch(migration, RELEASE_SECONDS=0)
+        self.save_drain(2)
+        tasks = 'nova.conductor.tasks'
+        with (
+            mock.patch(f'{tasks}.migrate.revert_allocation_for_migration'),
+            mock.patch(
+                f'{tasks}.live_migrate.LiveMigrationTask._find_destination',
+                side_effect=exception.NoValidHost(reason=''),
+            ),
+        ):
+            statuses, said = self.apply('--keep-going', status=3)
+        self.assertEqual(['failed', 'left'], statuses)
+        self.assertIn('is error, but keeps its allocation on a', said)
+
     def test_the_first_error_stops_the_run_and_the_advice_cures_it(self):
         guests = self.save_drain(3)
         aborted = []
