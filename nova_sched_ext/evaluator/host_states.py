@@ -9,6 +9,7 @@ from nova.pci import stats as pci_stats
 from nova.scheduler import host_manager
 from oslo_utils import timeutils
 
+from nova_sched_ext.cloud import host_columns
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.evaluator.state import State
@@ -73,7 +74,7 @@ class HostStates:
     def _update(
         self, built: Any, host: model.Host, old: model.Host | None
     ) -> None:
-        for field, column in model.HOST_COLUMNS.items():
+        for field, column in host_columns.COLUMNS.items():
             if column.attribute:
                 setattr(built, column.attribute, getattr(host, field))
         free_gb = host.disk_gb - host.disk_gb_used

@@ -13,6 +13,7 @@ import pytest
 
 from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud import file
+from nova_sched_ext.cloud import host_columns
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.api import compute
 from nova_sched_ext.cloud.api import replies
@@ -62,7 +63,7 @@ ROOT = model.Provider(
     HOST.uuid,
     inventories={
         name: model.Inventory(10, allocation_ratio=getattr(HOST, field))
-        for field, name in model.RATIOS.items()
+        for field, name in host_columns.RATIOS.items()
     },
 )
 CLOUD = model.Cloud(hosts=(HOST,), providers=(ROOT,))

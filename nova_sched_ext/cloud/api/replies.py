@@ -5,6 +5,7 @@ import json
 import re
 from typing import Any
 
+from nova_sched_ext.cloud import host_columns
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import power
 from nova_sched_ext.cloud import redact
@@ -31,10 +32,10 @@ _DRIVERS_DEFAULTS = (
 def host(reply: Any, root: model.Provider | None) -> model.Host:
     fields: dict[str, Any] = {
         field: reply[column.name]
-        for field, column in model.HOST_COLUMNS.items()
+        for field, column in host_columns.COLUMNS.items()
         if column.in_api
     }
-    for field, name in model.RATIOS.items():
+    for field, name in host_columns.RATIOS.items():
         if root and name in root.inventories:
             fields[field] = root.inventories[name].allocation_ratio
     cpu_info = reply['cpu_info']

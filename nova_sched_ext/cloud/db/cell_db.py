@@ -12,6 +12,7 @@ from nova.db.main import api as main_db
 from nova.db.main import models
 import sqlalchemy as sa
 
+from nova_sched_ext.cloud import host_columns
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import power
 from nova_sched_ext.cloud import redact
@@ -96,9 +97,9 @@ class Cell:
         stats = json.loads(row.stats or '{}') or {}
         copied = {
             field: getattr(row, column.name)
-            for field, column in model.HOST_COLUMNS.items()
+            for field, column in host_columns.COLUMNS.items()
         }
-        for name in model.RATIOS:
+        for name in host_columns.RATIOS:
             copied[name] = (
                 copied[name] or CONF[name] or CONF[f'initial_{name}']
             )

@@ -18,6 +18,7 @@ from nova.db.main import models as cell_models
 from nova.objects import service as service_object
 from oslo_utils import timeutils
 
+from nova_sched_ext.cloud import host_columns
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import names
@@ -200,7 +201,7 @@ class Databases:
         }
         copied = {
             column.name: getattr(host, field)
-            for field, column in model.HOST_COLUMNS.items()
+            for field, column in host_columns.COLUMNS.items()
         }
         return copied | {
             'id': self._compute_ids[host.name, host.node],
