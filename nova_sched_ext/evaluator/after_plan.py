@@ -14,6 +14,9 @@ from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.verdicts import Stop
 
+#: Why a move is left out whose guest has arrived since the plan was made.
+DONE = 'done already'
+
 
 class Played(NamedTuple):
     cloud: model.Cloud
@@ -37,7 +40,7 @@ def play(cloud: model.Cloud, plan: plans.Plan) -> Played:
                 state.change_host(host, disabled=True, disabled_reason=reason)
         done = _done_already(state, plan)
         omissions = [
-            'done already'
+            DONE
             if position in done
             else _make(asking, move, hosts[move.destination])
             for position, move in enumerate(plan.moves)

@@ -143,7 +143,7 @@ def _on_host(
     cloud: index.Index, guest: model.Guest, host: model.Host, needs_cells: bool
 ) -> bool:
     no_cells = not host.numa_cells and cloud.lacks('host-topology')
-    if no_cells and (needs_cells or _may_be_pinned_legacy(cloud, host)):
+    if no_cells and (needs_cells or may_be_pinned_legacy(cloud, host)):
         return True
     if _lacks_metrics(cloud, host):
         return True
@@ -234,7 +234,7 @@ def _explains_cells(guest: model.Guest) -> bool:
     )
 
 
-def _may_be_pinned_legacy(cloud: index.Index, host: model.Host) -> bool:
+def may_be_pinned_legacy(cloud: index.Index, host: model.Host) -> bool:
     """Whether a floating guest might run on this host's pinned CPUs."""
     return not cloud.inventory(host.uuid, orc.PCPU) and any(
         map(guests.is_pinned, cloud.guests_on(host))

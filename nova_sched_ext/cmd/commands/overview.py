@@ -16,6 +16,8 @@ from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.cmd.printing import progress as progress_bar
 from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import forward
+from nova_sched_ext.progress import part
 
 if TYPE_CHECKING:
     from nova_sched_ext.cmd.page import answers
@@ -52,9 +54,9 @@ def run(args: argparse.Namespace) -> int:
         from nova_sched_ext.cmd.page import render
 
         source.require(given.cloud, *runner.FATAL_GAPS)
-        forecast = _play(given, plan, progress) if plan else None
-        now = forecast.before if forecast else answers.of(given, progress)
-        progress('Writing', 0, 0)
+        judging = forward(progress, 'Judging the cloud')
+        forecast = _play(given, plan, judging) if plan else None
+        now = forecast.before if forecast else answers.of(given, judging)
         page = render.page(_title(args), now, forecast)
     with saving.replacing(args.file) as stream:
         stream.write(page)
@@ -91,8 +93,9 @@ def _play(
     played = after_plan.play(source.configured(given), plan)
     # The checks judge the options as they were given.
     cloud = dataclasses.replace(played.cloud, options=given.cloud.options)
-    before = answers.of(given, progress)
-    after = answers.of(dataclasses.replace(given, cloud=cloud), progress)
+    before = answers.of(given, part(progress, 0, 0.5))
+    moved = dataclasses.replace(given, cloud=cloud)
+    after = answers.of(moved, part(progress, 0.5, 1))
     return Forecast(plan, played.omissions, before, after)
 
 

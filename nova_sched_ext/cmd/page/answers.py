@@ -12,6 +12,7 @@ from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cmd import source
 from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.progress import Progress
+from nova_sched_ext.progress import part
 
 UNITS = 'host', 'rack'
 
@@ -79,9 +80,11 @@ def of(given: scenario.Scenario, progress: Progress) -> Answers:
     results = runner.run(given.cloud)
     try:
         cloud, losses = source.configured(given), {}
-        rooms, notes = flavor_room.run(cloud, cloud.flavors, None, progress)
-        for unit in UNITS:
-            losses[unit], more = host_loss.run(cloud, unit, None, progress)
+        counting = part(progress, 0.1, 0.4)
+        rooms, notes = flavor_room.run(cloud, cloud.flavors, None, counting)
+        for unit, start in zip(UNITS, (0.4, 0.7), strict=True):
+            failing = part(progress, start, start + 0.3)
+            losses[unit], more = host_loss.run(cloud, unit, None, failing)
             notes += more
     except errors.Error as error:
         nothing = dict.fromkeys(UNITS, ())

@@ -10,6 +10,7 @@ from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.cmd.page import records
 from nova_sched_ext.cmd.page.answers import Answers
 from nova_sched_ext.cmd.page.hosts import Record
+from nova_sched_ext.evaluator import after_plan
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Forecast:
 
     @property
     def to_come(self) -> list[Record]:
-        return [m for m in self.moves if m['omission'] != 'done already']
+        return [m for m in self.moves if m['omission'] != after_plan.DONE]
 
     @property
     def refused(self) -> list[Record]:

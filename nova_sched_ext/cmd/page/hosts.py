@@ -16,6 +16,7 @@ from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import pages
 from nova_sched_ext.cloud.analysis import pins
 from nova_sched_ext.cloud.analysis import storage
+from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.policy import cpu
 from nova_sched_ext.policy import numa_fit
 from nova_sched_ext.policy import ownership
@@ -172,8 +173,7 @@ def _may_be_fuller(cloud: index.Index, host: model.Host) -> bool:
     return (
         cloud.lacks('host-topology')
         and not host.numa_cells
-        and not cloud.inventory(host.uuid, orc.PCPU)
-        and any(map(guests.is_pinned, cloud.guests_on(host)))
+        and unjudged.may_be_pinned_legacy(cloud, host)
     )
 
 
