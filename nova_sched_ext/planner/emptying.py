@@ -33,7 +33,8 @@ Choose = Callable[[model.Guest], Iterable[Option]]
 
 #: How many guests get a note on why no host would ever take them.
 _MOST_NOTES = 8
-#: A smaller share of the command's work is too little for a search.
+#: The least share of the command's work that a search gets. With under twice
+#: as much, a caller in a hurry does without the search.
 _LEAST_SHARE = 0.025
 
 
@@ -252,7 +253,7 @@ def move_all(
     stuck = len(goal.guests) - len(movable)
     ideal = stuck, sum(map(draft.must_stop, movable)), len(movable)
     share = len(goal.guests) / max(1, draft.moving, len(goal.guests))
-    hurried &= share < _LEAST_SHARE
+    hurried &= share < 2 * _LEAST_SHARE
     gives_up = hurried and all_or_nothing
     greedily(draft.during(0, 0.7), movable, choose, gives_up)
     if cost(goal, start)[:3] == ideal or (stuck and all_or_nothing):

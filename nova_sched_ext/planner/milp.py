@@ -10,8 +10,9 @@ import numpy
 
 #: The work of a whole command. A unit is about one verdict on a host.
 _WORK = 40_000
-#: HiGHS stops improving its solution of a large program after this much.
-_PATIENCE = 2000
+#: A rough solution is taken after this much work, if it is within this share
+#: of the bound.
+_PATIENCE, _ROUGH_GAP = 2000, 0.2
 _MOST_NODES = 200
 
 #: A linear expression, as pairs of a variable's number and its factor.
@@ -76,25 +77,26 @@ class Model:
         given: Sequence[tuple[Terms, float]],
         budget: Budget,
         gap: float = 1e-6,
-        tie_break: Terms | None = None,
+        *,
+        roughly: bool = False,
+        dive_by: Terms | None = None,
     ) -> Answer:
         """An answer whose objective is within ``gap`` of the least, if it can.
 
         :param given: upper bounds that hold for this one solution.
-        :param tie_break: give it for a large program, which is then solved
-            roughly. It is added to the objective of the first solution.
+        :param dive_by: start from a dive, with this added to the objective.
         """
         rows = [*self._rows, *((t, -math.inf, bound) for t, bound in given)]
         if not self.upper:
             possible = all(low <= 0 <= high for _, low, high in rows)
             return Answer([0] * possible, 0 if possible else math.inf)
-        lp, start, enough = self._relaxation(rows), None, -math.inf
+        lp, start = self._relaxation(rows), None
         size = lp.a_matrix_.start_[-1]
         budget.spend(10 + size / 50)
-        if tie_break is not None:
-            lp.col_cost_ = self._costs(objective + tie_break)
+        if dive_by is not None:
+            lp.col_cost_ = self._costs(objective + dive_by)
             start = _dive(lp, numpy.array(self._whole), budget)
-            enough = budget.left - _PATIENCE
+        enough = budget.left - _PATIENCE if roughly else -math.inf
         lp.col_cost_ = self._costs(objective)
         lp.integrality_ = [highspy.HighsVarType(int(w)) for w in self._whole]
         highs = _loaded(lp)
@@ -106,8 +108,8 @@ class Model:
             """HiGHS calls this after each round at the root, and each node."""
             so_far = event.data_out
             budget.spend(size / (500 if so_far.mip_node_count else 50))
-            is_solved = so_far.mip_primal_bound < math.inf
-            if not budget or (is_solved and budget.left < enough):
+            is_near = so_far.mip_gap < _ROUGH_GAP
+            if not budget or (is_near and budget.left < enough):
                 event.interrupt()
 
         highs.cbMipInterrupt.subscribe(pay)

@@ -53,10 +53,15 @@ def improve(goal: Goal, start: Start, budget: Budget | None = None) -> bool:
     if whole:
         moved = [made.before.uuid for made in draft.moves[start.moves :]]
         whole = _Part(whole.hosts, [*moved, *whole.movers])
-        if solver.solve(goal, start, *whole, budget):
-            return True
-        if len(draft.moves) == start.moves or goal.all_or_nothing:
-            return False
+        # Some work is held back, to go on from a plan that falls short.
+        held = 0 if goal.all_or_nothing else budget.left / 3
+        budget.spend(held)
+        is_proven = solver.solve(goal, start, *whole, budget)
+        is_futile = bool(budget) and len(draft.moves) == start.moves
+        budget.left = max(0, budget.left) + held
+        if is_proven or is_futile or goal.all_or_nothing:
+            return is_proven
+    few = whole if len(goal.hosts) <= 2 * _LEAST_HOSTS else None
     rng, tried = random.Random(0), set[str]()
     failures = rounds = 0
     given = budget.left
@@ -65,9 +70,9 @@ def improve(goal: Goal, start: Start, budget: Budget | None = None) -> bool:
         if not (before.shortfall or (before.stops and not whole)):
             break
         draft.progress('Solving', int(given - budget.left), int(given))
-        if failures >= (1 if whole else _MOST_FAILURES):
+        if failures >= (1 if few else _MOST_FAILURES):
             break
-        if not (part := whole or _part(goal, tried, rng)):
+        if not (part := few or _part(goal, tried, rng)):
             break
         # The easy gains of many rounds take fewer moves than all that one
         # round can reach, so each is asked only for its share.
@@ -75,7 +80,7 @@ def improve(goal: Goal, start: Start, budget: Budget | None = None) -> bool:
         if rounds:
             coming = min(coming, rounds * budget.left / (given - budget.left))
         enough = math.floor(before.shortfall * (1 - 1 / max(1, coming)))
-        here = Start.here(draft) if whole else _release(draft, start, part)
+        here = Start.here(draft) if few else _release(draft, start, part)
         solver.solve(goal, here, *part, budget, enough)
         rounds += 1
         failures = 0 if cost(goal, start)[:2] < before[:2] else failures + 1
@@ -127,7 +132,7 @@ def _part(goal: Goal, tried: set[str], rng: random.Random) -> _Part | None:
     admit(goal.movers_on(first), 0, math.inf)
     tried.add(first)
     hosts = [next(order)]
-    for uuid in order:
+    for uuid in itertools.islice(order, max(_LEAST_HOSTS, len(roomy) // 3)):
         if not admit(goal.movers_on(uuid), len(hosts) + 1, _PART) and (
             len(hosts) >= _LEAST_HOSTS
         ):

@@ -1,6 +1,7 @@
 """Improves a plan: HiGHS proposes moves, and the evaluator decides."""
 
 from collections.abc import Sequence
+import functools
 import math
 
 from nova_sched_ext.planner import draft as drafts
@@ -169,17 +170,21 @@ class _Search:
             ]
             return program.minimise(size, allowed, budget), best.shortfall
 
-        tie_break = None
-        if not self._is_small:
+        # A dive pays off only until the first proposal has been of use.
+        tie_break, dives = None, not (self._is_small or self._is_proposed)
+        if dives:
             # For any one guest, it weighs much less than a move.
             most = 100 * max((factor for _, factor in size), default=1)
             tie_break = [(number, factor / most) for number, factor in size]
+        minimise = functools.partial(
+            program.minimise, budget=budget, roughly=not self._is_small
+        )
 
         def cheapest(shortfall: float) -> Answer:
             given = [*allowed, (short, shortfall - constant)]
             if shortfall >= best.shortfall:
                 given.append((price, self._price() - 1))
-            return program.minimise(price, given, budget, self._gap, tie_break)
+            return minimise(price, given, gap=self._gap, dive_by=tie_break)
 
         answer = cheapest(self._enough)
         if is_relaxed:
@@ -190,9 +195,7 @@ class _Search:
             return answer, self._enough
         if answer.values or not (best.shortfall and short):
             return answer, self._enough
-        nearest = program.minimise(
-            short, allowed, budget, tie_break=tie_break and []
-        )
+        nearest = minimise(short, allowed, dive_by=[] if dives else None)
         if not nearest.values:
             return nearest, math.inf
         shortfall = min(best.shortfall, nearest.of(short) + constant)
