@@ -78,6 +78,8 @@ class _Consolidate(Goal):
     ) -> None:
         self.draft, self._state, self._spare = draft, draft.state, spare
         self.count = 0
+        #: Whether a host had to stay only because a loss needs its room.
+        self._is_held_back = False
         self._pool_of = {
             uuid: pool
             for pool, hosts in draft.by_load.pools.items()
@@ -208,19 +210,25 @@ class _Consolidate(Goal):
                 self.switch_off([*off, uuid])
                 upcoming = self._candidates[done : done + most - len(off) + 1]
                 closed = draft.but(closed=draft.closed | off)
-                if self._empty(closed, uuid, upcoming) and is_safe():
+                is_empty = self._empty(closed, uuid, upcoming)
+                if is_empty and is_safe():
                     failures[pool] = 0
                     left[pool] -= 1
                     yield uuid
                 else:
+                    self._is_held_back |= is_empty
                     failures[pool] += 1
                     state.undo(mark)
 
     def improve(self, start: Start, most: int) -> bool:
         """Returns whether no plan empties as many hosts in fewer moves."""
         budget, self.count = Budget(), most
+        is_small = search.is_small(self, budget)
+        # A round on a few hosts cannot see what the losses need elsewhere.
+        if self._is_held_back and not is_small:
+            return not self.draft.moves
         # A plan for too many hosts leaves no spare room, and is refused.
-        least = len(self._spare.off) if search.is_small(self, budget) else most
+        least = len(self._spare.off) if is_small else most
         for self.count in range(most, least - 1, -1):
             is_proven = search.improve(self, start, budget)
             if not self.shortfall():
