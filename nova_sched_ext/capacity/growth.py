@@ -29,6 +29,8 @@ _RUNS_BY_CHANCE = 3
 #: Guests times hosts. Up to this, a flavor that another follows is placed
 #: exactly as the weighers would.
 _MOST_EXACT = 50_000
+#: A trial of new hosts ends once this many losses have stranded guests.
+_MOST_FAILURES = 3
 
 
 class Want(NamedTuple):
@@ -121,12 +123,12 @@ def judge(
     progress: Progress = silent,
     *,
     give_up_mb: float = math.inf,
-    budget: Budget | None = None,
+    trial: Budget | None = None,
 ) -> Answer:
     """After a yes for the guests, they may stay in the evaluator's State.
 
     :param give_up_mb: judge no more losses once one strands this much memory.
-    :param budget: as for ``host_loss.losses``.
+    :param trial: as for ``evacuating.stranded``.
     """
     progress('Placing guests', 0, 1)
     state, answer = asking.state, _Orders(asking, demand).best()
@@ -139,19 +141,17 @@ def judge(
     lost = dict(
         sorted(lost.items(), key=lambda item: -_memory_on(state, item[1]))
     )
-    found, most_mb = list[host_loss.Loss](), 0
+    found, most_mb, failures = list[host_loss.Loss](), 0, 0
     for loss in host_loss.losses(
-        Draft(asking, limits, evacuating=True), lost, budget
+        Draft(asking, limits, evacuating=True), lost, trial
     ):
         found.append(loss)
         part(progress, 0.2, 1)('Judging losses', len(found), len(lost))
         most_mb = max(most_mb, _memory_mb(state, loss.stranded))
-        if (
-            loss.stranded
-            and most_mb >= give_up_mb
-            and not _is_held_by_caps(loss)
-        ):
-            break
+        if loss.stranded and not _is_held_by_caps(loss):
+            failures += trial is not None
+            if most_mb >= give_up_mb or failures == _MOST_FAILURES:
+                break
     failing = [loss for loss in found if not loss.survives]
     return dataclasses.replace(
         answer,
@@ -270,9 +270,8 @@ class _Orders:
         hosts = [h for h in state.hosts if h.uuid in self._scope.without]
         dead = frozenset(host.name for host in hosts if not host.up)
         leaving = host_loss.needing_a_host(state, hosts)
-        return emptying.empty_hosts(
-            Draft(self._asking, dead=dead), hosts, leaving, moving=len(leaving)
-        ).unplaced
+        draft = Draft(self._asking, dead=dead, moving=len(leaving))
+        return emptying.empty_hosts(draft, hosts, leaving).unplaced
 
 
 def _answer(want: Want, room: flavor_room.FlavorRoom) -> Answer:

@@ -308,7 +308,7 @@ class _Search:
                 demand or self._demand,
                 part(self._progress, start, self._done),
                 give_up_mb=self._beyond_help_mb(racks),
-                budget=self._budget,
+                trial=None if demand else self._budget,
             )
             self._guests_left -= len(asking.state.guests)
         return _Trial(racks, answer)

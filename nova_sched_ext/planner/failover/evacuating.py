@@ -1,6 +1,6 @@
 """Finds hosts for the guests of one loss: quickly, or else with the solver."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 import dataclasses
 
 from nova_sched_ext.cloud import model
@@ -40,21 +40,49 @@ def find(
 
 
 def stranded(
-    draft: Draft, leaving: Sequence[model.Guest], budget: Budget | None = None
+    draft: Draft, leaving: Sequence[model.Guest], trial: Budget | None = None
 ) -> list[plan.Unplaced]:
-    """The guests that the best way found leaves. It changes nothing."""
+    """The guests that the best way found leaves. It changes nothing.
+
+    :param trial: the solver's budget for many questions whose answers nobody
+        reads. No cause is then sought for guests that the sums strand.
+    """
     if not (way := packing.find(draft, leaving)).left:
         return []
-    with draft.state.trial():
+    if trial is not None and way.is_hopeless:
         return [
-            refusals.of(draft, g) for g in _move(draft, leaving, way, budget)
+            plan.Unplaced(guest.uuid, guest.name, 'provider-full', guest.host)
+            for guest in way.left
         ]
+    with draft.state.trial():
+        return _explained(draft, _move(draft, leaving, way, trial))
 
 
 def move(draft: Draft, leaving: Sequence[model.Guest]) -> list[plan.Unplaced]:
     """Like ``stranded``, but the other guests are moved in the State."""
-    left = _move(draft, leaving, packing.find(draft, leaving))
-    return [refusals.of(draft, guest) for guest in left]
+    return _explained(
+        draft, _move(draft, leaving, packing.find(draft, leaving))
+    )
+
+
+def _explained(
+    draft: Draft, left: Sequence[model.Guest]
+) -> list[plan.Unplaced]:
+    """Equal requests for which no host has room are explained only once."""
+    known: dict[Hashable, plan.Unplaced] = {}
+    found = []
+    for guest in left:
+        key: Hashable = guest.uuid
+        question = draft.question(guest)
+        if question and not (question.screen.hopeful() & draft.is_open).any():
+            key = question.shape
+        same = known[key] = known.get(key) or refusals.of(draft, guest)
+        found.append(
+            dataclasses.replace(
+                same, server=guest.uuid, name=guest.name, host=guest.host
+            )
+        )
+    return found
 
 
 def _move(

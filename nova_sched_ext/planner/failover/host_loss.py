@@ -118,19 +118,17 @@ def evacuation(
 def losses(
     draft: Draft,
     lost: Mapping[str, Sequence[model.Host]],
-    budget: Budget | None = None,
+    trial: Budget | None = None,
 ) -> Iterator[Loss]:
     """Judge each loss alone, in any order. The State ends as it began.
 
-    :param budget: the solver's for all losses. By default each has its own.
+    :param trial: as for ``evacuating.stranded``.
     """
     state, again = draft.state, []
     counts = {name: len(needing_a_host(state, lost[name])) for name in lost}
 
     def judge(name: str, others: Sequence[str] = ()) -> Loss:
-        left = evacuating.stranded(
-            *_problem(draft, lost[name], others), budget
-        )
+        left = evacuating.stranded(*_problem(draft, lost[name], others), trial)
         unknown = [*left, *_unjudged_rivals(state, down, lost[name])]
         return Loss(
             name,
