@@ -6,7 +6,7 @@ import random
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator.evaluator import Evaluator
-from nova_sched_ext.evaluator.question import Question
+from nova_sched_ext.evaluator.placement_request import PlacementRequest
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.planner.extra_constraints import against_disk_pool
@@ -56,7 +56,7 @@ def boot_all(
     return booted
 
 
-def _boot(question: Question, ranked: Iterable[Fit]) -> bool:
+def _boot(question: PlacementRequest, ranked: Iterable[Fit]) -> bool:
     state, guest = question.shape.loaded.state, question.guest
     return any(
         not against_disk_pool(state, guest, state.nodes[fit.host])

@@ -15,9 +15,9 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.evaluator import safe_choices
 from nova_sched_ext.evaluator import verdicts
 from nova_sched_ext.evaluator.host_table import HostTable
-from nova_sched_ext.evaluator.offline_scheduler import Loaded
+from nova_sched_ext.evaluator.offline_scheduler import OfflineScheduler
 from nova_sched_ext.evaluator.offline_scheduler import is_foreign
-from nova_sched_ext.evaluator.question import Question
+from nova_sched_ext.evaluator.placement_request import PlacementRequest
 from nova_sched_ext.evaluator.shape import Shape
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.to_nova import options
@@ -33,7 +33,7 @@ _SHAPE_SIZE = 20
 class Evaluator:
     def __init__(self, state: State) -> None:
         self.state = state
-        self.loaded = loaded = Loaded(state)
+        self.loaded = loaded = OfflineScheduler(state)
         self.table = HostTable(loaded)
         # Another package's code may tell any two projects apart, and its
         # prefilter may write each guest a query of its own.
@@ -50,7 +50,7 @@ class Evaluator:
 
     def ask(
         self, guest: model.Guest, action: str = 'boot', *, named: bool = False
-    ) -> Question:
+    ) -> PlacementRequest:
         """Ask the scheduler. ``mobility`` has nova's other checks on moves.
 
         :param action: ``boot``, or a move of a guest that is in the state:
@@ -80,7 +80,7 @@ class Evaluator:
         if key not in self._shapes:
             self._shapes[key] = Shape(loaded, guest, source, named, project)
             loaded.kept += _SHAPE_SIZE
-        return Question(self._shapes[key], guest, source, self.table)
+        return PlacementRequest(self._shapes[key], guest, source, self.table)
 
     def project_key(self, guest: model.Guest) -> Hashable:
         """Equal for guests whose projects and users no filter tells apart."""

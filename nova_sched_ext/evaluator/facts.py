@@ -11,7 +11,7 @@ import os_resource_classes as orc
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
-from nova_sched_ext.evaluator.offline_scheduler import Loaded
+from nova_sched_ext.evaluator.offline_scheduler import OfflineScheduler
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.summaries import Summaries
 from nova_sched_ext.evaluator.to_nova import convert
@@ -42,7 +42,10 @@ class StateFacts(base.Facts):
     parallel = False
 
     def __init__(
-        self, loaded: Loaded, guest: model.Guest, queries: list[Query]
+        self,
+        loaded: OfflineScheduler,
+        guest: model.Guest,
+        queries: list[Query],
     ) -> None:
         self._loaded = loaded
         self._state = loaded.state

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import groups
-from nova_sched_ext.evaluator.offline_scheduler import Loaded
+from nova_sched_ext.evaluator.offline_scheduler import OfflineScheduler
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.filters.overcommit import OvercommitFilter
 from nova_sched_ext.policy import cpu
@@ -59,7 +59,7 @@ class Column:
 class HostTable:
     """The limits are those that the cloud's filters enforce."""
 
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: OfflineScheduler) -> None:
         state, filters = loaded.state, loaded.manager.enabled_filters
         self._state, self._host_states = state, loaded.host_states
         self._with_ratios = loaded.settings.enforcing and any(

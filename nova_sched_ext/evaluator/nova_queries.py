@@ -10,12 +10,14 @@ from nova.objects import service
 from nova.scheduler import request_filter
 from nova.scheduler import utils as scheduler_utils
 
-from nova_sched_ext.evaluator.offline_scheduler import Loaded
+from nova_sched_ext.evaluator.offline_scheduler import OfflineScheduler
 from nova_sched_ext.evaluator.to_nova import patching
 from nova_sched_ext.scheduler import query_string
 
 
-def resource_requests(loaded: Loaded, spec: Any, named: bool) -> list[Any]:
+def resource_requests(
+    loaded: OfflineScheduler, spec: Any, named: bool
+) -> list[Any]:
     """Nova's ResourceRequests. It amends the spec, and may raise."""
     with reads_answered(loaded):
         request_filter.process_reqspec(spec.obj_context, spec)
@@ -37,7 +39,7 @@ def _resources(spec: Any, pinned_as_pcpu: bool) -> Any:
 
 
 @contextlib.contextmanager
-def reads_answered(loaded: Loaded) -> Iterator[None]:
+def reads_answered(loaded: OfflineScheduler) -> Iterator[None]:
     """Answers the three database reads of nova's request filters."""
 
     def with_metadata(

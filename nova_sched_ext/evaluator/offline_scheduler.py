@@ -42,7 +42,7 @@ class OfflineHostManager(host_manager.HostManager):
         pass
 
 
-class Loaded:
+class OfflineScheduler:
     def __init__(self, state: State) -> None:
         self.state = state
         with loading.naming_mistakes():

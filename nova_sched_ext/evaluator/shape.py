@@ -18,7 +18,7 @@ from nova_sched_ext.evaluator import verdicts
 from nova_sched_ext.evaluator.candidates import causes
 from nova_sched_ext.evaluator.candidates.generator import Generator
 from nova_sched_ext.evaluator.facts import StateFacts
-from nova_sched_ext.evaluator.offline_scheduler import Loaded
+from nova_sched_ext.evaluator.offline_scheduler import OfflineScheduler
 from nova_sched_ext.evaluator.to_nova import specs
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
@@ -43,7 +43,7 @@ _SPEC_ONLY = demand.cpus, demand.thread_policy, demand.DeviceOwners
 class Shape:
     def __init__(
         self,
-        loaded: Loaded,
+        loaded: OfflineScheduler,
         guest: model.Guest,
         source: model.Host | None,
         named: bool,

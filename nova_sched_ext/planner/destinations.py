@@ -12,7 +12,7 @@ from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.evaluator.host_table import Mask
-from nova_sched_ext.evaluator.question import Question
+from nova_sched_ext.evaluator.placement_request import PlacementRequest
 from nova_sched_ext.planner import by_load
 from nova_sched_ext.planner.by_load import Numbers
 from nova_sched_ext.planner.draft import EVACUATE
@@ -223,14 +223,14 @@ def _sampled(hosts: Numbers, size: int) -> Iterable[int]:
 
 
 def _by_weight(
-    question: Question, hosts: Iterator[str], shortlist: int
+    question: PlacementRequest, hosts: Iterator[str], shortlist: int
 ) -> Iterator[str]:
     while batch := list(itertools.islice(hosts, shortlist)):
         ranked = [fit.host for fit in question.ranked(batch)]
         yield from dict.fromkeys(ranked + batch)
 
 
-def _alone(draft: Draft, guest: model.Guest, action: str) -> Question:
+def _alone(draft: Draft, guest: model.Guest, action: str) -> PlacementRequest:
     # The tiers weigh the guest's group. Without it, guests of one shape share
     # their verdicts and weights.
     alone = dataclasses.replace(guest, group=None) if guest.group else guest

@@ -27,7 +27,7 @@ from nova_sched_ext.evaluator import resource_claim
 from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.evaluator import Evaluator
 from nova_sched_ext.evaluator.host_table import Mask
-from nova_sched_ext.evaluator.question import Question
+from nova_sched_ext.evaluator.placement_request import PlacementRequest
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
@@ -50,7 +50,7 @@ class Option(NamedTuple):
     """A move that is legal now."""
 
     action: str
-    question: Question
+    question: PlacementRequest
     fit: Fit
 
 
@@ -242,10 +242,10 @@ class Draft:
 
         return self.state.remembered('layout', group.uuid, find)
 
-    def ask(self, guest: model.Guest, action: str) -> Question:
+    def ask(self, guest: model.Guest, action: str) -> PlacementRequest:
         return self.evaluator.ask(guest, action, named=not self.evacuating)
 
-    def question(self, guest: model.Guest) -> Question | None:
+    def question(self, guest: model.Guest) -> PlacementRequest | None:
         """None if the guest may not move at all."""
         actions = self.actions(guest)
         return self.ask(guest, actions[-1]) if actions else None
@@ -358,7 +358,7 @@ class Draft:
         return found
 
     def _option(
-        self, action: str, question: Question, fit: Fit
+        self, action: str, question: PlacementRequest, fit: Fit
     ) -> Option | Stop:
         """Judge the pages, which depend on nova's choice of cells."""
         guest, host = question.guest, self.state.nodes[fit.host]

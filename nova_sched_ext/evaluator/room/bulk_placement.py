@@ -5,7 +5,7 @@ import dataclasses
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator import resource_claim
-from nova_sched_ext.evaluator.question import Question
+from nova_sched_ext.evaluator.placement_request import PlacementRequest
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.policy import numa_fit
 from nova_sched_ext.policy import overcommit
@@ -20,7 +20,7 @@ class Batch:
     confirm that number. Raises resource_claim.Refused if not even one fits.
     """
 
-    def __init__(self, question: Question, fit: Fit) -> None:
+    def __init__(self, question: PlacementRequest, fit: Fit) -> None:
         self._question = question
         self._state = state = question.shape.loaded.state
         self.fit = fit

@@ -9,7 +9,7 @@ import os_resource_classes as orc
 from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator import resource_claim
 from nova_sched_ext.evaluator import verdicts
-from nova_sched_ext.evaluator.question import Question
+from nova_sched_ext.evaluator.placement_request import PlacementRequest
 from nova_sched_ext.evaluator.room.bulk_placement import Batch
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
@@ -27,7 +27,7 @@ class Room(NamedTuple):
     stop: Stop
 
 
-def count(question: Question, hosts: Iterable[str]) -> dict[str, Room]:
+def count(question: PlacementRequest, hosts: Iterable[str]) -> dict[str, Room]:
     """By compute node UUID, for a guest without a server group."""
     loaded = question.shape.loaded
     state, hosts = loaded.state, list(hosts)
@@ -52,7 +52,9 @@ def count(question: Question, hosts: Iterable[str]) -> dict[str, Room]:
     return rooms
 
 
-def _by_sums(question: Question, hosts: Sequence[str]) -> dict[str, Room]:
+def _by_sums(
+    question: PlacementRequest, hosts: Sequence[str]
+) -> dict[str, Room]:
     """The room on those of the hosts where only sums can refuse the guest.
 
     Of the hosts that run out of the same resources, one is really filled, so
@@ -83,7 +85,9 @@ def _by_sums(question: Question, hosts: Sequence[str]) -> dict[str, Room]:
     return rooms
 
 
-def _limit_by_disk_pools(question: Question, rooms: dict[str, Room]) -> None:
+def _limit_by_disk_pools(
+    question: PlacementRequest, rooms: dict[str, Room]
+) -> None:
     """Each host of such a pool reports all of it to Placement as its own."""
     state = question.shape.loaded.state
     disk_gb = storage.local_gb(question.guest)
@@ -98,7 +102,7 @@ def _limit_by_disk_pools(question: Question, rooms: dict[str, Room]) -> None:
                 left -= rooms[uuid].guests
 
 
-def _fill(question: Question, hosts: Sequence[str]) -> dict[str, Room]:
+def _fill(question: PlacementRequest, hosts: Sequence[str]) -> dict[str, Room]:
     placed, rooms = dict.fromkeys(hosts, 0), {}
     while hosts:
         batches = []
@@ -118,7 +122,7 @@ def _fill(question: Question, hosts: Sequence[str]) -> dict[str, Room]:
 
 
 def _accepted(
-    question: Question, batches: Sequence[Batch]
+    question: PlacementRequest, batches: Sequence[Batch]
 ) -> dict[Batch, int]:
     """How many of each batch the filters take, by bisection.
 

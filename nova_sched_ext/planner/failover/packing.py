@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator.host_table import Mask
-from nova_sched_ext.evaluator.question import Question
+from nova_sched_ext.evaluator.placement_request import PlacementRequest
 from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 
@@ -104,7 +104,7 @@ def _largest_first(guest: model.Guest) -> tuple[int, int]:
     return -guest.flavor.memory_mb, -guest.flavor.vcpus
 
 
-def _item(draft: Draft, question: Question, hosts: Mask) -> _Item:
+def _item(draft: Draft, question: PlacementRequest, hosts: Mask) -> _Item:
     hosts, needs = hosts & draft.is_open, question.screen.needs
     if len(question.shape.generators) > 1:
         # On a legacy host, a pinned guest takes VCPU in place of its PCPU.
@@ -112,7 +112,7 @@ def _item(draft: Draft, question: Question, hosts: Mask) -> _Item:
     return _Item(question.guest, hosts, needs)
 
 
-def _takers(draft: Draft, question: Question) -> Mask:
+def _takers(draft: Draft, question: PlacementRequest) -> Mask:
     """The hosts that take a plain guest as long as they have room."""
     state, guest, found = draft.state, question.guest, question.certain()
     if state.disk_pools and storage.local_gb(guest):
@@ -126,7 +126,10 @@ def _takers(draft: Draft, question: Question) -> Mask:
 
 
 def _place(
-    draft: Draft, question: Question, first: str | None, chance: random.Random
+    draft: Draft,
+    question: PlacementRequest,
+    first: str | None,
+    chance: random.Random,
 ) -> str | None:
     """Move one guest in the State. Returns the UUID of its host."""
     hosts = question.table.listed(question.hopeful() & draft.is_open)

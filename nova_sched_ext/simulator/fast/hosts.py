@@ -19,7 +19,7 @@ from nova_sched_ext.scheduler.fields import field
 class HostManager(offline_scheduler.OfflineHostManager):
     enabled_filters: list[Any]
 
-    def __init__(self, cloud: offline_scheduler.Loaded) -> None:
+    def __init__(self, cloud: offline_scheduler.OfflineScheduler) -> None:
         super().__init__()
         self._cloud = cloud
         self.update_aggregates(cloud.aggregates)

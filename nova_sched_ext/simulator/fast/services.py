@@ -21,7 +21,7 @@ from nova_sched_ext.cloud.file import names
 from nova_sched_ext.evaluator import census as counted
 from nova_sched_ext.evaluator import nova_queries
 from nova_sched_ext.evaluator.facts import StateFacts
-from nova_sched_ext.evaluator.offline_scheduler import Loaded
+from nova_sched_ext.evaluator.offline_scheduler import OfflineScheduler
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.to_nova import options
 from nova_sched_ext.evaluator.to_nova import patching
@@ -75,7 +75,7 @@ def running(state: State) -> Iterator[InMemory]:
 
         stack.enter_context(options.applied(state.cloud))
         stack.enter_context(scheduler.own_cells_and_bus())
-        loaded = Loaded(state)
+        loaded = OfflineScheduler(state)
         is_plugin = plugin_switch.kind_of(state.cloud) == 'plugin'
         if is_plugin and not loaded.settings.placement_hook:
             nova.cannot_play('[nova_sched_ext] placement_hook is off')
@@ -139,7 +139,7 @@ class _Groups:
         return sorted({member.host for member in members if member.host})
 
 
-def _facts(loaded: Loaded) -> Mapping[str, Any]:
+def _facts(loaded: OfflineScheduler) -> Mapping[str, Any]:
     """The methods of LiveFacts that read a database, by name."""
 
     def stored(live: Any) -> StateFacts:

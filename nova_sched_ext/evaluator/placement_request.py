@@ -37,7 +37,7 @@ _NEEDED_BY_POLICY = {
 }
 
 
-class Question:
+class PlacementRequest:
     def __init__(
         self,
         shape: Shape,
