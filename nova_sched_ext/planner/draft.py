@@ -87,19 +87,16 @@ class _Shared:
             [state.versions[p] for p in state.roots(guest.allocations)],
         )
         known = self._obstacles.get(guest.uuid)
-        if not (known and known[0] is guest and known[1] == now):
-            unknown = (
-                _NOT_JUDGED if unjudged.everywhere(state, guest) else None
-            )
-            found = {
-                action: mobility.why_not_movable(
-                    state, guest, action, reset=True
-                )
-                or (unknown and unknown.refusal)
-                for action in actions
-            }
-            known = self._obstacles[guest.uuid] = guest, now, found
-        return known[2]
+        if known and known[0] is guest and known[1] == now:
+            return known[2]
+        is_unknown = unjudged.everywhere(state, guest)
+        found = {
+            action: mobility.why_not_movable(state, guest, action, reset=True)
+            or (_NOT_JUDGED.refusal if is_unknown else None)
+            for action in actions
+        }
+        self._obstacles[guest.uuid] = guest, now, found
+        return found
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
