@@ -13,7 +13,7 @@ from nova_sched_ext.planner.milp import Terms
 
 
 class Goal(abc.ABC):
-    """It is said once to the evaluator, and once to HiGHS."""
+    """A goal measures its shortfall on the State, and again for HiGHS."""
 
     draft: Draft
     #: The UUIDs of the hosts that may take guests.
@@ -32,7 +32,11 @@ class Goal(abc.ABC):
         """The same as terms and a constant. It may add to the program."""
 
     def at_fault(self) -> Iterable[str]:
-        """The hosts where moves may bring it nearer, the likeliest first."""
+        """The hosts where moves may bring it nearer, the likeliest first.
+
+        On a cloud that is too large for one program, the search works only
+        around these hosts.
+        """
         return ()
 
     def near(self, host: str) -> Iterable[str]:

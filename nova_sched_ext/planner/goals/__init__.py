@@ -1,1 +1,1 @@
-"""One module for each goal of ``plan``."""
+"""The goals of ``plan``, and the measures that only they use."""
