@@ -16,13 +16,11 @@ from nova_sched_ext.evaluator import safe_choices
 from nova_sched_ext.evaluator import verdicts
 from nova_sched_ext.evaluator.host_table import HostTable
 from nova_sched_ext.evaluator.offline_scheduler import OfflineScheduler
-from nova_sched_ext.evaluator.offline_scheduler import is_foreign
 from nova_sched_ext.evaluator.placement_request import PlacementRequest
 from nova_sched_ext.evaluator.shape import Shape
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.to_nova import options
 from nova_sched_ext.evaluator.to_nova import plugin_switch
-from nova_sched_ext.model import Depends
 
 # Verdicts take up to 6 KiB each, and a shape as much as twenty of them.
 _LEAST_VERDICTS_KEPT = 50_000
@@ -35,12 +33,7 @@ class Evaluator:
         self.state = state
         self.loaded = loaded = OfflineScheduler(state)
         self.table = HostTable(loaded)
-        # Another package's code may tell any two projects apart, and its
-        # prefilter may write each guest a query of its own.
-        self._reads_projects = (
-            Depends.PROJECT in loaded.foreign_depends_on
-            or any(map(is_foreign, loaded.manager.weighers))
-        )
+        # A foreign prefilter may write each guest a query of its own.
         self._query_per_guest = bool(loaded.query_depends_on & ~verdicts.SHAPE)
         self._is_named_project = functools.cache(self._has_aggregate)
         self._shapes: dict[Hashable, Shape] = {}
@@ -84,7 +77,7 @@ class Evaluator:
 
     def project_key(self, guest: model.Guest) -> Hashable:
         """Equal for guests whose projects and users no filter tells apart."""
-        if self._reads_projects:
+        if self.loaded.reads_projects:
             return guest.project_id, guest.user_id
         return self._is_named_project(guest.project_id) and guest.project_id
 

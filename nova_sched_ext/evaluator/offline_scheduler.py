@@ -71,12 +71,12 @@ class OfflineScheduler:
         foreign = [
             each
             for each in (*manager.enabled_filters, *self.prefilters)
-            if is_foreign(each)
+            if loading.is_foreign(type(each))
         ]
-        #: Whether another package's code has a say. It may look at anything
-        #: in a request.
+        #: Whether code that the evaluator does not know has a say. It may
+        #: look at anything in a request.
         self.has_foreign = bool(foreign)
-        #: The parts of a request that other packages' code reads.
+        #: The parts of a request that such code reads.
         self.foreign_depends_on = _union(
             filter_facts.depends_on(type(each)) for each in foreign
         )
@@ -89,9 +89,13 @@ class OfflineScheduler:
             isinstance(each, RuleFilter) and each.rule.spans_hosts
             for each in foreign
         )
-        self.minds_projects = bool(
+        #: Whether foreign code may tell any two projects or users apart.
+        self.reads_projects = (
             Depends.PROJECT in self.foreign_depends_on
-            or any(map(is_foreign, manager.weighers))
+            or any(loading.is_foreign(type(each)) for each in manager.weighers)
+        )
+        self.minds_projects = bool(
+            self.reads_projects
             or CONF.scheduler.limit_tenants_to_placement_aggregate
             or _TENANT_FILTER in CONF.filter_scheduler.enabled_filters
         )
@@ -113,8 +117,3 @@ class OfflineScheduler:
 
 def _union(parts: Iterable[Depends]) -> Depends:
     return functools.reduce(operator.or_, parts, Depends.NOTHING)
-
-
-def is_foreign(plugin: object) -> bool:
-    package = type(plugin).__module__.partition('.')[0]
-    return package not in ('nova', 'nova_sched_ext')

@@ -18,7 +18,7 @@ from nova_sched_ext.evaluator.candidates.generator import Generator
 from nova_sched_ext.evaluator.host_table import GUESTS
 from nova_sched_ext.evaluator.host_table import HostTable
 from nova_sched_ext.evaluator.host_table import Mask
-from nova_sched_ext.evaluator.offline_scheduler import is_foreign
+from nova_sched_ext.evaluator.to_nova import loading
 from nova_sched_ext.policy import smt
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler import filter_facts
@@ -202,8 +202,8 @@ class Screen:
         return found
 
     def _is_fixed(self, each: Any) -> bool:
-        name = type(each).__name__
-        if is_foreign(each) or name not in _READS or not self._state.hosts:
+        name, is_foreign = type(each).__name__, loading.is_foreign(type(each))
+        if is_foreign or name not in _READS or not self._state.hosts:
             return False
         # A flavor may ask for a capability that changes, like free_ram_mb.
         host = self._shape.loaded.host_states.of(self._state.hosts[0])

@@ -131,11 +131,8 @@ def _flavor_filters(cloud: index.Index) -> dict[type, str]:
 
 
 def _has_foreign_filter(cloud: index.Index) -> bool:
-    """Another package's filter may tell any two hosts apart."""
-    return any(
-        cls.__module__.partition('.')[0] not in ('nova', 'nova_sched_ext')
-        for cls in _flavor_filters(cloud)
-    )
+    """A filter that we do not know may tell any two hosts apart."""
+    return any(map(loading.is_foreign, _flavor_filters(cloud)))
 
 
 def _only(metadata: Mapping[str, str], keys: set[str]) -> dict[str, str]:

@@ -12,6 +12,27 @@ from nova_sched_ext.cloud.file import location
 from nova_sched_ext.model import Depends
 from nova_sched_ext.scheduler import filter_facts
 
+#: The evaluator knows exactly what these rules read, and relies on that to
+#: reuse their verdicts.
+_MODELLED_RULES = (
+    'CPUAccountingFilter',
+    'OvercommitFilter',
+    'ProviderOwnerFilter',
+    'SMTPolicyFilter',
+    'SpreadConstraintFilter',
+)
+
+
+def is_foreign(cls: type) -> bool:
+    """Whether all that is known of a class is what it declares.
+
+    That holds for another package's class, and for a new rule of our own.
+    """
+    if cls.__module__.partition('.')[0] not in ('nova', 'nova_sched_ext'):
+        return True
+    rule = getattr(cls, 'rule', None)
+    return rule is not None and rule.filter_name not in _MODELLED_RULES
+
 
 @contextlib.contextmanager
 def naming_mistakes() -> Iterator[None]:
