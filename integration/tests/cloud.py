@@ -230,13 +230,15 @@ class Cloud:
     def start(
         self, *arguments, program='nova-sched-ext', conf=layout.NOVA_CONF
     ):
-        """With ``--os-cloud`` the command is given no nova.conf."""
+        """With ``--os-cloud`` or a cloud file, it is given no nova.conf."""
         command = [program, f'--config-file={conf}']
         env = layout.environment()
         if WORKSTATION in arguments:
             command = [self.workstation]
             # It must find neither this checkout nor the services' files.
             env = {name: env[name] for name in ('PATH', 'HOME', 'LANG')}
+        elif '--snapshot' in arguments:
+            command = [program]
         elif 'maintain' in arguments:
             env['OS_CLOUD'] = 'admin'
         return subprocess.Popen(
