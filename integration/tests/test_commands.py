@@ -93,7 +93,8 @@ def test_a_snapshot_stands_in_for_the_cloud(cloud, tmp_path):
     path = tmp_path / 'cloud.yaml'
     assert cloud.command('snapshot', path)['guests'] == 1
     assert layout.password() not in path.read_text()
-    assert layout.ADDRESS not in path.read_text()
+    # It has the hosts' own addresses, and no URL of a service.
+    assert path.read_text().count(layout.ADDRESS) == len(layout.HOSTS)
     assert cloud.findings('--snapshot', path) == cloud.findings() >= STANDING
 
     requests = [{'flavor': 'pinned', 'zone': 'legacy'}]
