@@ -171,14 +171,16 @@ class Cloud:
 
     def assert_no_leak(self):
         """Each built server holds its own host, and nothing else is held."""
-        assert {
+        found = {
             consumer: [name for name in held if name in self.hosts]
             for consumer, held in self.consumers().items()
-        } == {
+        }
+        expected = {
             s.id: [s.compute_host]
             for s in self.servers()
             if s.status in ('ACTIVE', 'SHUTOFF')
         }
+        assert found == expected, (found, expected)
 
     # Operating
 

@@ -91,12 +91,13 @@ def mend(cloud, counts):
             if finding['code'] == 'guest-runs-in-error':
                 operating.follow(*finding['facts']['commands'])
                 counts['guests mended without a reboot'] += 1
-    where = running_on()
+    where, held = running_on(), cloud.consumers()
     for server in cloud.servers():
-        if (server.status, where[server.id]) != (
-            'ACTIVE',
-            [server.compute_host],
-        ):
+        # A rollback that meets an outage leaves a guest's allocation on the
+        # host that it never reached.
+        places = where[server.id], list(held.get(server.id, ()))
+        home = [server.compute_host]
+        if (server.status, *places) != ('ACTIVE', home, home):
             counts['guests replaced by the test'] += 1
             cloud.admin.compute.delete_server(server)
             cloud.admin.compute.wait_for_delete(server, wait=300)
@@ -109,6 +110,7 @@ def mend(cloud, counts):
         operating.set_service(cloud, host, status='enabled')
     if missing := GUESTS - len(cloud.servers()):
         cloud.boot_on(HOSTS[0], *['small'] * missing)
+    cloud.assert_no_leak()
 
 
 def start(cloud, folder, program, source, parallel):

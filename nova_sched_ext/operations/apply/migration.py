@@ -38,7 +38,8 @@ _NO_VALID_HOST = 'No valid host'
 # Nova records the message of its own exceptions, and the class of any other.
 _UNREACHABLE = re.compile(
     'Connect(Failure|Timeout|ionFailed)|MessagingTimeout|'
-    '(Service|Hypervisor)Unavailable|hypervisor is broken|is unavailable'
+    '(Service|Hypervisor)Unavailable|hypervisor is broken|is unavailable|'
+    'Unable to replace instance claim'
 )
 _REASON_CODE = re.compile(r'\[([a-z-]+)\]')
 
