@@ -99,8 +99,8 @@ def _shared_cpus(
         cpus = cpu_sets.text_of(contended.cpus)
         yield PINNED_FLOATING_CONFLICT.at(
             host.name,
-            f'The floating guests {names.servers(floating)} may run on CPUs '
-            f'{cpus}, which are pinned to {names.servers(pinned)}.',
+            f'CPUs {cpus} are pinned to {names.servers(pinned)}. These '
+            f'floating guests may run on them too: {names.servers(floating)}.',
             cpus=cpus,
             pinned=pinned,
             floating=floating,
