@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import io
 import json
+import math
 from unittest import mock
 
 from nova_sched_ext.cloud import cpu_sets
@@ -14,6 +15,7 @@ from nova_sched_ext.cloud.file import document
 from nova_sched_ext.cloud.file import expansion
 from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cmd import main
+from nova_sched_ext.cmd.printing import progress
 from nova_sched_ext.simulator.embedded import services
 
 PINNED = {'hw:cpu_policy': 'dedicated'}
@@ -197,6 +199,8 @@ def command(*argv, program=main):
     with (
         mock.patch.object(db, 'configure'),
         mock.patch('logging.captureWarnings'),
+        # Else what a test finds on stderr depends on the machine's speed.
+        mock.patch.object(progress, '_SECONDS_BETWEEN_LINES', math.inf),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
     ):
