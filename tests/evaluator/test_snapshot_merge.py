@@ -158,3 +158,13 @@ def test_a_snapshot_of_another_cloud_is_refused():
     other.modern('elsewhere')
     with pytest.raises(errors.Error, match='another cloud'):
         merge(hosts(), other.cloud())
+
+
+@pytest.mark.parametrize(('day', 'is_used'), [(8, True), (9, False)])
+def test_options_come_only_from_a_snapshot_of_the_last_week(day, is_used):
+    earlier = replace(hosts().cloud(), read_at='2026-05-01T12:00:00Z')
+    now = replace(api_view.of(earlier), read_at=f'2026-05-0{day}T12:00:00Z')
+    cloud = snapshot_merge.merged(now, earlier)
+    assert cloud.options == (earlier.options if is_used else {})
+    assert index.Index(cloud).lacks('options') != is_used
+    assert left_out(cloud) == []
