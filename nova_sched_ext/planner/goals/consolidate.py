@@ -3,7 +3,6 @@
 import collections
 from collections.abc import Callable, Iterator, Sequence
 import functools
-import itertools
 import math
 
 from nova_sched_ext.cloud import model
@@ -29,7 +28,9 @@ from nova_sched_ext.planner.milp import Terms
 #: their pool alone.
 _MOST_FAILURES = 16
 #: Fewer hosts than this are emptied and proven safe one at a time.
-_LEAST_AT_ONCE = 16
+_MANY = 32
+#: How many are added one at a time, after many have been emptied at once.
+_LAST_FEW = 6
 
 
 def run(
@@ -44,7 +45,9 @@ def run(
     spare = SpareRoom(draft.during(0, 0.2), survive)
     goal = _Consolidate(draft.during(0.8, 1), zone, spare)
     possible, notes = goal.most_by_sums(count)
-    spare.keep(lambda: goal.greedily(draft.during(0.2, 0.8), possible))
+    spare.keep(
+        lambda: goal.greedily(draft.during(0.2, 0.8), possible, bool(count))
+    )
     is_proven = goal.improve(start, possible)
     goal.count = len(goal.emptied()[: goal.count])
     search.merge_second_moves(draft, start, lambda: not goal.shortfall())
@@ -56,6 +59,10 @@ def run(
             goal.greedily(unlimited.during(1, 1), len(off) + 1)
             complete = len(spare.off) == len(off)
     notes += spare.notes(len(off) < (count or possible))
+    if goal.cut_off <= len(off) < possible:
+        notes.append(
+            'Plan again after applying this: it may empty more hosts.'
+        )
     staying = goal.staying() if not count or len(off) < count else []
     asked = f' of the {count}' if count else ''
     notes.append(f'Hosts to power off afterwards: {len(off)}{asked}.')
@@ -80,6 +87,8 @@ class _Consolidate(Goal):
         self.count = 0
         #: Whether a host had to stay only because a loss needs its room.
         self._is_held_back = False
+        #: The number of hosts at which the greedy plan stops to save time.
+        self.cut_off = math.inf
         self._pool_of = {
             uuid: pool
             for pool, hosts in draft.by_load.pools.items()
@@ -176,24 +185,35 @@ class _Consolidate(Goal):
                 most = len(smallest)
         return int(most), notes
 
-    def greedily(self, draft: Draft, most: int) -> None:
-        """Empty the cheapest hosts, onto the fullest."""
-        spare, mark = self._spare, self._state.mark()
-        # Proving the losses once for many hosts is far quicker than for each.
-        size = (most - len(spare.off)) * 3 // 4
-        while size >= _LEAST_AT_ONCE:
-            steps = self._emptying(draft, most, lambda: True)
-            list(itertools.islice(steps, size))
-            if spare.allows():
-                break
-            self._state.undo(mark)
-            size //= 2
+    def greedily(
+        self, draft: Draft, most: int, is_asked: bool = False
+    ) -> None:
+        """Empty the cheapest hosts, onto the fullest.
+
+        :param is_asked: whether the operator wants just so many.
+        """
+        spare = self._spare
+        # To prove the losses takes long, and to refute one does not. So empty
+        # all that fit, and then take hosts back until the losses are survived.
+        if most - len(spare.off) >= _MANY:
+            marks = list(self._emptying(draft, most, lambda: True))
+            fitting = len(marks)
+            while marks and not spare.allows():
+                kept = len(marks) - 1 - len(marks) // _MANY
+                self._state.undo(marks[kept])
+                del marks[kept:]
+            # Near the limit, each further host takes a long proof.
+            if not is_asked and fitting > len(marks) > max(
+                _MANY, fitting // 2
+            ):
+                self.cut_off = len(spare.off) + _LAST_FEW
+                most = min(most, self.cut_off)
         list(self._emptying(draft, most, spare.allows))
 
     def _emptying(
         self, draft: Draft, most: int, is_safe: Callable[[], bool]
-    ) -> Iterator[str]:
-        """Yields each host once it is empty and switched off."""
+    ) -> Iterator[int]:
+        """Yields, for each host that it empties, the State's mark before."""
         state, off = self._state, self._spare.off
         failures = collections.Counter[load.Pool]()
         left = self._sizes - collections.Counter(
@@ -214,7 +234,7 @@ class _Consolidate(Goal):
                 if is_empty and is_safe():
                     failures[pool] = 0
                     left[pool] -= 1
-                    yield uuid
+                    yield mark
                 else:
                     self._is_held_back |= is_empty
                     failures[pool] += 1
@@ -225,7 +245,7 @@ class _Consolidate(Goal):
         budget, self.count = Budget(), most
         is_small = search.is_small(self, budget)
         # A round on a few hosts cannot see what the losses need elsewhere.
-        if self._is_held_back and not is_small:
+        if (self._is_held_back or self.cut_off < most) and not is_small:
             return not self.draft.moves
         # A plan for too many hosts leaves no spare room, and is refused.
         least = len(self._spare.off) if is_small else most
