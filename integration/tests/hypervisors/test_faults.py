@@ -146,7 +146,8 @@ def test_no_fault_harms_more_than_the_moves_under_way(
                 cloud, tmp_path, maintains and program, source, parallel
             )
             run.wait_for(': moving\n')
-            for _ in range(FAULTS_IN_A_RUN):
+            # A run that meets few faults may still end with status 0.
+            for _ in range(rng.randint(1, FAULTS_IN_A_RUN)):
                 kind = min(KINDS, key=lambda k: faults[k] + 2 * rng.random())
                 faults[kind] += inject(cloud, run, kind, rng)
             status, servers = run.status(), at_rest(cloud)
