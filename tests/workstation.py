@@ -47,6 +47,12 @@ class Cloud(base.Cloud):
         )
         door.install_intercept()
         self.addCleanup(door.uninstall_intercept)
+        # Nova's fixture mocks the call by which the SDK finds Neutron.
+        self.stub(
+            'openstack.config.cloud_region.CloudRegion'
+            '._get_hardcoded_endpoint',
+            lambda *args: f'{self._url}/network/v2.0',
+        )
         self.clouds_yaml = self.folder / 'clouds.yaml'
         entries = {user: self.entry(user) for user in _ROLES}
         self.clouds_yaml.write_text(yaml.safe_dump({'clouds': entries}))
@@ -126,10 +132,6 @@ class Cloud(base.Cloud):
         return webob.Response(json={'volumes': volumes})
 
     def _network(self, request):
-        if request.path_info in ('', '/'):
-            link = {'rel': 'self', 'href': f'{self._url}/network/v2.0/'}
-            version = {'id': 'v2.0', 'status': 'CURRENT', 'links': [link]}
-            return webob.Response(json={'versions': [version]})
         kind = request.path.rpartition('/')[2]
         client = self.neutron._get_client(None, admin=True)
         listed = getattr(client, f'list_{kind}')()[kind]

@@ -2,7 +2,8 @@
 
 Each cloud is drained as one reader shows it, and then loses a host as the
 other shows it. NSE_NOVA_CLOUDS=100 makes it the long run. With -s it prints
-what became of each cloud's guests.
+what became of each cloud's guests. Nova's harness keeps about 50 MB for each
+cloud, so NSE_FIRST_SEED lets a long run be made in parts.
 """
 
 import collections
@@ -468,6 +469,7 @@ class Clouds(Features):
 
     def read(self, reader):
         cloud = self.from_apis() if reader == 'apis' else self.from_databases()
+        self.assertNotIn('ports', [gap.kind for gap in cloud.gaps])
         if reader == 'hardware':
             cloud = snapshot_merge.merged(self.from_apis(), cloud)
         return cloud

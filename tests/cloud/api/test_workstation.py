@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from nova_sched_ext.cloud import file
+from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.api import session
 from nova_sched_ext.evaluator import snapshot_merge
 from tests import workstation
@@ -84,6 +85,30 @@ class Shares(workstation.Cloud):
                 for guest in self.from_apis().guests
             },
         )
+
+
+class Attachments(workstation.Cloud):
+    def test_neutron_and_cinder_are_read(self):
+        self.modern_host('a')
+        volume = self.cinder.IMAGE_BACKED_VOL
+        self.bootable[volume] = {'hw_vif_model': 'virtio', 'image_name': 'x'}
+        root = {
+            'uuid': volume,
+            'source_type': 'volume',
+            'destination_type': 'volume',
+            'boot_index': 0,
+        }
+        self.must_boot(
+            self.flavor(),
+            imageRef='',
+            block_device_mapping_v2=[root],
+            networks=[{'port': self.neutron.port_1['id']}],
+        )
+        shown = self.from_apis()
+        self.assertEqual((), shown.gaps[2:])
+        (guest,) = shown.guests
+        self.assertEqual({'hw_vif_model': 'virtio'}, guest.image_properties)
+        self.assertEqual((model.Port(),), guest.ports)
 
 
 class Hardware(workstation.Cloud):
