@@ -47,7 +47,8 @@ class Column:
         state = self._state
         if self._values is None:
             rows = list(map(self._read, state.hosts))
-            self._values = numpy.array(rows, self._kind)
+            # Columns are compared whole, so each is kept in one piece.
+            self._values = numpy.array(rows, self._kind, order='F')
         else:
             for uuid in set(state.changed_hosts[self._seen :]):
                 row = self._read(state.nodes[uuid])

@@ -114,7 +114,7 @@ class Screen:
 
     def hopeful(self) -> Mask:
         """False where the scheduler or the compute is sure to refuse."""
-        free, found = self._table.free(), numpy.zeros_like(self.suited)
+        free, found = self._table.free(), numpy.zeros(len(self.suited), bool)
         for fits, amounts in self._ways:
             for column, amount in amounts:
                 fits = fits & (free[:, column] >= amount)

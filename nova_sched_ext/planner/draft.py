@@ -154,7 +154,7 @@ class Draft:
         with self.state.trial():
             yield self.but(limits=limits)
 
-    @property
+    @functools.cached_property
     def state(self) -> State:
         return self.evaluator.state
 

@@ -30,7 +30,7 @@ _MOST_FAILURES = 16
 #: Fewer hosts than this are emptied and proven safe one at a time.
 _MANY = 32
 #: How many are added one at a time, after many have been emptied at once.
-_LAST_FEW = 6
+_LAST_FEW = 4
 
 
 def run(
