@@ -49,8 +49,11 @@ def test_a_command_line_parses(line, capsys):
         assert ended.code == 0, capsys.readouterr().err
 
 
-def test_the_manual_has_command_lines():
-    assert len(_found(_BLOCK)) > 40 and len(_found(_INLINE)) > 40
+def test_no_command_line_is_overlooked():
+    prompts = sum(p.read_text().count('$ nova-sched-ext ') for p in PAGES)
+    assert len(_found(_BLOCK)) >= prompts > 0
+    inline = {found.values[0] for found in _found(_INLINE)}
+    assert {'plan evacuate', 'capacity --survive host'} <= inline
 
 
 def test_a_flag_in_a_sentence_belongs_to_its_command():
