@@ -106,6 +106,8 @@ def test_the_upgrade_of_a_running_cloud(cloud, legacy_afterwards, tmp_path):
     assert cloud.must_boot('small').compute_host == 'legacy2'
     cloud.assert_pins_hold()
     assert {code for code, _ in cloud.findings()} <= {
+        # The hosts' folders really are on one file system.
+        'disk-pool-undeclared',
         'smt-forbidden',
         'flavor-stranded',
         'flavor-fits-nowhere',
