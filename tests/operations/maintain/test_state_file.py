@@ -106,7 +106,9 @@ def test_a_program_outlives_a_killed_run(state, tmp_path, supervisor_too):
     )
     path = script(tmp_path, f'exec {sys.executable} work.py')
     code = (
-        'import sys\n'
+        'import signal, sys\n'
+        # Under nohup, the run would otherwise ignore the hang-up and not end.
+        'signal.signal(signal.SIGHUP, signal.SIG_DFL)\n'
         'from nova_sched_ext.operations.maintain import state_file\n'
         'from nova_sched_ext.operations.maintain import operator_program\n'
         'state = state_file.StateFile(sys.argv[1])\n'
