@@ -182,8 +182,6 @@ class Placement:
 
     def _providers(self, query: str) -> Reply:
         wanted = query_string.Query(query).groups['']
-        if wanted.resources:
-            return self._unknown('/resource_providers?resources')
         if unknown := set(wanted.required) - self._known_traits():
             return _error(400, f'No such traits: {sorted(unknown)}')
         named = self._roots([wanted.in_tree])
@@ -200,6 +198,11 @@ class Placement:
             and provider.traits.isdisjoint(wanted.forbidden)
             and all(provider.aggregates & one for one in wanted.member_of)
             and provider.aggregates.isdisjoint(wanted.not_member_of)
+            and all(
+                name in provider.inventories
+                and not causes.judge_amount(self._state, provider, name, n)
+                for name, n in wanted.resources.items()
+            )
         ]
         return Reply(200, {'resource_providers': found})
 
