@@ -7,6 +7,7 @@ import pytest
 
 from nova_sched_ext.planner import milp
 from nova_sched_ext.planner import plans
+from nova_sched_ext.planner.failover import failover_reserve
 from nova_sched_ext.planner.goals import consolidate
 from nova_sched_ext.planner.goals import drain
 from nova_sched_ext.planner.goals import mend
@@ -112,3 +113,40 @@ def test_a_shortage_on_the_only_hosts_that_suit_a_guest_is_named(write):
         'The hosts are 4 GiB short of memory: the guests need 6 GiB, and '
         '2 GiB is free on the hosts that may take them in zone nova.',
     )
+
+
+def test_one_scarce_host_does_not_undo_a_large_consolidation(
+    write, monkeypatch
+):
+    monkeypatch.setattr(consolidate, '_MANY', 2)
+    proofs, prove = [], failover_reserve.SpareRoom._prove
+
+    def counted(spare, names):
+        proofs.append(len(spare.off) if prove(spare, names) else None)
+        return proofs[-1] is not None
+
+    monkeypatch.setattr(failover_reserve.SpareRoom, '_prove', counted)
+    small = '\n          - '.join(
+        f'{{flavor: small, host: h-{n}}}' for n in range(1, 21)
+    )
+    # "spare" is the cheapest to empty, and the only other host for "huge".
+    path = write(f"""
+        hosts:
+          - {{name: big, memory_mb: 131072}}
+          - {{name: spare, memory_mb: 131072}}
+          - {{name: h, count: 20, memory_mb: 32768}}
+        flavors:
+          - {{name: huge, vcpus: 1, memory_mb: 100000}}
+          - {{name: tiny, vcpus: 1, memory_mb: 512}}
+          - {{name: small, vcpus: 1, memory_mb: 4096}}
+        guests:
+          - {{flavor: huge, host: big}}
+          - {{flavor: small, host: big}}
+          - {{flavor: tiny, host: spare}}
+          - {small}
+    """)
+    plan = playing.consolidate(playing.load(path))
+    assert len(plan.disable) >= 14
+    assert {'big', 'spare'}.isdisjoint(plan.disable)
+    # The first proof that succeeds covers many hosts, and not just one.
+    assert next(filter(None, proofs)) >= 10

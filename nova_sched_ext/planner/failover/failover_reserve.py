@@ -87,6 +87,19 @@ class SpareRoom:
             self._proven_in_full = state.version
         return True
 
+    def scarce_hosts(self) -> set[str]:
+        """The destinations that the losses can least do without.
+
+        Those are all that a loss which has refused a step uses, and those of
+        guests that need more than plain room, such as pinned ones.
+        """
+        return {
+            uuid
+            for name, way in self._ways.items()
+            for uuid in way.hosts.values()
+            if name in self._tight or uuid not in way.needs
+        }
+
     def notes(self, fell_short: bool) -> list[str]:
         """:param fell_short: whether the plan does less than was hoped."""
         return [

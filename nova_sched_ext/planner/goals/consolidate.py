@@ -31,6 +31,8 @@ _MOST_FAILURES = 16
 _MANY = 32
 #: How many are added one at a time, after many have been emptied at once.
 _LAST_FEW = 4
+#: How often emptying many at once starts again, with more hosts left alone.
+_MOST_RESTARTS = 8
 
 
 def run(
@@ -193,22 +195,40 @@ class _Consolidate(Goal):
         :param is_asked: whether the operator wants just so many.
         """
         spare = self._spare
-        # To prove the losses takes long, and to refute one does not. So empty
-        # all that fit, and then take hosts back until the losses are survived.
         if most - len(spare.off) >= _MANY:
-            marks = list(self._emptying(draft, most, lambda: True))
-            fitting = len(marks)
-            while marks and not spare.allows():
-                kept = len(marks) - 1 - len(marks) // _MANY
-                self._state.undo(marks[kept])
-                del marks[kept:]
+            for restarts in range(_MOST_RESTARTS + 1):
+                is_last = restarts == _MOST_RESTARTS
+                fitting, kept = self._many(draft, most, not is_last)
+                if kept is not None:
+                    break
+                draft = draft.but(closed=draft.closed | spare.scarce_hosts())
             # Near the limit, each further host takes a long proof.
-            if not is_asked and fitting > len(marks) > max(
-                _MANY, fitting // 2
-            ):
+            if not is_asked and (restarts or fitting > (kept or 0) > _MANY):
                 self.cut_off = len(spare.off) + _LAST_FEW
                 most = min(most, self.cut_off)
         list(self._emptying(draft, most, spare.allows))
+
+    def _many(
+        self, draft: Draft, most: int, may_give_up: bool
+    ) -> tuple[int, int | None]:
+        """Empty all that fit, and take hosts back until losses are survived.
+
+        To prove the losses takes long, and to refute one does not.
+
+        :param may_give_up: undo it all if half the hosts are not enough to
+            take back. A few scarce hosts are then the cause, not the total.
+        :returns: how many hosts fit, and how many stay empty or None.
+        """
+        marks = list(self._emptying(draft, most, lambda: True))
+        fitting = len(marks)
+        while marks and not self._spare.allows():
+            kept = len(marks) - 1 - len(marks) // _MANY
+            if may_give_up and _MANY <= kept <= fitting // 2:
+                self._state.undo(marks[0])
+                return fitting, None
+            self._state.undo(marks[kept])
+            del marks[kept:]
+        return fitting, len(marks)
 
     def _emptying(
         self, draft: Draft, most: int, is_safe: Callable[[], bool]
@@ -226,6 +246,8 @@ class _Consolidate(Goal):
                 return
             if uuid in off:
                 failures[pool] = 0
+            elif uuid in draft.closed:
+                continue
             elif left[pool] > 1 and failures[pool] <= _MOST_FAILURES:
                 self.switch_off([*off, uuid])
                 upcoming = self._candidates[done : done + most - len(off) + 1]
