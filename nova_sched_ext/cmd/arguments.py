@@ -1,7 +1,7 @@
-"""The flags that several commands share, and how they are parsed."""
+"""The kinds of flag that the commands take, and their exit statuses."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 import contextlib
 import sys
 from typing import Any, NoReturn
@@ -23,10 +23,38 @@ class UsageError(SystemExit):
 
 
 class Parser(argparse.ArgumentParser):
+    """A flag is given as its help shows it, such as ``--state FILE``."""
+
     #: argparse exits with 2, which is a verdict in check-config and status.
     error_status = EXIT_ERROR
 
+    def switch(self, flag: str, summary: str) -> None:
+        self.add_argument(flag, action='store_true', help=summary)
+
+    def value(self, usage: str, summary: str, **options: Any) -> None:
+        flag, *names = usage.split()
+        if len(names) > 1:
+            options.update(nargs=len(names), metavar=tuple(names))
+        elif names:
+            options.update(metavar=names[0])
+        if options.get('default'):
+            summary += ' (default: %(default)s)'
+        self.add_argument(flag, help=summary, **options)
+
+    def repeated(self, usage: str, summary: str, **options: Any) -> None:
+        summary += ' (repeatable)'
+        self.value(usage, summary, action='append', default=[], **options)
+
+    def count(self, usage: str, summary: str, **options: Any) -> None:
+        self.value(usage, summary, type=positive, **options)
+
+    def hide(self, *flags: str) -> None:
+        """Leaves flags out of the help that scripts may still give."""
+        for flag in flags:
+            self._option_string_actions[flag].help = argparse.SUPPRESS
+
     def error(self, message: str) -> NoReturn:
+        # The import is slow, and --help does not need it.
         from nova_sched_ext.cloud import redact
 
         # argparse quotes a misplaced URL, which may hold a password.
@@ -48,7 +76,7 @@ class Subcommands(argparse._SubParsersAction):  # type: ignore[type-arg]
         self.choices[words[0]].parse_args(words[1:], args)
 
 
-class _Once(argparse.Action):
+class Once(argparse.Action):
     def __call__(self, parser: Any, args: Any, value: Any, _: Any = 0) -> None:
         if getattr(args, self.dest) not in (None, value):
             raise argparse.ArgumentError(self, 'given twice, with two values')
@@ -63,6 +91,25 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def number(least: float, most: int = 1_000_000) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if least <= float(text) <= most:
+                return float(text)
+        raise argparse.ArgumentTypeError(
+            f'expected a number from {least:g} to {most}, found {text!r}'
+        )
+
+    return parse
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition('=')
+    if not key.strip() or not equals:
+        raise argparse.ArgumentTypeError(f'expected KEY=VALUE, found {text!r}')
+    return key.strip(), value
+
+
 @contextlib.contextmanager
 def about(flag: str) -> Iterator[None]:
     """Start the message of an Error in the block with the flag at fault."""
@@ -70,75 +117,3 @@ def about(flag: str) -> Iterator[None]:
         yield
     except errors.Error as error:
         raise errors.Error(f'{flag}: {error}') from None
-
-
-def add_format(
-    parser: argparse.ArgumentParser, more: Sequence[str] = ()
-) -> None:
-    parser.add_argument(
-        *FORMAT_FLAGS,
-        choices=('table', 'json', 'yaml', *more),
-        default='table',
-        help='how to print the result (default: table)',
-    )
-
-
-def add_config(parser: argparse.ArgumentParser, shown: bool = True) -> None:
-    for flag, metavar, summary in (
-        ('--config-file', 'FILE', 'nova.conf of a live cloud; repeatable'),
-        ('--config-dir', 'DIR', 'a directory of *.conf files, read last'),
-    ):
-        parser.add_argument(
-            flag,
-            action='append',
-            default=[],
-            metavar=metavar,
-            help=summary if shown else argparse.SUPPRESS,
-        )
-
-
-def add_login(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--os-cloud',
-        action=_Once,
-        metavar='NAME',
-        help='use this entry of clouds.yaml and the APIs, and no database',
-    )
-    parser.add_argument(
-        '--os-region-name',
-        action=_Once,
-        metavar='REGION',
-        help='the region (default: OS_REGION_NAME, or else clouds.yaml)',
-    )
-
-
-def add_source(parser: argparse.ArgumentParser, snapshot: bool = True) -> None:
-    """The flags that ``source`` reads.
-
-    :param snapshot: whether the command also works on a cloud file.
-    """
-    if snapshot:
-        parser.add_argument(
-            '--snapshot',
-            metavar='FILE',
-            help='a cloud file, not the live cloud',
-        )
-    add_login(parser)
-    parser.set_defaults(logs_in=True)
-    parser.add_argument(
-        '--hardware',
-        metavar='SNAPSHOT',
-        help='take what the APIs do not give from this earlier snapshot',
-    )
-    add_allow_class(parser)
-
-
-def add_allow_class(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--allow-class',
-        action='append',
-        default=[],
-        metavar='NAME',
-        help='also load this filter or weigher that a cloud file names; '
-        'repeatable',
-    )

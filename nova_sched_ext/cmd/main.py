@@ -3,50 +3,18 @@
 import argparse
 from collections.abc import Sequence
 import importlib
-from importlib import metadata
-import pkgutil
 import sys
 import traceback
+from types import ModuleType
 
 from nova_sched_ext import errors
 from nova_sched_ext.cmd import arguments
-from nova_sched_ext.cmd import commands
+from nova_sched_ext.cmd import flags
 from nova_sched_ext.cmd.arguments import PROGRAM
 from nova_sched_ext.cmd.printing import nagios
 from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import progress
 from nova_sched_ext.cmd.printing import stdout
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = arguments.Parser(
-        prog=PROGRAM,
-        description='Audit a cloud, explain and simulate its scheduling, and '
-        'plan and carry out moves.',
-    )
-    parser.add_argument(
-        '--version',
-        action='version',
-        version=f'{PROGRAM} {metadata.version(PROGRAM)}',
-    )
-    arguments.add_config(parser)
-    arguments.add_login(parser)
-    subparsers = parser.add_subparsers(
-        action=arguments.Subcommands,
-        dest='command',
-        metavar='COMMAND',
-        required=True,
-    )
-    for _, name, _ in pkgutil.iter_modules(commands.__path__):
-        module = importlib.import_module(f'{commands.__name__}.{name}')
-        command = subparsers.add_parser(
-            name.replace('_', '-'), help=module.HELP, description=module.HELP
-        )
-        module.add_arguments(command)
-        if (formats := getattr(module, 'FORMATS', ())) is not None:
-            arguments.add_format(command, formats)
-        arguments.add_config(command, getattr(module, 'READS_CONFIG', True))
-        command.set_defaults(run=module.run, format='table')
-    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -63,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = build_parser()
+    parser = flags.parser()
     args = parser.parse_args(argv)
     for flag, value in (
         ('--os-cloud', args.os_cloud),
@@ -79,8 +47,21 @@ def _run(argv: Sequence[str]) -> int:
     output.AS_YAML.set(args.format == 'yaml')
     if args.format == 'yaml':
         args.format = 'json'
-    status: int = args.run(args)
+    status: int = _module_of(args.command).run(args)
     return status
+
+
+def _module_of(command: str) -> ModuleType:
+    progress.show('Starting')
+    name = f'{__package__}.commands.{command.replace("-", "_")}'
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        from nova_sched_ext.simulator import launch
+
+        # If it is nova that is missing, this says how to install it.
+        launch.require_extra('nova')
+        raise
 
 
 def _run_for_nagios(argv: Sequence[str]) -> int:

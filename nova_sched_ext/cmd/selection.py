@@ -1,8 +1,7 @@
 """Finds the flavors, zones, hosts and servers that a command line names."""
 
 import argparse
-from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import index
@@ -11,22 +10,6 @@ from nova_sched_ext.cloud.file import names
 from nova_sched_ext.cloud.file import servers
 from nova_sched_ext.cmd import arguments
 from nova_sched_ext.planner.limits import Limits
-
-T = TypeVar('T')
-
-_EXCLUSIONS = {
-    '--exclude-host': ('HOST', 'move no guest to or from this host'),
-    '--exclude-server': ('SERVER', 'do not move this server (name or UUID)'),
-    '--exclude-project': ('ID', "do not move this project's servers"),
-}
-
-
-def _index(kind: str, known: Iterable[tuple[T, list[str]]]) -> names.Index[T]:
-    """:param known: each thing, with the names that it goes by."""
-    found = names.Index[T](kind)
-    for thing, keys in known:
-        found.add(thing, *keys)
-    return found
 
 
 def flavors(
@@ -42,18 +25,18 @@ def zone(cloud: model.Cloud, wanted: str | None) -> str | None:
     if wanted is None:
         return None
     indexed = index.Index(cloud)
-    zones = sorted({indexed.zone_of(host.name) for host in cloud.hosts})
+    zones = {indexed.zone_of(host.name) for host in cloud.hosts}
     with arguments.about('--zone'):
-        return _index('zone', ((name, [name]) for name in zones)).one(wanted)
+        return names.choose('zone', wanted, zones)
 
 
 def aggregate(
     cloud: model.Cloud, wanted: str, flag: str = '--aggregate'
 ) -> model.Aggregate:
     """The aggregate with this name or UUID. It has at least one host."""
-    known = ((each, [each.name, each.uuid]) for each in cloud.aggregates)
+    known = ((each, each.name, each.uuid) for each in cloud.aggregates)
     with arguments.about(flag):
-        found = _index('aggregate', known).one(wanted)
+        found = names.Index[model.Aggregate]('aggregate', known).one(wanted)
         if not any(host.name in found.hosts for host in cloud.hosts):
             raise errors.Error(f'{wanted} has no hosts')
     return found
@@ -67,7 +50,9 @@ def hosts(
 ) -> list[model.Host]:
     """The compute nodes with these host or node names, and in these racks."""
     indexed = index.Index(cloud)
-    by_name = _index('host', ((h, [h.name, h.node]) for h in indexed.hosts))
+    by_name = names.Index[model.Host](
+        'host', ((h, h.name, h.node) for h in indexed.hosts)
+    )
     with arguments.about(flag):
         found = [host for name in wanted for host in by_name.all(name)]
     with arguments.about('--rack'):
@@ -77,11 +62,11 @@ def hosts(
 
 def _rack(cloud: index.Index, wanted: str) -> list[model.Host]:
     known = (
-        (host, [rack.name, f'{cloud.zone_of(host.name)}/{rack.name}'])
+        (host, rack.name, f'{cloud.zone_of(host.name)}/{rack.name}')
         for host in cloud.hosts
         for rack in cloud.domains_of(host.name)
     )
-    found = _index('rack', known).all(wanted)
+    found = names.Index[model.Host]('rack', known).all(wanted)
     zones = sorted({cloud.zone_of(host.name) for host in found})
     if len(zones) > 1:
         raise errors.Error(
@@ -102,25 +87,10 @@ def node(cloud: model.Cloud, wanted: str, flag: str) -> model.Host:
     return found
 
 
-def add_exclusions(parser: argparse.ArgumentParser) -> None:
-    """The flags that keep ``plan`` and ``maintain`` off parts of a cloud."""
-    for flag, (metavar, summary) in _EXCLUSIONS.items():
-        parser.add_argument(
-            flag,
-            action='append',
-            default=[],
-            metavar=metavar,
-            help=f'{summary}; repeatable',
-        )
-    parser.add_argument(
-        '--aggregate', metavar='NAME', help="use only this aggregate's hosts"
-    )
-
-
 def limits_of(
     args: argparse.Namespace, cloud: model.Cloud, strict: bool = True
 ) -> Limits:
-    """What those flags exclude. Raises Error for a name that matches nothing.
+    """What the flags exclude. Raises Error for a name that matches nothing.
 
     :param strict: False passes over a server or project that matches nothing,
         since it may have been deleted during a long run.
@@ -129,16 +99,14 @@ def limits_of(
     if args.aggregate is not None:
         inside = set(aggregate(cloud, args.aggregate).hosts)
         excluded += [host for host in cloud.hosts if host.name not in inside]
-    by_name = (
-        (g.uuid, [g.name, g.uuid, g.uuid.upper()]) for g in cloud.guests
-    )
-    by_project = ((g.uuid, [g.project_id]) for g in cloud.guests)
+    by_name = ((g.uuid, g.name, g.uuid, g.uuid.upper()) for g in cloud.guests)
+    by_project = ((g.uuid, g.project_id) for g in cloud.guests)
     guests: set[str] = set()
     for kind, wanted, known in (
         ('server', args.exclude_server, by_name),
         ('project', args.exclude_project, by_project),
     ):
-        found = _index(kind, known if wanted else ())
+        found = names.Index[str](kind, known if wanted else ())
         with arguments.about(f'--exclude-{kind}'):
             guests.update(
                 *(found.all(n) for n in wanted if strict or n in found)

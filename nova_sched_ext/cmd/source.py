@@ -23,8 +23,9 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import usage
+from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import progress
 from nova_sched_ext.evaluator import snapshot_merge
-from nova_sched_ext.progress import Progress
 from nova_sched_ext.simulator import launch
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ def cloud_file(
     path: str, args: argparse.Namespace
 ) -> Iterator[scenario.Scenario]:
     """Open a cloud file, unless it names code that the user did not allow."""
+    progress.show('Reading the cloud file')
     with file.opened(path) as given:
         cloud = classes.vetted(given.cloud, args.allow_class)
         yield dataclasses.replace(given, cloud=cloud)
@@ -61,6 +63,7 @@ def log_in(
             'Through the APIs no nova.conf is read. Leave --config-file and '
             '--config-dir out.'
         )
+    progress.show('Logging in')
     # The SDK raises its errors, so its log would only repeat them.
     logging.getLogger().addHandler(logging.NullHandler())
     from nova_sched_ext.cloud.api import session
@@ -75,9 +78,9 @@ def log_in(
         log.removeHandler(shown)
 
 
-def connect(args: argparse.Namespace, progress: Progress) -> 'db.Reader':
+def connect(args: argparse.Namespace) -> 'db.Reader':
     """Connect to the databases that nova.conf names."""
-    progress('Loading nova', 0, 0)
+    progress.show('Loading nova')
     try:
         from nova_sched_ext.cloud import db
     except ModuleNotFoundError as error:
@@ -86,13 +89,11 @@ def connect(args: argparse.Namespace, progress: Progress) -> 'db.Reader':
             "controller, in nova's own Python environment."
         ) from None
     db.configure(args.config_file, args.config_dir, config.check_files)
-    return db.Reader(progress, config.check_files)
+    return db.Reader(progress.show, config.check_files)
 
 
 def reader(
-    args: argparse.Namespace,
-    progress: Progress,
-    apis: 'session.Session | None' = None,
+    args: argparse.Namespace, apis: 'session.Session | None' = None
 ) -> 'reading.Reader':
     """A reader of the APIs with ``--os-cloud``, and else of the databases.
 
@@ -107,29 +108,25 @@ def reader(
                 'nova.conf decides the region.'
             )
         try:
-            return connect(args, progress)
+            return connect(args)
         except errors.Error as error:
             if args.config_file or args.config_dir:
                 raise
             advice = 'To read the cloud through its APIs, give --os-cloud.'
             raise errors.Error(f'{error}\n{advice}') from None
-    progress('Logging in', 0, 0)
     apis = apis or log_in(args)
     from nova_sched_ext.cloud.api import reader as api_reader
 
-    return api_reader.Reader(apis, progress)
+    return api_reader.Reader(apis, progress.show)
 
 
-def hardware(
-    args: argparse.Namespace, progress: Progress
-) -> Callable[[model.Cloud], model.Cloud]:
+def hardware(args: argparse.Namespace) -> Callable[[model.Cloud], model.Cloud]:
     """Read ``--hardware``, and return a function that adds it to a cloud.
 
     Call it first, so that a mistake in the file shows before the long read.
     """
     if args.hardware is None:
         return lambda cloud: cloud
-    progress('Reading the hardware', 0, 0)
     with cloud_file(args.hardware, args) as given:
         earlier = given.cloud
     about_the_file = arguments.about(f'--hardware {args.hardware}')
@@ -139,15 +136,13 @@ def hardware(
 
 @contextlib.contextmanager
 def as_read(
-    args: argparse.Namespace,
-    progress: Progress,
-    apis: 'session.Session | None' = None,
+    args: argparse.Namespace, apis: 'session.Session | None' = None
 ) -> Iterator[scenario.Scenario]:
     """The cloud that the flags name. An error in the block gets its line."""
     path = getattr(args, 'snapshot', None)
     if path is None:
-        complete = hardware(args, progress)
-        cloud = complete(reader(args, progress, apis).read())
+        complete = hardware(args)
+        cloud = complete(reader(args, apis).read())
         yield scenario.Scenario(cloud, is_snapshot=True)
         return
     if args.os_cloud is not None or args.os_region_name is not None:
@@ -161,8 +156,7 @@ def as_read(
             'because a cloud file has its own options. To try others, edit '
             '"options" in a copy of the file.'
         )
-    complete = hardware(args, progress)
-    progress('Reading the cloud file', 0, 0)
+    complete = hardware(args)
     with cloud_file(path, args) as given:
         if args.hardware is not None:
             lacks = index.Index(given.cloud).lacks
@@ -175,16 +169,14 @@ def as_read(
 
 @contextlib.contextmanager
 def scenario_of(
-    args: argparse.Namespace,
-    progress: Progress,
-    apis: 'session.Session | None' = None,
+    args: argparse.Namespace, apis: 'session.Session | None' = None
 ) -> Iterator[scenario.Scenario]:
     """The same, with declared guests on their hosts and ``--usage`` added."""
     launch.require_extra('nova')
-    with as_read(args, progress, apis) as given:
-        progress('Loading nova', 0, 0)
-        given = launch.settled(given, progress)
-        cloud = usage.added(args, given.cloud, progress)
+    with as_read(args, apis) as given:
+        progress.show('Loading nova')
+        given = launch.settled(given, progress.show)
+        cloud = usage.added(args, given.cloud)
         # The cloud lives to the end, so the garbage collector can skip it.
         threshold = gc.get_threshold()
         gc.freeze()
@@ -198,11 +190,9 @@ def scenario_of(
 
 @contextlib.contextmanager
 def cloud_of(
-    args: argparse.Namespace,
-    progress: Progress,
-    apis: 'session.Session | None' = None,
+    args: argparse.Namespace, apis: 'session.Session | None' = None
 ) -> Iterator[model.Cloud]:
-    with scenario_of(args, progress, apis) as given:
+    with scenario_of(args, apis) as given:
         yield configured(given)
 
 
@@ -215,6 +205,15 @@ def configured(given: scenario.Scenario) -> model.Cloud:
 
     require(given.cloud, *NEEDED)
     return assumed.configured(given)
+
+
+@contextlib.contextmanager
+def simulator(args: argparse.Namespace) -> Iterator[launch.Simulator]:
+    """The embedded scheduler. Its warnings are printed after the block."""
+    launch.require_extra()
+    running = launch.Simulator(progress.show, args.debug, args.seed)
+    yield running
+    output.warn(running.warnings)
 
 
 def gaps(cloud: model.Cloud, kinds: Collection[str]) -> list[str]:

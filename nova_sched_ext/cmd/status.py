@@ -13,9 +13,10 @@ from nova_sched_ext.checks import base
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cmd import arguments
+from nova_sched_ext.cmd import flags
 from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.cmd.printing import progress
 from nova_sched_ext.cmd.printing import stdout
 
 PROGRAM = 'nova-sched-ext-status'
@@ -41,14 +42,13 @@ class Checks(upgradecheck.UpgradeCommands):
         return super().check()
 
     def _results(self) -> list[runner.Result]:
-        with progress_bar.Progress() as progress:
-            try:
-                cloud = source.connect(self._args, progress).read()
-            except errors.Error as error:
-                gap = model.Gap('config', 'nova.conf', str(error))
-                cloud = model.Cloud(gaps=(gap,))
-            progress('Checking', 0, 0)
-            results = runner.run(cloud)
+        try:
+            cloud = source.connect(self._args).read()
+        except errors.Error as error:
+            gap = model.Gap('config', 'nova.conf', str(error))
+            cloud = model.Cloud(gaps=(gap,))
+        progress.show('Checking')
+        results = runner.run(cloud)
         output.warn(runner.caveats(cloud))
         return results
 
@@ -91,10 +91,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.error_status = _EXIT_CRASH
     parser.add_argument('category', choices=['upgrade'])
     parser.add_argument('action', choices=['check'])
-    parser.add_argument(
-        '--json', action='store_true', help='print JSON in place of a table'
-    )
-    arguments.add_config(parser)
+    parser.switch('--json', 'print JSON in place of a table')
+    flags.add_config(parser)
     return parser.parse_args(argv)
 
 

@@ -6,28 +6,10 @@ from nova_sched_ext import errors
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.progress import Progress
+from nova_sched_ext.cmd.printing import progress
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--usage',
-        metavar='SOURCE',
-        help="the guests' measured CPU use: the URL of a Prometheus, or a "
-        'file with its reply to a range query',
-    )
-    parser.add_argument(
-        '--usage-query',
-        metavar='QUERY',
-        help="PromQL for each guest's busy CPUs (default: from Ceilometer)",
-    )
-
-
-def added(
-    args: argparse.Namespace,
-    cloud: model.Cloud,
-    progress: Progress,
-) -> model.Cloud:
+def added(args: argparse.Namespace, cloud: model.Cloud) -> model.Cloud:
     """The cloud with the measurements of ``--usage``, if there are any."""
     source = getattr(args, 'usage', None)
     query = getattr(args, 'usage_query', None)
@@ -36,6 +18,7 @@ def added(
         raise errors.Error('--usage-query goes with a URL as --usage.')
     if source is None:
         return cloud
+    # These load numpy and requests, which most runs do not need.
     from nova_sched_ext.cloud.analysis import cpu_use
     from nova_sched_ext.cloud.usage import matching
     from nova_sched_ext.cloud.usage import prometheus
@@ -47,9 +30,9 @@ def added(
         # maintain reads the cloud for each batch, and one of the guests that
         # it moves may be Prometheus itself. So the series are read only once.
         if is_first := 'usage_reply' not in args:
-            progress('Reading CPU use', 0, 0)
+            progress.show('Reading CPU use')
             args.usage_reply = (
-                prometheus.read(source, query, progress)
+                prometheus.read(source, query, progress.show)
                 if is_url
                 else reply.load(source)
             )

@@ -145,8 +145,9 @@ def test_missing_extra_is_named(monkeypatch, capsys, argv):
 
 def test_help_loads_nothing_slow():
     code = (
-        'import sys; from nova_sched_ext.cmd import main; main.build_parser();'
-        'print({"nova", "placement", "sqlalchemy"} & set(sys.modules))'
+        'import sys; from nova_sched_ext.cmd import main; main.flags.parser();'
+        'slow = {"nova", "oslo_config", "placement", "sqlalchemy"};'
+        'print(slow & set(sys.modules))'
     )
     output = subprocess.check_output([sys.executable, '-c', code], text=True)
     assert output == 'set()\n'

@@ -10,6 +10,7 @@ import json
 import pathlib
 import tempfile
 
+from nova_sched_ext.cmd import flags as cmd_flags
 from nova_sched_ext.cmd import main
 
 EXAMPLES = pathlib.Path(__file__).parents[2] / 'examples'
@@ -75,7 +76,7 @@ def _paths(node, path):
 
 
 def listing():
-    return {*flags(main.build_parser()), *fields()}
+    return {*flags(cmd_flags.parser()), *fields()}
 
 
 if __name__ == '__main__':

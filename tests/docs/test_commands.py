@@ -6,12 +6,13 @@ import shlex
 
 import pytest
 
+from nova_sched_ext.cmd import flags as cmd_flags
 from nova_sched_ext.cmd import main
 from tests.docs import interface
 
 ROOT = pathlib.Path(__file__).parents[2]
 PAGES = [ROOT / 'README.rst', *sorted(ROOT.glob('doc/source/*.rst'))]
-_COMMANDS = '|'.join(main.build_parser()._subparsers._group_actions[0].choices)
+_COMMANDS = '|'.join(cmd_flags.parser()._subparsers._group_actions[0].choices)
 # A line of a code block, with the lines that continue it.
 _BLOCK = re.compile(
     r'^ +(?:[$#] )?(?:\S+=\S+ )*(?:\S*/)?nova-sched-ext '
@@ -59,7 +60,7 @@ def test_no_command_line_is_overlooked():
 def test_a_flag_in_a_sentence_belongs_to_its_command():
     known = {
         (words[1], word)
-        for words in map(str.split, interface.flags(main.build_parser()))
+        for words in map(str.split, interface.flags(cmd_flags.parser()))
         for word in words
     }
     wrong = [

@@ -2,106 +2,39 @@
 
 import argparse
 from collections.abc import Iterator
-import contextlib
-import functools
 import sys
-from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
-from nova_sched_ext.cloud import pace
+from nova_sched_ext.cloud.api import reader
+from nova_sched_ext.cloud.api import session
 from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import source
+from nova_sched_ext.cmd.printing import apply_report
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import progress as progress_bar
-
-if TYPE_CHECKING:
-    from nova_sched_ext.cloud.api import session
-    from nova_sched_ext.operations.apply import run as runs
-
-HELP = 'Carry a saved plan out through the compute API.'
-READS_CONFIG = False
-
-_SWITCHES = {
-    '--yes': 'do not ask first',
-    '--allow-cold': 'let cold moves stop running servers for a while',
-    '--fenced': 'confirm that the hosts to evacuate are powered off',
-    '--lose-disks': 'evacuate servers even if that erases their local disks',
-    '--dry-run': 'check the plan against the cloud, and change nothing',
-    '--keep-going': 'after a refused move, make those that do not need it',
-}
-_LARGEST = 1_000_000
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        'plan', metavar='PLAN', help='what "plan ... --format json" printed'
-    )
-    arguments.add_source(parser, snapshot=False)
-    for flag, summary in _SWITCHES.items():
-        parser.add_argument(flag, action='store_true', help=summary)
-    add_pace_options(parser, 'one move')
-
-
-def add_pace_options(parser: argparse.ArgumentParser, timed: str) -> None:
-    parser.add_argument(
-        '--parallel',
-        type=arguments.positive,
-        default=1,
-        metavar='N',
-        help='how many moves of one step may run side by side (default: 1)',
-    )
-    parser.add_argument(
-        '--timeout',
-        type=arguments.positive,
-        metavar='SECONDS',
-        help=f'stop if {timed} takes longer than this (default: 3600, '
-        'or for a large server longer than nova allows it)',
-    )
-
-
-def add_copy_rate_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--copy-rate',
-        type=functools.partial(number, least=0.001),
-        default=pace.COPY_RATE,
-        metavar='MB',
-        help=f'megabytes a second of one move (default: {pace.COPY_RATE})',
-    )
-
-
-def number(text: str, least: float) -> float:
-    with contextlib.suppress(ValueError):
-        if least <= float(text) <= _LARGEST:
-            return float(text)
-    raise argparse.ArgumentTypeError(
-        f'expected a number from {least:g} to {_LARGEST}, found {text!r}'
-    )
+from nova_sched_ext.cmd.printing import progress
+from nova_sched_ext.operations.apply import dry_run
+from nova_sched_ext.operations.apply import nova_api
+from nova_sched_ext.operations.apply import plan_file
+from nova_sched_ext.operations.apply import readiness
+from nova_sched_ext.operations.apply import run as runs
 
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.operations.apply import plan_file
-
     if args.hardware is not None:
         raise errors.Error(
             '--hardware goes with "plan". A saved plan needs none.'
         )
     plan = plan_file.load(args.plan)
-    with progress_bar.Progress() as progress:
-        progress('Logging in', 0, 0)
-        apis = source.log_in(args)
-        from nova_sched_ext.cmd.printing import apply_report
-        from nova_sched_ext.operations.apply import nova_api
-        from nova_sched_ext.operations.apply import run as runs
-
-        settings = runs.Settings(
-            args.parallel, args.timeout, args.allow_cold, args.keep_going
-        )
-        work = runs.Run(plan, nova_api.NovaAPI(apis), settings, progress)
+    apis = source.log_in(args)
+    settings = runs.Settings(
+        args.parallel, args.timeout, args.allow_cold, args.keep_going
+    )
+    work = runs.Run(plan, nova_api.NovaAPI(apis), settings, progress.show)
     output.say(f'Working on {apis.target}.')
-    stream = sys.stderr if args.format == 'json' else sys.stdout
     if args.dry_run:
         return _dry_run(work, args, apis)
     if work.would_act:
+        stream = sys.stderr if args.format == 'json' else sys.stdout
         apply_report.print_plan(work, stream)
         if missing := list(_missing_consent(work, args)):
             raise errors.Error('\n'.join([*missing, 'Nothing was changed.']))
@@ -119,15 +52,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _dry_run(
-    work: 'runs.Run', args: argparse.Namespace, apis: 'session.Session'
+    work: runs.Run, args: argparse.Namespace, apis: session.Session
 ) -> int:
-    from nova_sched_ext.cloud.api import reader
-    from nova_sched_ext.cmd.printing import apply_report
-    from nova_sched_ext.operations.apply import dry_run
-
     work.notes += _missing_consent(work, args)
-    with progress_bar.Progress() as progress:
-        cloud = reader.Reader(apis, progress).read()
+    cloud = reader.Reader(apis, progress.show).read()
     source.require(cloud, 'cell', 'placement')
     try:
         _check_sources(work)
@@ -138,13 +66,10 @@ def _dry_run(
     return 0 if work.is_sound else arguments.EXIT_SHORT
 
 
-def _check_sources(work: 'runs.Run') -> None:
-    from nova_sched_ext.operations.apply import readiness
-
+def _check_sources(work: runs.Run) -> None:
     try:
-        with progress_bar.Progress() as progress:
-            progress('Watching the hosts that the servers leave', 0, 0)
-            work.check_sources()
+        progress.show('Watching the hosts that the servers leave')
+        work.check_sources()
     except readiness.SourceAlive as error:
         raise errors.Error(
             f'Nothing was changed: {error}. If the host is powered off, wait '
@@ -153,7 +78,7 @@ def _check_sources(work: 'runs.Run') -> None:
 
 
 def _missing_consent(
-    work: 'runs.Run', args: argparse.Namespace
+    work: runs.Run, args: argparse.Namespace
 ) -> Iterator[str]:
     """What cannot be undone needs a flag of its own."""
     evacuations = work.evacuations
@@ -179,7 +104,7 @@ def _missing_consent(
 
 
 def agreed() -> bool:
-    print('Go ahead? [y/N] ', end='', file=sys.stderr, flush=True)
+    output.say('Go ahead? [y/N] ', end='')
     answer = sys.stdin.readline() if sys.stdin else ''
     if not answer:
         print(file=sys.stderr)
@@ -189,9 +114,7 @@ def agreed() -> bool:
     return answer.strip().lower() in ('y', 'yes')
 
 
-def _finish(work: 'runs.Run', args: argparse.Namespace) -> int:
-    from nova_sched_ext.cmd.printing import apply_report
-
+def _finish(work: runs.Run, args: argparse.Namespace) -> int:
     if args.format == 'json':
         output.print_json(apply_report.document(work))
     else:

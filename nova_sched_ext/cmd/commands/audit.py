@@ -6,51 +6,18 @@ from nova_sched_ext.checks import acceptance
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import source
-from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd.printing import audit_report
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import progress as progress_bar
-
-HELP = 'List everything that is wrong with a cloud, with remedies.'
-FORMATS = ('prometheus', 'nagios')
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    arguments.add_source(parser)
-    usage.add_arguments(parser)
-    parser.add_argument(
-        '--check',
-        action='append',
-        default=[],
-        metavar='NAME',
-        help='run only this check, such as cpus; repeatable',
-    )
-    parser.add_argument(
-        '--fail-on',
-        choices=('warning', 'failure'),
-        default='warning',
-        help='the least severity that gives status 3 (default: warning)',
-    )
-    parser.add_argument(
-        '--accept',
-        action='append',
-        default=[],
-        metavar='FILE',
-        help="findings that do not count, such as an earlier audit's JSON",
-    )
-    parser.epilog = 'Exit status: 0 clean, 1 error, 3 findings or not checked.'
+from nova_sched_ext.cmd.printing import progress
 
 
 def run(args: argparse.Namespace) -> int:
     # Reading the cloud is slow, so mistakes in the arguments are found first.
     names = runner.select(args.check)
     entries = [e for path in args.accept for e in acceptance.read(path)]
-    with (
-        progress_bar.Progress() as progress,
-        source.scenario_of(args, progress) as given,
-    ):
+    with source.scenario_of(args) as given:
         cloud = given.cloud
-        progress('Checking', 0, 0)
+        progress.show('Checking')
         results = runner.run(cloud, names if args.check else None)
     audit = acceptance.sift(results, entries, names == runner.select())
     output.warn([*runner.caveats(cloud), *audit_report.unknown(audit)])

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import dataclasses
 import glob
 import os
 import sys
@@ -13,48 +12,17 @@ from nova_sched_ext.checks import nova_adapter
 from nova_sched_ext.checks.config import suggestion
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import selection
 from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.cmd.printing import progress
 from nova_sched_ext.simulator import launch
-
-HELP = 'Check nova.conf files for scheduling and start-up mistakes.'
 
 _EXIT_STATUS = {'fine': 0, 'warning': 1, 'failure': 2}
 _WITHOUT_NOVA = (
     'Nova is not installed here, so PCI aliases and most options that do not '
     'concern scheduling were not checked in full.'
 )
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        'files',
-        nargs='*',
-        metavar='FILE',
-        help='merged in this order, as nova merges them',
-    )
-    parser.add_argument(
-        '--host',
-        metavar='NAME',
-        help="also judge the files against this compute host's guests; to "
-        "read the live cloud, --config-file names the controller's nova.conf",
-    )
-    parser.add_argument(
-        '--snapshot',
-        metavar='FILE',
-        help='take the host from this cloud file in place of the live cloud',
-    )
-    parser.add_argument(
-        '--suggest',
-        action='store_true',
-        help='print the lines that turn the plugin on, with the filters and '
-        'weighers of these files kept',
-    )
-    arguments.add_allow_class(parser)
-    parser.epilog = 'Exit status: 0 fine, 1 warning, 2 failure.'
 
 
 def run(args: argparse.Namespace) -> int:
@@ -82,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
                 'result': result,
                 'files': paths,
                 'notes': notes,
-                'findings': [dataclasses.asdict(f) for f in found],
+                'findings': found,
                 'suggestion': suggested,
             }
         )
@@ -130,13 +98,11 @@ def _paths(args: argparse.Namespace) -> list[str]:
 
 
 def _target(args: argparse.Namespace) -> tuple[index.Index, model.Host]:
-    with progress_bar.Progress() as progress:
-        if args.snapshot is None:
-            cloud = source.connect(args, progress).read()
-        else:
-            progress('Reading the cloud file', 0, 0)
-            with source.cloud_file(args.snapshot, args) as given:
-                cloud = launch.settled(given, progress).cloud
+    if args.snapshot is None:
+        cloud = source.connect(args).read()
+    else:
+        with source.cloud_file(args.snapshot, args) as given:
+            cloud = launch.settled(given, progress.show).cloud
     source.require(cloud, 'api-database', 'placement', 'host-topology')
     hosts = [h for h in cloud.hosts if args.host in (h.name, h.node)]
     # Guests may be lost with a cell whose hosts were read before it failed.

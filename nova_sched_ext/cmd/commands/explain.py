@@ -15,13 +15,10 @@ from nova_sched_ext.cloud.file import scenario
 from nova_sched_ext.cloud.file import servers
 from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import selection
-from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import explain_report
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.evaluator.room import hypothetical_guest
-
-HELP = "Show why a request does or doesn't fit, host by host."
 
 #: The flag behind each key of a cloud file's request.
 _FLAGS = {
@@ -37,58 +34,12 @@ _FLAGS = {
 }
 
 
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition('=')
-    if not key.strip() or not equals:
-        raise argparse.ArgumentTypeError(f'expected KEY=VALUE, found {text!r}')
-    return key.strip(), value
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add('--flavor', help="a flavor's name or ID; with --server, a resize")
-    add(
-        '--image-property',
-        dest='image_properties',
-        action='append',
-        type=_pair,
-        metavar='KEY=VALUE',
-        help='a property of the image or the boot volume; repeatable',
-    )
-    add('--zone', help='an availability zone, or ZONE:HOST to force a host')
-    add('--host', help='the host that the boot or the move names')
-    add('--group', help="a server group's name or UUID")
-    add(
-        '--hint',
-        dest='hints',
-        action='append',
-        type=_pair,
-        metavar='KEY=VALUE',
-        help='a scheduler hint; repeatable',
-    )
-    add('--count', metavar='N', help='guests in the one request (default: 1)')
-    add('--project', metavar='ID', help='the project that asks')
-    add('--volume-backed', action='store_true', help='boot from a volume')
-    add(
-        '--server',
-        help="a server's name or UUID: repeat its failed boot, or its move",
-    )
-    add(
-        '--all-hosts',
-        action='store_true',
-        help='a row for each host, and not for each reason',
-    )
-    arguments.add_source(parser)
-    simulator_options.add_arguments(parser)
-    parser.epilog = 'Exit status: 0 fits, 1 error, 3 no fit or not judged.'
-
-
 def run(args: argparse.Namespace) -> int:
     with _naming_flags():
         request = _request(args)
     with (
-        simulator_options.simulator(args) as simulator,
-        source.as_read(args, simulator.progress) as given,
+        source.simulator(args) as simulator,
+        source.as_read(args) as given,
         _naming_flags(),
     ):
         host = None
@@ -126,15 +77,14 @@ def _naming_flags() -> Iterator[None]:
 
 def _request(args: argparse.Namespace) -> Any:
     """The flags, checked as a cloud file's request would be."""
-
     hints: dict[str, list[str]] = {}
-    for key, value in args.hints or ():
+    for key, value in args.hint:
         hints.setdefault(key, []).append(value)
     given = {
         **{key: getattr(args, key, None) for key in _FLAGS},
         'zone': (args.zone or '').partition(':')[0] or None,
         'hints': hints,
-        'image_properties': dict(args.image_properties or ()),
+        'image_properties': dict(args.image_property),
     }
     given = {k: v for k, v in given.items() if v not in (None, False, {})}
     if args.server is None and 'flavor' not in given:

@@ -2,38 +2,29 @@
 
 import argparse
 from collections.abc import Mapping, Sequence
-import dataclasses
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud.analysis import cpu_allocations
 from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.cmd.printing import progress
 from nova_sched_ext.cmd.printing import steps_report
 from nova_sched_ext.operations import heal
 from nova_sched_ext.operations import steps
 
-HELP = "Correct guests' CPU allocations in place."
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    steps_report.add_apply_option(parser)
-
 
 def run(args: argparse.Namespace) -> int:
-    with progress_bar.Progress() as progress:
-        reader = source.connect(args, progress)
-        cloud = reader.read()
-        source.require(cloud, 'api-database', 'placement')
-        indexed = index.Index(cloud)
-        changes = heal.plan(indexed)
+    reader = source.connect(args)
+    cloud = reader.read()
+    source.require(cloud, 'api-database', 'placement')
+    indexed = index.Index(cloud)
+    changes = heal.plan(indexed)
     if args.apply:
         output.say(f'Working on {reader.target}.')
-        with progress_bar.Progress() as progress:
-            changes = heal.apply(
-                changes, indexed, reader.placement, reader.guest_now, progress
-            )
+        changes = heal.apply(
+            changes, indexed, reader.placement, reader.guest_now, progress.show
+        )
 
     unread = source.gaps(cloud, ['cell'])
     projects = heal.by_project(changes)
@@ -44,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
             {
                 'applied': args.apply,
                 'complete': not (left or unread),
-                'changes': [dataclasses.asdict(step) for step in changes],
+                'changes': changes,
                 'projects': projects,
                 'quota_note': quota,
                 'unread': unread,

@@ -7,83 +7,44 @@ import dataclasses
 import functools
 import math
 import time
-from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import pace
+from nova_sched_ext.cloud.api import session
 from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import selection
 from nova_sched_ext.cmd import source
-from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd.commands import apply
+from nova_sched_ext.cmd.printing import maintain_report
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.cmd.printing import progress
+from nova_sched_ext.evaluator import unjudged
+from nova_sched_ext.operations.apply import nova_api
+from nova_sched_ext.operations.apply import run as runs
+from nova_sched_ext.operations.maintain import operator_program as programs
+from nova_sched_ext.operations.maintain import run as maintenances
+from nova_sched_ext.operations.maintain import state_file
+from nova_sched_ext.operations.maintain import window as windows
+from nova_sched_ext.operations.maintain.batches import HostQueue
+from nova_sched_ext.operations.maintain.outcome import Batch
+from nova_sched_ext.operations.maintain.outcome import Outcome
+from nova_sched_ext.operations.maintain.state_file import StateFile
 from nova_sched_ext.operations.maintain.timing import Timing
+from nova_sched_ext.planner import plans
+from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import silent
 from nova_sched_ext.simulator import launch
-
-if TYPE_CHECKING:
-    from nova_sched_ext.cloud.api import session
-    from nova_sched_ext.operations.maintain.batches import HostQueue
-    from nova_sched_ext.operations.maintain.outcome import Outcome
-    from nova_sched_ext.operations.maintain.state_file import StateFile
-    from nova_sched_ext.planner.draft import Draft
-
-HELP = 'Empty hosts in batches, run a program for each, and enable them again.'
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add('hosts', nargs='*', metavar='HOST', help='the hosts to maintain')
-    add('--all', action='store_true', help='every host')
-    add('--zone', help="this availability zone's hosts")
-    add('--rack', action='append', default=[], help='its hosts; repeatable')
-    add('--run', dest='program', help="is given each empty host's name")
-    add(
-        '--batch',
-        type=arguments.positive,
-        default=1,
-        metavar='N',
-        help='how many hosts may be out of service at once (default: 1)',
-    )
-    add('--state', metavar='FILE', help='records the progress, to go on from')
-    add('--dry-run', action='store_true', help='show the batches and moves')
-    add(
-        '--allow-cold',
-        action='store_true',
-        help='stop the running servers that cannot leave a host live',
-    )
-    add('--yes', action='store_true', help='do not ask first')
-    add(
-        '--window-minutes',
-        type=functools.partial(apply.number, least=0.01),
-        default=math.inf,
-        metavar='N',
-        help='begin no batch that is not expected to end in this time',
-    )
-    add(
-        '--host-minutes',
-        type=functools.partial(apply.number, least=0),
-        default=15,
-        metavar='N',
-        help="how long the program and a host's return take (default: 15)",
-    )
-    apply.add_copy_rate_option(parser)
-    apply.add_pace_options(parser, "a move or a host's return")
-    selection.add_exclusions(parser)
-    arguments.add_source(parser)
-    usage.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     _check_arguments(args)
     launch.require_extra('nova')
     outcome = _rehearse(args) if args.dry_run else _maintain(args)
-    _print(outcome, args)
+    maintain_report.print_outcome(outcome, args.format)
     return 0 if outcome.complete else arguments.EXIT_SHORT
 
 
@@ -129,12 +90,8 @@ def _begin(
     args: argparse.Namespace,
     cloud: model.Cloud,
     hosts: dict[str, str],
-    state: 'StateFile | None',
-) -> tuple['Outcome', 'HostQueue']:
-    from nova_sched_ext.evaluator import unjudged
-    from nova_sched_ext.operations.maintain.batches import HostQueue
-    from nova_sched_ext.operations.maintain.outcome import Outcome
-
+    state: StateFile | None,
+) -> tuple[Outcome, HostQueue]:
     outcome = Outcome(args.dry_run, list(hosts), done=[])
     outcome.notes += unjudged.notes(index.Index(cloud))
     if state:
@@ -156,36 +113,28 @@ def _begin(
 
 
 def _drafting(
-    args: argparse.Namespace, cloud: model.Cloud, progress: Progress
-) -> contextlib.AbstractContextManager['Draft']:
-    from nova_sched_ext.planner import plans
-
+    args: argparse.Namespace, cloud: model.Cloud, show: Progress
+) -> contextlib.AbstractContextManager[Draft]:
     # The names were checked at the start. A server may be deleted since.
     limits = dataclasses.replace(
         selection.limits_of(args, cloud, strict=False),
         stopping='required' if args.allow_cold else 'none',
     )
-    return plans.drafting(cloud, limits, progress)
+    return plans.drafting(cloud, limits, show)
 
 
-def _rehearse(args: argparse.Namespace) -> 'Outcome':
-    from nova_sched_ext.operations.maintain import state_file
-    from nova_sched_ext.operations.maintain.outcome import Batch
-
+def _rehearse(args: argparse.Namespace) -> Outcome:
     state = None
     if args.state:
         state = state_file.StateFile(args.state)
         state.load()
-    with (
-        progress_bar.Progress() as progress,
-        source.cloud_of(args, progress) as cloud,
-    ):
+    with source.cloud_of(args) as cloud:
         outcome, queue = _begin(args, cloud, _chosen(args, cloud), state)
         if state:
             queue.timing = queue.timing.corrected_by(state.saved.measured)
         # The planner's stages would hide how many hosts are left.
         with _drafting(args, cloud, silent) as draft:
-            for window, batch in queue.rehearse(draft, progress):
+            for window, batch in queue.rehearse(draft, progress.show):
                 seconds = math.ceil(queue.timing.of_batch(batch.moves))
                 outcome.batches.append(
                     Batch([*batch.disable], [*batch.moves], seconds, window)
@@ -194,19 +143,11 @@ def _rehearse(args: argparse.Namespace) -> 'Outcome':
     return outcome
 
 
-def _maintain(args: argparse.Namespace) -> 'Outcome':
-    from nova_sched_ext.cmd.printing import maintain_report
-    from nova_sched_ext.operations.apply import nova_api
-    from nova_sched_ext.operations.apply import run as runs
-    from nova_sched_ext.operations.maintain import operator_program as programs
-    from nova_sched_ext.operations.maintain import run as maintenances
-    from nova_sched_ext.operations.maintain import state_file
-    from nova_sched_ext.operations.maintain import window as windows
-
+def _maintain(args: argparse.Namespace) -> Outcome:
     began, program = time.monotonic(), programs.find(args.program)
     with contextlib.ExitStack() as stack:
 
-        def opened(path: str) -> 'StateFile':
+        def opened(path: str) -> StateFile:
             state = state_file.StateFile(path)
             stack.enter_context(state.locked())
             programs.wait_for_earlier_run(state, output.say)
@@ -214,15 +155,13 @@ def _maintain(args: argparse.Namespace) -> 'Outcome':
             return state
 
         state = opened(args.state) if args.state else None
-        with progress_bar.Progress() as progress:
-            progress('Logging in', 0, 0)
-            apis = source.log_in(args, beside_databases=True)
-            with source.cloud_of(args, progress, apis) as cloud:
-                hosts = _chosen(args, cloud)
-                if not state:
-                    state = opened(state_file.default_path(hosts.values()))
-                    state.forget_progress()
-                outcome, queue = _begin(args, cloud, hosts, state)
+        apis = source.log_in(args, beside_databases=True)
+        with source.cloud_of(args, apis) as cloud:
+            hosts = _chosen(args, cloud)
+            if not state:
+                state = opened(state_file.default_path(hosts.values()))
+                state.forget_progress()
+            outcome, queue = _begin(args, cloud, hosts, state)
         del cloud
         if not outcome.left and state.saved.program not in ('', program):
             raise errors.Error(
@@ -252,36 +191,27 @@ def _maintain(args: argparse.Namespace) -> 'Outcome':
             outcome.problems.append(
                 'Interrupted. Nova finishes what it has begun.'
             )
-            _print(outcome, args)
+            maintain_report.print_outcome(outcome, args.format)
             raise
     return outcome
 
 
 @contextlib.contextmanager
-def _read(
-    args: argparse.Namespace, apis: 'session.Session'
-) -> Iterator['Draft']:
+def _read(args: argparse.Namespace, apis: session.Session) -> Iterator[Draft]:
     """The cloud as it is now. A short outage must not end a night's work."""
-    from nova_sched_ext.operations.apply import nova_api
-
     with contextlib.ExitStack() as stack:
-        progress = stack.enter_context(progress_bar.Progress())
 
         def read() -> model.Cloud:
             try:
-                return stack.enter_context(
-                    source.cloud_of(args, progress, apis)
-                )
+                return stack.enter_context(source.cloud_of(args, apis))
             except errors.Error as error:
                 raise http.Outage(str(error)) from None
 
         cloud = http.patiently(read, nova_api.PATIENCE)
-        yield stack.enter_context(_drafting(args, cloud, progress))
+        yield stack.enter_context(_drafting(args, cloud, progress.show))
 
 
-def _agreed(
-    args: argparse.Namespace, outcome: 'Outcome', program: str
-) -> bool:
+def _agreed(args: argparse.Namespace, outcome: Outcome, program: str) -> bool:
     output.say(
         f'It empties {len(outcome.left)} host(s), {args.batch} at a time, and '
         f'runs {program} for each.'
@@ -291,9 +221,3 @@ def _agreed(
             'Without --state, a second run repeats the hosts that are done.'
         )
     return args.yes or apply.agreed()
-
-
-def _print(outcome: 'Outcome', args: argparse.Namespace) -> None:
-    from nova_sched_ext.cmd.printing import maintain_report
-
-    maintain_report.print_outcome(outcome, args.format)

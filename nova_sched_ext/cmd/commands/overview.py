@@ -3,58 +3,32 @@
 import argparse
 import dataclasses
 import os
-from typing import TYPE_CHECKING
 
 from nova_sched_ext import errors
 from nova_sched_ext.checks import runner
 from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.cloud.file import saving
 from nova_sched_ext.cloud.file import scenario
-from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import source
-from nova_sched_ext.cmd import usage
+from nova_sched_ext.cmd.page import answers
+from nova_sched_ext.cmd.page import render
+from nova_sched_ext.cmd.page.forecast import Forecast
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.cmd.printing import progress
+from nova_sched_ext.evaluator import after_plan
+from nova_sched_ext.operations.apply import plan_file
 from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import forward
 from nova_sched_ext.progress import part
 
-if TYPE_CHECKING:
-    from nova_sched_ext.cmd.page import answers
-    from nova_sched_ext.cmd.page.forecast import Forecast
-
-HELP = 'Write the cloud as one web page that needs no server or network.'
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('file', metavar='FILE.html', help='the page to write')
-    arguments.add_source(parser)
-    usage.add_arguments(parser)
-    parser.add_argument(
-        '--plan',
-        metavar='FILE',
-        help="a plan's JSON; show its moves, and the cloud before and after",
-    )
-    parser.epilog = (
-        'Exit status: 0 the page was written, whatever it shows; 1 error.'
-    )
-
 
 def run(args: argparse.Namespace) -> int:
-    from nova_sched_ext.operations.apply import plan_file
-
     # A mistake in these should not wait for the cloud to be read.
     _check_target(args.file)
     plan = None if args.plan is None else plan_file.load(args.plan)
-    with (
-        progress_bar.Progress() as progress,
-        source.scenario_of(args, progress) as given,
-    ):
-        from nova_sched_ext.cmd.page import answers
-        from nova_sched_ext.cmd.page import render
-
+    with source.scenario_of(args) as given:
         source.require(given.cloud, *runner.FATAL_GAPS)
-        judging = forward(progress, 'Judging the cloud')
+        judging = forward(progress.show, 'Judging the cloud')
         forecast = _play(given, plan, judging) if plan else None
         now = forecast.before if forecast else answers.of(given, judging)
         page = render.page(_title(args), now, forecast)
@@ -81,28 +55,22 @@ def _title(args: argparse.Namespace) -> str:
 
 
 def _play(
-    given: scenario.Scenario,
-    plan: plans.Plan,
-    progress: Progress,
-) -> 'Forecast':
-    from nova_sched_ext.cmd.page import answers
-    from nova_sched_ext.cmd.page.forecast import Forecast
-    from nova_sched_ext.evaluator import after_plan
-
-    progress('Playing the plan', 0, 0)
+    given: scenario.Scenario, plan: plans.Plan, show: Progress
+) -> Forecast:
+    show('Playing the plan', 0, 0)
     played = after_plan.play(source.configured(given), plan)
     # The checks judge the options as they were given.
     cloud = dataclasses.replace(played.cloud, options=given.cloud.options)
-    before = answers.of(given, part(progress, 0, 0.5))
+    before = answers.of(given, part(show, 0, 0.5))
     moved = dataclasses.replace(given, cloud=cloud)
-    after = answers.of(moved, part(progress, 0.5, 1))
+    after = answers.of(moved, part(show, 0.5, 1))
     return Forecast(plan, played.omissions, before, after)
 
 
 def _print_result(
     args: argparse.Namespace,
-    now: 'answers.Answers',
-    forecast: 'Forecast | None',
+    now: answers.Answers,
+    forecast: Forecast | None,
 ) -> None:
     warnings = runner.caveats(now.cloud.cloud)
     if now.refusal:
@@ -131,7 +99,7 @@ def _print_result(
     output.print_lines([f'Wrote {path}'])
 
 
-def _sentence(stage: 'answers.Answers') -> str:
+def _sentence(stage: answers.Answers) -> str:
     unchecked = len(stage.unchecked)
     return (
         f'failures {stage.count("failure")}, '

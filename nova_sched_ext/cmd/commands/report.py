@@ -11,32 +11,8 @@ from nova_sched_ext.cmd.logs import tally
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.scheduler import log_lines
 
-HELP = "Sum up from the scheduler's logs what report mode would have changed."
-READS_CONFIG = False
-
 _NAMES_WIDTH = 30
 _FAILURES_SHOWN = 10
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        'logs',
-        nargs='+',
-        metavar='LOG',
-        help='plain or JSON, from oslo.log or journalctl, or packed as .gz, '
-        ".bz2 or .xz; '-' is standard input",
-    )
-    parser.add_argument(
-        '--min-requests',
-        type=arguments.positive,
-        metavar='N',
-        help='exit with 3 if the logs show fewer judged requests (default: 1)',
-        default=1,
-    )
-    parser.epilog = (
-        'Exit status: 0 no failure was found, 3 a request would or may have '
-        'failed, or there are too few, 1 error or an unreadable line.'
-    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -47,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
                 'result': found.result,
                 'requests': found.requests,
                 'starts_in_report_mode': found.starts,
-                'differences': list(map(dataclasses.asdict, found.kinds())),
+                'differences': found.kinds(),
                 'failures': [
                     {**dataclasses.asdict(difference), 'place': place}
                     for difference, place in found.failures

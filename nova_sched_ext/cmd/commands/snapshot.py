@@ -5,44 +5,22 @@ import argparse
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import anonymize
 from nova_sched_ext.cloud import file
-from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd import usage
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import progress as progress_bar
-
-HELP = 'Save the live cloud as a cloud file.'
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('file', metavar='FILE', help='the file to write')
-    arguments.add_source(parser, snapshot=False)
-    usage.add_arguments(parser)
-    parser.add_argument(
-        '--anonymize',
-        action='store_true',
-        help='replace the names of hosts, servers, projects and the rest',
-    )
-    parser.add_argument(
-        '--allow-partial',
-        action='store_true',
-        help='write the file even if a cell or Placement is down',
-    )
+from nova_sched_ext.cmd.printing import progress
 
 
 def run(args: argparse.Namespace) -> int:
-    with (
-        progress_bar.Progress() as progress,
-        source.as_read(args, progress) as given,
-    ):
+    with source.as_read(args) as given:
         cloud = given.cloud
         source.require(cloud, 'api-database')
         unread = source.gaps(cloud, ['cell', 'placement'])
         if unread and not args.allow_partial:
             advice = 'Nothing was written. --allow-partial saves the rest.'
             raise errors.Error('\n'.join([*unread, advice]))
-        cloud = usage.added(args, cloud, progress)
-        progress('Writing', 0, 0)
+        cloud = usage.added(args, cloud)
+        progress.show('Writing')
         file.save(
             anonymize.anonymize(cloud) if args.anonymize else cloud, args.file
         )

@@ -1,19 +1,15 @@
 """``nova-sched-ext tag``"""
 
 import argparse
-import dataclasses
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import index
-from nova_sched_ext.cmd import arguments
 from nova_sched_ext.cmd import source
 from nova_sched_ext.cmd.printing import output
-from nova_sched_ext.cmd.printing import progress as progress_bar
+from nova_sched_ext.cmd.printing import progress
 from nova_sched_ext.cmd.printing import steps_report
 from nova_sched_ext.operations import steps
 from nova_sched_ext.operations import tag
-
-HELP = 'Put owner traits on device providers.'
 
 _SMT_TRAIT_UNKNOWN = (
     'The APIs do not give nova.conf. If it names a custom smt_trait, run '
@@ -21,23 +17,16 @@ _SMT_TRAIT_UNKNOWN = (
 )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    steps_report.add_apply_option(parser)
-    arguments.add_source(parser, snapshot=False)
-
-
 def run(args: argparse.Namespace) -> int:
-    with progress_bar.Progress() as progress:
-        complete = source.hardware(args, progress)
-        reader = source.reader(args, progress)
-        cloud = complete(reader.read(with_guests=False))
-        source.require(cloud, 'placement')
-        indexed = index.Index(cloud)
-        tags = tag.plan(indexed)
+    complete = source.hardware(args)
+    reader = source.reader(args)
+    cloud = complete(reader.read(with_guests=False))
+    source.require(cloud, 'placement')
+    indexed = index.Index(cloud)
+    tags = tag.plan(indexed)
     output.say(f'Working on {reader.target}.')
     if args.apply:
-        with progress_bar.Progress() as progress:
-            tags = tag.apply(tags, reader.placement, progress)
+        tags = tag.apply(tags, reader.placement, progress.show)
 
     # Owners need only Placement. A custom SMT trait needs the hosts too.
     unread = []
@@ -54,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         output.print_json(
             {
                 'applied': args.apply,
-                'changes': [dataclasses.asdict(step) for step in tags],
+                'changes': tags,
                 'unread': unread,
                 'warnings': warnings,
                 'target': reader.target,

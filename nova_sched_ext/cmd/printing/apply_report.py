@@ -145,7 +145,7 @@ def document(run: runs.Run) -> dict[str, object]:
             for job in run.jobs
         ],
         'disabled': run.disabled,
-        'remaining': list(map(dataclasses.asdict, run.remaining)),
+        'remaining': run.remaining,
         'problems': run.problems,
         'notes': run.notes,
     }

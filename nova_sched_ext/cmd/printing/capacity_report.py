@@ -20,7 +20,7 @@ class Report:
 
     def print_rooms(self, rooms: Sequence[flavor_room.FlavorRoom]) -> None:
         if self.format == 'json':
-            self.print_json(flavors=list(map(dataclasses.asdict, rooms)))
+            self.print_json(flavors=rooms)
             return
         output.warn(self.notes)
         if self.format == 'prometheus':
@@ -50,7 +50,7 @@ class Report:
                 survive=unit,
                 survives=verdict == host_loss.YES,
                 verdict=verdict,
-                losses=list(map(dataclasses.asdict, losses)),
+                losses=losses,
             )
             return
         output.warn(self.notes)

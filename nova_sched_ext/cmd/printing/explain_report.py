@@ -6,8 +6,8 @@ from typing import Any
 
 from nova_sched_ext import reasons
 from nova_sched_ext.checks import base
-from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import simulate_report
 from nova_sched_ext.simulator import results
 
 _BEST_SHOWN = 5
@@ -173,7 +173,7 @@ def _verdict(explanation: results.Explanation) -> Iterator[str]:
     hosts, count = explanation.hosts, explanation.count
     what = (
         f'{explanation.action} {count} x {explanation.flavor}, '
-        f'{simulator_options.TITLES[explanation.scheduler]}'
+        f'{simulate_report.TITLES[explanation.scheduler]}'
     )
     stops = (h.lasting or h.stop for h in hosts)
     codes = collections.Counter(stop.code for stop in stops if stop)

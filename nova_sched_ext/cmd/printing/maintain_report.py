@@ -36,7 +36,7 @@ def print_outcome(outcome: Outcome, format: str) -> None:
                 'complete': outcome.complete,
                 **dataclasses.asdict(outcome),
                 'left': outcome.left,
-                'windows': list(map(dataclasses.asdict, outcome.windows)),
+                'windows': outcome.windows,
             }
         )
         return

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 import contextvars
+import dataclasses
 import json
 import math
 import sys
@@ -9,6 +10,8 @@ import textwrap
 
 import prettytable
 import yaml
+
+from nova_sched_ext.cmd.printing import progress
 
 _BAR_WIDTH = 16
 #: ``main`` sets this for ``--format yaml``. Commands then see the format
@@ -57,9 +60,10 @@ def load_bar(used: int, capacity: int, digits: int = 1) -> str:
     return f'[{filled:.<{_BAR_WIDTH}}] {used:>{digits}}/{capacity}'
 
 
-def say(line: str) -> None:
+def say(line: str, end: str = '\n') -> None:
     """Print a line that is not part of the result."""
-    print(text(line), file=sys.stderr, flush=True)
+    progress.show.wipe()
+    print(text(line), end=end, file=sys.stderr, flush=True)
 
 
 def warn(lines: Iterable[str]) -> None:
@@ -113,7 +117,7 @@ def print_table(
 
 
 def print_json(document: object) -> None:
-    """Sets become sorted lists, and other objects their text."""
+    """Dataclasses become mappings, sets sorted lists, and the rest text."""
     printed = json.dumps(document, indent=2, default=_plain)
     if AS_YAML.get():
         printed = yaml.safe_dump(json.loads(printed), sort_keys=False)
@@ -121,6 +125,9 @@ def print_json(document: object) -> None:
 
 
 def _plain(value: object) -> object:
+    if dataclasses.is_dataclass(value):
+        fields = dataclasses.fields(value)
+        return {field.name: getattr(value, field.name) for field in fields}
     if isinstance(value, set | frozenset):
         return sorted(value)
     return dict(value) if isinstance(value, Mapping) else str(value)

@@ -1,7 +1,6 @@
 """What ``plan`` prints."""
 
 from collections.abc import Collection, Iterator
-import dataclasses
 import math
 import textwrap
 
@@ -17,7 +16,7 @@ def print_plan(
 ) -> None:
     """:param paused: the UUIDs of the guests that Watcher cannot move."""
     if format == 'json':
-        output.print_json(dataclasses.asdict(plan))
+        output.print_json(plan)
     elif format == 'watcher':
         actions = [
             *map(_disabling, plan.disable),

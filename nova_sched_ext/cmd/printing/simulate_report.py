@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 import textwrap
 
 from nova_sched_ext.checks import base
-from nova_sched_ext.cmd import simulator_options
 from nova_sched_ext.cmd.printing import output
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.simulator import results
+
+#: Headings, by ``Run.scheduler``.
+TITLES = {'stock': 'stock nova', 'plugin': 'with nova_sched_ext'}
 
 _WIDTH = 79
 _CPU_CLASSES = ('PCPU', 'VCPU')
@@ -66,7 +68,7 @@ def _destinations(runs: Sequence[results.Run]) -> Iterator[str]:
 
 
 def _headings(runs: Sequence[results.Run]) -> list[str]:
-    return ['', '', *(simulator_options.TITLES[r.scheduler] for r in runs)]
+    return ['', '', *(TITLES[r.scheduler] for r in runs)]
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -110,7 +112,7 @@ def _verdict(run: results.Run) -> Iterator[str]:
     if count := len(run.problems):
         troubles.append(f'{count} problem{"" if count == 1 else "s"}')
     yield (
-        f'{simulator_options.TITLES[run.scheduler]}: {placed} of '
+        f'{TITLES[run.scheduler]}: {placed} of '
         f'{len(asked)} placed, {", ".join(troubles) or "no problems"}'
     )
     for problem in run.problems:

@@ -10,6 +10,7 @@ from typing import Any
 
 from nova_sched_ext import errors
 from nova_sched_ext.cmd.printing import output
+from nova_sched_ext.cmd.printing import progress
 
 _EXIT_INTERRUPTED = 130
 _CANNOT_WRITE = 'Cannot write to standard output'
@@ -38,6 +39,7 @@ class _Watched:
 
 @contextlib.contextmanager
 def _watching() -> Iterator[None]:
+    progress.show.wipe()
     try:
         yield
     except OSError as error:
@@ -56,6 +58,7 @@ def guarded(program: str, work: Callable[[], int], error_status: int) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot show must not lose the result.
         sys.stdout.reconfigure(errors='backslashreplace')
+    progress.show.wipe()
     watched: Any = _Watched(sys.stdout)
     try:
         with contextlib.redirect_stdout(watched):

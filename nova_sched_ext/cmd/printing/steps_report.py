@@ -1,19 +1,9 @@
 """How ``heal`` and ``tag`` describe their changes to Placement."""
 
-import argparse
 import collections
 from collections.abc import Sequence
 
 from nova_sched_ext.operations import steps
-
-
-def add_apply_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        '--apply',
-        action='store_true',
-        help='write to Placement; without this, only print the plan',
-    )
-    parser.epilog = 'Exit status: 0 fine, 1 error, 3 a change was left out.'
 
 
 def summary(plan: Sequence[steps.Step], applied: bool) -> str:
