@@ -47,6 +47,9 @@ class Claims:
         if self._is_held(service):
             return
         if owner not in (None, self.owner):
+            if saved.stages.get(host) == 'returning':
+                # The other run's program may have undone what ours did.
+                self._state.set_stage('started', host)
             raise Taken(
                 disabling.how_to_release(host, service['disabled_reason'])
             )
@@ -112,9 +115,15 @@ class Claims:
             self._nova.disable(service, reason)
 
     def let_go(self, hosts: Iterable[str]) -> None:
-        """They stay disabled, and any run may take them over."""
+        """Leaves these hosts disabled, for any run to take over.
+
+        A host whose program has not succeeded keeps its owner. Otherwise a run
+        that had it earlier could not tell that it is unfit, and would enable
+        it.
+        """
         services = self._nova.services()
-        for service in filter(None, map(services.get, hosts)):
+        sound = set(hosts).difference(self._state.at('started'))
+        for service in filter(None, map(services.get, sorted(sound))):
             if (reason := self._plain_reason(service)) is not None:
                 self._nova.disable(service, reason)
 

@@ -42,6 +42,17 @@ class Obstacles(base.Cloud):
         self._wait_for_state_change({'id': coming}, 'SOFT_DELETED')
         is_named(coming)
 
+    def test_an_incomplete_rebalance_is_done_but_not_complete(self):
+        for host in 'ab':
+            self.modern_host(host)
+        move = self.guest('a'), 'a', 'b', 'live', 1
+        self.save(move, goal='rebalance', complete=False)
+        outcome = self.command('apply', self.path, '--yes')
+        self.assertEqual(0, outcome.status)
+        self.assertIn('not reach its goal', outcome.out.splitlines()[-1])
+        result = self.command('apply', self.path, '--format=json').json
+        self.assertEqual((True, False), (result['done'], result['complete']))
+
     def test_keep_going(self):
         self.modern_host('a')
         for host in 'bc':

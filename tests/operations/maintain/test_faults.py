@@ -83,6 +83,33 @@ class Faults(base.Cloud):
         self.assertIn('elsewhere/1 has taken b over', self.problem('b'))
         self.assertEqual(('a', [None, held]), (self.ran, self.reasons()))
 
+    def fail_under_another_state_file(self):
+        (self.folder / 'fail-a').touch()
+        self.assertIn('status 1', self.problem('a', state='other.json'))
+
+    def test_an_old_success_does_not_outweigh_a_later_failure(self):
+        self.broken.add('a')
+        self.assertIn('its libvirtd', self.problem('a', '--timeout=1'))
+        self.broken.clear()
+        self.fail_under_another_state_file()
+        advice = self.problem('a')
+        self.assertEqual('disabled', self.service('a')['status'])
+
+        # Even once it is released, the host needs a program that succeeds.
+        self.follow(advice)
+        (self.folder / 'fail-a').unlink()
+        self.maintain('a')
+        self.assertEqual(('aaa', [None, None]), (self.ran, self.reasons()))
+
+    def test_an_interrupted_run_does_not_return_a_host_that_failed_since(self):
+        self.guest('a')
+        self.interrupt_after('os-migrateLive')
+        self.maintain('a', status=130)
+        self.fail_under_another_state_file()
+        # It has no time for the host, and would put it back in service.
+        self.maintain('a', '--window-minutes=1', '--host-minutes=1', status=3)
+        self.assertEqual('disabled', self.service('a')['status'])
+
     def test_somebody_changes_the_host_during_the_program(self):
         def change(**body):
             self.during_program = lambda hosts: self.set_service(

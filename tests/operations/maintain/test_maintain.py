@@ -26,9 +26,9 @@ class Maintaining(base.Cloud):
         result = self.maintain('--all', '--batch=2', status=3)
         self.assertIn('exited with status 1', result['problems'][0])
         self.assertEqual((['a'], 'ca'), (result['held'], self.ran))
-        self.assertEqual(
-            [disabling.MAINTAINED, None, 'bad fan'], self.reasons()
-        )
+        reason, owner = disabling.split(self.reasons()[0])
+        self.assertEqual((disabling.MAINTAINED, True), (reason, bool(owner)))
+        self.assertEqual([None, 'bad fan'], self.reasons()[1:])
 
         (self.folder / 'fail-a').unlink()
         self.set_service('a', forced_down=True)
