@@ -1,6 +1,7 @@
 """Aggregate metadata: ratios, multipliers and failure domains."""
 
 from collections.abc import Callable, Mapping, Sequence
+import functools
 from typing import Any, TypeVar
 
 from oslo_log import log as logging
@@ -12,12 +13,9 @@ LOG = logging.getLogger(__name__)
 
 T = TypeVar('T')
 
-# A bad value stays until an operator corrects it, so each is logged only once.
-_WARNED: set[tuple[object, ...]] = set()
-
 
 def forget_warnings() -> None:
-    _WARNED.clear()
+    _warn_once.cache_clear()
 
 
 def metadata_of(aggregate: Any) -> Mapping[str, str]:
@@ -25,17 +23,14 @@ def metadata_of(aggregate: Any) -> Mapping[str, str]:
 
 
 def _warn_of_junk(aggregate: Any, key: str, expected: str) -> None:
-    name, value = field(aggregate, 'name'), aggregate.metadata[key]
-    junk = field(aggregate, 'uuid'), name, key, value
-    if junk not in _WARNED:
-        _WARNED.add(junk)
-        LOG.warning(
-            'Ignoring %s=%r of aggregate %s: it is not %s.',
-            key,
-            value,
-            name,
-            expected,
-        )
+    name = field(aggregate, 'name')
+    _warn_once(key, aggregate.metadata[key], name, expected)
+
+
+@functools.cache
+def _warn_once(*details: str) -> None:
+    """A bad value stays until an operator corrects it."""
+    LOG.warning('Ignoring %s=%r of aggregate %s: it is not %s.', *details)
 
 
 class PerHost(dict[Any, T]):

@@ -49,10 +49,8 @@ def thread_policy(request: RequestState) -> str | None:
 
 def image_of(spec: Any) -> Any:
     """Nova's ImageMeta, or one that asks for nothing if the spec has none."""
-    image = field(spec, 'image')
-    if image is None or 'properties' not in image:
-        return blank_image()
-    return image
+    is_blank = field(spec, 'image', 'properties') is None
+    return blank_image() if is_blank else spec.image
 
 
 def blank_image() -> Any:
@@ -63,10 +61,9 @@ class DeviceOwners:
     """Which service will attach the devices of each request group."""
 
     def __init__(self, request: RequestState) -> None:
-        pci = field(request.spec, 'pci_requests')
         aliases = {
             field(wanted, 'request_id')
-            for wanted in (pci.requests if pci else ())
+            for wanted in field(request.spec, 'pci_requests', 'requests') or ()
             if field(wanted, 'alias_name')
         }
         self._not_from_flavor: dict[str, model.Owner | None] = {}

@@ -3,6 +3,10 @@
 from typing import Any
 
 
-def field(nova_object: Any, name: str) -> Any:
-    """A field of a nova object, or None if unset. Never lazy-loads."""
-    return getattr(nova_object, name) if name in nova_object else None
+def field(value: Any, *path: str) -> Any:
+    """A nova object's field, or a field of that. None if any is unset."""
+    for name in path:
+        if value is None or name not in value:
+            return None
+        value = getattr(value, name)
+    return value

@@ -8,6 +8,7 @@ from nova.virt import hardware
 
 from nova_sched_ext.policy import empty_host
 from nova_sched_ext.policy import numa_fit
+from nova_sched_ext.scheduler.fields import field
 
 _MEMO = '_nova_sched_ext_numa_fit'
 
@@ -49,14 +50,10 @@ class Request:
         self._guest = guest_cells(self.topology)
         pci = spec.pci_requests
         self._pci_requests = pci.requests if pci else None
-        self._network = None
-        self._physnets: frozenset[str] = frozenset()
-        self._tunneled = False
-        if 'network_metadata' in spec and spec.network_metadata:
-            self._network = network = spec.network_metadata.obj_clone()
-            if 'physnets' in network:
-                self._physnets = frozenset(network.physnets)
-            self._tunneled = 'tunneled' in network and network.tunneled
+        network = field(spec, 'network_metadata')
+        self._network = network and network.obj_clone()
+        self._physnets = frozenset(field(network, 'physnets') or ())
+        self._tunneled = bool(field(network, 'tunneled'))
         self._needs = (
             self._guest,
             self._physnets,
@@ -216,7 +213,7 @@ def guest_cells(topology: Any) -> tuple[numa_fit.GuestCell, ...]:
                 shared_cpus=len(cell.cpuset),
                 emulator_cpus=int(emulator),
                 memory_mb=cell.memory,
-                page_size=cell.pagesize if 'pagesize' in cell else None,
+                page_size=field(cell, 'pagesize'),
             )
         )
     return tuple(cells)

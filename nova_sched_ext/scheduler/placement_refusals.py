@@ -4,7 +4,7 @@ Placement never says why it left a host out. The scheduler's diagnosis and the
 tools both work that out here.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 import dataclasses
 from typing import NamedTuple
 
@@ -55,18 +55,14 @@ def judge(
 
 
 def judge_units(
-    name: str, amount: int, *, min_unit: int, max_unit: int, step_size: int
+    name: str, amount: int, inventory: Mapping[str, int]
 ) -> Refusal | None:
     """Does an inventory allow one allocation of this size?"""
-    if min_unit <= amount <= max_unit and not amount % (step_size or 1):
+    in_range = inventory['min_unit'] <= amount <= inventory['max_unit']
+    if in_range and not amount % (inventory['step_size'] or 1):
         return None
-    facts = {
-        'resource': name,
-        'wanted': amount,
-        'min_unit': min_unit,
-        'max_unit': max_unit,
-        'step_size': step_size,
-    }
+    units = {k: inventory[k] for k in ('min_unit', 'max_unit', 'step_size')}
+    facts = {'resource': name, 'wanted': amount, **units}
     return Refusal('amount-not-allowed', facts, lasting=True)
 
 

@@ -25,8 +25,7 @@ class GroupSpreadWeigher(base.RankWeigher):
     multiplier_name = 'group_spread_weight_multiplier'
 
     def score(self, request: Request, hosts: list[Host]) -> list[float] | None:
-        asked = field(request.spec, 'instance_group')
-        policy = field(asked, 'policy') if asked else None
+        policy = field(request.spec, 'instance_group', 'policy')
         if policy not in _APART + _TOGETHER:
             return None
         group = request.once(Group)

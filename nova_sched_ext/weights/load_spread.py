@@ -31,7 +31,7 @@ class LoadSpreadWeigher(base.RankWeigher):
 
     def score(self, request: Request, hosts: list[Host]) -> list[float] | None:
         group = field(request.spec, 'instance_group')
-        if group and field(group, 'policy') == 'soft-affinity':
+        if field(group, 'policy') == 'soft-affinity':
             return None
         # Other threads are told of the likely pick before they can weigh. A
         # group's policy outvotes load, so its pick cannot be foreseen here.
@@ -91,7 +91,7 @@ def _tie_breakers(
     if not _has_parallel_requests(request):
         return range(len(hosts), 0, -1)
     group = field(request.spec, 'instance_group')
-    together = group and field(group, 'policy') == 'affinity'
+    together = field(group, 'policy') == 'affinity'
     if pack or together:
         seed = field(group, 'uuid') if together else ''
         return [zlib.crc32(f'{seed}{host.uuid}'.encode()) for host in hosts]

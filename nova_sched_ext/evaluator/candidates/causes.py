@@ -91,13 +91,7 @@ def judge_amount(
         used=cloud.usage[provider.uuid, name],
         wanted=amount,
         capacity=index.capacity(inventory),
-    ) or placement_refusals.judge_units(
-        name,
-        amount,
-        min_unit=inventory.min_unit,
-        max_unit=inventory.max_unit,
-        step_size=inventory.step_size,
-    )
+    ) or placement_refusals.judge_units(name, amount, vars(inventory))
     return refusal and placement_refusals.naming(
         refusal, _name_to_show(provider)
     )

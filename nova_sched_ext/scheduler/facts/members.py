@@ -4,7 +4,6 @@ Nova's ``group.hosts`` is not enough, because it has no counts and misses the
 members that are still building.
 """
 
-import collections
 from collections.abc import Collection
 from typing import Any
 
@@ -61,8 +60,7 @@ def locate(request: RequestState) -> Members:
 
 def is_move(request: RequestState) -> bool:
     """Whether the guest has run before; a new one is in no cell yet."""
-    destination = field(request.spec, 'requested_destination')
-    if destination and field(destination, 'cell'):
+    if field(request.spec, 'requested_destination', 'cell'):
         return True
     mappings = objects.InstanceMappingList.get_by_instance_uuids(
         nova_context.get_admin_context(), [request.guest]
@@ -104,7 +102,8 @@ class _Search:
     def _read_cells(self, uuids: set[str]) -> set[str]:
         """Note the recorded hosts. Returns the members that may be moving."""
         cells: dict[str, Any] = {}
-        in_cell = collections.defaultdict(list)
+        # The cells with a member that is not being deleted.
+        needed = set()
         unsettled = set(uuids)
         for mapping in objects.InstanceMappingList.get_by_instance_uuids(
             self._context, list(uuids)
@@ -113,7 +112,8 @@ class _Search:
                 unsettled.discard(mapping.instance_uuid)
                 if not cell.is_cell0():
                     cells[cell.uuid] = cell
-                    in_cell[cell.uuid].append(mapping)
+                    if not mapping.queued_for_delete:
+                        needed.add(cell.uuid)
 
         mapped = list(uuids - unsettled)
         answers, down = self._request.ask_cells(
@@ -129,13 +129,7 @@ class _Search:
                 self._members.hosts[migration.instance_uuid].add(
                     migration.source_compute
                 )
-        self._note_unreadable(
-            [
-                cell
-                for cell in down
-                if not all(m.queued_for_delete for m in in_cell[cell.uuid])
-            ]
-        )
+        self._note_unreadable([cell for cell in down if cell.uuid in needed])
         return unsettled
 
     def _read_allocations(self, guests: Collection[str]) -> None:

@@ -1,6 +1,7 @@
 """Aggregate ratios, and providers that a multi-create fills."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+import functools
 
 from nova_sched_ext import model
 from nova_sched_ext import reasons
@@ -24,7 +25,7 @@ class OvercommitRule(base.Rule):
         super().__init__(request)
         self._ratios = aggregates.PerHost(aggregates.ratios)
         self._facts = request.facts
-        self._held_before: dict[Host, Mapping[str, int]] = {}
+        self._old_allocation = functools.cache(self._facts.held_before)
         # CPURule raises the VCPU that a pinned guest is charged. This rule
         # must judge the raised amount, even if its filter runs first.
         self._cpu_rule = (
@@ -164,8 +165,3 @@ class OvercommitRule(base.Rule):
             usable=usable,
             ratio=ratio,
         )
-
-    def _old_allocation(self, host: Host) -> Mapping[str, int]:
-        if host not in self._held_before:
-            self._held_before[host] = self._facts.held_before(host)
-        return self._held_before[host]

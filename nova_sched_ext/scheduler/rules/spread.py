@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterable, Sequence
+import functools
 
 from oslo_log import log as logging
 
@@ -24,7 +25,8 @@ class Group:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._domains: dict[str, spread.Domains] = {}
+        #: The failure domains of any host, offered by Placement or not.
+        self.domains_of = functools.cache(self._find_domains)
         self.members = request.facts.members()
         # A Placement that is down has been logged already.
         if down := set(self.members.unreadable) - {PLACEMENT}:
@@ -34,16 +36,13 @@ class Group:
                 ', '.join(sorted(down)),
             )
 
-    def domains_of(self, host: str) -> spread.Domains:
-        """The failure domains of any host, offered by Placement or not."""
-        if host not in self._domains:
-            facts = self._request.facts
-            self._domains[host] = spread.domains_of(
-                map(aggregates.metadata_of, facts.aggregates_of(host)),
-                facts.settings.failure_domain_key,
-                facts.default_zone,
-            )
-        return self._domains[host]
+    def _find_domains(self, host: str) -> spread.Domains:
+        facts = self._request.facts
+        return spread.domains_of(
+            map(aggregates.metadata_of, facts.aggregates_of(host)),
+            facts.settings.failure_domain_key,
+            facts.default_zone,
+        )
 
     def refresh(self) -> bool:
         """Read the members again; False if that failed."""

@@ -24,8 +24,7 @@ class Devices:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._owners = request.once(demand.DeviceOwners)
-        pci = field(request.spec, 'pci_requests')
-        self._wants_pci = bool(pci and pci.requests)
+        self._wants_pci = bool(field(request.spec, 'pci_requests', 'requests'))
         self._protected = aggregates.PerHost(self._is_protected)
 
     def would_waste(self, host: Host) -> bool:

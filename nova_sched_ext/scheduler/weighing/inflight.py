@@ -91,7 +91,7 @@ class Load:
 
 def members(request: Request, since: float) -> list[tuple[str, str]]:
     """Each (guest, host) picked since then for a member of the same group."""
-    group = _group_uuid(request)
+    group = field(request.spec, 'instance_group', 'uuid')
     return [
         (pick.guest, pick.host)
         for pick in _unseen(request, since)
@@ -113,7 +113,7 @@ def begin(
         pick = _Announcement(
             owner=request.once(_identity),
             guest=request.guest,
-            group=_group_uuid(request),
+            group=field(request.spec, 'instance_group', 'uuid'),
             host=host.name,
             provider=host.uuid,
             amounts=amounts,
@@ -143,8 +143,3 @@ def _keep(pick: _Announcement, ends_in: float) -> None:
     _ended.append(dataclasses.replace(pick, ended_at=now + ends_in))
     while _ended[0].ended_at < now - _KEEP_SECONDS:
         _ended.popleft()
-
-
-def _group_uuid(request: Request) -> str | None:
-    group = field(request.spec, 'instance_group')
-    return field(group, 'uuid') if group else None

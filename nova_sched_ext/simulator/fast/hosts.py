@@ -32,8 +32,7 @@ class HostManager(offline_scheduler.OfflineHostManager):
         self, context: Any, compute_uuids: Collection[str] | None, spec: Any
     ) -> list[Any]:
         state = self._cloud.state
-        destination = spec and field(spec, 'requested_destination')
-        if only := destination and field(destination, 'cell'):
+        if only := field(spec, 'requested_destination', 'cell'):
             cells = {n for n, u in self._cell_uuids.items() if u == only.uuid}
         else:
             cells = self._cell_uuids.keys() - state.cloud.disabled_cells

@@ -170,10 +170,10 @@ class Diagnosis:
     def _note_hosts_against_the_policy(self) -> None:
         """Marks the hosts that the group rules out, whatever else does."""
         request, hosts = self._request, self._hosts
-        group = field(request.spec, 'instance_group')
-        if not group or field(group, 'policy') not in _POLICIES:
+        policy = field(request.spec, 'instance_group', 'policy')
+        if policy not in _POLICIES:
             return
-        name, code = _POLICIES[group.policy]
+        name, code = _POLICIES[policy]
         for each in request.host_manager.enabled_filters:
             if type(each).__name__ == name:
                 for state in hosts.allowed_states(list(hosts.offered)):
@@ -193,10 +193,8 @@ class Diagnosis:
         refusal = model.Refusal(
             reasons.SMT_REQUIRED if wanted else reasons.SMT_FORBIDDEN
         )
-        trees, queries = (
-            request.once(Trees),
-            self.constraints.everything.queries,
-        )
+        trees = request.once(Trees)
+        queries = self.constraints.everything.queries
         for roots in trees.read(self.constraints.scope, queries[0]):
             for root in roots:
                 has_smt = trait in request.usage.traits(root)

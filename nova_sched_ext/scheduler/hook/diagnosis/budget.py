@@ -89,8 +89,7 @@ class Reader:
 
     def host_states(self, uuids: Sequence[str]) -> dict[str, Any]:
         """Nova's HostStates, without those of a cell that is out of reach."""
-        destination = field(self._request.spec, 'requested_destination')
-        cell = destination and field(destination, 'cell')
+        cell = field(self._request.spec, 'requested_destination', 'cell')
         scope, known = cell.uuid if cell else None, self._period.states
         with self._period.reading:
             if unread := [u for u in uuids if (scope, u) not in known]:

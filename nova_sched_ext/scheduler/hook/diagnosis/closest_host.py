@@ -242,11 +242,9 @@ class ClosestHost:
 
     def _has_devices(self, state: Any) -> bool:
         """Nova lists only free devices, so missing and used look the same."""
-        asked = field(self._request.spec, 'pci_requests')
-        if not (asked and asked.requests):
-            return True
+        asked = field(self._request.spec, 'pci_requests', 'requests')
         pools = state.pci_stats
-        return bool(pools and pools.support_requests(asked.requests, {}))
+        return not asked or bool(pools and pools.support_requests(asked, {}))
 
     def _judge_filters(self, root: str, state: Any) -> dict[Stage, Refusal]:
         """Without a state, only the filter that removed the host counts."""

@@ -231,9 +231,7 @@ class Trees:
             )
             if refusal or name not in units or name not in _NEVER_SHARED:
                 return refusal
-            keys = 'min_unit', 'max_unit', 'step_size'
-            limits = {key: units[name][key] for key in keys}
-            return placement_refusals.judge_units(name, amount, **limits)
+            return placement_refusals.judge_units(name, amount, units[name])
 
         return placement_refusals.Provider(
             self._usage.facts(uuid), judge_amount

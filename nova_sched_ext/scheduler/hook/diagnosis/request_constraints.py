@@ -45,13 +45,12 @@ class Constraints:
         self._request = request
         self._spec = spec = request.spec
         self.zone: str | None = field(spec, 'availability_zone')
-        destination = field(spec, 'requested_destination')
         names = [
             *(field(spec, 'force_hosts') or ()),
             *(field(spec, 'force_nodes') or ()),
+            field(spec, 'requested_destination', 'host'),
+            field(spec, 'requested_destination', 'node'),
         ]
-        if destination:
-            names += field(destination, 'host'), field(destination, 'node')
         #: The host or the node that the request names.
         self.host: str | None = next(filter(None, names), None)
 
@@ -117,7 +116,7 @@ class Constraints:
         return sorted(known[uuid].name for uuid in uuids if uuid in known)
 
     def _is_the_zone(self, uuid: str) -> bool:
-        metadata = aggregates.metadata_of(self._aggregates.get(uuid, ()))
+        metadata = aggregates.metadata_of(self._aggregates.get(uuid))
         return metadata.get('availability_zone', '') == self.zone
 
     def _queries_with(
