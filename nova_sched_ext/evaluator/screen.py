@@ -5,7 +5,7 @@ and project. The real filters work that part out once, for all requests that
 are equal in what each filter reads. The rest is mostly sums.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 import dataclasses
 import functools
 from typing import TYPE_CHECKING, Any
@@ -19,11 +19,15 @@ from nova_sched_ext.evaluator.host_table import GUESTS
 from nova_sched_ext.evaluator.host_table import HostTable
 from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.to_nova import loading
+from nova_sched_ext.filters.base import RuleFilter
+from nova_sched_ext.model import Depends
 from nova_sched_ext.policy import smt
 from nova_sched_ext.scheduler import demand
 from nova_sched_ext.scheduler import filter_facts
 from nova_sched_ext.scheduler import noop_filters
 from nova_sched_ext.scheduler import numa
+from nova_sched_ext.scheduler.filter_facts import Fact
+from nova_sched_ext.scheduler.filter_facts import Judges
 
 if TYPE_CHECKING:
     from nova_sched_ext.evaluator.shape import Shape
@@ -31,54 +35,34 @@ if TYPE_CHECKING:
 _PLAIN_CLASSES = {orc.VCPU, orc.MEMORY_MB, orc.DISK_GB}
 
 
-def _extra_specs(shape: 'Shape') -> Hashable:
-    return frozenset(shape.spec.flavor.extra_specs.items())
+def _judges(each: Any) -> Judges:
+    """What a filter looks at in a host.
+
+    A plain guest is a floating one without devices, hints or a cap. Our own
+    rules stop it only by sums, on a host that is ``HostTable.is_plain``.
+    """
+    if loading.is_foreign(type(each)):
+        return Judges.ANYTHING
+    step = filter_facts.STEPS.get(type(each).__name__)
+    if step:
+        return step.judges
+    return Judges.ROOM if isinstance(each, RuleFilter) else Judges.ANYTHING
 
 
-def _image_id(shape: 'Shape') -> Hashable:
-    return 'id' in shape.spec.image and shape.spec.image.id
-
-
-def _image_properties(shape: 'Shape') -> Hashable:
-    properties = shape.spec.image.properties
-    return repr(properties.obj_to_primitive()['nova_object.data'])
-
-
-#: The filters whose verdicts no move changes, and what they read of a request.
-_READS: dict[str, Callable[['Shape'], Hashable]] = {
-    'AggregateImagePropertiesIsolation': _image_properties,
-    'AggregateInstanceExtraSpecsFilter': _extra_specs,
-    'AggregateIoOpsFilter': lambda shape: None,
-    'AggregateMultiTenancyIsolation': lambda shape: shape.project,
-    'AggregateTypeAffinityFilter': lambda shape: shape.spec.flavor.name,
-    'ComputeCapabilitiesFilter': _extra_specs,
-    'ImagePropertiesFilter': _image_properties,
-    'IoOpsFilter': lambda shape: None,
-    'IsolatedHostsFilter': _image_id,
-    'MetricsFilter': lambda shape: None,
-}
-#: Beyond sums and group counts, these have no objection to a floating guest
-#: without devices, hints or a cap, on a host that is ``HostTable.is_plain``.
-_PASS_PLAIN_GUESTS = (
-    'AggregateNumInstancesFilter',
-    'AllHostsFilter',
-    'CPUAccountingFilter',
-    'ComputeFilter',
-    'DifferentHostFilter',
-    'FastNUMATopologyFilter',
-    'JsonFilter',
-    'NUMATopologyFilter',
-    'NumInstancesFilter',
-    'OvercommitFilter',
-    'PciPassthroughFilter',
-    'ProviderOwnerFilter',
-    'SMTPolicyFilter',
-    'SameHostFilter',
-    'ServerGroupAffinityFilter',
-    'ServerGroupAntiAffinityFilter',
-    'SimpleCIDRAffinityFilter',
-    'SpreadConstraintFilter',
-)
+def _read_by(name: str, shape: 'Shape') -> Hashable:
+    """What a filter whose verdicts no move changes reads of a request."""
+    step, spec = filter_facts.STEPS[name], shape.spec
+    if name == 'AggregateTypeAffinityFilter':
+        return str(spec.flavor.name)
+    if Fact.IMAGE_ID in step.reads:
+        return 'id' in spec.image and spec.image.id
+    reads = step.depends_on
+    return (
+        Depends.FLAVOR in reads and frozenset(spec.flavor.extra_specs.items()),
+        Depends.IMAGE in reads
+        and repr(spec.image.properties.obj_to_primitive()['nova_object.data']),
+        Depends.PROJECT in reads and shape.project,
+    )
 
 
 class Screen:
@@ -153,10 +137,7 @@ class Screen:
             and not shape.spec.pci_requests.requests
             and numa.Request(shape.spec).fits_anywhere
             and smt.wants_smt(request.once(demand.thread_policy)) is None
-            and all(
-                type(each).__name__ in _PASS_PLAIN_GUESTS
-                for each in self._changing
-            )
+            and all(_judges(each) is Judges.ROOM for each in self._changing)
         )
 
     def _grants_alone(self, name: str, amount: int, host: model.Host) -> bool:
@@ -196,14 +177,14 @@ class Screen:
                 self._changing.append(each)
                 continue
             name = type(each).__name__
-            key = name, _READS[name](shape)
+            key = name, _read_by(name, shape)
             passes = functools.partial(shape.passes, each)
             found = found & table.where(key, passes)
         return found
 
     def _is_fixed(self, each: Any) -> bool:
-        name, is_foreign = type(each).__name__, loading.is_foreign(type(each))
-        if is_foreign or name not in _READS or not self._state.hosts:
+        name, fixed = type(each).__name__, (Judges.SETUP, Judges.REPORTS)
+        if _judges(each) not in fixed or not self._state.hosts:
             return False
         # A flavor may ask for a capability that changes, like free_ram_mb.
         host = self._shape.loaded.host_states.of(self._state.hosts[0])

@@ -24,14 +24,24 @@ class Fact(enum.Enum):
     METRICS = enum.auto()
 
 
+class Judges(enum.Enum):
+    """What a filter looks at in a host."""
+
+    ANYTHING = enum.auto()
+    #: How the host is set up. Such a filter can judge a host that is full.
+    SETUP = enum.auto()
+    #: Figures that the compute reports, which no planned move changes.
+    REPORTS = enum.auto()
+    #: Nothing that stops a plain guest but sums, group counts and being down.
+    ROOM = enum.auto()
+
+
 class Step(NamedTuple):
     #: The parts of a request that it reads.
     depends_on: Depends
+    judges: Judges = Judges.ANYTHING
     #: A filter's code for a host that it refuses.
     code: str = reasons.OTHER_FILTER
-    #: Whether it compares the request with how a host is set up. It then
-    #: needs no allocation candidate, so it can judge a host that is full.
-    by_setup: bool = False
     reads: tuple[Fact, ...] = ()
     #: The first release of nova that has it, if that is after 31.
     since: int = 0
@@ -39,44 +49,46 @@ class Step(NamedTuple):
 
 _NOTHING, _FLAVOR, _IMAGE = Depends.NOTHING, Depends.FLAVOR, Depends.IMAGE
 _GROUP = Depends.GROUP | Depends.GUEST
-_NUMA = Step(_FLAVOR | _IMAGE, 'numa-no-fit', reads=(Fact.PORTS,))
-_EXTRA_SPECS = Step(_FLAVOR, 'extra-specs-unmet', by_setup=True)
+_HINTS, _ADDRESS = Depends.HINTS, (Fact.HOST_ADDRESS,)
+_SETUP, _REPORTS, _ROOM = Judges.SETUP, Judges.REPORTS, Judges.ROOM
+_NUMA = Step(_FLAVOR | _IMAGE, _ROOM, 'numa-no-fit', reads=(Fact.PORTS,))
+_EXTRA_SPECS = Step(_FLAVOR, _SETUP, 'extra-specs-unmet')
 
 STEPS = {
     # Filters
-    'AggregateImagePropertiesIsolation': Step(_IMAGE, by_setup=True),
+    'AggregateImagePropertiesIsolation': Step(_IMAGE, _SETUP),
     'AggregateInstanceExtraSpecsFilter': _EXTRA_SPECS,
-    'AggregateIoOpsFilter': Step(_NOTHING, 'io-limit'),
+    'AggregateIoOpsFilter': Step(_NOTHING, _REPORTS, 'io-limit'),
     'AggregateMultiTenancyIsolation': Step(
-        Depends.PROJECT, 'tenant-isolation', by_setup=True
+        Depends.PROJECT, _SETUP, 'tenant-isolation'
     ),
-    'AggregateNumInstancesFilter': Step(_NOTHING, 'instance-limit'),
-    'AggregateTypeAffinityFilter': Step(_FLAVOR, by_setup=True),
-    'AllHostsFilter': Step(_NOTHING),
+    'AggregateNumInstancesFilter': Step(_NOTHING, _ROOM, 'instance-limit'),
+    'AggregateTypeAffinityFilter': Step(_FLAVOR, _SETUP),
+    'AllHostsFilter': Step(_NOTHING, _ROOM),
     'ComputeCapabilitiesFilter': _EXTRA_SPECS,
-    'ComputeFilter': Step(_NOTHING, 'host-down'),
-    'DifferentHostFilter': Step(Depends.HINTS, reasons.HINT_UNMET),
+    'ComputeFilter': Step(_NOTHING, _ROOM, 'host-down'),
+    'DifferentHostFilter': Step(_HINTS, _ROOM, reasons.HINT_UNMET),
     'FastNUMATopologyFilter': _NUMA,
-    'ImagePropertiesFilter': Step(_IMAGE, 'image-unsupported', by_setup=True),
-    'IoOpsFilter': Step(_NOTHING, 'io-limit'),
-    'IsolatedHostsFilter': Step(_IMAGE, by_setup=True, reads=(Fact.IMAGE_ID,)),
-    'JsonFilter': Step(Depends.HINTS, reads=(Fact.HOST_ADDRESS,)),
-    'MetricsFilter': Step(_NOTHING, reads=(Fact.METRICS,)),
+    'ImagePropertiesFilter': Step(_IMAGE, _SETUP, 'image-unsupported'),
+    'IoOpsFilter': Step(_NOTHING, _REPORTS, 'io-limit'),
+    'IsolatedHostsFilter': Step(_IMAGE, _SETUP, reads=(Fact.IMAGE_ID,)),
+    'JsonFilter': Step(_HINTS, _ROOM, reads=_ADDRESS),
+    'MetricsFilter': Step(_NOTHING, _REPORTS, reads=(Fact.METRICS,)),
     'NUMATopologyFilter': _NUMA,
-    'NumInstancesFilter': Step(_NOTHING, 'instance-limit'),
-    'PciPassthroughFilter': Step(_FLAVOR, 'pci-no-fit', reads=(Fact.PORTS,)),
-    'SameHostFilter': Step(Depends.HINTS, reasons.HINT_UNMET),
-    'ServerGroupAffinityFilter': Step(_GROUP, 'affinity-elsewhere'),
-    'ServerGroupAntiAffinityFilter': Step(_GROUP, reasons.ANTI_AFFINITY_FULL),
-    'SimpleCIDRAffinityFilter': Step(
-        Depends.HINTS, reads=(Fact.HOST_ADDRESS,)
+    'NumInstancesFilter': Step(_NOTHING, _ROOM, 'instance-limit'),
+    'PciPassthroughFilter': Step(_FLAVOR, _ROOM, 'pci-no-fit', (Fact.PORTS,)),
+    'SameHostFilter': Step(_HINTS, _ROOM, reasons.HINT_UNMET),
+    'ServerGroupAffinityFilter': Step(_GROUP, _ROOM, 'affinity-elsewhere'),
+    'ServerGroupAntiAffinityFilter': Step(
+        _GROUP, _ROOM, reasons.ANTI_AFFINITY_FULL
     ),
+    'SimpleCIDRAffinityFilter': Step(_HINTS, _ROOM, reads=_ADDRESS),
     # Request filters
     'accelerators_filter': Step(_FLAVOR),
     'compute_status_filter': Step(_NOTHING),
     'ephemeral_encryption_filter': Step(_FLAVOR | _IMAGE),
     'isolate_aggregates': Step(_FLAVOR | _IMAGE),
-    'map_az_to_placement_aggregate': Step(Depends.HINTS),
+    'map_az_to_placement_aggregate': Step(_HINTS),
     'owner_nova_filter': Step(_FLAVOR, since=34),
     'packed_virtqueue_filter': Step(_FLAVOR | _IMAGE),
     'remote_managed_ports_filter': Step(_FLAVOR, reads=(Fact.PORTS,)),
@@ -101,7 +113,9 @@ STEPS = {
     'ServerGroupSoftAffinityWeigher': Step(_GROUP),
     'ServerGroupSoftAntiAffinityWeigher': Step(_GROUP),
 }
-BY_SETUP = frozenset(name for name, step in STEPS.items() if step.by_setup)
+BY_SETUP = frozenset(
+    name for name, step in STEPS.items() if step.judges is _SETUP
+)
 _UNKNOWN = Step(Depends.ANYTHING)
 
 
@@ -119,7 +133,7 @@ def depends_on(cls: type) -> Depends:
 def describe(filter_name: str, state: Any, spec: Any) -> model.Refusal:
     """The refusal that stands for a filter's "no" to this HostState."""
     step = STEPS.get(filter_name, _UNKNOWN)
-    code, lasting = step.code, step.by_setup
+    code, lasting = step.code, step.judges is _SETUP
     if filter_name == 'ComputeFilter':
         code = 'host-disabled' if state.service['disabled'] else code
         lasting = True

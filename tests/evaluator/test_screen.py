@@ -74,9 +74,7 @@ def test_only_a_project_with_an_aggregate_gets_its_own_verdicts(write):
 
 
 def test_each_filter_is_screened_or_passes_plain_guests():
-    """A filter in neither table would only make the tools slow."""
-    known = [*nova_filters.all_filters(), *filters.all_filters()]
-    assert sorted([*screen._READS, *screen._PASS_PLAIN_GUESTS]) == sorted(
-        {cls.__name__ for cls in known}
-    )
-    assert screen._READS.keys() >= filter_facts.BY_SETUP
+    """A filter that may judge anything would only make the tools slow."""
+    for cls in (*nova_filters.all_filters(), *filters.all_filters()):
+        judges = screen._judges(object.__new__(cls))
+        assert judges is not filter_facts.Judges.ANYTHING, cls
