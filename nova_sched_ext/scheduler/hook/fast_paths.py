@@ -1,4 +1,4 @@
-"""Wrappers that give nova's own results sooner.
+"""Wrappers of nova's filtering and weighing, mostly to make them faster.
 
 A wrapper that does not fit the installed nova is left out, and one that fails
 falls back on nova's own code. None bypasses another package's patches.
@@ -20,6 +20,8 @@ from nova_sched_ext.scheduler.hook.patching import Given
 from nova_sched_ext.scheduler.hook.patching import Proceed
 from nova_sched_ext.scheduler.hook.patching import Target
 from nova_sched_ext.scheduler.hook.report_mode import ReportMode
+from nova_sched_ext.scheduler.request import Request
+from nova_sched_ext.scheduler.rules.cpu import CPURule
 
 
 def quick_to_copy(reply: Any) -> Any:
@@ -55,11 +57,33 @@ def _get_filtered_objects(proceed: Proceed, given: Given) -> Any:
             found = list(map(request.once(FilterTrace).watch, found))
         return found
 
-    return proceed(
-        filters=fallback.quick_or_novas(
-            'Preparing the filters', stand_ins, lambda: novas
-        )
+    chosen = fallback.quick_or_novas(
+        'Preparing the filters', stand_ins, lambda: novas
     )
+    passed = proceed(filters=chosen)
+    # Later passes skip the filters that run once, so they must add no host.
+    is_first_pass = isinstance(passed, list) and not request.picks
+    if is_first_pass and len(passed) < len(request.guests):
+        passed += fallback.safely(_look_again, request, proceed, novas) or ()
+    return passed
+
+
+def _look_again(request: Request, proceed: Proceed, novas: list[Any]) -> Any:
+    """The hosts that pass every filter, and that only old counters ruled out.
+
+    CPURule checks such refusals only if it leaves too few hosts itself. Here
+    a later filter did, so they are filtered again with CPURule last.
+    """
+    order = sorted(novas, key=lambda f: getattr(f, 'rule', None) is CPURule)
+    rule = order and request.rules.get(type(order[-1]).__name__)
+    if not (isinstance(rule, CPURule) and request.settings.enforcing):
+        return []
+    states = [host.state for host in rule.unconfirmed]
+    rule.unconfirmed.clear()
+    passed = states and proceed(filters=order, objs=states)
+    for state in passed or ():
+        request.refusals.pop(state.uuid, None)
+    return passed
 
 
 def _get_weighed_objects(proceed: Proceed, given: Given) -> Any:
@@ -86,7 +110,7 @@ TARGETS = (
     Target(
         filters.BaseFilterHandler,
         'get_filtered_objects',
-        uses='filters spec_obj',
+        uses='filters objs spec_obj',
         usual='self filters objs spec_obj',
         handler=_get_filtered_objects,
     ),

@@ -38,9 +38,9 @@ class CPURule(base.Rule):
         # For each host, the VCPU that Placement counts as used but that pins
         # no CPU, because it is leaked, freed by now or not yet confirmed.
         self._transient_vcpus: dict[Host, int] = {}
-        # The hosts that were refused by their computes' counters alone, with
-        # the number of CPUs that the other kind of guest seems to hold there.
-        self._unconfirmed: dict[Host, int] = {}
+        #: The hosts that were refused by their computes' counters alone, with
+        #: the number of CPUs that the other kind of guest seems to hold there.
+        self.unconfirmed: dict[Host, int] = {}
         self._rejudged: set[Host] = set()
 
     def judge(self, host: Host) -> model.Refusal | None:
@@ -61,10 +61,10 @@ class CPURule(base.Rule):
         # against the host. The tools' counters are never old.
         if not self._facts.parallel:
             return []
-        hosts = sorted(self._unconfirmed, key=self._unconfirmed.__getitem__)
+        hosts = sorted(self.unconfirmed, key=self.unconfirmed.__getitem__)
         del hosts[_MOST_HOSTS_REJUDGED - len(self._rejudged) :]
         self._rejudged.update(hosts)
-        self._unconfirmed.clear()
+        self.unconfirmed.clear()
         return hosts
 
     def charge(self, host: Host, candidate: Candidate) -> Candidate:
@@ -167,7 +167,7 @@ class CPURule(base.Rule):
             if other_kind == 0:
                 return None
             if other_kind is not None:
-                self._unconfirmed[host] = other_kind
+                self.unconfirmed[host] = other_kind
                 return cpu.judge_sharing(
                     self._pinned, has_pinned=True, has_floating=True
                 )

@@ -165,6 +165,49 @@ class LegacyHostsHookOff(wiring.HookOff, LegacyHosts):
     pass
 
 
+class LaterFilter(base.Scheduler):
+    """A filter after ours removes the hosts that ours has passed."""
+
+    FILTERS = ['CPUAccountingFilter', 'OvercommitFilter']
+
+    def setUp(self):
+        super().setUp()
+        self.host('old', 8, legacy=True)
+        self.host('tight', 8, legacy=True)
+        self.aggregate('tight', ['tight'], cpu_allocation_ratio='0.1')
+
+    def replace_a_floating_guest(self):
+        """The compute still counts it, and a pinned one has its vCPUs."""
+        self.release(self.arrive(self.boot(only='old')))
+        self.boot(PINNED, only='old')
+
+    def test_old_counters_lose_no_boot(self):
+        self.replace_a_floating_guest()
+        self.assertEqual('old', self.boot(PINNED).host)
+
+    def test_old_counters_lose_no_multi_create(self):
+        more = [self.host(name, 8, legacy=True) for name in 'ab']
+        self.aggregate('more', more, cpu_allocation_ratio='0.1')
+        self.replace_a_floating_guest()
+        guests = self.boot_many(3, PINNED)
+        self.assertEqual(['old'] * 3, [guest.host for guest in guests])
+
+    def test_only_hosts_that_pass_the_later_filter_cost_a_call(self):
+        crowd = [self.host(f'h{n}', 8, legacy=True) for n in range(6)]
+        for name in crowd:
+            self.arrive(self.boot(vcpus=1, only=name))
+        self.aggregate('crowd', crowd, cpu_allocation_ratio='0.1')
+        self.replace_a_floating_guest()
+        self.calls.clear()
+        self.assertEqual('old', self.boot(PINNED).host)
+        read = {c for c in self.calls if c.endswith('/allocations')}
+        self.assertEqual(1, len(read), read)
+
+    def test_true_counters_still_refuse(self):
+        self.arrive(self.boot(only='old'))
+        self.assertIn('no-capacity', self.refused(PINNED))
+
+
 class CrossCell(base.Scheduler):
     NUMBER_OF_CELLS = 2
 
