@@ -79,6 +79,10 @@ class HostTable:
         self.pinnable = Column(state, _pinnable, int)
         #: Whether only its sums can refuse a floating guest that it suits.
         self.is_plain = Column(state, self._is_plain, bool)
+        #: ``State.versions``, cut to fit an array.
+        self.versions = Column(
+            state, lambda host: state.versions[host.uuid] % 2**62, int
+        )
         self._masks: dict[Hashable, Mask] = {}
         self._limits = functools.cache(self._find_limits)
         self._most_guests = functools.cache(self._find_most_guests)

@@ -110,7 +110,7 @@ def dislike(
             if mobility.doubt(state, guest, source, host, action):
                 doubts |= alike
         grave.append(doubts)
-    if draft.preferred:
+    if draft.is_preferred is not None:
         slight.append(~draft.is_preferred)
     if layout:
         on_host, in_rack = draft.by_load.ranks(layout)

@@ -1,13 +1,6 @@
 """A plan in the making: moves that are each legal at their turn."""
 
-from collections.abc import (
-    Callable,
-    Collection,
-    Iterable,
-    Iterator,
-    Mapping,
-    Set,
-)
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 import contextlib
 import dataclasses
 import functools
@@ -112,10 +105,10 @@ class Draft:
     #: Play the failure of hosts. Every move is then an evacuation that names
     #: no host, so the scheduler alone judges it.
     evacuating: bool = False
-    #: The UUIDs of the hosts that take no guest, the excluded ones among them.
-    closed: Set[str] = frozenset()
-    #: The UUIDs of the hosts that are tried first.
-    preferred: Collection[str] = ()
+    #: The hosts that may take guests. None means all that are not excluded.
+    is_open: Mask = None  # type: ignore[assignment]
+    #: The hosts that are tried first.
+    is_preferred: Mask | None = None
     #: The UUIDs of the hosts that the operator wants emptied.
     emptying: Collection[str] = ()
     #: The names of the hosts whose guests leave by evacuation.
@@ -135,13 +128,22 @@ class Draft:
     _shared: _Shared = None  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
-        closed = self.limits.excluded_hosts.union(self.closed)
-        shared = self._shared or _Shared(self.evaluator)
-        vars(self).update(closed=closed, _shared=shared)
+        vars(self)['_shared'] = self._shared or _Shared(self.evaluator)
+        if self.is_open is None:
+            excluded = self.evaluator.table.mask(self.limits.excluded_hosts)
+            vars(self)['is_open'] = ~excluded
 
     def but(self, **terms: Any) -> 'Draft':
         """The same plan, to be continued on other terms."""
         return dataclasses.replace(self, **terms)
+
+    def within(self, hosts: Mask) -> 'Draft':
+        """The same plan, in which all other hosts take no more guests."""
+        return self.but(is_open=self.is_open & hosts)
+
+    def without(self, uuids: Iterable[str]) -> 'Draft':
+        """The same plan, in which these hosts take no more guests."""
+        return self.within(~self.evaluator.table.mask(uuids))
 
     def during(self, start: float, end: float) -> 'Draft':
         """The same plan, for work that spans this share of its progress."""
@@ -174,13 +176,8 @@ class Draft:
     def is_full(self) -> bool:
         return len(self.moves) >= self.limits.most_moves
 
-    @functools.cached_property
-    def is_open(self) -> Mask:
-        return ~self.evaluator.table.mask(self.closed)
-
-    @functools.cached_property
-    def is_preferred(self) -> Mask:
-        return self.evaluator.table.mask(self.preferred)
+    def is_closed(self, host: str) -> bool:
+        return not self.is_open[self.state.positions[host]]
 
     def host_of(self, guest: model.Guest) -> model.Host:
         host = self.state.host_of(guest)
@@ -224,7 +221,7 @@ class Draft:
     def followed(self, guest: model.Guest) -> Refusal | None:
         """A guest must stay with those that follow it, unless all leave."""
         refusal = self._shared.cautions.against_leaving(guest)
-        is_emptied = refusal and self.host_of(guest).uuid in self.closed
+        is_emptied = refusal and self.is_closed(self.host_of(guest).uuid)
         return None if is_emptied else refusal
 
     def layout(self, guest: model.Guest) -> groups.Layout | None:
@@ -385,7 +382,7 @@ class Draft:
         layout: groups.Layout | None,
         host: model.Host,
     ) -> Stop | None:
-        if host.uuid in self.closed or host.name == guest.host:
+        if self.is_closed(host.uuid) or host.name == guest.host:
             return _CLOSED
         if unjudged.on_host(self.state, guest, host):
             return _NOT_JUDGED

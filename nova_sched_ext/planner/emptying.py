@@ -205,9 +205,7 @@ def _without(
     draft: Draft, hosts: Sequence[model.Host], leaving: Sequence[model.Guest]
 ) -> Draft:
     uuids, moving = {host.uuid for host in hosts}, draft.moving or len(leaving)
-    return draft.but(
-        closed=draft.closed | uuids, emptying=uuids, moving=moving
-    )
+    return draft.without(uuids).but(emptying=uuids, moving=moving)
 
 
 def _rivals(
@@ -313,7 +311,7 @@ def greedily(
         for done, guest in enumerate(waiting):
             draft.progress('Finding hosts', done, len(waiting))
             if not draft.take_first(choose(guest)):
-                if give_up and _is_simple(draft, guest):
+                if give_up and is_simple(draft, guest):
                     return left + waiting[done:]
                 left.append(guest)
     return left
@@ -351,14 +349,14 @@ def hosts_of_use(
         for host, alike in draft.by_load.cpus:
             if cpu_models.judge(state, guest, source, host).refusal:
                 hosts &= ~alike
-    if not _is_simple(draft, guest):
+    if not is_simple(draft, guest):
         return hosts
     return hosts & (
         question.hopeful() if as_they_are else question.screen.suited
     )
 
 
-def _is_simple(draft: Draft, guest: model.Guest) -> bool:
+def is_simple(draft: Draft, guest: model.Guest) -> bool:
     """False if moves among other hosts may change whether one takes it."""
     layout = draft.layout(guest)
     return not (
@@ -371,7 +369,7 @@ def _is_simple(draft: Draft, guest: model.Guest) -> bool:
 def _with_their_guests_hosts(draft: Draft, hosts: Mask) -> Mask:
     """Add the hosts that their guests could go to, and so on."""
     state, table = draft.state, draft.evaluator.table
-    anywhere = draft.but(closed=frozenset(), required=())
+    anywhere = draft.but(is_open=None, required=())
 
     def reach(host: model.Host) -> Mask:
         found = table.mask(())

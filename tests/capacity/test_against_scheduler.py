@@ -106,7 +106,7 @@ def test_the_hardest_loss_that_is_survived_can_be_evacuated(seed):
         state, draft = asking.state, Draft(asking, evacuating=True)
         down = host_loss.waiting(draft)
         ways = [
-            (way.hosts, {host.uuid for host in hosts})
+            ({**down.way.hosts, **way.hosts}, {host.uuid for host in hosts})
             for unit in ('host', 'rack')
             for hosts in host_loss.units(state, unit).values()
             if (way := host_loss.evacuation(draft, hosts, down))

@@ -32,7 +32,7 @@ def proven(cloud, unit='host'):
         for name, hosts in host_loss.units(state, unit).items():
             leaving = host_loss.needing_a_host(state, hosts)
             down = [host for host in state.hosts if not host.up]
-            closed = draft.but(closed={h.uuid for h in (*hosts, *down)})
+            closed = draft.without(h.uuid for h in (*hosts, *down))
             way = packing.find(closed, leaving)
             if leaving and not way.left:
                 found.append(name)

@@ -8,6 +8,7 @@ import pytest
 from nova_sched_ext import errors
 from nova_sched_ext.planner import destinations
 from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.failover import failover_reserve
 from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
 from nova_sched_ext.planner.goals import drain
@@ -147,33 +148,44 @@ def test_mend_and_drain_point_to_evacuate_for_a_host_that_is_down(write):
         assert not plan.complete and '"plan evacuate"' in plan.notes[-1]
 
 
-@pytest.mark.parametrize('seed', range(test_optimum.CLOUDS))
-def test_the_kept_evacuations_stay_legal_through_moves_and_undo(seed):
+@pytest.mark.parametrize('down', [0, 3])
+@pytest.mark.parametrize('seed', range(2 * test_optimum.CLOUDS))
+def test_the_kept_evacuations_stay_legal_through_moves_and_undo(
+    seed, down, monkeypatch
+):
     rng = random.Random(seed)
+    monkeypatch.setattr(host_loss, '_MOST_OPENED', rng.choice([1, 32]))
     kinds = 'plain', 'pinned', 'trait'
     cloud = clouds.filled(rng, 60, hosts=30, kinds=kinds, odd=False)
     cloud = test_failover_packing.without_instance_limit(cloud)
+    dead = {guest.host for guest in rng.sample(cloud.guests, down)}
+    cloud = playing.with_hosts(cloud, up=lambda h: h.up and h.name not in dead)
     with playing.drafting(cloud) as draft:
-        state, marks = draft.state, []
+        state, table, marks = draft.state, draft.evaluator.table, []
         reserve = SpareRoom(draft, rng.choice(['host', 'rack']))
-        for _ in range(30):
+        for _ in range(60):
             marks.append(state.mark())
             guest = state.guests[rng.choice(sorted(state.guests))]
             key = numpy.array([rng.random() for _ in state.nodes])
-            draft.take_first(destinations.by_key(draft, guest, key))
+            on = draft.within(~reserve.off)
+            on.take_first(destinations.by_key(on, guest, key))
+            if rng.random() < 0.1:
+                host = table.mask([rng.choice(table.uuids)])
+                reserve.switch_off(reserve.off | host)
             if not reserve.allows():
                 state.undo(marks.pop())
             elif rng.random() < 0.1:
                 del marks[rng.randrange(len(marks)) + 1 :]
                 state.undo(marks.pop())
-        failing = Draft(draft.evaluator, evacuating=True)
-        assert reserve._ways
-        for name, way in reserve._ways.items():
+        failing = Draft(draft.evaluator, evacuating=True).within(~reserve.off)
+        ways = {name: way.hosts for name, way in reserve._ways.items()}
+        shared = ways.pop(failover_reserve._WAITING)
+        assert ways
+        for name, own in ways.items():
+            lost = reserve._units[name]
+            after = failing.without(host.uuid for host in lost)
+            others = [pair for pair in shared.items() if pair[0] not in own]
             with state.trial():
-                for uuid, host in way.hosts.items():
-                    assert failing.take(
-                        failing.option(state.guests[uuid], host)
-                    )
-                assert not host_loss.needing_a_host(
-                    state, reserve._units[name]
-                )
+                for uuid, host in *others, *own.items():
+                    assert after.take(after.option(state.guests[uuid], host))
+                assert not host_loss.needing_a_host(state, lost)

@@ -127,7 +127,7 @@ def test_drain(seed):
     with playing.drafting(cloud) as draft:
         state = draft.state
         (host,) = (host for host in state.hosts if host.name == name)
-        draft = draft.but(closed={host.uuid})
+        draft = draft.without([host.uuid])
         leaving = len(state.guests_on(host))
         most = len(plan.moves) if plan.complete else leaving + MOST_EXTRA
         best = cheapest(draft, lambda: len(state.guests_on(host)), most)

@@ -7,7 +7,6 @@ import pytest
 
 from nova_sched_ext.planner import milp
 from nova_sched_ext.planner import plans
-from nova_sched_ext.planner.failover import failover_reserve
 from nova_sched_ext.planner.goals import consolidate
 from nova_sched_ext.planner.goals import drain
 from nova_sched_ext.planner.goals import mend
@@ -115,17 +114,7 @@ def test_a_shortage_on_the_only_hosts_that_suit_a_guest_is_named(write):
     )
 
 
-def test_one_scarce_host_does_not_undo_a_large_consolidation(
-    write, monkeypatch
-):
-    monkeypatch.setattr(consolidate, '_MANY', 2)
-    proofs, prove = [], failover_reserve.SpareRoom._prove
-
-    def counted(spare, names):
-        proofs.append(len(spare.off) if prove(spare, names) else None)
-        return proofs[-1] is not None
-
-    monkeypatch.setattr(failover_reserve.SpareRoom, '_prove', counted)
+def test_one_scarce_host_does_not_undo_a_large_consolidation(write):
     small = '\n          - '.join(
         f'{{flavor: small, host: h-{n}}}' for n in range(1, 21)
     )
@@ -148,5 +137,3 @@ def test_one_scarce_host_does_not_undo_a_large_consolidation(
     plan = playing.consolidate(playing.load(path))
     assert len(plan.disable) >= 14
     assert {'big', 'spare'}.isdisjoint(plan.disable)
-    # The first proof that succeeds covers many hosts, and not just one.
-    assert next(filter(None, proofs)) >= 10

@@ -13,7 +13,7 @@ from nova_sched_ext.cloud.analysis import cpu_models
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.evaluator.host_table import Column
-from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.operations.maintain import skips
 from nova_sched_ext.operations.maintain.timing import Timing
 from nova_sched_ext.planner import emptying
@@ -124,7 +124,7 @@ class HostQueue:
         if self.out_of_time:
             return None
         if not self._fleet or self._fleet.state is not draft.state:
-            self._fleet = _Fleet(draft.state)
+            self._fleet = _Fleet(draft)
         batch = _Batch(draft, self._fleet, self, seconds)
         candidates = []
         for name in [n for n in patching if n in self.waiting] or list(
@@ -189,25 +189,28 @@ class HostQueue:
 class _Fleet:
     """The hosts of one reading of the cloud, by name."""
 
-    def __init__(self, state: State) -> None:
-        self.state = state
+    def __init__(self, draft: Draft) -> None:
+        self.state = state = draft.state
+        self._table = draft.evaluator.table
         self.nodes: dict[str, list[model.Host]] = {}
         self.pools: dict[str, load.Pool] = {}
-        self.generations = collections.defaultdict[
-            tuple[load.Pool, Generation], list[model.Host]
-        ](list)
+        alike = collections.defaultdict(list)
         for node in state.hosts:
             pool = self.pools[node.name] = load.pool_of(state, node)
             self.nodes.setdefault(node.name, []).append(node)
-            self.generations[pool, _generation(node)].append(node)
+            alike[pool, _generation(node)].append(node.uuid)
+        #: The hosts of each generation in each pool.
+        self.generations: dict[tuple[load.Pool, Generation], Mask] = {
+            key: self._table.mask(uuids) for key, uuids in alike.items()
+        }
         self._turns = Column(state, self._turn, int)
 
     def guests(self, name: str) -> list[model.Guest]:
         on = self.state.guests_on
         return [guest for node in self.nodes[name] for guest in on(node)]
 
-    def uuids(self, names: Iterable[str]) -> frozenset[str]:
-        return frozenset(
+    def mask(self, names: Iterable[str]) -> Mask:
+        return self._table.mask(
             node.uuid for name in names for node in self.nodes.get(name, ())
         )
 
@@ -261,9 +264,11 @@ class _Batch:
         self.entered: set[str | None] = set()
         self._state, self._queue, self._seconds = draft.state, queue, seconds
         self._fleet, self._first_move = fleet, len(draft.moves)
+        self._is_waiting = fleet.mask(queue.waiting)
         # A guest that goes to a host whose turn is over need not move again.
-        done = fleet.uuids(fleet.nodes.keys() - queue.waiting.keys())
-        self._draft = draft.but(preferred=done, moving=len(draft.state.guests))
+        self._draft = draft.but(
+            is_preferred=~self._is_waiting, moving=len(draft.state.guests)
+        )
 
     def pool_of(self, name: str) -> load.Pool:
         return self._fleet.pools[name]
@@ -280,20 +285,18 @@ class _Batch:
         """
         state, start = self._state, len(self._draft.moves)
         mark = state.mark()
-        newer = frozenset() if now else self._without_return(name)
+        newer = self._fleet.mask(()) if now else self._without_return(name)
         avoided = self._queue.avoided.get(name, ())
-        closed = (
-            self._fleet.uuids([*self.hosts, *avoided]) | self._draft.closed
-        )
-        nodes, draft = self._fleet.nodes[name], self._draft.but(closed=closed)
+        nodes = self._fleet.nodes[name]
+        draft = self._draft.within(~self._fleet.mask([*self.hosts, *avoided]))
 
         def is_emptied_sparing(hosts: Sequence[str]) -> bool:
-            spared = closed | newer | self._fleet.uuids(hosts)
-            return emptying.try_emptying(draft.but(closed=spared), nodes)
+            spared = newer | self._fleet.mask(hosts)
+            return emptying.try_emptying(draft.within(~spared), nodes)
 
         while upcoming and not is_emptied_sparing(upcoming):
             upcoming = upcoming[: len(upcoming) // 2]
-        if not upcoming and (newer or not is_alone):
+        if not upcoming and (newer.any() or not is_alone):
             if not is_emptied_sparing(()):
                 return _Later.NO_ROOM_YET
         elif not upcoming:
@@ -332,7 +335,7 @@ class _Batch:
             return 0.0
         return self._queue.timing.of_batch(self._plan().moves)
 
-    def _without_return(self, name: str) -> frozenset[str]:
+    def _without_return(self, name: str) -> Mask:
         """The newer hosts that must keep their room for each other's guests.
 
         A guest moves live to a newer CPU or hypervisor, and not back. So it
@@ -342,21 +345,23 @@ class _Batch:
         guests = {
             guest.cpu: guest for guest in self._fleet.guests(name)
         }.values()
-        return frozenset(
-            host.uuid
-            for (pool, _), hosts in self._fleet.generations.items()
-            if pool == self.pool_of(name)
-            and _generation(hosts[0]) != _generation(source)
-            and any(
-                mobility.why_not_to(state, guest, hosts[0], source, LIVE)
-                and not mobility.why_not_to(
-                    state, guest, source, hosts[0], LIVE
+        found = self._fleet.mask(())
+        for (pool, generation), hosts in self._fleet.generations.items():
+            other = state.hosts[hosts.argmax()]
+            if (
+                pool == self.pool_of(name)
+                and generation != _generation(source)
+                and (hosts & self._is_waiting).any()
+                and any(
+                    mobility.why_not_to(state, guest, other, source, LIVE)
+                    and not mobility.why_not_to(
+                        state, guest, source, other, LIVE
+                    )
+                    for guest in guests
                 )
-                for guest in guests
-            )
-            and any(host.name in self._queue.waiting for host in hosts)
-            for host in hosts
-        )
+            ):
+                found |= hosts
+        return found
 
 
 def _generation(host: model.Host) -> Generation:

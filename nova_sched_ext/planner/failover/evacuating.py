@@ -1,4 +1,4 @@
-"""Finds hosts for the guests of one loss: quickly, or else with the solver."""
+"""Goes on with the solver where ``packing`` has left guests of a loss."""
 
 from collections.abc import Hashable, Mapping, Sequence
 import dataclasses
@@ -21,48 +21,36 @@ from nova_sched_ext.planner.milp import Budget
 _LIFTED_BY_RESET = ('guest-busy', 'guest-state')
 
 
-def find(
-    draft: Draft,
-    leaving: Sequence[model.Guest],
-    earlier: Mapping[str, str] | None = None,
-    with_solver: bool = True,
-) -> Evacuation | None:
-    """A way to place them all. The arguments are those of ``packing.find``."""
-    way, first = packing.find(draft, leaving, earlier), len(draft.moves)
-    if way.left and with_solver and not way.is_hopeless:
-        with draft.state.trial():
-            if not _move(draft, leaving, way):
-                moved = (made.after for made in draft.moves[first:])
-                return Evacuation(
-                    {g.uuid: draft.host_of(g).uuid for g in moved}
-                )
-    return None if way.left else way
+def completed(
+    draft: Draft, leaving: Sequence[model.Guest], way: Evacuation
+) -> Evacuation:
+    """The best way that is found from this one. It may still leave guests."""
+    if not way.left or way.is_hopeless:
+        return way
+    with draft.state.trial():
+        hosts, left = _move(draft, leaving, way)
+    return Evacuation(hosts, {}, packing.tied(draft, hosts), left)
 
 
 def stranded(
-    draft: Draft, leaving: Sequence[model.Guest], trial: Budget | None = None
-) -> list[plan.Unplaced]:
-    """The guests that the best way found leaves. It changes nothing.
+    draft: Draft,
+    leaving: Sequence[model.Guest],
+    way: Evacuation,
+    trial: Budget | None = None,
+) -> tuple[Mapping[str, str], list[plan.Unplaced]]:
+    """The hosts of the best way that is found, and why it leaves guests.
 
     :param trial: the solver's budget for many questions whose answers nobody
         reads. No cause is then sought for guests that the sums strand.
     """
-    if not (way := packing.find(draft, leaving)).left:
-        return []
-    if trial is not None and way.is_hopeless:
-        return [
+    if not way.left or (trial is not None and way.is_hopeless):
+        return way.hosts, [
             plan.Unplaced(guest.uuid, guest.name, 'provider-full', guest.host)
             for guest in way.left
         ]
     with draft.state.trial():
-        return _explained(draft, _move(draft, leaving, way, trial))
-
-
-def move(draft: Draft, leaving: Sequence[model.Guest]) -> list[plan.Unplaced]:
-    """Like ``stranded``, but the other guests are moved in the State."""
-    return _explained(
-        draft, _move(draft, leaving, packing.find(draft, leaving))
-    )
+        hosts, left = _move(draft, leaving, way, trial)
+        return hosts, _explained(draft, left)
 
 
 def _explained(
@@ -90,8 +78,11 @@ def _move(
     leaving: Sequence[model.Guest],
     way: Evacuation,
     budget: Budget | None = None,
-) -> list[model.Guest]:
-    """Follow a way, and search on from there. Returns the guests that stay."""
+) -> tuple[dict[str, str], list[model.Guest]]:
+    """Follow a way in the State, and search on from there.
+
+    :returns: the new hosts, as in ``Evacuation``, and the guests that stay.
+    """
     goal = emptying.Leave(
         draft, [_reset(draft.state, g.uuid) for g in leaving]
     )
@@ -109,7 +100,8 @@ def _move(
     if not way.is_hopeless and any(chances[g.uuid].any() for g in left):
         goal.open(chances, bystanders=False)
         search.improve(goal, start, budget)
-    return goal.left()
+    moved = (made.after for made in draft.moves[start.moves :])
+    return {g.uuid: draft.host_of(g).uuid for g in moved}, goal.left()
 
 
 def needs_reset(state: State, guest: model.Guest) -> bool:

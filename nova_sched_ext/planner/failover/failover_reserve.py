@@ -1,7 +1,7 @@
 """Keeps the room that the loss of a host or a rack would need."""
 
 import collections
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 import functools
 from typing import Any
 
@@ -9,22 +9,29 @@ import numpy
 from numpy.typing import NDArray
 
 from nova_sched_ext.cloud import model
-from nova_sched_ext.evaluator.host_table import Column
+from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.failover import evacuating
 from nova_sched_ext.planner.failover import host_loss
+from nova_sched_ext.planner.failover import packing
 from nova_sched_ext.planner.failover.packing import Evacuation
 
 #: In a larger cloud the solver is too slow to judge the steps of a plan. A
 #: step is then refused unless the quick search finds each evacuation.
 _MOST_HOSTS_FOR_SOLVER = 24
+#: Stands among the losses for the guests of the hosts that are down already.
+_WAITING = ''
+
+#: By the name of a loss, the hosts that may no longer suit its evacuation.
+_Spoilt = collections.defaultdict[str, set[str]]
 
 
 class SpareRoom:
     """A loss that is survived when this is made must be survived afterwards.
 
     It keeps an evacuation for each such loss. After a step of the plan, it
-    looks for new ones only where the step may have spoilt the old. An undo of
-    the State brings the old ones back.
+    finds new hosts only for the guests whose hosts the step may have spoilt.
+    An undo of the State brings the old evacuations back.
 
     :param unit: ``host``, ``rack`` or ``none``.
     """
@@ -33,26 +40,33 @@ class SpareRoom:
         self._state = state = draft.state
         self._table, self._unit = draft.evaluator.table, unit
         self._failing = Draft(draft.evaluator, evacuating=True)
-        #: The UUIDs of the hosts that the plan powers off.
-        self.off: set[str] = set()
+        #: The hosts that the plan powers off.
+        self.off = self._table.mask(())
         #: The losses that have refused a step. They are judged first.
         self._tight: dict[str, None] = {}
         self._ways: dict[str, Evacuation] = {}
-        #: By a host's UUID, the losses that send guests to it.
+        #: By the UUID of a host or a server group, the losses that rely on it.
         self._users = collections.defaultdict[str, set[str]](set)
+        self._arrivals = numpy.zeros(len(state.nodes), int)
         #: By a host's UUID, the losses that it is a part of.
         self._parts = collections.defaultdict[str, list[str]](list)
         self._units: Mapping[str, list[model.Host]] = {}
         self._idle: list[str] = []
         if unit != 'none':
             self._find_first_ways(draft)
-        self._versions = Column(
-            state, lambda host: state.versions[host.uuid] % 2**62, int
-        )
         #: The hosts' versions at which the evacuations were last right.
-        self._proven = self._versions().copy()
-        self._proven_off: frozenset[str] = frozenset()
+        self._proven = self._versions()
         self._proven_in_full = state.version
+
+    @property
+    def relied_on(self) -> Mask:
+        """The hosts to which the evacuations send guests."""
+        return self._arrivals > 0
+
+    def switch_off(self, hosts: Mask) -> None:
+        """Set ``off``, until an undo of the State."""
+        self._state.on_undo(functools.partial(setattr, self, 'off', self.off))
+        self.off = hosts
 
     def keep(self, make_moves: Callable[[], object]) -> None:
         """Run a greedy plan, which must call ``allows`` after each step."""
@@ -63,15 +77,13 @@ class SpareRoom:
 
     def allows(self) -> bool:
         """Whether the losses that the last steps touch are still survived."""
-        changed = numpy.flatnonzero(self._versions() != self._proven)
-        hosts = {self._table.uuids[row] for row in changed}
-        if not self._prove(
-            self._spoilt_by(hosts | self.off - self._proven_off)
-        ):
+        versions = self._versions()
+        changed = numpy.flatnonzero(versions != self._proven)
+        if not self._mend(self._spoilt_by(changed)):
             return False
-        undo = changed, self._proven[changed], self._proven_off
-        self._state.on_undo(functools.partial(self._set_proven, *undo))
-        self._set_proven(changed, self._versions()[changed], self.off)
+        undo = changed, self._proven[changed]
+        self._state.on_undo(functools.partial(self._proven.put, *undo))
+        self._proven[changed] = versions[changed]
         return True
 
     def holds(self) -> bool:
@@ -80,38 +92,37 @@ class SpareRoom:
         if not self.allows():
             return False
         # In these cases a step can matter to hosts that it does not touch.
-        is_coupled = state.sharing or loaded.foreign_depends_on
+        is_coupled = (
+            state.sharing or state.disk_pools or loaded.foreign_depends_on
+        )
         if is_coupled and state.version != self._proven_in_full:
-            if not self._prove(self._ways):
+            tied = {n: set[str]() for n, way in self._ways.items() if way.tied}
+            if not self._mend(_Spoilt(set, tied)):
                 return False
             self._proven_in_full = state.version
         return True
 
-    def scarce_hosts(self) -> set[str]:
-        """The destinations that the losses can least do without.
-
-        Those are all that a loss which has refused a step uses, and those of
-        guests that need more than plain room, such as pinned ones.
-        """
-        return {
-            uuid
-            for name, way in self._ways.items()
-            for uuid in way.hosts.values()
-            if name in self._tight or uuid not in way.needs
-        }
-
     def notes(self, fell_short: bool) -> list[str]:
         """:param fell_short: whether the plan does less than was hoped."""
-        return [
-            f'The plan keeps enough room to survive the loss of {self._unit} '
-            f'{name}. With --survive none it might do more.'
+        kept = (
+            f'to survive the loss of {self._unit} {name}'
+            if name != _WAITING
+            else 'for the guests of the hosts that are down'
             for name in list(self._tight)[:fell_short]
+        )
+        return [
+            f'The plan keeps enough room {purpose}. With --survive none it '
+            'might do more.'
+            for purpose in kept
         ] + [
             f'The loss of {self._unit} {name}, which is empty now, will '
             'strand guests, as other losses do already.'
             for name in self._idle
             if not self._find(name, with_solver=True)
         ]
+
+    def _versions(self) -> NDArray[Any]:
+        return numpy.where(self.off, -1, self._table.versions())
 
     def _find_first_ways(self, draft: Draft) -> None:
         self._units = units = host_loss.units(self._state, self._unit)
@@ -131,78 +142,119 @@ class SpareRoom:
             self._store(name, way)
             for host in units[name]:
                 self._parts[host.uuid].append(name)
+        if found:
+            self._store(_WAITING, self._waiting.way)
 
-    def _spoilt_by(self, hosts: Iterable[str]) -> set[str]:
-        """The losses whose evacuations may not suit these hosts any more."""
-        state, table, names = self._state, self._table, set[str]()
-        for uuid in hosts if self._ways else ():
-            row = table.position[uuid]
-            is_plain = table.is_plain()[row] and uuid not in self.off
+    def _spoilt_by(self, rows: NDArray[Any]) -> _Spoilt:
+        """:param rows: the places in the table of the hosts that changed."""
+        state, table, spoilt = self._state, self._table, _Spoilt(set)
+        for row in rows if self._ways else ():
+            uuid = table.uuids[row]
+            is_plain = table.is_plain()[row] and not self.off[row]
             free = table.free()[row]
-            names.update(self._parts[uuid])
-            for name in self._users[uuid] - names:
+            present = state.guests_on(state.nodes[uuid])
+            groups = {guest.group for guest in present if guest.group}
+            for name in self._parts[uuid]:
+                spoilt[name].add(uuid)
+            for name in self._users[uuid]:
                 needs = self._ways[name].needs.get(uuid)
                 if needs is None or not is_plain or (needs > free).any():
-                    names.add(name)
-            for guest in state.guests_on(state.nodes[uuid]):
-                names.update(self._spoilt_by_member(guest, uuid))
-        return names
+                    spoilt[name].add(uuid)
+            for group in groups:
+                for name in self._users[group]:
+                    if self._is_too_near(self._ways[name], group, uuid):
+                        spoilt[name].add(uuid)
+        return spoilt
 
-    def _spoilt_by_member(self, guest: model.Guest, uuid: str) -> list[str]:
-        """The losses of other members that may not go near this one."""
-        state, names = self._state, []
-        racks = state.domains_of(guest.host or '')
-        for member in state.members_of(guest.group) if guest.group else ():
-            home = state.host_of(member)
-            # A member on a host that is down is a part of every loss.
-            losses = self._parts[home.uuid] if home and home.up else self._ways
-            for name in losses:
-                way = self._ways[name]
-                to = way.hosts.get(member.uuid)
-                # Only a member that was not packed can have a cap by rack.
-                if to == uuid or (
-                    to
-                    and to not in way.needs
-                    and racks & state.domains_of(state.nodes[to].name)
-                ):
-                    names.append(name)
-        return names
-
-    def _prove(self, names: Iterable[str]) -> bool:
-        """Find new evacuations. They are kept only if all are found."""
-        with_solver = len(self._state.nodes) <= _MOST_HOSTS_FOR_SOLVER
-        found = {}
-        for name in sorted(names, key=lambda n: (n not in self._tight, n)):
-            if not (way := self._find(name, with_solver)):
-                self._tight[name] = None
-                return False
-            found[name] = way
-        for name, way in found.items():
-            undo = functools.partial(self._store, name, self._ways[name])
-            self._state.on_undo(undo)
-            self._store(name, way)
-        return True
-
-    def _find(self, name: str, with_solver: bool) -> Evacuation | None:
-        earlier = self._ways.get(name)
-        return host_loss.evacuation(
-            self._failing.but(closed=frozenset(self.off)),
-            self._units[name],
-            self._waiting,
-            earlier.hosts if earlier else None,
-            with_solver=with_solver,
+    def _is_too_near(self, way: Evacuation, group: str, host: str) -> bool:
+        """Whether a member on this host may keep another from its new one."""
+        version = self._state.versions[group]
+        return any(
+            way.hosts.get(member.uuid) == host
+            or way.tied.get(member.uuid, version) != version
+            for member in self._state.members_of(group)
         )
 
-    def _store(self, name: str, way: Evacuation) -> None:
-        if before := self._ways.get(name):
-            for uuid in before.hosts.values():
-                self._users[uuid].discard(name)
-        for uuid in way.hosts.values():
-            self._users[uuid].add(name)
-        self._ways[name] = way
+    def _mend(self, spoilt: _Spoilt) -> bool:
+        """Find new evacuations. They are kept only if all are found."""
+        mark = self._state.mark()
+        # The waiting guests come first, since each loss keeps off their hosts.
+        if _WAITING in spoilt:
+            before = self._waiting.way
+            if not self._mend_one(_WAITING, spoilt[_WAITING]):
+                return False
+            after = self._waiting.way
+            for guest, host in after.hosts.items() - before.hosts.items():
+                names = [*self._users[host], *self._parts[host]]
+                # Every loss places the tied guests together with its own.
+                is_new = guest in after.tied and guest not in before.tied
+                for name in self._ways if is_new else names:
+                    spoilt[name].add(host)
+            del spoilt[_WAITING]
+        for name in sorted(spoilt, key=lambda n: (n not in self._tight, n)):
+            if not self._mend_one(name, spoilt[name]):
+                self._state.undo(mark)
+                return False
+        return True
 
-    def _set_proven(
-        self, rows: NDArray[Any], versions: NDArray[Any], off: Iterable[str]
-    ) -> None:
-        self._proven[rows] = versions
-        self._proven_off = frozenset(off)
+    def _mend_one(self, name: str, spoilt: set[str]) -> bool:
+        with_solver = len(self._state.nodes) <= _MOST_HOSTS_FOR_SOLVER
+        way = self._patched(name, spoilt) or self._find(name, with_solver)
+        if not way:
+            self._tight[name] = None
+            return False
+        undo = functools.partial(self._store, name, self._ways[name])
+        self._state.on_undo(undo)
+        self._store(name, way)
+        return True
+
+    def _patched(self, name: str, spoilt: set[str]) -> Evacuation | None:
+        """Keep what still holds, and send the other guests to other hosts."""
+        old, draft = self._ways[name], self._failing.within(~self.off)
+        if name == _WAITING:
+            # To take a host that the losses rely on would spoil most of them.
+            others = self.relied_on & ~self._waiting.hosts
+            draft = host_loss.in_service(draft).within(~others)
+            leaving = set(old.hosts)
+        elif sum(host.uuid in spoilt for host in self._units[name]) > 1:
+            # A guest may have moved within the rack, and so have a new source.
+            return None
+        else:
+            draft, needy = self._waiting.problem(draft, self._units[name])
+            leaving = {g for g in old.hosts if g in self._waiting.way.hosts}
+            leaving.update(guest.uuid for guest in needy)
+        gone = {old.hosts[guest] for guest in old.hosts.keys() - leaving}
+        kept = old.without(spoilt | gone)
+        way = packing.find(
+            draft.without(kept.hosts.values()),
+            [self._state.guests[g] for g in sorted(leaving - set(kept.hosts))],
+            old.hosts,
+        )
+        return None if way.left else way.beside(kept)
+
+    def _find(self, name: str, with_solver: bool) -> Evacuation | None:
+        draft = self._failing.within(~self.off)
+        earlier = self._ways[name].hosts if name in self._ways else {}
+        if name != _WAITING:
+            return host_loss.evacuation(
+                draft, self._units[name], self._waiting, earlier, with_solver
+            )
+        draft = host_loss.in_service(draft)
+        guests = [self._state.guests[uuid] for uuid in earlier]
+        way = packing.find(draft, guests, earlier)
+        way = evacuating.completed(draft, guests, way) if with_solver else way
+        return None if way.left else way
+
+    def _store(self, name: str, way: Evacuation) -> None:
+        guests, old = self._state.guests, self._ways.get(name, Evacuation({}))
+        for each, change, count in (old, set.discard, -1), (way, set.add, 1):
+            for guest, host in each.hosts.items():
+                self._arrivals[self._table.position[host]] += count
+                change(self._users[host], name)
+                if group := guests[guest].group:
+                    change(self._users[group], name)
+        self._ways[name] = way
+        if name == _WAITING:
+            self._waiting = host_loss.Waiting(
+                self._failing, way, self._waiting.not_judged
+            )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 import dataclasses
-from typing import NamedTuple
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
@@ -10,15 +9,20 @@ from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator import unjudged
 from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import evacuating
+from nova_sched_ext.planner.failover import packing
 from nova_sched_ext.planner.failover.packing import Evacuation
 from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import silent
 
 YES, NO, NOT_JUDGED = 'yes', 'no', unjudged.CODE
+#: One loss places anew the waiting guests of at most this many hosts, so that
+#: its cost does not grow with the number of hosts that are down.
+_MOST_OPENED = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,13 +40,59 @@ class Loss:
     not_judged: Sequence[plan.Unplaced] = ()
 
 
-class Waiting(NamedTuple):
-    """The guests of the hosts that are down already."""
+class Waiting:
+    """Room for the guests of the hosts that are down already.
 
-    #: The UUIDs of those that have room now, and must keep it after a loss.
-    placeable: Sequence[str]
-    #: These may need any amount of room, so no loss in their zone is a yes.
-    not_judged: Sequence[plan.Unplaced]
+    All losses share one evacuation of these guests, and keep off its hosts.
+    A loss that needs one of those hosts must place that host's share anew.
+
+    :param not_judged: guests that may need any amount of room, so that no loss
+        in their zone is a yes.
+    """
+
+    def __init__(
+        self,
+        draft: Draft,
+        way: Evacuation,
+        not_judged: Sequence[plan.Unplaced] = (),
+    ) -> None:
+        self.way, self.not_judged = way, not_judged
+        self.hosts = draft.evaluator.table.mask(way.hosts.values())
+        self._tied = list(dict.fromkeys(way.hosts[uuid] for uuid in way.tied))
+        self._on: dict[str, list[str]] = {}
+        for guest, host in way.hosts.items():
+            self._on.setdefault(host, []).append(guest)
+
+    def problem(
+        self,
+        draft: Draft,
+        lost: Sequence[model.Host],
+        opened: Iterable[str] = (),
+    ) -> tuple[Draft, list[model.Guest]]:
+        """A draft without the lost hosts, and the guests that need a host.
+
+        :param opened: those of the waiting guests' hosts that it may use.
+        """
+        state, uuids = draft.state, [host.uuid for host in lost]
+        opened = dict.fromkeys([*uuids, *self._tied, *opened])
+        free = ~self.hosts | draft.evaluator.table.mask(opened)
+        own = needing_a_host(state, lost)
+        return in_service(draft).within(free).without(uuids), [
+            *(guest for guest in own if guest.uuid not in self.way.hosts),
+            *(state.guests[g] for u in opened for g in self._on.get(u, ())),
+        ]
+
+    def in_the_way(
+        self, draft: Draft, left: Sequence[model.Guest]
+    ) -> list[str]:
+        """The waiting guests' hosts that are worth opening for these."""
+        if len(self._on) <= _MOST_OPENED:
+            return list(self._on)
+        table = draft.evaluator.table
+        useful = table.mask(())
+        for guest in left:
+            useful |= emptying.hosts_of_use(draft, guest, as_they_are=True)
+        return table.listed(useful & self.hosts)[:_MOST_OPENED]
 
 
 def run(
@@ -94,8 +144,12 @@ def units(
 
 
 def waiting(draft: Draft) -> Waiting:
-    with draft.state.trial():
-        return _evacuate_waiting(draft)
+    draft, guests = in_service(draft), waiting_guests(draft.state)
+    way = packing.find(draft, guests)
+    hosts, left = evacuating.stranded(draft, guests, way)
+    if left or way.left:
+        way = Evacuation(hosts, {}, packing.tied(draft, hosts))
+    return Waiting(draft, way, list(filter(_is_unknown, left)))
 
 
 def evacuation(
@@ -107,12 +161,15 @@ def evacuation(
 ) -> Evacuation | None:
     """A way to survive one loss. The draft must be evacuating.
 
+    The waiting guests that it does not name go where ``others`` sends them.
+
     :param earlier: as for ``packing.find``.
     """
     if _unjudged_rivals(draft.state, others, hosts):
         return None
-    problem = _problem(draft, hosts, others.placeable)
-    return evacuating.find(*problem, earlier, with_solver)
+    draft, leaving, way = _packed(draft, hosts, others, earlier)
+    way = evacuating.completed(draft, leaving, way) if with_solver else way
+    return None if way.left else way
 
 
 def losses(
@@ -120,36 +177,27 @@ def losses(
     lost: Mapping[str, Sequence[model.Host]],
     trial: Budget | None = None,
 ) -> Iterator[Loss]:
-    """Judge each loss alone, in any order. The State ends as it began.
+    """Judge each loss alone. The State ends as it began.
 
     :param trial: as for ``evacuating.stranded``.
     """
-    state, again = draft.state, []
-    counts = {name: len(needing_a_host(state, lost[name])) for name in lost}
-
-    def judge(name: str, others: Sequence[str] = ()) -> Loss:
-        left = evacuating.stranded(*_problem(draft, lost[name], others), trial)
-        unknown = [*left, *_unjudged_rivals(state, down, lost[name])]
-        return Loss(
+    state, down = draft.state, waiting(draft)
+    for name, hosts in lost.items():
+        _, left = evacuating.stranded(*_packed(draft, hosts, down), trial)
+        unknown = [*left, *_unjudged_rivals(state, down, hosts)]
+        yield Loss(
             name,
-            state.zone_of(lost[name][0].name),
-            counts[name],
+            state.zone_of(hosts[0].name),
+            len(needing_a_host(state, hosts)),
             not unknown,
             [guest for guest in left if not _is_unknown(guest)],
             list({g.server: g for g in unknown if _is_unknown(g)}.values()),
         )
 
-    # The guests of hosts that are down are placed once, for all losses. Only
-    # if a loss then fails are they placed anew, together with its guests.
-    with state.trial():
-        down = _evacuate_waiting(draft)
-        for name in lost:
-            if (loss := judge(name)).survives or not down.placeable:
-                yield loss
-            else:
-                again.append(name)
-    for name in again:
-        yield judge(name, down.placeable)
+
+def in_service(draft: Draft) -> Draft:
+    """Without ComputeFilter, nova would choose a host that is down."""
+    return draft.within(draft.evaluator.table.where('up', lambda h: h.up))
 
 
 def needing_a_host(
@@ -198,14 +246,19 @@ def notes_on(state: State, unit: str) -> Iterator[str]:
         yield 'A host that is in no rack counts as its own.'
 
 
-def _evacuate_waiting(draft: Draft) -> Waiting:
-    guests = [guest.uuid for guest in waiting_guests(draft.state)]
-    left = evacuating.move(*_problem(draft, (), guests))
-    unplaced = {guest.server for guest in left}
-    return Waiting(
-        [uuid for uuid in guests if uuid not in unplaced],
-        list(filter(_is_unknown, left)),
-    )
+def _packed(
+    draft: Draft,
+    hosts: Sequence[model.Host],
+    others: Waiting,
+    earlier: Mapping[str, str] | None = None,
+) -> tuple[Draft, list[model.Guest], Evacuation]:
+    """The quick search's way for one loss, and the problem that it solves."""
+    problem = others.problem(draft, hosts)
+    way = packing.find(*problem, earlier)
+    if way.left and (opened := others.in_the_way(draft, way.left)):
+        problem = others.problem(draft, hosts, opened)
+        way = packing.find(*problem, earlier)
+    return *problem, way
 
 
 def _unjudged_rivals(
@@ -218,19 +271,6 @@ def _unjudged_rivals(
         for guest in down.not_judged
         if state.guests[guest.server].zone in zones
     ]
-
-
-def _problem(
-    draft: Draft, hosts: Sequence[model.Host], others: Iterable[str] = ()
-) -> tuple[Draft, list[model.Guest]]:
-    """A draft with the lost hosts closed, and the guests that need a host."""
-    state, table = draft.state, draft.evaluator.table
-    # Without ComputeFilter, the scheduler would choose a host that is down.
-    down = table.listed(table.where('down', lambda host: not host.up))
-    closed = {*draft.closed, *down, *(host.uuid for host in hosts)}
-    own = [guest.uuid for guest in needing_a_host(state, hosts)]
-    leaving = [state.guests[uuid] for uuid in dict.fromkeys([*own, *others])]
-    return draft.but(closed=closed), leaving
 
 
 def _is_unknown(guest: plan.Unplaced) -> bool:

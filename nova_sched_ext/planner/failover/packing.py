@@ -6,9 +6,8 @@ nearly every loss: it finds a way, or the sums prove that there is none.
 """
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 import dataclasses
-import random
 from typing import Any, NamedTuple
 
 import numpy
@@ -18,16 +17,17 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.placement_request import PlacementRequest
+from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 
 #: A guest that the filters refuse on this many hosts is left to the solver.
 _MOST_REFUSALS = 32
-#: How a host is chosen in each pass, until one leaves no guest. Choosing at
-#: random spreads the losses over the hosts, so that a change to one host
-#: spoils few evacuations. The roomiest host keeps the resources in step, and
-#: the tightest keeps large gaps for other guests.
-_PASSES = 'random', 'roomiest', 'roomiest', 'tightest', 'roomiest', 'tightest'
+#: How a host is chosen in each pass, until one leaves no guest. With the first
+#: that fits, all losses rely on the same few hosts, so a plan can leave those
+#: alone. The roomiest host keeps the resources in step, and the tightest keeps
+#: large gaps for other guests.
+_PASSES = 'first', 'roomiest', 'roomiest', 'tightest', 'roomiest', 'tightest'
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,10 +39,29 @@ class Evacuation:
     #: For the hosts that take only packed guests, the room that those need,
     #: in the columns of ``HostTable.free``.
     needs: Mapping[str, NDArray[Any]] = dataclasses.field(default_factory=dict)
+    #: The guests whose verdicts depend on more than their new host, each with
+    #: the version of its server group.
+    tied: Mapping[str, int] = dataclasses.field(default_factory=dict)
     #: The guests for which no host was found.
     left: Sequence[model.Guest] = ()
     #: Whether the sums prove that any other way would leave a guest too.
     is_hopeless: bool = False
+
+    def without(self, spoilt: Set[str]) -> 'Evacuation':
+        """The part that still holds if only these hosts have changed."""
+        gone = {*spoilt, *(self.hosts[guest] for guest in self.tied)}
+        return Evacuation(
+            {g: host for g, host in self.hosts.items() if host not in gone},
+            {host: n for host, n in self.needs.items() if host not in gone},
+        )
+
+    def beside(self, kept: 'Evacuation') -> 'Evacuation':
+        """Join a result of ``without`` that shares no host with this way."""
+        return dataclasses.replace(
+            self,
+            hosts={**kept.hosts, **self.hosts},
+            needs={**kept.needs, **self.needs},
+        )
 
 
 class _Item(NamedTuple):
@@ -62,7 +81,6 @@ def find(
     :param draft: one that is evacuating, with the lost hosts closed.
     :param earlier: the hosts to try first, as in ``Evacuation.hosts``.
     """
-    chance = random.Random(leaving[0].uuid if leaving else '')
     first, plain, others, left = earlier or {}, [], [], []
     for guest in sorted(leaving, key=_largest_first):
         if guest.migration or not draft.actions(guest):
@@ -79,25 +97,44 @@ def find(
 
     if others:
         # These go first, so the sums must say where they leave room for all.
-        first = _pack(draft, relaxed(), first, chance).hosts
+        first = _pack(draft, relaxed(), first).hosts
     judged = {}
     with draft.state.trial():
         for question in others:
             uuid = question.guest.uuid
-            if host := _place(draft, question, first.get(uuid), chance):
+            if host := _place(draft, question, first.get(uuid)):
                 judged[uuid] = host
             else:
                 left.append(question.guest)
         items = [_item(draft, q, _takers(draft, q)) for q in plain]
-        packed = _pack(draft, items, first, chance)
+        packed = _pack(draft, items, first)
     left += packed.left
     mixed = set(judged.values())
     return Evacuation(
         {**judged, **packed.hosts},
         {uuid: row for uuid, row in packed.needs.items() if uuid not in mixed},
+        tied(draft, judged),
         left,
         bool(left) and _is_hopeless(relaxed(), draft.evaluator.table.free()),
     )
+
+
+def tied(draft: Draft, hosts: Mapping[str, str]) -> dict[str, int]:
+    """``Evacuation.tied``, for guests that have not moved in the State."""
+    state, found = draft.state, {}
+    for uuid, host in hosts.items():
+        guest = state.guests[uuid]
+        group = state.groups.get(guest.group or '')
+        own = state.disk_pool_of(guest.host or '')
+        if (
+            state.sharing
+            or draft.evaluator.loaded.foreign_depends_on
+            or not emptying.is_simple(draft, guest)
+            or (group and group.policy == 'affinity')
+            or state.disk_pool_of(state.nodes[host].name) not in (None, own)
+        ):
+            found[uuid] = state.versions[guest.group or '']
+    return found
 
 
 def _largest_first(guest: model.Guest) -> tuple[int, int]:
@@ -126,15 +163,16 @@ def _takers(draft: Draft, question: PlacementRequest) -> Mask:
 
 
 def _place(
-    draft: Draft,
-    question: PlacementRequest,
-    first: str | None,
-    chance: random.Random,
+    draft: Draft, question: PlacementRequest, first: str | None
 ) -> str | None:
     """Move one guest in the State. Returns the UUID of its host."""
-    hosts = question.table.listed(question.hopeful() & draft.is_open)
-    tried = chance.sample(hosts, min(len(hosts), _MOST_REFUSALS))
-    for uuid in [first, *tried] if first and first in hosts else tried:
+    table, hosts = question.table, question.hopeful() & draft.is_open
+    rows: list[int] = numpy.flatnonzero(hosts).tolist()
+    # Neighbours in the table may share a rack, and refuse for the same cause.
+    tried = [table.uuids[n] for n in rows[:: 1 + len(rows) // _MOST_REFUSALS]]
+    if first and hosts[table.position[first]]:
+        tried.insert(0, first)
+    for uuid in tried:
         option = draft.option(question.guest, uuid)
         if option and draft.take(option):
             return uuid
@@ -142,16 +180,13 @@ def _place(
 
 
 def _pack(
-    draft: Draft,
-    items: Sequence[_Item],
-    first: Mapping[str, str],
-    chance: random.Random,
+    draft: Draft, items: Sequence[_Item], first: Mapping[str, str]
 ) -> Evacuation:
     """The best of some passes. Each starts with those that the last left."""
     items = sorted(items, key=lambda item: numpy.count_nonzero(item.hosts))
     ways = []
     for number, rule in enumerate(_PASSES):
-        ways.append(_one_pass(draft, items, rule, first, chance))
+        ways.append(_one_pass(draft, items, rule, first))
         if not ways[-1].left:
             break
         if number:
@@ -160,11 +195,7 @@ def _pack(
 
 
 def _one_pass(
-    draft: Draft,
-    items: Sequence[_Item],
-    rule: str,
-    first: Mapping[str, str],
-    chance: random.Random,
+    draft: Draft, items: Sequence[_Item], rule: str, first: Mapping[str, str]
 ) -> Evacuation:
     table = draft.evaluator.table
     free = table.free().T.copy()
@@ -176,12 +207,13 @@ def _one_pass(
         group = draft.state.groups.get(guest.group or '')
         if group and group.policy == 'anti-affinity':
             fits[members[guest.group]] = False
-        while len(rows := numpy.flatnonzero(fits)):
-            if rule == 'random':
+        while fits.any():
+            if rule == 'first':
                 row = table.position.get(first.get(guest.uuid, ''), -1)
-                row = row if row >= 0 and fits[row] else chance.choice(rows)
+                row = row if row >= 0 and fits[row] else int(fits.argmax())
             else:
-                room = _copies(needs, free)[rows]
+                rows = numpy.flatnonzero(fits)
+                room = _copies(needs, free[:, rows])
                 row = rows[(-room if rule == 'roomiest' else room).argmin()]
             if not draft.objects(guest, table.uuids[row], EVACUATE):
                 free[:, row] -= needs
@@ -192,7 +224,7 @@ def _one_pass(
             fits[row] = False
         else:
             left.append(guest)
-    return Evacuation(hosts, taken, left)
+    return Evacuation(hosts, taken, left=left)
 
 
 def _copies(needs: NDArray[Any], free: NDArray[Any]) -> Any:

@@ -1,13 +1,11 @@
 """Empty as many hosts as possible, so that they can be powered off."""
 
 import collections
-from collections.abc import Callable, Iterator, Sequence
-import functools
+from collections.abc import Hashable, Iterator, Sequence
 import math
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
-from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.planner import capacity_constraints
 from nova_sched_ext.planner import destinations
 from nova_sched_ext.planner import emptying
@@ -24,15 +22,9 @@ from nova_sched_ext.planner.goal import Start
 from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.planner.milp import Terms
 
-#: After this many hosts in a row that it cannot empty, the greedy plan leaves
-#: their pool alone.
-_MOST_FAILURES = 16
-#: Fewer hosts than this are emptied and proven safe one at a time.
-_MANY = 32
-#: How many are added one at a time, after many have been emptied at once.
-_LAST_FEW = 4
-#: How often emptying many at once starts again, with more hosts left alone.
-_MOST_RESTARTS = 8
+#: After it has failed to empty this many hosts of one kind in a row, the
+#: greedy plan leaves that kind alone.
+_MOST_FAILURES = 4
 
 
 def run(
@@ -47,24 +39,18 @@ def run(
     spare = SpareRoom(draft.during(0, 0.2), survive)
     goal = _Consolidate(draft.during(0.8, 1), zone, spare)
     possible, notes = goal.most_by_sums(count)
-    spare.keep(
-        lambda: goal.greedily(draft.during(0.2, 0.8), possible, bool(count))
-    )
+    spare.keep(lambda: goal.greedily(draft.during(0.2, 0.8), possible))
     is_proven = goal.improve(start, possible)
     goal.count = len(goal.emptied()[: goal.count])
     search.merge_second_moves(draft, start, lambda: not goal.shortfall())
     off = [state.nodes[uuid] for uuid in goal.emptied()[: goal.count]]
-    goal.switch_off([host.uuid for host in off])
+    spare.switch_off(draft.evaluator.table.mask(host.uuid for host in off))
     complete = len(off) >= count if count else True
     if not count and draft.limits.most_moves < math.inf:
         with draft.beyond_its_limit() as unlimited:
             goal.greedily(unlimited.during(1, 1), len(off) + 1)
-            complete = len(spare.off) == len(off)
+            complete = int(spare.off.sum()) == len(off)
     notes += spare.notes(len(off) < (count or possible))
-    if goal.cut_off <= len(off) < possible:
-        notes.append(
-            'Plan again after applying this: it may empty more hosts.'
-        )
     staying = goal.staying() if not count or len(off) < count else []
     asked = f' of the {count}' if count else ''
     notes.append(f'Hosts to power off afterwards: {len(off)}{asked}.')
@@ -89,8 +75,7 @@ class _Consolidate(Goal):
         self.count = 0
         #: Whether a host had to stay only because a loss needs its room.
         self._is_held_back = False
-        #: The number of hosts at which the greedy plan stops to save time.
-        self.cut_off = math.inf
+        self._table = draft.evaluator.table
         self._pool_of = {
             uuid: pool
             for pool, hosts in draft.by_load.pools.items()
@@ -107,8 +92,8 @@ class _Consolidate(Goal):
     def emptied(self) -> list[str]:
         """Each pool keeps a host in service, even if it has no guests."""
         left, found = self._sizes.copy(), []
-        off = self._spare.off
-        for uuid in sorted(self._candidates, key=lambda u: u not in off):
+        off, row = self._spare.off, self._table.position
+        for uuid in sorted(self._candidates, key=lambda u: not off[row[u]]):
             host = self._state.nodes[uuid]
             if left[self._pool_of[uuid]] > 1 and emptying.is_empty(
                 self._state, host
@@ -120,17 +105,6 @@ class _Consolidate(Goal):
     def staying(self) -> list[model.Host]:
         return [self._state.nodes[u] for u in self._pool_of if self._guests(u)]
 
-    def switch_off(self, hosts: Sequence[str]) -> None:
-        """An undo of the State switches them on again."""
-        off, before = self._spare.off, set(self._spare.off)
-
-        def become(wanted: set[str]) -> None:
-            off.clear()
-            off.update(wanted)
-
-        become(set(hosts))
-        self._state.on_undo(functools.partial(become, before))
-
     def at_fault(self) -> list[str]:
         return sorted(filter(self._guests, self._candidates), key=self._price)
 
@@ -140,7 +114,8 @@ class _Consolidate(Goal):
     def shortfall(self) -> float:
         """It is infinite if a loss would no longer be survived."""
         with self._state.trial():
-            self.switch_off(emptied := self.emptied()[: self.count])
+            emptied = self.emptied()[: self.count]
+            self._spare.switch_off(self._table.mask(emptied))
             is_safe = self._spare.holds()
         return self.count - len(emptied) if is_safe else math.inf
 
@@ -187,99 +162,57 @@ class _Consolidate(Goal):
                 most = len(smallest)
         return int(most), notes
 
-    def greedily(
-        self, draft: Draft, most: int, is_asked: bool = False
-    ) -> None:
-        """Empty the cheapest hosts, onto the fullest.
-
-        :param is_asked: whether the operator wants just so many.
-        """
-        spare = self._spare
-        if most - len(spare.off) >= _MANY:
-            for restarts in range(_MOST_RESTARTS + 1):
-                is_last = restarts == _MOST_RESTARTS
-                fitting, kept = self._many(draft, most, not is_last)
-                if kept is not None:
-                    break
-                draft = draft.but(closed=draft.closed | spare.scarce_hosts())
-            # Near the limit, each further host takes a long proof.
-            if not is_asked and (restarts or fitting > (kept or 0) > _MANY):
-                self.cut_off = len(spare.off) + _LAST_FEW
-                most = min(most, self.cut_off)
-        list(self._emptying(draft, most, spare.allows))
-
-    def _many(
-        self, draft: Draft, most: int, may_give_up: bool
-    ) -> tuple[int, int | None]:
-        """Empty all that fit, and take hosts back until losses are survived.
-
-        To prove the losses takes long, and to refute one does not.
-
-        :param may_give_up: undo it all if half the hosts are not enough to
-            take back. A few scarce hosts are then the cause, not the total.
-        :returns: how many hosts fit, and how many stay empty or None.
-        """
-        marks = list(self._emptying(draft, most, lambda: True))
-        fitting = len(marks)
-        while marks and not self._spare.allows():
-            kept = len(marks) - 1 - len(marks) // _MANY
-            if may_give_up and _MANY <= kept <= fitting // 2:
-                self._state.undo(marks[0])
-                return fitting, None
-            self._state.undo(marks[kept])
-            del marks[kept:]
-        return fitting, len(marks)
-
-    def _emptying(
-        self, draft: Draft, most: int, is_safe: Callable[[], bool]
-    ) -> Iterator[int]:
-        """Yields, for each host that it empties, the State's mark before."""
-        state, off = self._state, self._spare.off
-        failures = collections.Counter[load.Pool]()
-        left = self._sizes - collections.Counter(
-            map(self._pool_of.__getitem__, off)
-        )
+    def greedily(self, draft: Draft, most: int) -> None:
+        """Empty the cheapest hosts, onto the fullest."""
+        state, spare = self._state, self._spare
+        rows = [self._table.position[uuid] for uuid in self._candidates]
+        off = self._table.listed(spare.off)
+        left = self._sizes - collections.Counter(self._pool_of[u] for u in off)
+        failures = collections.Counter[Hashable]()
         for done, uuid in enumerate(self._candidates):
             draft.progress('Emptying hosts', len(off), most)
-            pool, mark = self._pool_of[uuid], state.mark()
+            pool, kind = self._pool_of[uuid], self._kind(uuid)
             if len(off) >= most:
                 return
-            if uuid in off:
-                failures[pool] = 0
-            elif uuid in draft.closed:
+            if (
+                spare.off[rows[done]]
+                or left[pool] < 2
+                or failures[kind] > _MOST_FAILURES
+            ):
                 continue
-            elif left[pool] > 1 and failures[pool] <= _MOST_FAILURES:
-                self.switch_off([*off, uuid])
-                upcoming = self._candidates[done : done + most - len(off) + 1]
-                closed = draft.but(closed=draft.closed | off)
-                is_empty = self._empty(closed, uuid, upcoming)
-                if is_empty and is_safe():
-                    failures[pool] = 0
-                    left[pool] -= 1
-                    yield mark
-                else:
-                    self._is_held_back |= is_empty
-                    failures[pool] += 1
-                    state.undo(mark)
+            mark = state.mark()
+            spare.switch_off(spare.off | self._table.mask([uuid]))
+            upcoming = rows[done : done + most - len(off)]
+            is_empty = self._empty(draft.within(~spare.off), uuid, upcoming)
+            if is_empty and spare.allows():
+                failures[kind] = 0
+                left[pool] -= 1
+                off.append(uuid)
+            else:
+                self._is_held_back |= is_empty
+                failures[kind] += 1
+                state.undo(mark)
 
     def improve(self, start: Start, most: int) -> bool:
         """Returns whether no plan empties as many hosts in fewer moves."""
         budget, self.count = Budget(), most
         is_small = search.is_small(self, budget)
         # A round on a few hosts cannot see what the losses need elsewhere.
-        if (self._is_held_back or self.cut_off < most) and not is_small:
+        if self._is_held_back and not is_small:
             return not self.draft.moves
         # A plan for too many hosts leaves no spare room, and is refused.
-        least = len(self._spare.off) if is_small else most
+        least = int(self._spare.off.sum()) if is_small else most
         for self.count in range(most, least - 1, -1):
             is_proven = search.improve(self, start, budget)
             if not self.shortfall():
                 return is_proven or not self.draft.moves
         return not self.draft.moves
 
-    def _empty(self, draft: Draft, uuid: str, upcoming: Sequence[str]) -> bool:
-        """:param upcoming: the next hosts to empty, which are tried last."""
-        later = 1e6 * draft.evaluator.table.mask(upcoming)
+    def _empty(self, draft: Draft, uuid: str, upcoming: list[int]) -> bool:
+        """:param upcoming: the rows of the next hosts to empty."""
+        # These hosts, and then those that the losses rely on, are filled last.
+        later = 2e6 * self._spare.relied_on
+        later[upcoming] += 1e6
 
         def fullest(guest: model.Guest) -> Iterator[Option]:
             key = later - draft.by_load.loads()
@@ -290,6 +223,14 @@ class _Consolidate(Goal):
             emptying.greedily(
                 draft.during(0, 0), leaving, fullest, give_up=True
             )
+        )
+
+    def _kind(self, uuid: str) -> Hashable:
+        """The guests of hosts of one kind mostly compete for the same room."""
+        return self._pool_of[uuid], frozenset(
+            name
+            for provider in self._state.serving(uuid)
+            for name in (*provider.traits, *provider.inventories)
         )
 
     def _guests(self, uuid: str) -> Sequence[model.Guest]:

@@ -25,7 +25,7 @@ def run(
     if survive == 'none':
         return _empty(draft, 'drain', hosts, None, notes)
     spare = SpareRoom(draft.during(0, 0.3), survive)
-    spare.off.update(host.uuid for host in hosts)
+    spare.switch_off(draft.evaluator.table.mask(h.uuid for h in hosts))
     draft = draft.but(accepts=spare.holds).during(0.3, 1)
     made = _empty(draft, 'drain', hosts, None, notes)
     # A host without guests needs no move, but its room may still be missed.

@@ -84,7 +84,7 @@ class _Room(Goal):
         hosts = [
             u
             for u in hypothetical_guest.hosts(state, boot)
-            if u not in draft.closed
+            if not draft.is_closed(u)
         ]
         self.unknown = unjudged.hosts(state, boot).intersection(hosts)
         self._judged = [uuid for uuid in hosts if uuid not in self.unknown]

@@ -71,7 +71,7 @@ class _Mend(Goal):
         self._groups = [
             uuid
             for uuid, members in groups.members(self._state).items()
-            if any(draft.host_of(g).uuid not in draft.closed for g in members)
+            if not all(draft.is_closed(draft.host_of(g).uuid) for g in members)
         ]
         #: The groups that no move takes out of their only rack.
         self.stuck: set[str] = set()
@@ -200,7 +200,7 @@ class _Mend(Goal):
                 and not layout.improves(host.name)
             )
         mark = state.mark()
-        draft = draft.but(closed=draft.closed | closed).during(0, 0)
+        draft = draft.without(closed).during(0, 0)
         for leaving in [*ways, ways[0]] if len(ways) > 1 else ways:
             state.undo(mark)
             goal = emptying.Leave(draft, leaving)
