@@ -5,8 +5,7 @@ with no other change. A library such as pydantic would need a hook for nearly
 every type: keys may have any letter case, and one item may stand for a list.
 """
 
-from collections import abc
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 import dataclasses
 import functools
 import types
@@ -14,6 +13,7 @@ import typing
 from typing import Annotated, Any, Literal
 
 from nova_sched_ext.cloud import cpu_sets
+from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.file import location
 from nova_sched_ext.cloud.file import scalars
 
@@ -40,6 +40,16 @@ _SCALARS: dict[Any, Convert] = {
     object: scalars.anything,
     frozenset[int]: scalars.cpu_set,
 }
+#: A snapshot repeats a few values of these types many thousands of times.
+_REPEATED = (
+    frozenset[int],
+    Mapping[str, int],
+    model.Flavor,
+    model.GuestCell,
+    model.Image,
+    model.Inventory,
+)
+_MOST_REMEMBERED = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +84,22 @@ def optional_of(annotation: Any) -> Any:
 @functools.cache
 def decoder(annotation: Any) -> Convert:
     """A function from a parsed tree to a value. It raises Invalid."""
+    decode = _new_decoder(annotation)
+    if annotation not in _REPEATED:
+        return decode
+    known: dict[str, Any] = {}
+
+    def shared(node: Any) -> Any:
+        if (key := repr(node)) not in known:
+            if len(known) == _MOST_REMEMBERED:
+                known.clear()
+            known[key] = decode(node)
+        return known[key]
+
+    return shared
+
+
+def _new_decoder(annotation: Any) -> Convert:
     if annotation in _SCALARS:
         return _SCALARS[annotation]
     if dataclasses.is_dataclass(annotation):
@@ -86,7 +112,7 @@ def decoder(annotation: Any) -> Convert:
         return functools.partial(_bounded, decoder(args[0]), args[1])
     if origin is Literal:
         return functools.partial(_choice, args)
-    if origin is abc.Mapping:
+    if origin is Mapping:
         return functools.partial(_mapping, decoder(args[0]), decoder(args[1]))
     if origin is frozenset or origin is tuple and args[-1] is Ellipsis:
         return functools.partial(_items, origin, decoder(args[0]))
@@ -201,7 +227,7 @@ def encode(value: Any) -> Any:
         if isinstance(next(iter(value), None), int):
             return cpu_sets.text_of(value)
         return sorted(value)
-    if isinstance(value, abc.Mapping):
+    if isinstance(value, Mapping):
         return {key: encode(item) for key, item in value.items()}
     return {name: encode(item) for name, item in changed_fields(value).items()}
 

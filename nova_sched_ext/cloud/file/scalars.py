@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from typing import Any
 import unicodedata
 
@@ -33,7 +34,7 @@ def unexpected(wanted: str, node: Any) -> location.Invalid:
 def text(node: Any) -> str:
     if not isinstance(node, str):
         raise unexpected('text', node)
-    return str(node)
+    return sys.intern(str(node))
 
 
 def tidy(name: str) -> str:

@@ -7,6 +7,7 @@ the tree is built from its parser's events, and the schema gives the types.
 
 from collections.abc import Callable, Iterator
 import dataclasses
+import functools
 import re
 from typing import Any, TextIO
 
@@ -93,6 +94,7 @@ def _build(events: Iterator[Any]) -> Any:
     # A snapshot repeats a few keys and values millions of times, so one copy
     # of each is kept.
     bare: dict[str, str | None] = dict.fromkeys(_NULLS)
+    quoted = functools.cache(Quoted)
     values = aliased = 0
     node: Any
     for event in events:
@@ -100,7 +102,7 @@ def _build(events: Iterator[Any]) -> Any:
         if kind is yaml.ScalarEvent:
             text = event.value
             if event.style or event.tag:
-                node = Quoted(text)
+                node = quoted(text)
             else:
                 node = bare.setdefault(text, text)
             values += 1
