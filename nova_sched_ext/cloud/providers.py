@@ -21,14 +21,6 @@ _Replies = Iterator[tuple[str, Any]]
 _PROVIDERS = '/resource_providers'
 
 
-def highest_version(client: placement.Client) -> str:
-    return str(client.get('/', '1.0')['versions'][0]['max_version'])
-
-
-def custom_traits(client: placement.Client) -> frozenset[str]:
-    return frozenset(client.get('/traits?name=startswith:CUSTOM_')['traits'])
-
-
 class ProviderReader:
     def __init__(self, client: placement.Client, progress: Progress) -> None:
         self._client = client

@@ -17,6 +17,7 @@ from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import silent
 
 _PLACEMENT: Final = ('placement', 'placement')
+_CUSTOM_TRAITS = '/traits?name=startswith:CUSTOM_'
 
 
 def timestamp(moment: datetime.datetime) -> str:
@@ -78,10 +79,11 @@ class Reader(abc.ABC):
 
     def _read_placement(self, *, with_allocations: bool) -> None:
         client = self.placement
-        self._update(placement_version=providers.highest_version(client))
+        version = client.get('/', '1.0')['versions'][0]['max_version']
+        self._update(placement_version=str(version))
         reader = providers.ProviderReader(client, self._progress)
         found = reader.providers(a.uuid for a in self._cloud.aggregates)
-        traits = providers.custom_traits(client)
+        traits = frozenset(client.get(_CUSTOM_TRAITS)['traits'])
         if with_allocations:
             self._held = reader.allocations(found)
         found.sort(key=lambda provider: provider.name)

@@ -4,31 +4,17 @@ Each is one atomic request, guarded by a generation and then read back, so
 that stopping at any point leaves the cloud consistent.
 """
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 import contextlib
 import random
 import time
+from typing import Any
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import placement
 
 ATTEMPTS = 20
 _PAUSE_SECONDS = 0.02
-
-
-class Contended(placement.PlacementError):
-    """Others kept undoing or outrunning the write."""
-
-    def __init__(self) -> None:
-        super().__init__(f'another writer won {ATTEMPTS} times in a row')
-
-
-def _attempts() -> Iterator[None]:
-    for attempt in range(ATTEMPTS + 1):
-        # The first round writes and the second reads back.
-        if attempt > 1:
-            time.sleep(random.uniform(0, _PAUSE_SECONDS * attempt))
-        yield
 
 
 def create_trait(client: placement.Client, name: str) -> None:
@@ -44,18 +30,12 @@ def update_traits(
 
     :returns: whether anything was written.
     """
-    path = f'/resource_providers/{provider}/traits'
-    written = False
-    for _ in _attempts():
-        reply = client.get(path)
-        present = set(reply['traits'])
-        wanted = change(present)
-        if wanted == present:
-            return written
-        with contextlib.suppress(placement.Raced):
-            client.put(path, {**reply, 'traits': sorted(wanted)})
-            written = True
-    raise Contended()
+
+    def changed(reply: Any) -> Any:
+        wanted = change(present := set(reply['traits']))
+        return wanted != present and {'traits': sorted(wanted)}
+
+    return _update(client, f'/resource_providers/{provider}/traits', changed)
 
 
 def update_allocations(
@@ -70,23 +50,31 @@ def update_allocations(
 
     :returns: whether anything was written.
     """
-    path = f'/allocations/{consumer}'
+
+    def changed(reply: Any) -> Any:
+        wanted = change(present := placement.amounts(reply))
+        held = {uuid: {'resources': dict(wanted[uuid])} for uuid in wanted}
+        return wanted != present and {'allocations': held}
+
+    return _update(client, f'/allocations/{consumer}', changed)
+
+
+def _update(
+    client: placement.Client, path: str, changed: Callable[[Any], Any]
+) -> bool:
+    """:param changed: gives the keys of a reply to replace, or else False."""
     written = False
-    for _ in _attempts():
+    for attempt in range(ATTEMPTS + 1):
+        # The first round writes and the second reads back.
+        if attempt > 1:
+            time.sleep(random.uniform(0, _PAUSE_SECONDS * attempt))
         reply = client.get(path)
-        present = placement.amounts(reply)
-        wanted = change(present)
-        if wanted == present:
+        if not (changes := changed(reply)):
             return written
-        # The reply has the project, the user and the generation.
-        body = {
-            **reply,
-            'allocations': {
-                uuid: {'resources': dict(amounts)}
-                for uuid, amounts in wanted.items()
-            },
-        }
         with contextlib.suppress(placement.Raced):
-            client.put(path, body)
+            # The reply's other keys include the generation.
+            client.put(path, {**reply, **changes})
             written = True
-    raise Contended()
+    raise placement.PlacementError(
+        f'another writer won {ATTEMPTS} times in a row'
+    )

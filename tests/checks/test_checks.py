@@ -12,6 +12,7 @@ from nova_sched_ext.checks.scheduler import weighing
 from nova_sched_ext.cloud import db
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.db import config
+from nova_sched_ext.policy import multipliers
 from nova_sched_ext.scheduler.hook import wrappers
 from tests import clouds
 from tests.clouds import uuid_of
@@ -283,7 +284,9 @@ def test_multiplier_in_an_aggregate():
 
 def test_default_multipliers_are_novas():
     known = small().read().options['filter_scheduler']
-    for name, default in weighing.DEFAULTS.items():
+    for name, default in (
+        multipliers.NOVA_DEFAULTS | weighing.DEFAULTS
+    ).items():
         assert known.get(name, default) == default
 
 

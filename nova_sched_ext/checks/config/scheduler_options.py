@@ -15,6 +15,7 @@ from nova_sched_ext.checks.config.setting import MOVE_COMMENT
 from nova_sched_ext.checks.config.setting import Findings
 from nova_sched_ext.checks.config.setting import Setting
 from nova_sched_ext.cloud import plugin_options
+from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.model import ConfigProblem
 from nova_sched_ext.policy import multipliers
 
@@ -60,12 +61,6 @@ def _without_hook(merged: values.Merged) -> Findings:
             )
 
 
-def option_of(multiplier: str) -> str:
-    """The name of the option behind one of nova's multipliers."""
-    is_metrics = multiplier == multipliers.METRICS
-    return 'weight_multiplier' if is_metrics else multiplier
-
-
 def outvoted(merged: values.Merged, weight_classes: list[str]) -> Findings:
     # A broken entry may be a stray line with a secret.
     paths = list(filter(classes.is_path, weight_classes))
@@ -74,13 +69,13 @@ def outvoted(merged: values.Merged, weight_classes: list[str]) -> Findings:
         nova={
             name: value
             for name in multipliers.NOVA_DEFAULTS
-            if (value := merged[option_of(name)]) is not None
+            if (value := merged[load.option_of(name)[1]]) is not None
         },
         weight_classes=plugins.with_weighers(paths),
         has_metrics=bool(merged['weight_setting']),
     )
     for found in multipliers.outvoted(configured):
-        name = option_of(found.key or '')
+        _, name = load.option_of(found.key or '')
         line = merged.at(name if name in merged.values else 'weight_classes')
         yield line.warning('weigher-outvoted', found.message, found.remedy)
 

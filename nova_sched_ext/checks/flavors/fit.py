@@ -12,6 +12,7 @@ from nova_sched_ext.checks.flavors import emptied
 from nova_sched_ext.checks.hosts import smt
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import devices
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator.to_nova import flavors
 from nova_sched_ext.evaluator.verdicts import Stop
@@ -29,7 +30,6 @@ FLAVOR_FITS_NOWHERE = base.Problem(
 #: Of the capabilities that nova's filter can read, a snapshot has only these.
 _KNOWN_CAPABILITIES = ('cpu_info', 'hypervisor_')
 _REFUSALS_SHOWN = 3
-_PCI_ALIAS = 'pci_passthrough:alias'
 
 #: By code, one refusal and the name of its host.
 _Refusals = dict[str, tuple[str, Refusal]]
@@ -79,8 +79,10 @@ def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
     in_use = {
         product
         for guest in cloud.cloud.guests
-        if guest.host and _PCI_ALIAS in guest.flavor.extra_specs
-        for name in _alias_names(guest.flavor.extra_specs[_PCI_ALIAS])
+        if guest.host and devices.PCI_ALIAS in guest.flavor.extra_specs
+        for name in devices.alias_names(
+            guest.flavor.extra_specs[devices.PCI_ALIAS]
+        )
         for product in products.get(name, [None])
     }
 
@@ -93,11 +95,12 @@ def _judgeable(cloud: index.Index) -> Iterator[model.Flavor]:
             return not cloud.cloud.hook_mismatches
         if key == 'accel:device_profile':
             return not cloud.lacks('cyborg')
-        if key != _PCI_ALIAS:
+        if key != devices.PCI_ALIAS:
             return True
         # Nova lists only a host's free PCI devices. So an empty host's are
         # known only if no guest can be using one of that product.
-        asked = {p for n in _alias_names(value) for p in products.get(n, ())}
+        names = devices.alias_names(value)
+        asked = {p for name in names for p in products.get(name, ())}
         may_be_used = None in in_use or (in_use and asked & {None, *in_use})
         # The scheduler's nova.conf need not have the aliases.
         return bool(products) and not may_be_used
@@ -125,10 +128,6 @@ def _products_by_alias(cloud: index.Index) -> dict[str, set[str | None]]:
             name, product = alias['name'].strip(), alias.get('product_id')
             products.setdefault(name, set()).add(product and product.lower())
     return products
-
-
-def _alias_names(spec: str) -> list[str]:
-    return [part.partition(':')[0].strip() for part in spec.split(',')]
 
 
 def _judge(

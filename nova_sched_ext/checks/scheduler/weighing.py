@@ -1,14 +1,13 @@
 """Settings that keep the weighers from doing their job."""
 
 from collections.abc import Iterator, Mapping, Sequence
+import dataclasses
 
-from nova_sched_ext import conf
 from nova_sched_ext import plugins
 from nova_sched_ext.checks import base
 from nova_sched_ext.checks.config import classes
-from nova_sched_ext.checks.config import options
-from nova_sched_ext.checks.config import scheduler_options
 from nova_sched_ext.cloud import index
+from nova_sched_ext.cloud.analysis.load import configured as configured_in
 from nova_sched_ext.evaluator.to_nova import plugin_switch
 from nova_sched_ext.policy import multipliers
 from nova_sched_ext.policy import ranking
@@ -45,31 +44,9 @@ _SECTION = 'filter_scheduler'
 LOAD = multipliers.LOAD
 GROUP = 'group_spread_weight_multiplier'
 FAILURES = 'build_failure_weight_multiplier'
-#: Nova's defaults. Its soft affinity weighers are left out, since they pull
-#: the same way as GroupSpreadWeigher.
-DEFAULTS = {
-    **multipliers.NOVA_DEFAULTS,
-    'pci_weight_multiplier': 1.0,
-    FAILURES: 1000000.0,
-}
-
-
-def read(cloud: index.Index) -> multipliers.Configured:
-    return multipliers.Configured(
-        load=cloud.option(conf.GROUP, LOAD, None, float),
-        nova={
-            name: cloud.option(
-                *options.KEYS[scheduler_options.option_of(name)],
-                default,
-                float,
-            )
-            for name, default in DEFAULTS.items()
-        },
-        weight_classes=plugins.with_weighers(
-            plugin_switch.lists(cloud.cloud)['weight_classes']
-        ),
-        has_metrics=bool(cloud.listed('metrics', 'weight_setting')),
-    )
+#: Nova's defaults beside those of ``multipliers``. Its soft affinity weighers
+#: are left out, since they pull the same way as GroupSpreadWeigher.
+DEFAULTS = {'pci_weight_multiplier': 1.0, FAILURES: 1000000.0}
 
 
 def findings(cloud: index.Index) -> Iterator[base.Finding]:
@@ -81,7 +58,10 @@ def findings(cloud: index.Index) -> Iterator[base.Finding]:
             'whatever their load and their members of a server group.',
             value=subset,
         )
-    configured = read(cloud)
+    listed = plugin_switch.lists(cloud.cloud)['weight_classes']
+    configured = dataclasses.replace(
+        configured_in(cloud), weight_classes=plugins.with_weighers(listed)
+    )
     for found in multipliers.outvoted(configured):
         problem = WEIGHER_OUTVOTED.but(remedy=found.remedy)
         yield problem.at(found.weigher, found.message)
@@ -97,6 +77,9 @@ def _in_force(
     """Every multiplier of a host whose aggregates have this metadata."""
     values = {
         **configured.nova,
+        **{
+            n: cloud.option(_SECTION, n, v, float) for n, v in DEFAULTS.items()
+        },
         GROUP: cloud.settings.group_spread_weight_multiplier,
     }
     if not configured.has_metrics:

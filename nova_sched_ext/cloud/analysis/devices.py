@@ -1,16 +1,21 @@
-"""Which service made a device provider, judged without its owner trait."""
+"""Which service made a device, and whether it lets its guest move live."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+import json
 import re
+from typing import Any
 import uuid
 
 import os_resource_classes as orc
 import os_traits
+from oslo_utils import strutils
 
 from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.model import Owner
 from nova_sched_ext.policy import ownership
+
+PCI_ALIAS = 'pci_passthrough:alias'
 
 _ADDRESS = re.compile(
     r'([0-9a-f]{4})[:_]([0-9a-f]{2})[:_]([0-9a-f]{2})[._]([0-7])$',
@@ -18,6 +23,7 @@ _ADDRESS = re.compile(
 )
 _MDEV_SUFFIX = re.compile(r'_pci_[0-9a-f]{4}_[0-9a-f]{2}_[0-9a-f]{2}_[0-7]')
 _SEV_SUFFIX = re.compile(r'_amd_sev(_[a-z]+)?')
+_QEMU_FOR_LIVE_MDEV = 8001000
 
 
 def providers(cloud: index.Index) -> Iterator[model.Provider]:
@@ -92,3 +98,52 @@ def owner_of(cloud: index.Index, provider: model.Provider) -> Owner | None:
         if len(owners) == 1:
             return owners[0]
     return None
+
+
+def alias_names(spec: str) -> list[str]:
+    """The names in a flavor's ``PCI_ALIAS``, such as ``gpu:2, nic:1``."""
+    return [part.partition(':')[0].strip() for part in spec.split(',')]
+
+
+def cold_alias(cloud: index.Index, guest: model.Guest) -> str | None:
+    """The first of its PCI aliases that is not live_migratable.
+
+    Nova reads the request that it stored when the guest got its devices.
+    Today's alias stands in only where that request is unknown.
+    """
+    names = alias_names(guest.flavor.extra_specs.get(PCI_ALIAS, ''))
+    aliases = guest.pci_aliases or {
+        name: _is_live_migratable(cloud, name) for name in names if name
+    }
+    return next((name for name, live in aliases.items() if not live), None)
+
+
+def too_old_for_mdev(
+    cloud: index.Index, guest: model.Guest, host: model.Host
+) -> bool:
+    """Whether the guest has a vGPU that this host's QEMU cannot move live."""
+    version = host.hypervisor_version
+    if host.hypervisor_type != 'QEMU' or version >= _QEMU_FOR_LIVE_MDEV:
+        return False
+    # The default of a file written by hand says nothing of its QEMU.
+    if cloud.is_written_by_hand and version == model.Host.hypervisor_version:
+        return False
+    providers = map(cloud.providers.get, guest.allocations)
+    return any(p and has_mdev_name(cloud, p) for p in providers)
+
+
+def _is_live_migratable(cloud: index.Index, alias: str) -> bool:
+    known: list[Mapping[str, Any]] = cloud.option('pci', 'alias', [], _aliases)
+    marks = [
+        strutils.bool_from_string(each.get('live_migratable'))
+        for each in known
+        if str(each.get('name')).strip() == alias
+    ]
+    return bool(marks) and all(marks)
+
+
+def _aliases(value: Any) -> list[Mapping[str, Any]]:
+    return [
+        dict(json.loads(each) if isinstance(each, str) else each)
+        for each in (value if isinstance(value, list | tuple) else [value])
+    ]

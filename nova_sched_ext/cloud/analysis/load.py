@@ -75,22 +75,30 @@ def is_kept_for_devices(cloud: index.Index, host: model.Host) -> bool:
     )
 
 
-def packs(cloud: index.Index, host: model.Host) -> bool:
-    """Whether the scheduler fills the host up instead of spreading guests."""
-    configured = multipliers.Configured(
+def option_of(multiplier: str) -> tuple[str, str]:
+    """The section and the name of the option behind a multiplier of nova's."""
+    if multiplier == multipliers.METRICS:
+        return 'metrics', 'weight_multiplier'
+    return 'filter_scheduler', multiplier
+
+
+@index.cached
+def configured(cloud: index.Index) -> multipliers.Configured:
+    """The multipliers in the cloud's options, without ``weight_classes``."""
+    return multipliers.Configured(
         load=cloud.option(conf.GROUP, multipliers.LOAD, None, float),
         nova={
-            name: cloud.option(
-                'filter_scheduler',
-                name,
-                multipliers.NOVA_DEFAULTS[name],
-                float,
-            )
-            for name in multipliers.RESOURCES
+            name: cloud.option(*option_of(name), default, float)
+            for name, default in multipliers.NOVA_DEFAULTS.items()
         },
+        has_metrics=bool(cloud.listed('metrics', 'weight_setting')),
     )
+
+
+def packs(cloud: index.Index, host: model.Host) -> bool:
+    """Whether the scheduler fills the host up instead of spreading guests."""
     metadata = cloud.metadata_of(host.name)
-    return multipliers.load_in_force(configured, metadata) < 0
+    return multipliers.load_in_force(configured(cloud), metadata) < 0
 
 
 def pool_of(cloud: index.Index, host: model.Host) -> Pool:

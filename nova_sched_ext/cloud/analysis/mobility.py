@@ -15,7 +15,7 @@ from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import wording
 from nova_sched_ext.cloud.analysis import cpu_models
-from nova_sched_ext.cloud.analysis import live_devices
+from nova_sched_ext.cloud.analysis import devices
 from nova_sched_ext.cloud.analysis import nova_release
 from nova_sched_ext.cloud.analysis import ports
 from nova_sched_ext.cloud.analysis import storage
@@ -198,7 +198,7 @@ def why_not_to(
         )
     ):
         return _barred('older-hypervisor', destination)
-    if live_devices.too_old_for_mdev(cloud, guest, destination):
+    if devices.too_old_for_mdev(cloud, guest, destination):
         return _barred('mdev-hypervisor', destination)
     return cpu_models.judge(cloud, guest, source, destination).refusal
 
@@ -376,9 +376,9 @@ def _cold_only(
         yield Refusal('vtpm', {'action': 'live-migrate'})
     if any(map(strutils.bool_from_string, _asked(guest, 'mem_encryption'))):
         yield Refusal('memory-encryption')
-    if alias := live_devices.cold_alias(cloud, guest):
+    if alias := devices.cold_alias(cloud, guest):
         yield Refusal('pci-alias', {'alias': alias})
-    if live_devices.too_old_for_mdev(cloud, guest, source):
+    if devices.too_old_for_mdev(cloud, guest, source):
         yield _barred('mdev-hypervisor', source)
 
 

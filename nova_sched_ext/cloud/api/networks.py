@@ -1,7 +1,7 @@
 """Guests' ports, as Neutron has them."""
 
 import collections
-from typing import Any, NamedTuple
+from typing import Any
 
 from nova_sched_ext.cloud import http
 from nova_sched_ext.cloud import model
@@ -18,15 +18,11 @@ _PORT_FIELDS = (
 )
 
 
-class Attached(NamedTuple):
-    #: By the UUID of their server.
-    ports: dict[str, list[model.Port]]
-    #: The servers with a port that has a Cyborg device profile.
-    accelerated: set[str]
+def read(neutron: http.Client, *, routed: bool) -> dict[str, list[model.Port]]:
+    """The ports, by the UUID of their server.
 
-
-def read(neutron: http.Client, *, routed: bool) -> Attached:
-    """:param routed: whether the cloud has any routed network."""
+    :param routed: whether the cloud has any routed network.
+    """
 
     def listed(kind: str, *fields: str) -> Any:
         return neutron.listed(f'/{kind}', kind, fields=['id', *fields])
@@ -37,22 +33,19 @@ def read(neutron: http.Client, *, routed: bool) -> Attached:
     }
     subnets = listed('subnets', 'segment_id') if routed else ()
     segments = {subnet['id']: subnet.get('segment_id') for subnet in subnets}
-    found = Attached(collections.defaultdict(list), set())
+    found = collections.defaultdict(list)
     for port in listed('ports', *_PORT_FIELDS):
-        kind = port.get('binding:vnic_type') or 'normal'
         # Nova goes by the first address alone.
         subnet = next((ip['subnet_id'] for ip in port['fixed_ips']), None)
-        found.ports[port['device_id']].append(
+        found[port['device_id']].append(
             ports.described(
-                kind,
+                port.get('binding:vnic_type') or 'normal',
                 physnets.get(port['network_id']),
                 port.get('binding:profile'),
                 port.get('numa_affinity_policy'),
                 segment=segments.get(subnet),
             )
         )
-        if kind.startswith(ports.ACCELERATED):
-            found.accelerated.add(port['device_id'])
     return found
 
 

@@ -182,7 +182,7 @@ class Reader(reading.Reader):
         self, guests: dict[str, model.Guest], wired: set[str]
     ) -> dict[str, model.Guest]:
         """:param wired: the UUIDs of the guests that have an address."""
-        found, unknown = networks.Attached({}, set()), wired
+        found, unknown = dict[str, list[model.Port]](), wired
         self._progress('Reading ports', 0, 0)
         neutron = http.Client(self._apis.service('network'), name='Neutron')
         try:
@@ -195,12 +195,14 @@ class Reader(reading.Reader):
                 self._add_gap('ports', 'neutron', redact.cause(error))
         completed = {}
         for uuid, guest in guests.items():
-            own = tuple(found.ports.get(uuid, ()))
+            own = tuple(found.get(uuid, ()))
             completed[uuid] = dataclasses.replace(
                 guest,
                 ports=None if uuid in unknown else own,
                 pci_ports=any(p.vnic_type in ports.PCI_TYPES for p in own),
-                accelerated_ports=uuid in found.accelerated,
+                accelerated_ports=any(
+                    p.vnic_type.startswith(ports.ACCELERATED) for p in own
+                ),
             )
         return completed
 

@@ -1,4 +1,8 @@
-"""The compute API's replies as parts of a cloud."""
+"""The compute API's replies as parts of a cloud.
+
+The database has the same fields for aggregates, server groups and migrations,
+so its reader builds those here too.
+"""
 
 from collections.abc import Mapping
 import json
@@ -68,6 +72,17 @@ def aggregate(reply: Any) -> model.Aggregate:
     )
 
 
+def group(reply: Any) -> model.Group:
+    limit = (reply['rules'] or {}).get('max_server_per_host')
+    return model.Group(
+        uuid=reply['id'],
+        name=redact.text(reply['name'] or reply['id']),
+        policy=reply['policy'],
+        max_server_per_host=int(limit) if limit else None,
+        project_id=reply['project_id'],
+    )
+
+
 def flavor(reply: Any) -> model.Flavor:
     """From the list of flavors, or from a server's own copy."""
     return model.Flavor(
@@ -81,17 +96,6 @@ def flavor(reply: Any) -> model.Flavor:
         swap_mb=reply['swap'] or 0,
         flavorid=reply.get('id'),
         extra_specs=redact.pairs(compute.required(reply, 'extra_specs')),
-    )
-
-
-def group(reply: Any) -> model.Group:
-    limit = (reply['rules'] or {}).get('max_server_per_host')
-    return model.Group(
-        uuid=reply['id'],
-        name=redact.text(reply['name'] or reply['id']),
-        policy=reply['policy'],
-        max_server_per_host=int(limit) if limit else None,
-        project_id=reply['project_id'],
     )
 
 

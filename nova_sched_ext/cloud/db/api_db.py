@@ -9,7 +9,7 @@ from nova.db.api import models
 import sqlalchemy as sa
 
 from nova_sched_ext.cloud import model
-from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.api import replies
 from nova_sched_ext.cloud.db import stored
 
 _BATCH = 500
@@ -41,11 +41,8 @@ def aggregates(connection: sa.Connection) -> tuple[model.Aggregate, ...]:
     for row in _rows(connection, models.AggregateHost):
         hosts[row.aggregate_id].append(row.host)
     return tuple(
-        model.Aggregate(
-            uuid=row.uuid,
-            name=redact.text(row.name or row.uuid),
-            hosts=tuple(sorted(hosts[row.id])),
-            metadata=redact.pairs(metadata[row.id]),
+        replies.aggregate(
+            dict(row._mapping, hosts=hosts[row.id], metadata=metadata[row.id])
         )
         for row in _rows(connection, models.Aggregate)
     )
@@ -70,13 +67,14 @@ def groups(
     by_id = {}
     for row in _rows(connection, models.InstanceGroup):
         if policy := policies.get(row.id):
-            limit = json.loads(policy.rules or '{}').get('max_server_per_host')
-            by_id[row.id] = model.Group(
-                uuid=row.uuid,
-                name=redact.text(row.name or row.uuid),
-                policy=policy.policy,
-                max_server_per_host=int(limit) if limit else None,
-                project_id=row.project_id,
+            rules = json.loads(policy.rules or '{}')
+            by_id[row.id] = replies.group(
+                dict(
+                    row._mapping,
+                    id=row.uuid,
+                    policy=policy.policy,
+                    rules=rules,
+                )
             )
     group_of = {
         row.instance_uuid: by_id[row.group_id].uuid

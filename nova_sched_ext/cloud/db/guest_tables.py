@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Mapping, Sequence
+import dataclasses
 import functools
 from typing import Any
 
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import reading
 from nova_sched_ext.cloud import redact
+from nova_sched_ext.cloud.api import replies
 from nova_sched_ext.cloud.db import stored
 from nova_sched_ext.model import ENDED_MOVES
 
@@ -88,12 +90,8 @@ def migration(move: Any, guest: Any) -> model.Migration:
             guest.flavor, 'old'
         ) or stored.guest_flavor(guest.flavor)
         new_flavor = stored.guest_flavor(guest.flavor, 'new')
-    return model.Migration(
-        uuid=move.uuid,
-        kind=move.migration_type or 'migration',
-        status=move.status or '',
-        source_host=move.source_compute,
-        dest_host=move.dest_compute,
+    return dataclasses.replace(
+        replies.migration(move._mapping),
         source_cells=stored.moving_cells(context, move.id, 'old'),
         dest_cells=stored.moving_cells(context, move.id, 'new'),
         old_flavor=old_flavor,

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable, Mapping, Sequence
 import dataclasses
 import functools
+import itertools
 from typing import Any, Final, TypeVar
 
 from nova import context as nova_context
@@ -30,9 +31,6 @@ from nova_sched_ext.scheduler.hook import wrappers
 T = TypeVar('T')
 
 _API_DATABASE: Final = ('api-database', 'nova_api')
-
-#: By cell and guest: a value that changes when the guest's allocations may.
-_States = dict[str, dict[str, tuple[object, ...]]]
 
 
 def read(progress: Progress = silent) -> model.Cloud:
@@ -84,17 +82,19 @@ class Reader(reading.Reader):
         with self._or_gap(*_API_DATABASE):
             self._read_api_database()
         self._read_hosts()
-        before = self._guest_states() if with_guests else {}
-        self._read_providers(with_allocations=with_guests)
         if with_guests:
-            self._read_guests(before)
+            self._read_guests()
+        else:
+            self._read_providers(with_allocations=False)
 
-    def _cells_up(self) -> list[cell_db.Cell]:
-        return [
-            cell
-            for name, cell in self._cells.items()
-            if (cell.kind, name) not in self._gaps
-        ]
+    def _from_cells(self, query: Callable[[cell_db.Cell], T]) -> dict[str, T]:
+        """By the name of each cell that is up."""
+        found = {}
+        for name, cell in self._cells.items():
+            if (cell.kind, name) not in self._gaps:
+                with self._or_gap(cell.kind, name):
+                    found[name] = query(cell)
+        return found
 
     def _read_api_database(self) -> None:
         engine = nova_api_db.get_engine()
@@ -123,10 +123,8 @@ class Reader(reading.Reader):
             )
 
     def _read_hosts(self) -> None:
-        hosts = []
-        for cell in self._cells_up():
-            with self._or_gap(cell.kind, cell.name):
-                hosts.extend(cell.hosts())
+        by_cell = self._from_cells(cell_db.Cell.hosts)
+        hosts = list(itertools.chain(*by_cell.values()))
         hosts.sort(key=lambda host: (host.name, host.node))
         self._update(hosts=tuple(hosts))
         # Read after the hosts, so that one mapped meanwhile does not count.
@@ -148,18 +146,13 @@ class Reader(reading.Reader):
                 return query(connection, *arguments)
         return None
 
-    def _guest_states(self) -> _States:
-        states = {}
-        for cell in self._cells_up():
-            with self._or_gap(cell.kind, cell.name):
-                states[cell.name] = cell.guest_states()
-        return states
-
-    def _read_guests(self, before: _States) -> None:
+    def _read_guests(self) -> None:
+        before = self._from_cells(cell_db.Cell.guest_states)
+        self._read_providers(with_allocations=True)
         # The build requests are read first, because a new guest gets its row
         # in a cell before its build request is deleted.
         unscheduled = self._from_api_database(api_db.unscheduled) or ()
-        now = self._guest_states()
+        now = self._from_cells(cell_db.Cell.guest_states)
         total = sum(map(len, now.values()))
         guests: list[model.Guest] = []
         for name, states in now.items():

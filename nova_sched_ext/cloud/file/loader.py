@@ -30,7 +30,7 @@ _END = re.compile(rf'[\r\n][ \t]*{LAST_LINE}')
 def yaml_file(path: Path) -> Iterator[Any]:
     text = ''
     try:
-        text = syntax.decode(_read(path))
+        text = syntax.decode(read(path))
         # The operator may have put a comment above the first line.
         if FIRST_LINE in text[:4096] and not _END.search(text):
             raise location.Invalid(
@@ -53,7 +53,7 @@ def json_file(path: Path, kind: str, advice: str = '') -> Iterator[Any]:
     :param advice: ends the message for a file that is not JSON.
     """
     try:
-        yield _parse_json(_read(path), kind, advice)
+        yield _parse_json(read(path), kind, advice)
     except location.Invalid as error:
         raise _named(path, error.line, error) from None
 
@@ -74,7 +74,7 @@ def _named(path: Path, line: int | None, error: Exception) -> errors.Error:
     return errors.Error(f'{path}{f":{line}" if line else ""}: {error}')
 
 
-def _read(path: Path) -> bytes:
+def read(path: Path) -> bytes:
     try:
         # A pipe has no size, so the read is limited too.
         if os.path.getsize(path) <= limits.FILE_BYTES:

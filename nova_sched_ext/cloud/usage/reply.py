@@ -1,7 +1,6 @@
 """Prometheus's reply to a range query."""
 
 import json
-import os
 from typing import Any, NamedTuple
 
 import numpy
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import redact
-from nova_sched_ext.cloud.file import limits
+from nova_sched_ext.cloud.file import loader
 
 #: Values are averaged over steps of this many seconds.
 STEP_SECONDS = 300
@@ -37,14 +36,7 @@ class QueryFailed(errors.Error):
 
 def load(path: str) -> Reply:
     try:
-        with open(path, 'rb') as stream:
-            if os.fstat(stream.fileno()).st_size > limits.FILE_BYTES:
-                raise errors.Error(
-                    f'the file is larger than {limits.FILE_BYTES >> 20} MiB'
-                )
-            return _checked(json.load(stream, object_hook=_compact))
-    except OSError as error:
-        raise errors.Error(error.strerror or str(error)) from None
+        return parse(loader.read(path))
     except (ValueError, RecursionError) as error:
         raise errors.Error(f'the file is not JSON: {error}') from None
 
