@@ -86,11 +86,7 @@ class HostStates:
         built.num_instances = sum(self._state.head_count(host).values())
         built.num_io_ops = host.io_workload
         built.failed_builds = host.failed_builds
-        built.stats = {
-            'failed_builds': str(host.failed_builds),
-            'io_workload': str(host.io_workload),
-            'num_instances': str(built.num_instances),
-        }
+        built.stats = convert.stats(host, built.num_instances)
         built.service = {
             'host': host.name,
             'binary': 'nova-compute',

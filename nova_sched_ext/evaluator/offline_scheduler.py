@@ -26,8 +26,6 @@ from nova_sched_ext.scheduler.hook import wrappers
 
 CONF = nova.conf.CONF
 
-_TENANT_FILTER = 'AggregateMultiTenancyIsolation'
-
 
 class OfflineHostManager(host_manager.HostManager):
     """Nova's HostManager, without the database reads of its start-up."""
@@ -94,25 +92,16 @@ class OfflineScheduler:
             Depends.PROJECT in self.foreign_depends_on
             or any(loading.is_foreign(type(each)) for each in manager.weighers)
         )
-        self.minds_projects = bool(
-            self.reads_projects
-            or CONF.scheduler.limit_tenants_to_placement_aggregate
-            or _TENANT_FILTER in CONF.filter_scheduler.enabled_filters
-        )
         #: Roughly how many verdicts the evaluator holds, so that it can limit
         #: its memory.
         self.kept = 0
-        self._generators: dict[str, Generator] = {}
+        #: Placement's stand-in for a query string.
+        self.generator = functools.cache(lambda text: Generator(text, state))
 
     @functools.cached_property
     def census(self) -> Counts:
         """Counted once, since moves do not change the mix of sizes."""
         return census.count(self.state)
-
-    def generator(self, query: str) -> Generator:
-        if query not in self._generators:
-            self._generators[query] = Generator(query, self.state)
-        return self._generators[query]
 
 
 def _union(parts: Iterable[Depends]) -> Depends:

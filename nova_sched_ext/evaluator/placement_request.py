@@ -5,10 +5,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 import dataclasses
 from typing import Any
 
-from nova import objects
 from nova.scheduler import utils as scheduler_utils
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import placement
 from nova_sched_ext.evaluator import facts
 from nova_sched_ext.evaluator import ranking
 from nova_sched_ext.evaluator import resource_claim
@@ -17,6 +17,7 @@ from nova_sched_ext.evaluator.host_table import HostTable
 from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.screen import Screen
 from nova_sched_ext.evaluator.shape import Shape
+from nova_sched_ext.evaluator.to_nova import convert
 from nova_sched_ext.evaluator.verdicts import Fit
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.evaluator.verdicts import Verdict
@@ -148,10 +149,7 @@ class PlacementRequest:
             node=host.node,
             vm_state=guest.vm_state if self._source else 'active',
             numa_cells=cells,
-            allocations={
-                uuid: share['resources']
-                for uuid, share in fit.candidate['allocations'].items()
-            },
+            allocations=placement.amounts(fit.candidate),
         )
         self._state.place(placed, pci_pools)
         return placed
@@ -216,15 +214,8 @@ class PlacementRequest:
     def _nova_group(self) -> Any:
         if not self._group:
             return None
-        group = self._group
-        members = self._state.members_of(group.uuid)
-        limit = group.max_server_per_host
-        return objects.InstanceGroup(
-            uuid=group.uuid,
-            name=group.name,
-            policy=group.policy,
-            policies=[group.policy],
-            rules={'max_server_per_host': limit} if limit else {},
-            members=list({self.guest.uuid, *(m.uuid for m in members)}),
-            hosts=sorted({m.host for m in members if m.host}),
-        )
+        members = self._state.members_of(self._group.uuid)
+        group = convert.group(self._group, members)
+        # Nova's API adds a new guest to its group before it is scheduled.
+        group.members = list({self.guest.uuid, *group.members})
+        return group

@@ -42,11 +42,6 @@ class Stop:
         """Whether it would stand even after every other guest had left."""
         return self.refusal.lasting
 
-    @property
-    def holds_for_shape(self) -> bool:
-        """Whether the unchanged host refuses every guest of this Shape."""
-        return not self.depends_on & ~SHAPE
-
 
 Verdict = Fit | Stop
 

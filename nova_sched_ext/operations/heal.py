@@ -151,9 +151,7 @@ def apply(
         healing.run(client)
         return healing.change
 
-    return steps.carry_out(
-        changes, perform, lambda *count: progress('Healing', *count)
-    )
+    return steps.carry_out(changes, perform, 'Healing', progress)
 
 
 class _Healing:

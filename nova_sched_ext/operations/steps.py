@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from nova_sched_ext import errors
 from nova_sched_ext.cloud import placement
+from nova_sched_ext.progress import Progress
 
 PLANNED = 'planned'
 DONE = 'done'
@@ -40,13 +41,14 @@ class Skip(Exception):
 def carry_out(
     plan: Sequence[S],
     perform: Callable[[S], S],
-    report: Callable[[int, int], None],
+    stage: str,
+    progress: Progress,
 ) -> list[S]:
     """Perform the planned steps. One that fails does not stop the others."""
     results = []
     not_tried = None
     for done, step in enumerate(plan):
-        report(done, len(plan))
+        progress(stage, done, len(plan))
         if step.status != PLANNED:
             results.append(step)
             continue

@@ -92,9 +92,7 @@ def apply(
         _write(tag, client)
         return tag
 
-    results = steps.carry_out(
-        tags, perform, lambda *count: progress('Tagging', *count)
-    )
+    results = steps.carry_out(tags, perform, 'Tagging', progress)
     # Cyborg writes a stale list of traits under a fresh generation, so it
     # can undo a write that has already been read back.
     again = [
@@ -103,9 +101,7 @@ def apply(
         else tag
         for tag in results
     ]
-    return steps.carry_out(
-        again, perform, lambda *count: progress('Reading back', *count)
-    )
+    return steps.carry_out(again, perform, 'Reading back', progress)
 
 
 def _write(tag: Tag, client: placement.Client) -> None:

@@ -11,6 +11,7 @@ from nova.scheduler import filters as nova_filters
 from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator import evaluator
 from nova_sched_ext.evaluator.room import hypothetical_guest
+from nova_sched_ext.evaluator.verdicts import SHAPE
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.model import Depends
 from nova_sched_ext.scheduler import filter_facts
@@ -55,7 +56,7 @@ def test_a_stop_that_holds_for_a_shape_holds_outside_the_group(seed):
             other = clouds.new_guest(rng, asking.state)
             twin = dataclasses.replace(guest, uuid=other.uuid, group=None)
             found = stops(asking, guest)
-            hosts = {h for h, stop in found.items() if stop.holds_for_shape}
+            hosts = {h for h, s in found.items() if not s.depends_on & ~SHAPE}
             assert hosts <= stops(asking, twin).keys()
             held += len(hosts)
         assert held

@@ -208,6 +208,36 @@ def test_ironic_nodes_and_shared_disk(explain, write):
     assert result['hosts'][0]['stop']['code'] == 'provider-full'
 
 
+def test_a_named_host_cannot_use_its_shared_disk(explain, write):
+    path = write("""
+        snapshot:
+          hosts:
+          - uuid: &host 0a0a0a0a-0000-4000-8000-000000000001
+            name: h
+            node: h
+            vcpus: 8
+            memory_mb: 8192
+            disk_gb: 0
+          providers:
+          - uuid: *host
+            root: *host
+            name: h
+            traits: [OWNER_NOVA]
+            inventories: {VCPU: {total: 8}, MEMORY_MB: {total: 8192}}
+            aggregates: &storage [0a0a0a0a-0000-4000-8000-000000000002]
+          - uuid: &nfs 0a0a0a0a-0000-4000-8000-000000000003
+            root: *nfs
+            name: nfs
+            traits: [MISC_SHARES_VIA_AGGREGATE]
+            inventories: {DISK_GB: {total: 50}}
+            aggregates: *storage
+        flavors: [{name: f, vcpus: 1, root_gb: 6}]
+        """)
+    assert explain(path, '--flavor', 'f')[0] == 0
+    status, result = explain(path, '--flavor', 'f', '--host', 'h')
+    assert (status, stops(result)['h'][1]) == (3, 'shared-pool-hidden')
+
+
 def test_result_limit_and_report_mode(explain, write):
     path = write("""
         options:

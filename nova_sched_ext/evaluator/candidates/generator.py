@@ -17,7 +17,13 @@ from nova_sched_ext.scheduler.candidates import Candidate
 #: Limits the candidates of one host. Eight devices for eight request groups
 #: would make 40,320 equivalent ones.
 MOST_PER_HOST = 1000
-_STANDARD_TRAITS = frozenset(os_traits.get_traits())
+
+
+@index.cached
+def known_traits(cloud: index.Index) -> frozenset[str]:
+    """The traits that the cloud's Placement has heard of."""
+    in_use = (provider.traits for provider in cloud.providers.values())
+    return cloud.cloud.custom_traits.union(os_traits.get_traits(), *in_use)
 
 
 class _Slot(NamedTuple):
@@ -41,7 +47,6 @@ class Generator:
         self._needs_root = needs_root
         self.query = query_string.Query(text)
         self._cloud = cloud
-        self._causes = causes.Causes(self.query, cloud)
         #: The suffixes of the groups that must share a subtree.
         self._subtrees = [
             value.split(',')
@@ -79,7 +84,7 @@ class Generator:
         """Why a host has no candidate."""
         return (
             self.rejected
-            or self._causes.refusal(host)
+            or causes.refusal(self.query, self._cloud, host)
             or self._hidden_pool(host)
             or Refusal('no-combination')
         )
@@ -88,14 +93,11 @@ class Generator:
         pools = [
             p for p in self._cloud.serving(host.uuid) if p.root != host.uuid
         ]
-        if pools and self._is_named():
+        if pools and any(g.in_tree for g in self.query.groups.values()):
             return Refusal(
                 'shared-pool-hidden', {'provider': pools[0].name}, lasting=True
             )
         return None
-
-    def _is_named(self) -> bool:
-        return any(group.in_tree for group in self.query.groups.values())
 
     def _why_rejected(self) -> Refusal | None:
         query, cloud = self.query, self._cloud
@@ -105,11 +107,7 @@ class Generator:
             if not set(group.required).isdisjoint(group.forbidden):
                 return Refusal('traits-contradict', lasting=True)
             for trait in (*group.required, *group.forbidden):
-                if not (
-                    trait in _STANDARD_TRAITS
-                    or trait in cloud.cloud.custom_traits
-                    or any(trait in p.traits for p in cloud.cloud.providers)
-                ):
+                if trait not in known_traits(cloud):
                     return _rejection(f'No such trait: {trait}')
         empty = {s for s, group in query.groups.items() if not group.resources}
         in_subtrees = set().union(*self._subtrees)

@@ -169,3 +169,25 @@ def pci_pools(pools: Sequence[model.PCIPool]) -> Any:
     return objects.PciDevicePoolList(
         objects=[objects.PciDevicePool(**vars(pool)) for pool in pools]
     )
+
+
+def stats(host: model.Host, guests: int) -> dict[str, str]:
+    """The counters that a compute reports beside its resources."""
+    return {
+        'failed_builds': str(host.failed_builds),
+        'io_workload': str(host.io_workload),
+        'num_instances': str(guests),
+    }
+
+
+def group(source: model.Group, members: Sequence[model.Guest]) -> Any:
+    limit = source.max_server_per_host
+    return objects.InstanceGroup(
+        uuid=source.uuid,
+        name=source.name,
+        policy=source.policy,
+        policies=[source.policy],
+        rules={'max_server_per_host': limit} if limit else {},
+        members=[member.uuid for member in members],
+        hosts=sorted({member.host for member in members if member.host}),
+    )

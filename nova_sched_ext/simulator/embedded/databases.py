@@ -70,8 +70,7 @@ class Databases:
             create(_API, self.api_path, api_db.context_manager)
             create(CELL0, self.cell_paths[CELL0], cell_db.context_manager)
             for cell, models in ((_API, api_models), (CELL0, cell_models)):
-                with self._engines[cell].begin() as connection:
-                    models.BASE.metadata.create_all(connection)
+                models.BASE.metadata.create_all(self._engines[cell])
             for cell, path in list(self.cell_paths.items())[1:]:
                 shutil.copyfile(self.cell_paths[CELL0], path)
                 create(cell, path)
@@ -92,13 +91,10 @@ class Databases:
         self._insert(self._guest_entries(guests))
 
     def remove_guest(self, guest: model.Guest) -> None:
-        tables: dict[str | None, Any] = {_API: guest_rows.API_TABLES}
+        sqlite.delete(self._engines[_API], guest_rows.API_COLUMNS, guest.uuid)
         if cell := self._cell_of(guest):
-            tables[cell] = guest_rows.CELL_TABLES
-        for cell, columns in tables.items():
-            with self._engines[cell].begin() as connection:
-                for mapped, column in columns.items():
-                    sqlite.delete(connection, mapped, column, guest.uuid)
+            columns = guest_rows.CELL_COLUMNS
+            sqlite.delete(self._engines[cell], columns, guest.uuid)
 
     def update_host(self, host: model.Host, guests: int) -> None:
         nodes = cell_models.ComputeNode.__table__
@@ -114,13 +110,11 @@ class Databases:
             )
 
     def _insert(self, entries: Iterable[_Entry]) -> None:
-        batches: dict[Any, Any] = collections.defaultdict(dict)
+        by_cell = collections.defaultdict(list)
         for cell, mapped, row in entries:
-            batches[cell].setdefault(mapped, []).append(row)
-        for cell, tables in batches.items():
-            with self._engines[cell].begin() as connection:
-                for mapped, rows in tables.items():
-                    sqlite.insert(connection, mapped, rows)
+            by_cell[cell].append((mapped, row))
+        for cell, rows in by_cell.items():
+            sqlite.insert(self._engines[cell], rows)
 
     def _cell_of(self, guest: model.Guest) -> str | None:
         """None for a guest that the scheduler has not placed yet."""
@@ -194,11 +188,6 @@ class Databases:
         }
 
     def _compute_node(self, host: model.Host, guests: int) -> sqlite.Row:
-        stats = {
-            'failed_builds': str(host.failed_builds),
-            'io_workload': str(host.io_workload),
-            'num_instances': str(guests),
-        }
         copied = {
             column.name: getattr(host, field)
             for field, column in host_columns.COLUMNS.items()
@@ -213,7 +202,7 @@ class Databases:
             'free_ram_mb': host.memory_mb - host.memory_mb_used,
             'free_disk_gb': host.disk_gb - host.disk_gb_used,
             'supported_instances': json.dumps(host.supported_instances),
-            'stats': json.dumps(stats),
+            'stats': json.dumps(convert.stats(host, guests)),
             'metrics': json.dumps(convert.metrics(host).to_list()),
             'pci_stats': convert.to_json(convert.pci_pools(host.pci_pools)),
             'numa_topology': convert.to_json(

@@ -17,22 +17,19 @@ from nova_sched_ext.evaluator.to_nova import convert
 from nova_sched_ext.evaluator.to_nova import specs
 from nova_sched_ext.simulator.embedded import sqlite
 
-#: The tables that hold a guest, with the column that has its UUID.
-API_TABLES = dict.fromkeys(
-    (
-        api_models.InstanceMapping,
-        api_models.RequestSpec,
-        api_models.InstanceGroupMember,
-    ),
-    'instance_uuid',
+#: The column with a guest's UUID, in each table that holds the guest.
+API_COLUMNS = (
+    api_models.InstanceMapping.instance_uuid,
+    api_models.RequestSpec.instance_uuid,
+    api_models.InstanceGroupMember.instance_uuid,
 )
-CELL_TABLES = {
-    cell_models.Instance: 'uuid',
-    cell_models.InstanceExtra: 'instance_uuid',
-    cell_models.InstanceSystemMetadata: 'instance_uuid',
-    cell_models.BlockDeviceMapping: 'instance_uuid',
-    cell_models.Migration: 'instance_uuid',
-}
+CELL_COLUMNS = (
+    cell_models.Instance.uuid,
+    cell_models.InstanceExtra.instance_uuid,
+    cell_models.InstanceSystemMetadata.instance_uuid,
+    cell_models.BlockDeviceMapping.instance_uuid,
+    cell_models.Migration.instance_uuid,
+)
 
 _DATA = 'nova_object.data'
 

@@ -10,7 +10,6 @@ from keystoneauth1 import adapter
 from keystoneauth1 import session
 from keystoneauth1 import token_endpoint
 import os_resource_classes as orc
-import os_traits
 from oslo_config import cfg
 from placement import conf as placement_conf
 from placement import db_api
@@ -19,7 +18,9 @@ from placement.db.sqlalchemy import models
 import requests
 import webob
 
+from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
+from nova_sched_ext.evaluator.candidates import generator
 from nova_sched_ext.simulator.embedded import sqlite
 
 _ENDPOINT = 'http://placement.invalid'
@@ -99,9 +100,8 @@ def running(cloud: model.Cloud, path: pathlib.Path) -> Iterator[Any]:
         engine = stack.enter_context(
             sqlite.opened(path, db_api.placement_context_manager)
         )
-        with engine.begin() as connection:
-            models.BASE.metadata.create_all(connection)
-            _load(connection, cloud)
+        models.BASE.metadata.create_all(engine)
+        sqlite.insert(engine, _rows(cloud))
         yield deploy.loadapp(config)
 
 
@@ -118,93 +118,56 @@ def _consumers(
         yield uuid, _UNKNOWN_OWNER, _UNKNOWN_OWNER, allocations
 
 
-def _load(connection: Any, cloud: model.Cloud) -> None:
-    def numbered(mapped: Any, column: str, ids: dict[str, int]) -> None:
-        rows = ({'id': i, column: value} for value, i in ids.items())
-        sqlite.insert(connection, mapped, rows)
-
-    providers = cloud.providers
+def _rows(cloud: model.Cloud) -> Iterator[tuple[Any, sqlite.Row]]:
+    """Each row of Placement's database, with its model."""
     consumers = list(_consumers(cloud))
-    provider_ids = _ids(p.uuid for p in providers)
-    class_ids = _class_ids(cloud)
-    trait_ids = _ids(
-        sorted(
-            cloud.custom_traits.union(
-                os_traits.get_traits(), *(p.traits for p in providers)
-            )
-        )
-    )
-    aggregate_ids = _ids(a for p in providers for a in sorted(p.aggregates))
-    project_ids = _ids(project for _, project, _, _ in consumers)
-    user_ids = _ids(user for _, _, user, _ in consumers)
-    numbered(models.ResourceClass, 'name', class_ids)
-    numbered(models.Trait, 'name', trait_ids)
-    numbered(models.PlacementAggregate, 'uuid', aggregate_ids)
-    numbered(models.Project, 'external_id', project_ids)
-    numbered(models.User, 'external_id', user_ids)
-    tables: dict[Any, Iterable[sqlite.Row]] = {
-        models.ResourceProvider: (
-            {
-                'id': provider_ids[p.uuid],
-                'uuid': p.uuid,
-                'name': p.name,
-                'root_provider_id': provider_ids.get(
-                    p.root, provider_ids[p.uuid]
-                ),
-                'parent_provider_id': provider_ids.get(p.parent or ''),
-            }
-            for p in providers
-        ),
-        models.Inventory: (
-            {
-                'resource_provider_id': provider_ids[p.uuid],
-                'resource_class_id': class_ids[name],
-                **vars(inventory),
-            }
-            for p in providers
-            for name, inventory in p.inventories.items()
-        ),
-        models.ResourceProviderTrait: (
-            {
-                'resource_provider_id': provider_ids[p.uuid],
-                'trait_id': trait_ids[trait],
-            }
-            for p in providers
-            for trait in p.traits
-        ),
-        models.ResourceProviderAggregate: (
-            {
-                'resource_provider_id': provider_ids[p.uuid],
-                'aggregate_id': aggregate_ids[aggregate],
-            }
-            for p in providers
-            for aggregate in p.aggregates
-        ),
-        models.Consumer: (
-            {
-                'uuid': uuid,
-                'project_id': project_ids[project],
-                'user_id': user_ids[user],
-                'generation': 1,
-            }
-            for uuid, project, user, _ in consumers
-        ),
-        models.Allocation: (
-            {
-                'consumer_id': uuid,
-                'resource_provider_id': provider_ids[provider],
-                'resource_class_id': class_ids[name],
-                'used': amount,
-            }
-            for uuid, _, _, allocations in consumers
-            for provider, amounts in allocations.items()
-            for name, amount in amounts.items()
-            # A snapshot is not atomic, so a provider can be missing.
-            if provider in provider_ids and name in class_ids
-        ),
-    }
-    for mapped, rows in tables.items():
-        sqlite.insert(connection, mapped, rows)
+    providers = _ids(p.uuid for p in cloud.providers)
+    classes = _class_ids(cloud)
+    traits = _ids(sorted(generator.known_traits(index.Index(cloud))))
+    aggregates = _ids(a for p in cloud.providers for a in sorted(p.aggregates))
+    projects = _ids(project for _, project, _, _ in consumers)
+    users = _ids(user for _, _, user, _ in consumers)
+    for mapped, column, ids in (
+        (models.ResourceClass, 'name', classes),
+        (models.Trait, 'name', traits),
+        (models.PlacementAggregate, 'uuid', aggregates),
+        (models.Project, 'external_id', projects),
+        (models.User, 'external_id', users),
+    ):
+        yield from ((mapped, {'id': i, column: v}) for v, i in ids.items())
+    for p in cloud.providers:
+        row: sqlite.Row = {
+            'id': providers[p.uuid],
+            'uuid': p.uuid,
+            'name': p.name,
+            'root_provider_id': providers.get(p.root, providers[p.uuid]),
+            'parent_provider_id': providers.get(p.parent or ''),
+        }
+        yield models.ResourceProvider, row
+        key = {'resource_provider_id': providers[p.uuid]}
+        for name, amounts in p.inventories.items():
+            row = {**key, 'resource_class_id': classes[name], **vars(amounts)}
+            yield models.Inventory, row
+        for trait in p.traits:
+            row = {**key, 'trait_id': traits[trait]}
+            yield models.ResourceProviderTrait, row
+        for aggregate in p.aggregates:
+            row = {**key, 'aggregate_id': aggregates[aggregate]}
+            yield models.ResourceProviderAggregate, row
+    for uuid, project, user, allocations in consumers:
+        owner = {'project_id': projects[project], 'user_id': users[user]}
+        yield models.Consumer, {'uuid': uuid, 'generation': 1, **owner}
+        for provider, held in allocations.items():
+            for name, amount in held.items():
+                # A snapshot is not atomic, so a provider can be missing.
+                if provider in providers and name in classes:
+                    row = {
+                        'consumer_id': uuid,
+                        'resource_provider_id': providers[provider],
+                        'resource_class_id': classes[name],
+                        'used': amount,
+                    }
+                    yield models.Allocation, row
 
 
 def _ids(values: Iterable[str]) -> dict[str, int]:

@@ -14,6 +14,7 @@ from nova import utils as nova_utils
 import nova.conf
 from nova.scheduler import manager
 from nova.scheduler import utils as scheduler_utils
+from nova.scheduler.host_manager import HostManager
 import oslo_messaging
 from oslo_utils import importutils
 
@@ -32,18 +33,13 @@ class Failed(Exception):
 
 def start() -> Any:
     """Raises Invalid if the options name a class that cannot be used."""
-    section = 'filter_scheduler'
-    tracking = CONF[section].track_instance_changes
-    # With this on, the scheduler would read all instances in a background
-    # thread at start-up, while the simulation is changing them.
-    CONF.set_override('track_instance_changes', False, section)
-    try:
-        with loading.naming_mistakes():
-            return manager.SchedulerManager()
-    finally:
-        CONF.clear_override('track_instance_changes', section)
-        if tracking != CONF[section].track_instance_changes:
-            CONF.set_override('track_instance_changes', tracking, section)
+    # The scheduler would read all instances in a background thread at
+    # start-up, while the simulation is changing them.
+    with (
+        patching.replaced(HostManager, _init_instance_info=lambda self: None),
+        loading.naming_mistakes(),
+    ):
+        return manager.SchedulerManager()
 
 
 def select(

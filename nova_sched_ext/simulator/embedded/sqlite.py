@@ -1,5 +1,6 @@
 """SQLite files behind oslo.db."""
 
+import collections
 from collections.abc import Iterable, Iterator, Mapping
 import contextlib
 import pathlib
@@ -34,12 +35,20 @@ def opened(path: pathlib.Path, serving: Any = None) -> Iterator[Any]:
         yield engine
 
 
-def insert(connection: Any, mapped: Any, rows: Iterable[Row]) -> None:
-    """Add rows to a model's table, without the ORM."""
-    if batch := list(rows):
-        connection.execute(mapped.__table__.insert(), batch)
+def insert(engine: Any, rows: Iterable[tuple[Any, Row]]) -> None:
+    """Add each row to its model's table, in bulk and without the ORM."""
+    tables = collections.defaultdict(list)
+    for mapped, row in rows:
+        tables[mapped.__table__].append(row)
+    with engine.begin() as connection:
+        for table, batch in tables.items():
+            connection.execute(table.insert(), batch)
 
 
-def delete(connection: Any, mapped: Any, column: str, value: object) -> None:
-    table = mapped.__table__
-    connection.execute(table.delete().where(table.c[column] == value))
+def delete(engine: Any, columns: Iterable[Any], value: str) -> None:
+    """Delete the rows that have this value in one of the models' columns."""
+    with engine.begin() as connection:
+        for column in columns:
+            connection.execute(
+                sqlalchemy.delete(column.table).where(column == value)
+            )

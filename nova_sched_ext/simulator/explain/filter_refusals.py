@@ -4,7 +4,6 @@ from collections.abc import Callable
 import dataclasses
 from typing import Any
 
-import nova.conf
 from nova.scheduler.filters import utils as filter_utils
 
 from nova_sched_ext import model
@@ -12,18 +11,25 @@ from nova_sched_ext.policy import numa_fit
 from nova_sched_ext.policy import spread
 from nova_sched_ext.scheduler import filter_facts
 
-CONF = nova.conf.CONF
-
 _Facts = dict[str, object]
 _Finder = Callable[[Any, Any], _Facts]
+#: The methods that give a filter its limit for a host, and what each limits.
+_LIMITS = {
+    '_get_max_instances_per_host': 'num_instances',
+    '_get_max_io_ops_per_host': 'num_io_ops',
+}
 
 
-def describe(filter_name: str, state: Any, spec: Any) -> model.Refusal:
-    """:param state: nova's HostState, as the filter saw it."""
-    refusal = filter_facts.describe(filter_name, state, spec)
-    if find := _FINDERS.get(filter_name):
-        return dataclasses.replace(refusal, facts=find(state, spec))
-    return refusal
+def describe(each: Any, state: Any, spec: Any) -> model.Refusal:
+    """:param state: nova's HostState, as the filter ``each`` saw it."""
+    name = type(each).__name__
+    refusal = filter_facts.describe(name, state, spec)
+    facts = _FINDERS[name](state, spec) if name in _FINDERS else {}
+    for getter, counter in _LIMITS.items():
+        if hasattr(each, getter):
+            limit = getattr(each, getter)(state, spec)
+            facts = {'used': getattr(state, counter), 'limit': limit}
+    return dataclasses.replace(refusal, facts=facts)
 
 
 def _anti_affinity(state: Any, spec: Any) -> _Facts:
@@ -78,18 +84,6 @@ def _pci(state: Any, spec: Any) -> _Facts:
     }
 
 
-def _limit(counter: str, option: str, by_aggregate: bool = False) -> _Finder:
-    def find(state: Any, spec: Any) -> _Facts:
-        limit = CONF.filter_scheduler[option]
-        if by_aggregate:
-            values = filter_utils.aggregate_values_from_key(state, option)
-            numbers = (int(v) for v in values if v.strip().isdecimal())
-            limit = min(numbers, default=limit)
-        return {'used': getattr(state, counter), 'limit': limit}
-
-    return find
-
-
 def _image(state: Any, spec: Any) -> _Facts:
     names = (
         'hw_architecture',
@@ -133,23 +127,17 @@ def _flavors(state: Any, spec: Any) -> _Facts:
     return {'flavor': spec.flavor.name, 'allowed': allowed}
 
 
-_INSTANCES = 'num_instances', 'max_instances_per_host'
-_IO_OPS = 'num_io_ops', 'max_io_ops_per_host'
 _FINDERS: dict[str, _Finder] = {
     'AggregateInstanceExtraSpecsFilter': _extra_specs(
         'aggregate_instance_extra_specs'
     ),
-    'AggregateIoOpsFilter': _limit(*_IO_OPS, by_aggregate=True),
     'AggregateMultiTenancyIsolation': _tenants,
-    'AggregateNumInstancesFilter': _limit(*_INSTANCES, by_aggregate=True),
     'AggregateTypeAffinityFilter': _flavors,
     'ComputeCapabilitiesFilter': _extra_specs('capabilities'),
     'DifferentHostFilter': _hint('different_host'),
     'FastNUMATopologyFilter': _numa,
     'ImagePropertiesFilter': _image,
-    'IoOpsFilter': _limit(*_IO_OPS),
     'NUMATopologyFilter': _numa,
-    'NumInstancesFilter': _limit(*_INSTANCES),
     'PciPassthroughFilter': _pci,
     'SameHostFilter': _hint('same_host'),
     'ServerGroupAffinityFilter': _affinity,

@@ -11,10 +11,10 @@ from nova_sched_ext import reasons
 from nova_sched_ext.cloud import model
 from nova_sched_ext.evaluator import state
 from nova_sched_ext.evaluator.candidates import causes
+from nova_sched_ext.evaluator.candidates.generator import Generator
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.model import FailureDomain
 from nova_sched_ext.model import Refusal
-from nova_sched_ext.scheduler import query_string
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.explain import recorder
 
@@ -41,8 +41,7 @@ class Verdicts:
         self, cloud: state.State, seen: recorder.Recorder, error: str | None
     ) -> None:
         self._cloud, self._seen, self._error = cloud, seen, error
-        self._queries = [query_string.Query(a.query) for a in seen.answers]
-        self._causes = [causes.Causes(q, cloud) for q in self._queries]
+        self._generators = [Generator(a.query, cloud) for a in seen.answers]
 
     def of_all(
         self,
@@ -114,15 +113,14 @@ class Verdicts:
 
     def _by_placement(self, host: model.Host) -> Refusal | None:
         position = self._own_query(host)
-        answer, query = self._seen.answers[position], self._queries[position]
+        answer = self._seen.answers[position]
+        stand_in = self._generators[position]
         if host.uuid in answer.providers:
             return None
-        if refusal := answer.failure or self._causes[position].refusal(host):
-            return self._with_metadata(refusal)
-        if query.limit is not None and answer.candidates >= query.limit:
-            facts = {'max_placement_results': query.limit}
-            return Refusal('result-limit', facts)
-        return Refusal('no-combination')
+        limit = stand_in.query.limit
+        if limit and answer.candidates >= limit and stand_in.candidates(host):
+            return Refusal('result-limit', {'max_placement_results': limit})
+        return self._with_metadata(answer.failure or stand_in.refusal(host))
 
     def _with_metadata(self, refusal: Refusal) -> Refusal:
         """Add the keys for which nova requires or forbids the aggregates."""
@@ -144,7 +142,8 @@ class Verdicts:
         ours = unclaimed.get(host.uuid)
         if ours and ours.code != reasons.PROVIDER_FULL:
             return Stop('claim', ours)
-        refusal = self._causes[self._own_query(host)].refusal(host)
+        query = self._generators[self._own_query(host)].query
+        refusal = causes.refusal(query, self._cloud, host)
         return Stop('claim', refusal or ours or Refusal('claim-refused'))
 
 

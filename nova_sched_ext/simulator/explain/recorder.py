@@ -13,6 +13,7 @@ from urllib import parse
 from nova import context as nova_context
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import placement
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.filters import base as rule_filters
 from nova_sched_ext.model import Refusal
@@ -23,7 +24,6 @@ from nova_sched_ext.scheduler.weighing import fullness
 from nova_sched_ext.simulator import results
 from nova_sched_ext.simulator.embedded import services
 from nova_sched_ext.simulator.explain import filter_refusals
-from nova_sched_ext.simulator.play import conductor
 
 
 @dataclasses.dataclass
@@ -84,7 +84,7 @@ class Recorder:
                 and state.uuid not in found
                 and not each.host_passes(state, spec)
             ):
-                refusal = filter_refusals.describe(name, state, spec)
+                refusal = filter_refusals.describe(each, state, spec)
                 found[state.uuid] = Stop(name, refusal)
         return found
 
@@ -107,7 +107,7 @@ class Recorder:
             context, guest, candidate, *args, **kw
         )
         if claimed:
-            self.claimed.append(conductor.amounts_of(candidate['allocations']))
+            self.claimed.append(placement.amounts(candidate))
             # A forced host is claimed without passing any filter.
             self.loaded.update(candidate['allocations'])
         else:
@@ -142,7 +142,7 @@ class Recorder:
                 refusal = ours.get(state.uuid)
                 if state.uuid not in kept:
                     refusal = refusal or filter_refusals.describe(
-                        name, state, spec
+                        each, state, spec
                     )
                     self.filtered[state.uuid] = index, Stop(name, refusal)
                 elif refusal and not index:

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping
 import dataclasses
+import functools
 import re
 from typing import Any, NamedTuple
 from urllib import parse
 
-import os_traits
-
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import placement
 from nova_sched_ext.evaluator.candidates import causes
 from nova_sched_ext.evaluator.candidates.generator import Generator
+from nova_sched_ext.evaluator.candidates.generator import known_traits
 from nova_sched_ext.evaluator.state import State
 from nova_sched_ext.evaluator.summaries import Summaries
-from nova_sched_ext.scheduler import candidates
 from nova_sched_ext.scheduler import query_string
 
 _PROVIDER_PART = re.compile(r'/resource_providers/([^/]+)/(\w+)(?:/(\w+))?')
@@ -62,7 +62,9 @@ class Placement:
         # needs a State of its own.
         self._state = State(cloud)
         self._summaries = Summaries(self._state)
-        self._generators: dict[str, Generator] = {}
+        self._generator = functools.cache(
+            lambda text: Generator(text, self._state, needs_root=False)
+        )
         self._cannot_play = cannot_play
         #: Allocations by consumer.
         self._held = dict(cloud.other_allocations)
@@ -93,13 +95,7 @@ class Placement:
     def post(self, url: str, json: Any, **_: object) -> Reply:
         """Replaces the allocations of all these consumers, or of none."""
         state = self._state
-        wanted = {
-            consumer: {
-                provider: dict(share['resources'])
-                for provider, share in body['allocations'].items()
-            }
-            for consumer, body in json.items()
-        }
+        wanted = {uuid: placement.amounts(body) for uuid, body in json.items()}
         pools = {
             (provider, name)
             for allocations in wanted.values()
@@ -144,10 +140,7 @@ class Placement:
         return None
 
     def _candidates(self, query: str) -> Reply:
-        state = self._state
-        if query not in self._generators:
-            self._generators[query] = Generator(query, state, needs_root=False)
-        generator = self._generators[query]
+        state, generator = self._state, self._generator(query)
         if generator.rejected:
             return _error(400, generator.rejected)
         named = self._roots(g.in_tree for g in generator.query.groups.values())
@@ -163,9 +156,7 @@ class Placement:
                 f'raise [scheduler] max_placement_results in its options'
             )
         found = found[:limit]
-        roots = self._roots(
-            uuid for each in found for uuid, _, _ in candidates.amounts(each)
-        )
+        roots = self._roots(u for each in found for u in each['allocations'])
         summaries = {
             provider.uuid: self._summaries[provider.uuid]
             for root in sorted(roots)
@@ -182,7 +173,7 @@ class Placement:
 
     def _providers(self, query: str) -> Reply:
         wanted = query_string.Query(query).groups['']
-        if unknown := set(wanted.required) - self._known_traits():
+        if unknown := set(wanted.required) - known_traits(self._state):
             return _error(400, f'No such traits: {sorted(unknown)}')
         named = self._roots([wanted.in_tree])
         found = [
@@ -209,14 +200,8 @@ class Placement:
     def _traits(self, query: str) -> Reply:
         (listed,) = parse.parse_qs(query)['name']
         asked = listed.removeprefix('in:').split(',')
-        known = self._known_traits()
+        known = known_traits(self._state)
         return Reply(200, {'traits': [t for t in asked if t in known]})
-
-    def _known_traits(self) -> frozenset[str]:
-        cloud = self._state.cloud
-        return cloud.custom_traits.union(
-            os_traits.get_traits(), *(p.traits for p in cloud.providers)
-        )
 
     def _provider_part(self, uuid: str, part: str, name: str | None) -> Reply:
         if not (provider := self._state.providers.get(uuid)):

@@ -10,7 +10,6 @@ from nova import exception
 from nova import objects
 from nova.scheduler import host_manager
 from nova.scheduler import manager
-from nova.scheduler import utils as scheduler_utils
 from nova.scheduler.client import report
 import os_resource_classes as orc
 from oslo_db.sqlalchemy import enginefacade
@@ -23,6 +22,7 @@ from nova_sched_ext.evaluator import nova_queries
 from nova_sched_ext.evaluator.facts import StateFacts
 from nova_sched_ext.evaluator.offline_scheduler import OfflineScheduler
 from nova_sched_ext.evaluator.state import State
+from nova_sched_ext.evaluator.to_nova import convert
 from nova_sched_ext.evaluator.to_nova import options
 from nova_sched_ext.evaluator.to_nova import patching
 from nova_sched_ext.evaluator.to_nova import plugin_switch
@@ -98,15 +98,13 @@ def running(state: State) -> Iterator[InMemory]:
             _select_destinations=manager.SchedulerManager._schedule,
         )
         stack.enter_context(nova_queries.reads_answered(loaded))
-        groups = _Groups(state)
         replace(
             objects.InstanceGroup,
-            get_by_uuid=groups.by_uuid,
-            get_by_instance_uuid=groups.by_member,
-            get_hosts=lambda group: groups.hosts(None, group),
-        )
-        replace(
-            scheduler_utils, _get_instance_group_hosts_all_cells=groups.hosts
+            get_by_uuid=lambda _, uuid: _group(state, uuid),
+            get_by_instance_uuid=lambda _, uuid: _group(
+                state, state.guests[uuid].group
+            ),
+            get_hosts=lambda group: group.hosts,
         )
         replace(LiveFacts, **_facts(loaded))
         replace(census, count_cells=lambda: {'': counted.count(state)})
@@ -114,29 +112,10 @@ def running(state: State) -> Iterator[InMemory]:
         nova.check()
 
 
-class _Groups:
-    def __init__(self, state: State) -> None:
-        self._state = state
-
-    def by_uuid(self, context: Any, uuid: str) -> Any:
-        if not (group := self._state.groups.get(uuid)):
-            raise exception.InstanceGroupNotFound(group_uuid=uuid)
-        limit = group.max_server_per_host
-        return objects.InstanceGroup(
-            uuid=uuid,
-            name=group.name,
-            policy=group.policy,
-            policies=[group.policy],
-            rules={'max_server_per_host': limit} if limit else {},
-            members=[m.uuid for m in self._state.members_of(uuid)],
-        )
-
-    def by_member(self, context: Any, uuid: str) -> Any:
-        return self.by_uuid(context, self._state.guests[uuid].group or '')
-
-    def hosts(self, context: Any, group: Any) -> list[str]:
-        members = self._state.members_of(group.uuid)
-        return sorted({member.host for member in members if member.host})
+def _group(state: State, uuid: str | None) -> Any:
+    if not (group := state.groups.get(uuid or '')):
+        raise exception.InstanceGroupNotFound(group_uuid=uuid)
+    return convert.group(group, state.members_of(group.uuid))
 
 
 def _facts(loaded: OfflineScheduler) -> Mapping[str, Any]:

@@ -11,6 +11,7 @@ import nova.conf
 from nova.scheduler import utils as scheduler_utils
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud import placement
 from nova_sched_ext.cloud.analysis import guests as guest_facts
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.cloud.file import names
@@ -265,11 +266,11 @@ class Conductor:
 
     def _save(self, task: Task, **changes: Any) -> None:
         """Record the guest with what Placement says that it holds."""
-        held = self._nova.placement.get_allocations_for_consumer(
+        held = self._nova.placement.get_allocs_for_consumer(
             self._context, task.guest.uuid
         )
         task.guest = dataclasses.replace(
-            task.guest, allocations=amounts_of(held), **changes
+            task.guest, allocations=placement.amounts(held), **changes
         )
         self.computes.save(task.guest)
 
@@ -290,17 +291,12 @@ class Conductor:
         self, task: Task, migration: model.Migration, source: model.Host
     ) -> None:
         """Leave the guest holding one host, as nova's own clean-up does."""
-        placement, uuid = self._nova.placement, task.guest.uuid
+        client, uuid = self._nova.placement, task.guest.uuid
         if migration.kind != 'evacuation':
             if task.error and task.guest.allocations:
-                placement.move_allocations(self._context, migration.uuid, uuid)
+                client.move_allocations(self._context, migration.uuid, uuid)
             self._drop_allocations(migration.uuid)
         elif not task.error:
-            placement.remove_provider_tree_from_instance_allocation(
+            client.remove_provider_tree_from_instance_allocation(
                 self._context, uuid, source.uuid
             )
-
-
-def amounts_of(allocations: Any) -> model.Allocations:
-    """Allocations from the form that Placement's API uses."""
-    return {uuid: share['resources'] for uuid, share in allocations.items()}
