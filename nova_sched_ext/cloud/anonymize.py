@@ -159,7 +159,8 @@ class _Anonymizer:
         if not hasattr(value, '__dataclass_fields__'):
             return value
         fields, rule = {}, self._rules.get
-        for name, old in vars(value).items():
+        for name in value.__dataclass_fields__:
+            old = getattr(value, name)
             change = rule(f'{type(value).__name__}.{name}') or rule(name)
             fields[name] = None if old is None else (change or self.walk)(old)
         # What these names become depends on the rest of the record.

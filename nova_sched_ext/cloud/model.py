@@ -279,7 +279,8 @@ class Fault:
     time: str
 
 
-@dataclasses.dataclass(frozen=True)
+# Without slots, an object with this many fields takes five times the memory.
+@dataclasses.dataclass(frozen=True, slots=True)
 class Guest:
     uuid: str
     name: str

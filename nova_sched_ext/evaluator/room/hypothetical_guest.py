@@ -22,7 +22,7 @@ def guest(
         names.uuid_of('wanted', name),
         name,
         flavor,
-        project_id=project or model.Guest.project_id,
+        project_id=project or 'project',
         vm_state='building',
         zone=zone,
         volume_backed=volume_backed,

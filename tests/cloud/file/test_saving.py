@@ -123,7 +123,7 @@ def meaning(path):
 
     def plain(value):
         if dataclasses.is_dataclass(value):
-            return vars(value)
+            return dataclasses.asdict(value)
         return sorted(value)
 
     with file.opened(path) as given:
