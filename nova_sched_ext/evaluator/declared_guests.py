@@ -1,4 +1,4 @@
-"""Guests in short form, put on their hosts as stock nova would have."""
+"""Puts the guests of a file's ``guests`` on their hosts, as nova would."""
 
 from collections.abc import Iterator, Set
 import dataclasses
@@ -19,7 +19,7 @@ from nova_sched_ext.model import Owner
 from nova_sched_ext.policy import ownership
 from nova_sched_ext.progress import Progress
 
-#: Who is to serve it, the resource class, the amount and the traits.
+#: The service that must own the provider, the class, the amount, the traits.
 _Need = tuple[Owner, str, int, Set[str]]
 
 

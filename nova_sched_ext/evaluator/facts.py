@@ -1,4 +1,4 @@
-"""The rules' facts, over a State."""
+"""The facts that the rules ask for, read from a State."""
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence
@@ -111,7 +111,7 @@ class StateFacts(base.Facts):
 
 
 def members(state: State, guest: model.Guest) -> base.Members:
-    """Where the others of a guest's server group are."""
+    """Where the other members of a guest's server group are."""
     found = base.Members(source=guest.host)
     for other in state.members_of(guest.group or ''):
         if other.uuid != guest.uuid and (

@@ -21,7 +21,7 @@ def without_guest(
     staying: Iterable[model.Guest],
     copies: int = 1,
 ) -> model.Host:
-    """Its PCI devices stay taken, as no record says which they are."""
+    """The guest's PCI devices stay taken: which they are was never read."""
     pins = guests.cpus_taken(guest, host)
     if pins:
         # In a cloud that has gone wrong, two guests may pin one CPU.

@@ -62,7 +62,7 @@ class PlacementRequest:
     def hopeful(self) -> Mask:
         """For all hosts at once: False where the guest is sure to be refused.
 
-        The other hosts are worth a verdict.
+        Only the other hosts need to be shown to the filters.
         """
         found, table = self.screen.hopeful(), self.table
         if self._source:
@@ -83,10 +83,10 @@ class PlacementRequest:
         return found
 
     def certain(self) -> Mask:
-        """The hosts on which ``hopeful`` is the whole verdict.
+        """The hosts that surely take the guest if ``hopeful`` is true of them.
 
-        That stays so as other such guests arrive, so they can be packed by
-        ``screen.needs`` and their groups' limits on each host alone.
+        That still holds after other such guests have arrived. So a caller can
+        pack them by ``screen.needs`` and group limits, without the filters.
         """
         guest, group = self.guest, self._group
         if group and (
@@ -159,8 +159,8 @@ class PlacementRequest:
         state = self._state
         if self.shape.loaded.spans_hosts:
             return state.version, self.guest.uuid
-        # A new guest's hint may name a guest that the hosts' versions do not
-        # tell from others of its flavor, so note where that guest is.
+        # A hint may name a guest. Two equal guests can swap hosts without
+        # changing any version, so the named guest's host is part of the key.
         named = tuple(
             state.guests[uuid].host if uuid in state.guests else None
             for values in self.guest.hints.values()
@@ -177,7 +177,7 @@ class PlacementRequest:
         )
 
     def _setting(self) -> Callable[[str], Hashable]:
-        """Gives what a host's verdict depends on, besides its version."""
+        """For each host, all but its version that its verdict depends on."""
         state, group, common = self._state, self._group, self.beyond_hosts()
         if not group:
             return lambda uuid: common

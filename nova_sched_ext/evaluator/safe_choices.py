@@ -48,7 +48,7 @@ def completed(cloud: model.Cloud) -> model.Cloud:
 
 
 def for_planning(cloud: model.Cloud) -> model.Cloud:
-    """The same, and a guest without an allocation gets what it takes."""
+    """Like ``completed``, and restores allocations that Placement has lost."""
     indexed = index.Index(completed(cloud))
     images = _ImagesAsRead(indexed)
     found, elsewhere = [], dict(cloud.other_allocations)
@@ -57,7 +57,7 @@ def for_planning(cloud: model.Cloud) -> model.Cloud:
             guest = _replace(guest, image=image)
         if lost := _lost_allocation(indexed, guest):
             if guest.allocations:
-                # No move gives back what it holds on another host.
+                # What it holds on another host stays taken after any move.
                 elsewhere[guest.uuid] = guest.allocations
             guest = _replace(guest, allocations=lost)
         found.append(guest)
@@ -129,7 +129,8 @@ def _guest(
         requests := ports.requests_held(cloud, guest, host)
     ):
         changes['port_requests'] = requests
-    # Whatever its image is, a host as isolated as its own will take it.
+    # A guest on an isolated host is assumed to have an isolated image. Any
+    # other isolated host takes it, whatever its image really is.
     if (
         isolated
         and not guest.image.id

@@ -97,7 +97,7 @@ def merged(cloud: model.Cloud, earlier: model.Cloud) -> model.Cloud:
 
 
 def _is_recent(earlier: model.Cloud, cloud: model.Cloud) -> bool:
-    """Placement shows a change of hardware, but not one of nova.conf."""
+    """Whether to trust the old nova.conf, since no API shows its changes."""
     if not earlier.read_at:
         return True
     try:
@@ -111,7 +111,7 @@ def _is_recent(earlier: model.Cloud, cloud: model.Cloud) -> bool:
 
 
 def _remembered(guest: model.Guest, old: model.Guest | None) -> model.Guest:
-    """With those facts of the snapshot that the APIs never show."""
+    """The guest, with what only the earlier snapshot shows of it."""
     if not old:
         return guest
     if guest.ports is None:
@@ -152,7 +152,7 @@ def _cell_names(
 
 
 def _inventories(cloud: index.Index, host: model.Host) -> object:
-    """What must stay equal. A Ceph pool's size never does, so disk is out."""
+    """What shows a change of hardware. Disk does not: Ceph's size varies."""
     threads = os_traits.HW_CPU_HYPERTHREADING in cloud.traits_of(host)
     return threads, {
         (provider.name, name): inventory
@@ -205,7 +205,7 @@ def _refilled(
     for position, guest in enumerate(residents):
         if _lacks_emulator_cpu(guest):
             if legacy:
-                # Advice on new CPU sets needs the very CPU, not a stand-in.
+                # The advice on a legacy host's CPU sets needs the exact CPU.
                 raise _Uncertain("an emulator thread's CPU is unknown")
             filled = host_usage.without_guest(filled, guest, ())
             guest = residents[position] = _with_emulator_cpu(guest, filled)
@@ -256,7 +256,7 @@ def _may_isolate_unseen(guest: model.Guest, host: model.Host) -> bool:
 
 
 def _check_emulator_threads(residents: Sequence[model.Guest]) -> None:
-    """A guest may have left and come back with another emulator CPU."""
+    """Raises _Uncertain if a remembered emulator CPU is now pinned."""
     cells = [cell for guest in residents for cell in guest.numa_cells]
     pins = {cpu for cell in cells for cpu in cell.pinning.values()}
     if any(pins & cell.reserved_cpus for cell in cells):

@@ -121,7 +121,7 @@ def notes(cloud: index.Index) -> list[str]:
         'ports': _PORTS_NOTE,
     }
     if cloud.lacks('hardware'):
-        # Their causes give the snapshot's date and the hosts' names.
+        # A gap's own text is preferred, as it has the date and the hosts.
         general['hardware'] = (
             "Hosts' hardware is that of an earlier snapshot, and PCI devices "
             'are not judged.'

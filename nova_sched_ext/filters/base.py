@@ -83,7 +83,7 @@ class RuleFilter(filters.BaseHostFilter):
 
         refused = _judge(rule, hosts)
         guests = len(request.guests) or field(request.spec, 'num_instances')
-        # Refusals that may rest on old data are dear to confirm, so that is
+        # Refusals that may rest on old data are slow to confirm, so that is
         # done only if the request would otherwise run short of hosts.
         if refused and len(hosts) - len(refused) < (guests or 1):
             doubtful = fallback.safely(rule.hosts_to_rejudge) or ()

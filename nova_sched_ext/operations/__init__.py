@@ -1,1 +1,1 @@
-"""Mending a cloud in place: a plan first, and then its steps."""
+"""The commands that change a cloud: tag, heal, apply and maintain."""

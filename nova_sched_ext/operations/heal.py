@@ -155,7 +155,7 @@ def apply(
 
 
 class _Healing:
-    """One guest's write. The plan may be old, so it is judged anew."""
+    """Corrects one guest, which is judged again as the plan may be old."""
 
     def __init__(
         self,
@@ -212,9 +212,9 @@ class _Healing:
         self, client: placement.Client, move: model.Migration
     ) -> None:
         # A move deletes the guest's consumer and makes it anew, at the first
-        # generation. If all that fell between our read and our write, the
-        # generation guarded nothing. Placement offers no better guard.
-        # A move that began after the write holds what was written.
+        # generation. If that happened between our read and our write, the
+        # generation did not protect the move's claim. If the move began after
+        # the write, it holds exactly what was written, and all is well.
         if client.allocations_of(move.uuid) not in ({}, self._sent):
             raise errors.Error(
                 f'move {move.uuid} began during the write, which replaced its '

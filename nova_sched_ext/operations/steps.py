@@ -1,4 +1,4 @@
-"""What the repairs have in common."""
+"""The planned steps of ``tag`` and ``heal``, and how they are carried out."""
 
 from collections.abc import Callable, Sequence
 import dataclasses
@@ -54,7 +54,7 @@ def carry_out(
             continue
         status, reason = FAILED, not_tried
         try:
-            # Each further try could cost a whole timeout.
+            # Once Placement is silent, each try could cost a whole timeout.
             if not not_tried:
                 step, status = perform(step), DONE
         except Skip as skip:

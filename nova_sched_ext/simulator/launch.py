@@ -29,7 +29,7 @@ from nova_sched_ext.simulator import results
 
 
 def require_extra(*packages: str) -> None:
-    """Raise Error unless these packages, or else both, are installed."""
+    """Raises unless these are installed: by default, nova and Placement."""
     missing = [
         name
         for name in packages or ('nova', 'placement')

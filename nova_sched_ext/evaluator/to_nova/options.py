@@ -111,7 +111,7 @@ def applied(cloud: model.Cloud) -> Iterator[None]:
 
 
 def _request_filters(cloud: model.Cloud) -> list[Any]:
-    """Leaves out a later release's, which need traits that no host has."""
+    """Those of the cloud's release. Newer ones need traits that it lacks."""
     release = nova_release.of(index.Index(cloud))
     later = {
         name

@@ -51,7 +51,7 @@ def lists(cloud: model.Cloud) -> _Lists:
 
 
 def with_plugin(given: scenario.Scenario) -> model.Cloud:
-    """The cloud as it is if it uses any of the plugin, or else with all."""
+    """Turns the whole plugin on, unless the cloud uses part of it already."""
     cloud = as_configured(given)
     return cloud if kind_of(cloud) == PLUGIN else _plugged_in(cloud)
 

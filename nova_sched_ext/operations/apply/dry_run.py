@@ -13,7 +13,8 @@ from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.operations.apply import migration
 from nova_sched_ext.operations.apply import run as runs
 
-# The plan may have been made with what the APIs do not show.
+# These refusals are ignored, because they only mean that the APIs show too
+# little. The plan may have been made from the databases.
 _NOT_SHOWN = (mobility.NOT_JUDGED, 'pci-alias')
 
 

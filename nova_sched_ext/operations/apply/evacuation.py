@@ -25,7 +25,7 @@ _POWER_ON = (
 
 
 class Evacuation(migration.Job):
-    """Nova takes a guest in ERROR, and one whose task died with its host."""
+    """Unlike other moves, it accepts a guest in ERROR or with a stale task."""
 
     def __init__(self, move: plans.Move, nova: nova_api.NovaAPI) -> None:
         super().__init__(move, nova, may_stop=False)
@@ -86,8 +86,8 @@ class Evacuation(migration.Job):
         elif seen.host == self.move.destination:
             self._finish(seen)
         elif not (record and record.status in nova_api.ARRIVED):
-            # Otherwise it arrived between the reads of the guest and of its
-            # record.
+            # If the record says that it has arrived, that happened just after
+            # the guest was read, and the next look will show it.
             self._stayed(seen)
 
     def _begin(
@@ -106,7 +106,7 @@ class Evacuation(migration.Job):
         self.waiting_for = 'its evacuation is accepted'
         self._accepted_at = self._accepted_at or time.monotonic()
         if cause := self._nova.why_failed(self.move):
-            # A refusal that came after the record was read has closed it.
+            # Look again, in case nova closed the record after it was read.
             self.in_doubt = True
             seen = self._nova.look(self.move.server)
             if seen and _is_accepted(seen):
@@ -131,7 +131,7 @@ class Evacuation(migration.Job):
         )
 
     def _finish(self, seen: nova_api.ServerState) -> None:
-        """The source frees its allocation only when it starts again."""
+        """It does not wait for the source, which frees nothing while down."""
         if not self._must_stop(seen):
             self.status = migration.DONE
             return
@@ -140,10 +140,10 @@ class Evacuation(migration.Job):
             self._send(self._nova.stop)
 
     def _must_stop(self, seen: nova_api.ServerState) -> bool:
-        """Nova starts every guest that it evacuates from ERROR.
+        """Whether the guest was off before, and the evacuation started it.
 
-        That may be a suspended guest, or a stopped one whose evacuation nova
-        refused. Their history shows it to a later run too.
+        Nova starts every guest that it evacuates from ERROR, even one that was
+        suspended or stopped. A later run finds that in the guest's actions.
         """
         if seen.is_stopped or self._was_powered_off:
             return not seen.is_stopped

@@ -57,7 +57,7 @@ def is_open(record: model.Migration | None) -> bool:
 
 
 def is_of(record: model.Migration | None, move: plans.Move) -> bool:
-    """A record has no destination until the scheduler has agreed."""
+    """Whether it is this move's record, which at first has no destination."""
     return (
         record is not None
         and record.kind == plans.KINDS[move.kind].record
@@ -93,7 +93,7 @@ class Job:
         self.asked = False
         #: How long it took, if this run asked for it and saw it end.
         self.seconds: float | None = None
-        #: For the message if time runs out.
+        #: What it waits for, which the message names if time runs out.
         self.waiting_for = ''
         #: A delay that the operator should be told of.
         self.notice: str | None = None
@@ -140,7 +140,7 @@ class Job:
         )
 
     def has_more_to_do(self, seen: nova_api.ServerState) -> bool:
-        """For a guest that an earlier run brought to its destination."""
+        """Whether an earlier run's move has arrived, but is not done yet."""
         return seen.record is not None and self._nova.holds_room(seen.record)
 
     def advance(self, checks: readiness.Checks) -> None:
@@ -165,7 +165,7 @@ class Job:
             self.fail(str(error), harm=True)
 
     def look_again(self) -> None:
-        """Nova may set ERROR some time after a move seemed to have ended."""
+        """Fails the move if nova has set ERROR since it seemed to end."""
         seen = self._nova.look(self.move.server)
         if seen and seen.vm_state == 'error':
             self.fail(self.error(seen), harm=True)
@@ -219,9 +219,10 @@ class Job:
             self.notice += f', after {now - self._began_at:.0f} s'
 
     def _send(self, action: Callable[[plans.Move], None]) -> None:
-        """Sends an action once. A later call says that it has no effect yet.
+        """Sends an action, but never twice.
 
-        Whatever the reply, only the next look tells whether nova has acted.
+        Nova may act even if it replies with an error. So the error is raised
+        only if the guest looks unchanged and this is called again.
         """
         if action not in self._sent:
             self._sent[action] = time.monotonic(), None
@@ -265,7 +266,7 @@ class Job:
             self._send(self._nova.confirm)
 
     def _settle(self, record: model.Migration | None) -> None:
-        """The next move may need the room that this one leaves."""
+        """Waits until the source is freed, as the next move may need it."""
         if record and record.status in _GIVEN_UP:
             self._failed_looks += 1
             self.in_doubt = True
@@ -293,6 +294,7 @@ class Job:
         )
 
     def _stayed(self, seen: nova_api.ServerState) -> None:
+        """Nova was asked, and the guest is at rest on its source."""
         if self._nova.start in self._sent:
             self._send(self._nova.start)
             if self.in_doubt:
@@ -333,9 +335,10 @@ class Job:
     def _still_listed(
         self, seen: nova_api.ServerState, cause: str
     ) -> str | None:
-        """The guest that has left the destination, if it may be the cause.
+        """A member of its group that has just left the destination, if any.
 
-        A scheduler without the plugin's hook gives no code for its refusal.
+        The scheduler may still count that member there. Without the plugin's
+        hook a refusal has no code, so any refusal may have this cause.
         """
         codes = _REASON_CODE.findall(cause) or [reasons.ANTI_AFFINITY_FULL]
         if _NO_VALID_HOST not in cause or (

@@ -49,7 +49,7 @@ class ServerState:
 
     @property
     def is_stopped(self) -> bool:
-        """During a cold move, only the power state shows this."""
+        """A cold move hides the state "stopped", but not the power state."""
         return self.vm_state == 'stopped' or (
             self.vm_state == 'resized' and self.power_state == 'shutdown'
         )
@@ -87,13 +87,13 @@ class NovaAPI:
         return str(reply['hypervisor']['service']['host'])
 
     def uptime(self, node: str) -> str | None:
-        """As of the compute's last report on its hypervisor, if it has one."""
+        """The uptime in the compute's last report. Some drivers give none."""
         reply = self.patient.get(f'/os-hypervisors/{node}', _UPTIME_VERSION)
         uptime: str | None = reply['hypervisor']['uptime']
         return uptime
 
     def guests_on(self, host: str) -> dict[str, str]:
-        """Names by UUID."""
+        """The names of a host's guests, by UUID."""
         return {s['id']: s['name'] for s in self.patient.servers(host=host)}
 
     def soft_deleted_on(self, host: str) -> dict[str, str]:
@@ -136,7 +136,7 @@ class NovaAPI:
         return None if reply is None else set(reply['allocations'])
 
     def ask_placement(self, path: str) -> Any:
-        """None if this login may not ask. An outage is raised."""
+        """The reply, or None if this login may not ask. Raises an outage."""
         try:
             return self._placement.get(path) if self._placement else None
         except placement.Failed as error:
@@ -210,7 +210,7 @@ class NovaAPI:
         return bool(reply and reply['allocations'])
 
     def percent_copied(self, uuid: str) -> int | None:
-        """Of a live move's memory and disk, once libvirt has told nova."""
+        """How far a live move has got. None until libvirt has told nova."""
         with contextlib.suppress(compute.ComputeError):
             reply = self.once.get(f'/servers/{uuid}/migrations')
             for move in reply['migrations']:
@@ -269,7 +269,7 @@ class NovaAPI:
         )
 
     def start(self, move: plans.Move) -> None:
-        """The scheduler judges the destination again."""
+        """Asks for the move. It is not forced, so the scheduler may refuse."""
         to = {'host': move.destination}
         bodies = {
             'live': {'os-migrateLive': {**to, 'block_migration': 'auto'}},
@@ -294,7 +294,7 @@ class NovaAPI:
 
 
 def _first_failure(events: list[Any]) -> str | None:
-    """The failure that finished first caused the others.
+    """The cause of a failed action: the failed event that finished first.
 
     MySQL keeps whole seconds. Among equal times the event that began last was
     called by the others, and nova lists that one first.

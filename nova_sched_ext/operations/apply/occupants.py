@@ -30,7 +30,7 @@ def of(nova: nova_api.NovaAPI, host: str, node: str | None) -> list[Occupant]:
         seen = nova.look(uuid)
         if seen and _holds(seen, host, uuid in claiming):
             names[uuid] = seen.name
-    # Nova's listings leave a cell that is down out. This raises instead.
+    # Nova's listings silently omit a cell that is down. This call raises then.
     nova.service(host)
     return [
         Occupant(host, uuid, name, uuid in discarded)
@@ -39,7 +39,11 @@ def of(nova: nova_api.NovaAPI, host: str, node: str | None) -> list[Occupant]:
 
 
 def _claiming(nova: nova_api.NovaAPI, node: str | None) -> set[str]:
-    """Until a build reaches its host, only Placement shows where it goes."""
+    """The guests that may be on their way to a node.
+
+    Only Placement shows where a new guest goes. If it cannot be asked, every
+    guest that is being built counts.
+    """
     consumers = nova.consumers_on(node) if node else None
     return nova.building() if consumers is None else consumers
 

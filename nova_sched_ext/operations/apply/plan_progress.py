@@ -17,7 +17,7 @@ _OTHER_CLOUD = 'The plan is for another cloud'
 
 
 def hosts_to_empty(plan: plans.Plan) -> list[str]:
-    """An operator may have taken a host out of the plan's ``disable``."""
+    """Not only those in ``disable``, since an operator may have edited it."""
     hosts = list(plan.disable)
     if plan.goal in EMPTYING:
         hosts += [left.host for left in plan.unplaced if left.host]
@@ -54,7 +54,7 @@ def jobs(
     may_stop: bool,
     progress: Progress,
 ) -> list[migration.Job]:
-    """One for each move, with the status that the cloud gives it."""
+    """A job for each move, with the status that the cloud shows it in."""
     in_order = [
         evacuation.Evacuation(move, nova)
         if move.kind == 'evacuate'
@@ -84,6 +84,7 @@ def _mark(
     nova: nova_api.NovaAPI,
     since: str | None,
 ) -> None:
+    """Sets the statuses of one guest's moves from where the guest is now."""
     record, under_way = seen.record, route[0].is_under_way(seen)
     for job in route:
         job.stops = job.stops and not seen.is_stopped
@@ -123,10 +124,11 @@ def _moves_made(
     nova: nova_api.NovaAPI,
     since: str | None,
 ) -> int:
-    """:param counts: after so many moves the guest would be where it is."""
+    """:param counts: each number of moves that ends on the guest's host."""
     if len(counts) == 1:
         return counts[0]
-    # It makes way and comes back. Only its history tells before from after.
+    # The guest visits this host twice, and only its history tells which visit
+    # this is.
     history = [
         (record.source_host, record.dest_host)
         for record in nova.records(moves[0].server, since)

@@ -22,7 +22,8 @@ from nova_sched_ext.operations.apply import nova_api
 POLL_SECONDS = 2.0
 #: A compute that has not reported for so long has stopped.
 SILENT_SECONDS = 180.0
-# The first may come at once, so these span two whole intervals.
+# A source is dead if it stays silent for so many of the destination's reports.
+# The first may come at once, so they span two whole intervals.
 _PEER_REPORTS = 3
 # Diagnostics also fail for reasons that harm no move.
 _HYPERVISOR_FAILURES = 'HypervisorUnavailable', 'MessagingTimeout'
@@ -106,7 +107,7 @@ class Checks:
             self._silent[host] = self._nova.service(host)['updated_at']
 
     def _guest_survives(self, move: plans.Move) -> None:
-        """The planner knows these too, but a plan may be old."""
+        """Repeats two of the planner's checks, because a plan may be old."""
         server = self._nova.details(move.server)
         if move.kind == 'cold' and mobility.secret_is_owners(
             replies.guest(server, {})
@@ -129,7 +130,7 @@ class Checks:
             )
 
     def _hypervisor_answers(self, move: plans.Move) -> None:
-        """Nova marks a dead hypervisor only while its host is enabled."""
+        """Nova does not report a dead hypervisor on a disabled host."""
         try:
             self._nova.once.get(f'/servers/{move.server}/diagnostics')
         except compute.ComputeError as error:
@@ -140,7 +141,7 @@ class Checks:
                 ) from None
 
     def _neutron_answers(self, server: str) -> None:
-        """Nova asks Neutron for this, and its way there is what counts."""
+        """Asks through nova, because it is nova that must reach Neutron."""
         with contextlib.suppress(compute.ComputeError):
             try:
                 self._nova.patient.get(f'/servers/{server}/os-interface')

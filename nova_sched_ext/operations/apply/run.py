@@ -36,7 +36,7 @@ Gate = Callable[[plans.Move], bool]
 @dataclasses.dataclass(frozen=True)
 class Settings:
     parallel: int
-    #: For one move, in seconds. None is longer than nova's own limit.
+    #: For one move, in seconds. None allows more than nova's own limit does.
     timeout: float | None
     allow_cold: bool
     keep_going: bool
@@ -47,7 +47,7 @@ class Settings:
 
 
 class Run:
-    """Making one changes nothing. It raises if the plan is another cloud's."""
+    """One run of a plan. Creating it only reads, and checks the cloud."""
 
     def __init__(
         self,
@@ -96,7 +96,7 @@ class Run:
 
     @property
     def reached_goal(self) -> bool:
-        """A drain is judged by its hosts, and another goal by its plan."""
+        """Even an incomplete drain has reached it if its hosts are empty."""
         return self.done and (
             self.plan.complete or self.plan.goal in plan_progress.EMPTYING
         )
@@ -111,7 +111,7 @@ class Run:
 
     @property
     def due(self) -> list[migration.Job]:
-        """Once it has stopped, only the moves under way are finished."""
+        """The moves still to make. After a stop, only those under way."""
         if self.stopped:
             return self.having(migration.MOVING)
         unfinished = self.having(migration.MOVING, migration.LEFT)
@@ -127,7 +127,7 @@ class Run:
 
     @property
     def evacuations(self) -> list[evacuation.Evacuation]:
-        """Those that are still to begin."""
+        """The evacuations that are still to begin."""
         kind = evacuation.Evacuation
         return [job for job in self.to_begin if isinstance(job, kind)]
 
@@ -172,7 +172,7 @@ class Run:
                 self.problems.append(str(error))
 
     def _needs_disabling(self, service: Any) -> bool:
-        """An operator's reason is kept, but not one that somebody may undo."""
+        """Also true of a disabled host that nova or maintain would enable."""
         if self.plan.goal == 'evacuate' and service['state'] == 'up':
             return False
         reason = service['disabled_reason']
@@ -183,7 +183,10 @@ class Run:
         )
 
     def _check_not_held(self, service: Any) -> None:
-        """Its owner would enable it. The guests of a dead host cannot wait."""
+        """Refuses a host that a run of maintain holds, and would enable.
+
+        An evacuation goes ahead, because a dead host's guests cannot wait.
+        """
         reason = service['disabled_reason']
         if disabling.split(reason)[1] and self.plan.goal != 'evacuate':
             host = service['host']
@@ -194,7 +197,7 @@ class Run:
         if self.plan.goal == 'evacuate':
             reason = disabling.EVACUATED
         for host in dict.fromkeys(self.plan.disable):
-            # The operator may have taken long to agree.
+            # It is read again, since the operator may have been slow to agree.
             service = self._nova.service(host)
             self._check_not_held(service)
             if self._needs_disabling(service):
@@ -226,7 +229,7 @@ class Run:
                 report(job)
             notice = job.notice
             with self._noting_problems():
-                # The move goes on while a service is restarted.
+                # An outage stops new moves, but this one is still followed.
                 job.advance(self._checks)
             timeout = self._settings.timeout_of(job.move)
             late = time.monotonic() - began[job] >= timeout
@@ -297,7 +300,7 @@ class Run:
                 from_host.setdefault(move.source, move)
 
     def check_emptied(self) -> None:
-        """Guests may have come or gone since the plan was made."""
+        """Adds a problem for each guest left on a host that must be empty."""
         hosts = plan_progress.hosts_to_empty(self.plan)
         for host in hosts:
             self._check_evacuation_records(host)

@@ -24,7 +24,7 @@ POLL_SECONDS = 0.5
 
 
 def find(program: str) -> str:
-    """Its absolute path."""
+    """The program's absolute path. Raises if it cannot be run."""
     if found := shutil.which(program):
         return os.path.abspath(found)
     if os.path.isfile(program):
@@ -91,8 +91,8 @@ def _pass_on(printed: IO[str]) -> None:
 
 def _failure(program: str, host: str, lock: int) -> str | None:
     try:
-        # ssh and sudo close every other descriptor, so the program's input
-        # holds the lock too. It is at its end, and gives nothing.
+        # ssh and sudo close all but the standard descriptors, so the lock file
+        # is also the program's input. Reading from it gives end of file.
         status = subprocess.call([program, host], stdin=lock, pass_fds=[lock])
     except OSError as error:
         return f'could not be started: {error.strerror}'
@@ -102,7 +102,7 @@ def _failure(program: str, host: str, lock: int) -> str | None:
 
 
 def _supervise(path: str, descriptor: str, program: str, *hosts: str) -> None:
-    # A service manager signals the programs too, whose ends must be recorded.
+    # Survive a service manager's SIGTERM, to record how the programs ended.
     signal.signal(signal.SIGTERM, lambda number, frame: None)
     lock = int(descriptor)
     state = state_file.StateFile(path)

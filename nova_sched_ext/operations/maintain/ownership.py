@@ -13,8 +13,8 @@ from nova_sched_ext.cloud import disabling
 from nova_sched_ext.operations.apply import nova_api
 from nova_sched_ext.operations.maintain import state_file
 
-#: Nova cannot change a reason only if it is still what was read. If two runs
-#: both found a host free, the later write wins, and has arrived by then.
+#: Nova has no compare-and-swap for a reason, so two runs may both take a host.
+#: Each waits this long and reads again, and only the later writer goes on.
 RACE_SECONDS = 3.0
 
 
@@ -41,7 +41,7 @@ class Claims:
         return reason == disabling.MAINTAINED and owner in (None, self.owner)
 
     def take(self, host: str) -> None:
-        """Disables it, and remembers the reason to leave it with."""
+        """Disables a host, and saves the reason that it had, to restore it."""
         service, saved = self._nova.service(host), self._state.saved
         reason, owner = disabling.split(service['disabled_reason'])
         if self._is_held(service):
@@ -77,7 +77,7 @@ class Claims:
             raise errors.Error(self._interference(service))
 
     def confirm(self, hosts: Iterable[str]) -> None:
-        """The last look before the program starts."""
+        """Just before the program starts, checks that no other run won."""
         time.sleep(max(0.0, self._taken_at + RACE_SECONDS - time.monotonic()))
         for host in hosts:
             self.check(host)
@@ -105,7 +105,7 @@ class Claims:
         return self._interference(service)
 
     def give_back(self, host: str) -> None:
-        """A host that its operator had disabled stays so, with that reason."""
+        """Enables a host, or restores the reason that its operator gave it."""
         service = self._nova.service(host)
         reason = self._plain_reason(service)
         if reason == disabling.MAINTAINED or self.was_left_disabled(service):
@@ -135,9 +135,9 @@ class Claims:
         )
 
     def _plain_reason(self, service: Any) -> str | None:
-        """None unless this run holds the host."""
+        """The reason without this run's mark. None if it has no such mark."""
         if self._is_held(service):
-            # Nova's column may have had no room for all of it.
+            # Nova's copy may have been shortened to make room for the mark.
             return self._state.saved.reasons[service['host']]
         reason, owner = disabling.split(service.get('disabled_reason'))
         return reason if owner == self.owner else None

@@ -17,7 +17,7 @@ WATCH_SECONDS = 2.0
 
 
 class Patching:
-    """Its methods raise if a host does not come back as it should.
+    """Runs the program, and raises if a host does not come back after it.
 
     :param nodes: the compute node UUID of each host to maintain.
     :param done: the hosts that are back in service, to which it adds.
@@ -44,7 +44,7 @@ class Patching:
 
         def defend() -> None:
             for host in hosts:
-                # A host is checked again before it is enabled.
+                # An error can be ignored, as _bring_back checks again.
                 with contextlib.suppress(errors.Error):
                     if problem := self._claims.defend(host):
                         problems.setdefault(host, problem)
@@ -77,7 +77,7 @@ class Patching:
         self._bring_back(hosts, held, [])
 
     def check_returned(self) -> None:
-        """A program that has broken one host would break the next one too."""
+        """Raises if a finished host has failed, since the next would too."""
         services = self._nova.services()
         for host in self._done[self._done_before :]:
             service = services.get(host, {})

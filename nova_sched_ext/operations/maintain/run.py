@@ -37,7 +37,7 @@ class Reporter(Protocol):
 
 
 class Maintenance:
-    """The caller holds the state file's lock.
+    """One run of maintain. The caller holds the state file's lock.
 
     :param hosts: the compute node UUID of each host to maintain.
     """
@@ -70,7 +70,7 @@ class Maintenance:
             outcome.done,
             reporter.host,
         )
-        # The cloud may have been read through the databases of another.
+        # The databases that were read and the login may be of two clouds.
         host, node = next(iter(hosts.items()))
         if nova.host_of_node(node) != host:
             raise errors.Error(
@@ -79,7 +79,7 @@ class Maintenance:
             )
 
     def carry_out(self, program: str, drafting: Drafting) -> None:
-        """What becomes of it is in the outcome, also after Ctrl-C."""
+        """The result is recorded in the outcome, even after Ctrl-C."""
         try:
             self._resume()
             self._take_batches(program, drafting)
@@ -175,7 +175,10 @@ class Maintenance:
         return bool(seen and seen.vm_state == 'error')
 
     def _retry_skipped(self) -> None:
-        """A host with busy guests is disabled first, so that no more come."""
+        """Gives the skipped hosts another try.
+
+        One whose guests were busy is disabled first, so that no more arrive.
+        """
         busy = [
             host
             for host, skip in self._queue.skipped.items()
@@ -216,7 +219,8 @@ class Maintenance:
         self._patching.check_returned()
         if not self._hold(batch.disable):
             return []
-        # The scheduler may have chosen one of the hosts for these already.
+        # The scheduler may have chosen one of the hosts for a guest that is
+        # being built, so those guests are waited for below.
         building = self._nova.building()
         for host in batch.disable:
             count = sum(move.source == host for move in plan.moves)
@@ -254,7 +258,7 @@ class Maintenance:
         return occupants.of(self._nova, host, self._hosts[host])
 
     def _is_ready(self, host: str, run: runs.Run) -> bool:
-        """If it is not, it goes into the next batch, or is skipped."""
+        """Whether a host is empty. If not, it is tried again or skipped."""
         left = self._occupants(host)
         self._claims.check(host)
         if not left:

@@ -99,7 +99,7 @@ class StateFile:
             raise errors.Error(f'{other}: this one has none of its hosts.')
 
     def forget_progress(self) -> None:
-        """Keeps only what protects guests and operators' reasons."""
+        """Keeps only the moves under way, and the reasons to restore."""
         saved = self.saved
         self.saved = Saved(
             VERSION, {}, {}, plan=saved.plan, reasons=saved.reasons
@@ -133,7 +133,7 @@ class StateFile:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """For one run. The kernel lifts the lock when a process dies."""
+        """Keeps other runs off this file. The lock ends with the process."""
         with self._lock_file('lock') as stream:
             if not _try_to_lock(stream):
                 raise errors.Error(
@@ -158,8 +158,8 @@ class StateFile:
     def owner(self) -> str:
         """The name under which runs with this file hold hosts.
 
-        It stands for the program lock, which shows whether the owner's
-        programs have ended. A copy or a new lock file has another name.
+        It is derived from the program lock, because only a run that has that
+        very lock file can tell whether the owner's programs have ended.
         """
         with self._lock_file('program-lock') as stream:
             if not stream.tell():

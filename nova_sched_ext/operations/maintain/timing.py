@@ -30,7 +30,7 @@ class Timing:
 
     @property
     def margin(self) -> float:
-        """What a real run keeps in hand before it takes a further batch."""
+        """The spare seconds that a run needs before it takes another batch."""
         return _REPORT_SECONDS + _VARIATION * self.host_seconds
 
     def of_batch(self, moves: Iterable[plan.Move]) -> float:

@@ -17,7 +17,7 @@ HYPERVISOR_SECONDS = 330.0
 
 
 class Tasks:
-    """Waits for guests to come to rest, and only once for a stuck one.
+    """Waits for guests' tasks to end. A stuck guest is waited for only once.
 
     :param end: when the window ends, by ``time.monotonic``.
     """

@@ -35,7 +35,7 @@ class Window:
 
     @property
     def usable(self) -> float:
-        """The first batch gets all of it, so that a tight window has one."""
+        """The seconds for the next batch. The first needs no margin."""
         return self.left - (self.timing.margin if self._has_had_a_batch else 0)
 
     def measure_moves(self, jobs: Iterable[migration.Job]) -> None:

@@ -57,8 +57,8 @@ class CPURule(base.Rule):
 
     def hosts_to_rejudge(self) -> list[Host]:
         # Old counters can agree with Placement by chance, when one guest has
-        # left and another is arriving. That is likeliest where few CPUs count
-        # against the host. The tools' counters are never old.
+        # left and another is arriving. That is likeliest where the other kind
+        # holds few CPUs. The tools have no old counters, so they skip this.
         if not self._facts.parallel:
             return []
         hosts = sorted(self.unconfirmed, key=self.unconfirmed.__getitem__)

@@ -104,9 +104,9 @@ class Fullness:
         larger, known = self._room.larger, list(filter(None, ranks))
         self._lost.update(larger.lost([each.effects for each in known]))
         losses = {key: larger.loss(lost) for key, lost in self._lost.items()}
-        # A scarce host is not used early just to save another host's room,
-        # unless no scarce host could ever hold the larger guest. So it gets
-        # at least the loss of the best host that precedes it.
+        # A scarce host must not win just because it loses less room. So it is
+        # given at least the loss of the best ordinary host, counting only the
+        # sizes that some scarce host could hold.
         least = 0.0
         if scarce := {s.effects for s in known if s.scarce}:
             possible = larger.possible_on(scarce)

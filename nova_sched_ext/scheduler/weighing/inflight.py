@@ -71,7 +71,7 @@ class Load:
         self._level: dict[Pool, int] = {}
         for pick in _unseen(request, usage.asked_at):
             # A claim that ended during the query may be in the answer already,
-            # so its amount is not added. Its level is a lower bound anyway.
+            # so its amount is not added. The usage that it saw is a minimum.
             for name, level in pick.levels.items():
                 pool = pick.provider, name
                 self._level[pool] = max(level, self._level.get(pool, 0))

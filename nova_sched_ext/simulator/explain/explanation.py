@@ -101,7 +101,8 @@ def explain(
         seen = recorder.Recorder(nova, player.scheduler, unknown)
         if action == 'boot':
             task, *_ = player.select_for_boot(guests, to, alternates=False)
-        # A guest's state can be changed, so its hosts are still judged.
+        # The operator can change a guest's state, so for that refusal the
+        # hosts are still judged.
         elif refusal and refusal.code != 'guest-state':
             task = conductor.Task(guest, error=fault)
         else:

@@ -47,7 +47,8 @@ class Recorder:
         self.answers: list[Answer] = []
         #: The hosts that the scheduler went on with after Placement's answer.
         self.loaded: set[str] = set()
-        #: Each filtered host's stop, after how many guests of the request.
+        #: For each host that a filter removed, how many of the request's
+        #: guests were placed by then, and why it was removed.
         self.filtered: dict[str, tuple[int, Stop]] = {}
         #: What the plugin would have refused, were it not in report mode.
         self.reported: dict[str, Stop] = {}

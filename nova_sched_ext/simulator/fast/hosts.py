@@ -44,7 +44,8 @@ class HostManager(offline_scheduler.OfflineHostManager):
         ]
         for host_state in found:
             if spec and spec.num_instances == 1:
-                # This only updates the host for a request's next guest.
+                # Nova calls this to prepare the host for the request's next
+                # guest. With one guest that work can be saved.
                 host_state.consume_from_request = lambda spec: None
             elif host_state.pci_stats.pools:
                 # Picking a host changes its pools in place.

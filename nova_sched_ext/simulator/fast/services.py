@@ -56,7 +56,7 @@ class InMemory:
         return objects.CellMapping(uuid=names.uuid_of('cell', name))
 
     def check(self) -> None:
-        """Raises if the real scheduler might have answered otherwise."""
+        """Raises if the real scheduler might have given another answer."""
         if self._obstacle:
             raise errors.Error(
                 f'--fast cannot play this file: {self._obstacle}. Without '

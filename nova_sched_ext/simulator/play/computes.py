@@ -18,7 +18,7 @@ CONF = nova.conf.CONF
 
 
 class Computes:
-    """:param databases: nova's, or None if the State alone has the records."""
+    """:param databases: nova's databases. With ``--fast`` there are none."""
 
     def __init__(
         self, state: State, databases: Any, host_manager: Any

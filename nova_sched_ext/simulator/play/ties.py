@@ -10,7 +10,7 @@ from nova_sched_ext.cloud import model
 
 
 def fix_order(cloud: model.Cloud, placement: Any, host_manager: Any) -> None:
-    """Wraps these two objects, and not their classes."""
+    """Changes only this client and this HostManager, not their classes."""
     names = {provider.uuid: provider.name for provider in cloud.providers}
     ask_placement = placement.get_allocation_candidates
     load_hosts = host_manager.get_host_states_by_uuids
@@ -20,7 +20,7 @@ def fix_order(cloud: model.Cloud, placement: Any, host_manager: Any) -> None:
             (names[uuid], sorted(share['resources']))
             for uuid, share in candidate['allocations'].items()
         )
-        # The providers of request groups that could swap come last.
+        # Two candidates may differ only in which group has which provider.
         mapped = sorted(
             (group, sorted(map(names.__getitem__, uuids)))
             for group, uuids in candidate['mappings'].items()

@@ -69,7 +69,7 @@ class Trees:
         A host may be yielded twice.
         """
         if sum(map(bool, query.groups)) > 1:
-            # Nova's own query for several devices was dear, and so is a bulk
+            # Nova's own query for several devices was slow, and so is a bulk
             # read of hosts that have many. A few hosts often show the cause.
             roots = self.listing(f'resources={orc.MEMORY_MB}:1&{scope}')
             for root in self._unread([*roots][: budget.FIRST_BATCH]):
