@@ -129,7 +129,7 @@ def _entry(item: Any, only_our_codes: bool) -> Entry:
     if isinstance(item, dict):
         item = _without_notes(item)
     entry: Entry = codec.decoder(Entry)(item)
-    # An entry that names its check was written by audit, and not typed.
+    # An entry that names its check comes from audit's output, so has no typo.
     if only_our_codes and not entry.check and not _is_ours(entry.code):
         known = {NOT_CHECKED, *runner.built_in_codes()}
         typed = entry.code.lower()[:255]

@@ -58,7 +58,7 @@ NOT_CHECKED = 'not checked'
 
 #: With a gap of these kinds, no check has anything to judge.
 FATAL_GAPS = ('config', 'api-database')
-#: What nova's APIs do not tell. Nothing is broken, so these are no findings.
+#: What nova's APIs never show. These gaps are normal, and give no finding.
 API_ONLY_GAPS = {
     'host-topology': "The hosts' NUMA nodes, CPU sets and PCI devices",
     'options': 'The options in nova.conf',

@@ -65,7 +65,7 @@ _KNOWN_AGGREGATE = re.compile(
 )
 _WORD = re.compile(r'[^\s,]+')
 _BOOLEAN = re.compile('true|false|yes|no', re.IGNORECASE)
-# Those of AggregateInstanceExtraSpecsFilter.
+# The comparison operators of AggregateInstanceExtraSpecsFilter.
 _OPERATOR = re.compile(r's?[=!<>]=?|<[a-z-]+>')
 _HINTS_KEPT = (
     'group',
@@ -86,7 +86,7 @@ def anonymize(cloud: model.Cloud) -> model.Cloud:
 
 
 def _fault(message: str) -> str:
-    """Its text may name anything, so only the plugin's code is kept."""
+    """A fault may quote any name, so only the plugin's reason code is kept."""
     codes = (f'[{code}]' for code in reasons.FAULT_SENTENCES)
     return (
         ' '.join(code for code in codes if code in message) or redact.REMOVED
@@ -101,7 +101,7 @@ def _reason(reason: str) -> str | None:
 
 
 class _Anonymizer:
-    """Equal names get equal stand-ins, since filters compare them."""
+    """A name always gets the same stand-in, because filters compare names."""
 
     def __init__(self, cloud: model.Cloud) -> None:
         self._names: dict[str, str] = {}
@@ -112,7 +112,8 @@ class _Anonymizer:
             'availability_zone',
             indexed.settings.failure_domain_key,
         )
-        # Numbered in order, so that the findings come in the same order.
+        # These are numbered in sorted order, so that findings keep their
+        # order.
         self._each('host', frozenset(host.name for host in cloud.hosts))
         self._each('flavor', frozenset(each.name for each in cloud.flavors))
         self._each('project', frozenset(g.project_id for g in cloud.guests))
@@ -195,7 +196,8 @@ class _Anonymizer:
             stem = self._fresh('provider')
         name = stem + (match[0] if match else '')
         self._providers[provider.uuid] = name
-        # The old UUID would give the old name away, and proves the owner.
+        # Cyborg derives a UUID from the name. The old one would reveal that
+        # name, and "tag" needs the link, so it is derived anew.
         if provider.uuid == devices.cyborg_uuid(provider.name):
             self._uuids[provider.uuid] = devices.cyborg_uuid(name)
 
@@ -217,7 +219,7 @@ class _Anonymizer:
         }
 
     def _key(self, key: str) -> str:
-        """People name keys too, and Blazar makes keys of projects' IDs."""
+        """Hides a key that an operator chose, or that holds a project's ID."""
         if key.startswith(_METADATA_SCOPE):
             return _METADATA_SCOPE + self._key(
                 key.removeprefix(_METADATA_SCOPE)
@@ -255,7 +257,8 @@ class _Anonymizer:
         kept = {k: v for k, v in hints.items() if k in _HINTS_KEPT}
         if pools := hints.get('reservation'):
             kept['reservation'] = self._each('pool', pools)
-        # Hosts lose their addresses, so this leaves the guest not judged.
+        # The hosts' addresses are removed. Keeping a hint with a dummy address
+        # makes the tools answer "not judged" for this guest, and not "yes".
         if any(hints.get('build_near_host_ip', ())):
             kept['build_near_host_ip'] = ('192.0.2.1',)
         return kept

@@ -26,7 +26,7 @@ _ENTRY_POINTS = ('nova_sched_ext.filters', 'nova_sched_ext.weighers')
 
 
 def vetted(cloud: model.Cloud, allowed: Collection[str] = ()) -> model.Cloud:
-    """The cloud of a file, fit to run. Raises Invalid for any other class.
+    """The cloud, if it names only trusted classes. Otherwise raises Invalid.
 
     :param allowed: the dotted paths that the user trusts.
     """

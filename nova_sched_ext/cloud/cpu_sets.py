@@ -4,7 +4,7 @@ from collections.abc import Iterable
 import itertools
 import re
 
-#: Far above any kernel's limit. It keeps a typing slip from filling memory.
+#: This is far above any kernel's limit, and keeps a typo from filling memory.
 _HIGHEST = 1 << 16
 
 

@@ -22,7 +22,7 @@ V = TypeVar('V')
 #: and a command still reports an outage promptly.
 PATIENCE = 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
-# Enough to hide the round trips, and too few to crowd out the schedulers.
+# More calls at once would compete with the cloud's own schedulers for the API.
 _PARALLEL_CALLS = 4
 
 
@@ -31,7 +31,7 @@ class Outage(errors.Error):
 
 
 class NotFound(errors.Error):
-    """What was asked for has gone, or never was."""
+    """The API answered 404."""
 
 
 class Client:
@@ -115,7 +115,7 @@ def is_outage(status: int) -> bool:
 
 
 def patiently(read: Callable[[], V], seconds: float) -> V:
-    """Repeats a read after an outage, for about so long."""
+    """Repeats a read after an outage, for about this many seconds."""
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
     while True:
         try:

@@ -22,7 +22,7 @@ T = TypeVar('T')
 
 #: The aggregate metadata that says that its hosts' disks are one pool.
 DISK_POOL_KEY = 'shared_disk_pool'
-#: Neutron names a segment's aggregate and its provider so, and adds its ID.
+#: Neutron names a segment's aggregate and provider with this and its ID.
 SEGMENT_PREFIX = 'Neutron segment id '
 _IMAGE_TYPE = 'COMPUTE_IMAGE_TYPE_'
 _OFF_HOST_STATES = ('shelved_offloaded', 'deleted')
@@ -94,7 +94,7 @@ class Index:
 
     @functools.cached_property
     def host_names(self) -> dict[str, str]:
-        """By compute node UUID."""
+        """Each host's name, by the UUID of its compute node."""
         return {host.uuid: host.name for host in self.hosts}
 
     @functools.cached_property
@@ -220,7 +220,7 @@ class Index:
         return found
 
     def segments_of(self, host: model.Host) -> set[str]:
-        """As Placement has them, since nova's scheduler asks there."""
+        """The host's segments in Placement, where the scheduler looks."""
         root = self.providers.get(host.uuid)
         joined = self.segments.keys() & (root.aggregates if root else ())
         return {self.segments[aggregate] for aggregate in joined}
@@ -269,7 +269,7 @@ class Index:
 
 
 def cached(find: Callable[[Index], T]) -> Callable[[Index], T]:
-    """Remembers a look-up of another module, as long as its Index lives."""
+    """Caches a function of an Index for as long as that Index lives."""
     found = weakref.WeakKeyDictionary[Index, T]()
 
     def look_up(cloud: Index) -> T:

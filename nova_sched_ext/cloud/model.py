@@ -1,6 +1,6 @@
-"""A cloud with nothing left implicit.
+"""A cloud as plain records: hosts, providers, guests and the rest.
 
-The two readers and the cloud file produce it, and every tool works on it.
+It is read from the databases, the APIs or a file. Every tool works on it.
 """
 
 from collections.abc import Mapping
@@ -168,7 +168,7 @@ class Flavor:
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """A server group. Its members name it."""
+    """A server group. Each member has its UUID in ``Guest.group``."""
 
     uuid: str
     name: str
@@ -200,7 +200,7 @@ class GuestCPU:
 
     #: None under ``host-model`` and ``host-passthrough``.
     model: str | None = None
-    #: Those that it requires beyond the model's own.
+    #: The features that it requires beyond those of the model.
     features: frozenset[str] = frozenset()
 
 
@@ -216,7 +216,7 @@ class Image:
 
     @property
     def was_read(self) -> bool:
-        """Whether its properties are all known. Every image has a min_ram."""
+        """Whether the image was read. Any image that was has a ``min_ram``."""
         return self.min_ram_mb is not None
 
 
@@ -236,7 +236,8 @@ class Port:
     numa_policy: (
         Literal['required', 'legacy', 'preferred', 'socket'] | None
     ) = None
-    #: Whether it stands for what could not be read. Its segment is unknown.
+    #: Whether it is a guess, made because the real ports could not be fully
+    #: read. Its segment is then unknown.
     assumed: bool = False
 
 
@@ -284,7 +285,7 @@ class Fault:
 class Guest:
     uuid: str
     name: str
-    #: The copy that the guest was built with.
+    #: The guest's own copy of the flavor, from when it was built or resized.
     flavor: Flavor
     project_id: str = 'project'
     user_id: str = 'user'

@@ -52,8 +52,9 @@ class Pace:
             slope, fixed = statistics.linear_regression(sizes, times)
             if slope > 0 and fixed >= 0:
                 return Pace(1 / slope, fixed)
-        # These moves cannot tell the copying from the rest. So what the given
-        # rate does not explain counts as fixed, as far as that is likely.
+        # These samples do not separate the copying from the fixed time. So the
+        # time that the present rate leaves unexplained counts as fixed, up to
+        # a plausible limit.
         size, seconds = statistics.mean(sizes), statistics.mean(times)
         fixed = seconds - size / self.copy_rate
         fixed = min(max(fixed, 0.0), _LIKELY_FIXED_SECONDS)

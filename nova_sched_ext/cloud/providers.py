@@ -81,7 +81,7 @@ class ProviderReader:
         names: Collection[str],
         providers: Collection[str],
     ) -> dict[str, set[str]]:
-        """Each provider's traits or aggregates, asked the cheaper way."""
+        """Asks about each name or about each provider, whichever are fewer."""
         found = collections.defaultdict(set)
         if len(names) > len(providers):
             for uuid, reply in self._of_each(what, providers):

@@ -126,8 +126,9 @@ class Reader(abc.ABC):
 
     def _keep_guests(self, guests: list[model.Guest]) -> None:
         """Stores the guests, and the allocations that none of them holds."""
-        # A guest or a move that has ended meanwhile must not look like a leak.
-        # With a cell down, all its guests are left over anyway.
+        # Each allocation that is left over is read again, so that a guest or a
+        # move that has ended meanwhile does not look like a leak. With a cell
+        # down, that would be one pointless request for each of its guests.
         if not any(kind == 'cell' for kind, _ in self._gaps):
             for consumer in list(self._held):
                 self._read_again(consumer)

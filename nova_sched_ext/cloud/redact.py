@@ -10,7 +10,7 @@ from nova_sched_ext import errors
 REMOVED = '<removed>'
 
 _URL = re.compile(r'[A-Za-z][A-Za-z0-9+.-]{0,31}://\S*')
-# What is left of a mistyped database URL.
+# This matches user:password@host, as in a URL whose scheme is mistyped.
 _LOGIN = re.compile(r'[^\s:]+:\S+@\S+')
 _SECRET_KEY = re.compile(
     r'pass(word|wd|phrase)|secret|token|credential|(api|private|access)_?key',
@@ -36,7 +36,7 @@ def value_of(key: str, value: str) -> str:
 
 
 def pairs(mapping: Mapping[str, object]) -> dict[str, str]:
-    """Free-form metadata, in which people keep anything."""
+    """Free-form metadata, without its secrets and URLs."""
     return {
         text(key): value_of(key, '' if value is None else str(value))
         for key, value in sorted(mapping.items())
@@ -59,7 +59,7 @@ def image_properties(mapping: Mapping[str, object]) -> dict[str, str]:
 
 
 def message(value: str) -> str:
-    """An error's text, which may quote anything."""
+    """An error's text, without the passwords and URLs that it may quote."""
     return _LOGIN.sub(REMOVED, text(strutils.mask_password(value, REMOVED)))
 
 

@@ -68,7 +68,8 @@ def log_in(
     logging.getLogger().addHandler(logging.NullHandler())
     from nova_sched_ext.cloud.api import session
 
-    # The exception is a broken clouds.yaml, which it skips with a warning.
+    # But it only logs a warning for a broken clouds.yaml, so that log is
+    # shown.
     log, shown = logging.getLogger('openstack.config'), logging.StreamHandler()
     shown.setLevel(logging.WARNING)
     log.addHandler(shown)

@@ -15,7 +15,7 @@ from nova_sched_ext.cloud.model import ConfigProblem
 _SCHEDULING_SECTIONS = ('scheduler', 'filter_scheduler', conf.GROUP)
 _OURS = [option.dest for option in conf.OPTIONS]
 _LIBRARY_SECTIONS = ('api_database', 'cache', 'database')
-#: No library has options in these, so a looser likeness is enough there.
+#: Only nova has options in these, so even a loose likeness suggests a typo.
 _DEVICE_SECTIONS = ('devices', 'pci')
 _OWN_SECTIONS = (
     *_SCHEDULING_SECTIONS,
@@ -69,8 +69,8 @@ def _swallowed_lines(
 
 
 def _ignored(setting: Setting) -> Findings:
-    # A stray line of a password parses as a name, so only known names, and
-    # names very like them, are ever quoted.
+    # A line that broke off a password parses as an option's name. So messages
+    # quote only known names, and names very like them.
     name = setting.name.lower()
     if name in options.RENAMED:
         yield setting.warning(

@@ -85,8 +85,8 @@ _NOVA: dict[str, dict[str, Callable[[Any], Any]]] = {
     },
 }
 
-#: These decide where guests go. Their names are distinctive, so a line that
-#: has one of them in another section is taken for a mistake.
+#: These options decide where guests go. Their names are distinctive, so a line
+#: that has one of them in another section is taken for a mistake.
 SCHEDULING = {
     name: Option(section, kind)
     for section, kinds in _NOVA.items()

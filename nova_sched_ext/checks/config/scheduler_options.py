@@ -22,7 +22,7 @@ from nova_sched_ext.policy import multipliers
 _NOVA_NUMA = plugin_options.NOVA_NUMA_FILTER
 _FAST_NUMA = plugin_options.FAST_NUMA_FILTER
 _SPREAD_FILTERS = {'OvercommitFilter', 'SpreadConstraintFilter'}
-# These do not make a file a scheduler's: other services read them too.
+# Other services read these too, so they do not mark a scheduler's file.
 _NOT_ONLY_FOR_SCHEDULERS = {'pci_in_placement', 'track_instance_changes'}
 _NO_START = 'so nova-scheduler does not start'
 
@@ -62,7 +62,7 @@ def _without_hook(merged: values.Merged) -> Findings:
 
 
 def outvoted(merged: values.Merged, weight_classes: list[str]) -> Findings:
-    # A broken entry may be a stray line with a secret.
+    # A broken entry may be a line with a secret, so no message may quote it.
     paths = list(filter(classes.is_path, weight_classes))
     configured = multipliers.Configured(
         load=merged[multipliers.LOAD],
@@ -163,7 +163,7 @@ def _numa_filters(merged: values.Merged, filters: list[str]) -> Findings:
         if merged[n]
     ]
     if scheduling and pinning and not numa:
-        # Ours is sure to be available only if the plugin is on already.
+        # Suggest our filter only if the plugin is known to be installed there.
         name = (
             _FAST_NUMA if classes.filters().ours & {*filters} else _NOVA_NUMA
         )

@@ -39,7 +39,7 @@ def lines(paths: Iterable[str]) -> Iterator[str]:
         entries = suggested[name]
         for value in entries if repeated else [','.join(entries)]:
             yield f'{name} = {value}'
-    # A weigher that stays in the list can still lose its say.
+    # The plugin's weighers may outvote one that the operator has set up.
     for found in scheduler_options.outvoted(
         merged, suggested['weight_classes']
     ):

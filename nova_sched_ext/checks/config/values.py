@@ -34,7 +34,7 @@ class Merged:
 
     def __init__(self, files: Sequence[reader.File]) -> None:
         self._first_file = files[0].path
-        #: It has the lines that count, whether or not their option is known.
+        #: The lines that are not overridden, of known and unknown options.
         self.lines: dict[options.Key, list[Setting]] = {}
         for setting in (each for file in files for each in file.settings):
             lines = self.lines.setdefault(setting.key, [])
@@ -46,7 +46,7 @@ class Merged:
                 self.lines.setdefault(options.KEYS[name], self.lines[old])
 
         self.problems: list[ConfigProblem] = []
-        #: By an option's name, it has the value of each line that is usable.
+        #: By an option's name: the parsed value of each of its valid lines.
         self.values: dict[str, dict[Setting, Any]] = {}
         for key, lines in self.lines.items():
             if key == options.KEYS.get(key[1]):

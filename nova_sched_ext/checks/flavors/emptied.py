@@ -1,4 +1,4 @@
-"""A cloud with no guests, in which one host stands for all that are alike."""
+"""A copy of the cloud with no guests, and only one host of each kind."""
 
 from collections.abc import Hashable, Mapping
 import dataclasses

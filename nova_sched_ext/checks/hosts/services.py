@@ -129,7 +129,8 @@ def _down(
 
 
 def _left_disabled(host: model.Host, is_owned: bool) -> base.Finding:
-    # The owner's PROGRAM may still run there, so no command enables the host.
+    # A run of "maintain" may still be at work on a host that it holds, so no
+    # command is proposed that would enable such a host.
     problem = HOST_LEFT_DISABLED
     if is_owned:
         remedy = disabling.how_to_release(host.name, host.disabled_reason)

@@ -17,8 +17,8 @@ ZONE_LOPSIDED = base.Problem(
     'Run "nova-sched-ext plan rebalance", and apply the plan.',
 )
 
-#: In percentage points. It is well above what a rebalance leaves, so that
-#: the day's boots and deletions do not bring the finding back.
+#: The difference in load that is reported, in percentage points. It is well
+#: above what a rebalance leaves, so that a day's boots do not bring it back.
 LOPSIDED = 3 * load.WITHIN
 
 
@@ -67,8 +67,8 @@ class BalanceCheck(base.Check):
 def _excess(cloud: index.Index, hosts: Sequence[model.Host]) -> float:
     """The points by which the fullest host is above an even share.
 
-    They can be many although all hosts are equally full, if some are short of
-    one resource and some of another.
+    This can be large even if all hosts are equally full: some may be short of
+    CPUs, and others of memory.
     """
     fullest = max(load.load(cloud, host) for host in hosts)
     return fullest - ideal_load.of(cloud, hosts)

@@ -130,7 +130,7 @@ def of_aggregate(
 
 
 def of_options(cloud: index.Index) -> Required:
-    """A snapshot has every option, so only one off its default counts."""
+    """A snapshot lists every option, so those at their default are skipped."""
     section = 'filter_scheduler'
     for key, name in _OPTIONS.items():
         known = nova_adapter.options().get((section, key))

@@ -106,7 +106,7 @@ class _Visitors:
                     self.leaks[place].append(leak)
 
 
-# Finding them walks every guest, and a cloud may have thousands of hosts.
+# This walks every guest, so it is done once and not for each host.
 _visitors = index.cached(_Visitors)
 
 

@@ -67,7 +67,8 @@ def judge(
     # On AArch64 nova compares the destination with itself.
     if there.arch == 'aarch64' == here.arch:
         return _UNSURE
-    # Nova reads this on the destination, so a controller's value says nothing.
+    # Nova reads this option on the destination. A snapshot has only the
+    # controller's value, so the option counts only in a file written by hand.
     if cloud.is_written_by_hand and cloud.enabled(
         'workarounds', 'skip_cpu_compare_on_dest'
     ):

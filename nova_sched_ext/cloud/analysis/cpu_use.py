@@ -47,7 +47,7 @@ class HostUse(NamedTuple):
 
 
 class CPUUse:
-    """It follows a State's changes, and is false if nothing was measured."""
+    """The CPU use of guests and hosts. It is false if nothing was measured."""
 
     def __init__(self, cloud: index.Index) -> None:
         self._cloud = cloud

@@ -125,7 +125,7 @@ def too_old_for_mdev(
     version = host.hypervisor_version
     if host.hypervisor_type != 'QEMU' or version >= _QEMU_FOR_LIVE_MDEV:
         return False
-    # The default of a file written by hand says nothing of its QEMU.
+    # A file written by hand may simply have left the version at its default.
     if cloud.is_written_by_hand and version == model.Host.hypervisor_version:
         return False
     providers = map(cloud.providers.get, guest.allocations)

@@ -199,7 +199,7 @@ class Layout(spread.Tally):
         return self.rank(host) <= self.rank(self._home)
 
     def _in_rack(self, domains: spread.Domains, members: int) -> int:
-        # For all that is known, a host without a rack is in the member's.
+        # A host without a rack might be in the member's own, so assume that.
         if not domains:
             return max(members, self.crowding(self._home)[1])
         return members

@@ -84,7 +84,7 @@ def is_pinned(guest: model.Guest) -> bool:
 
 
 def may_have_cells(guest: model.Guest) -> bool:
-    """Whether it may have NUMA nodes. A volume's unread image may ask too."""
+    """Whether it may have NUMA nodes, which a volume's image can ask for."""
     keys = (*guest.flavor.extra_specs, *guest.image_properties)
     return guest.volume_backed or any(map(_NUMA_KEY.match, keys))
 
@@ -135,7 +135,7 @@ def cpus_taken(guest: model.Guest, host: model.Host) -> frozenset[int]:
 
 
 def needs(guest: model.Guest) -> Hashable:
-    """Equal for guests that ask the same of a host's hardware."""
+    """A key that is equal for guests that need the same hardware."""
     flavor = guest.flavor
     return (
         flavor.name,

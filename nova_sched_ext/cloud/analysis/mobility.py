@@ -129,7 +129,7 @@ def needs_reset(guest: model.Guest) -> bool:
 
 
 def after_reset(guest: model.Guest) -> model.Guest:
-    """The guest in a state from which it can be evacuated, if a reset does."""
+    """The guest after the reset of its state that an evacuation may need."""
     if not needs_reset(guest):
         return guest
     return dataclasses.replace(guest, vm_state='error', task_state=None)
@@ -141,7 +141,7 @@ def is_discarded(guest: model.Guest) -> bool:
 
 
 def key(guest: model.Guest) -> Hashable:
-    """Equal for guests of one flavor, image and host that move alike."""
+    """Guests of one flavor, image and host move alike if this key is equal."""
     return (
         guest.vm_state,
         guest.task_state,
@@ -249,7 +249,8 @@ def changes_page_size(
 ) -> bool:
     """Whether the destination refuses a live move that it fitted so.
 
-    It settles "large" or "any" afresh, without regard to the guest's pages.
+    The destination picks a page size for "large" or "any" by itself, and nova
+    refuses the move if that differs from the guest's present size.
     """
     return any(
         now.pagesize_kb != then.pagesize_kb

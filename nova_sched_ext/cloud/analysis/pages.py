@@ -21,7 +21,7 @@ class SmallPages(NamedTuple):
 def small_pages(
     cloud: index.Index, host: model.Host, *arriving: model.Guest
 ) -> SmallPages | None:
-    """None for a host without huge pages: Placement counts that rightly."""
+    """None for a host without huge pages, where Placement's sum is right."""
     inventory = cloud.inventory(host.uuid, orc.MEMORY_MB)
     room = _room_mb(host, inventory) if inventory else None
     if not inventory or room is None:

@@ -74,7 +74,7 @@ def leaves_segment(
 def assumed(
     guest: model.Guest, host: model.Host
 ) -> tuple[model.Port, ...] | None:
-    """Stand-ins that ask at least as much as its unread ports, if any do."""
+    """Ports to assume in place of unread ones. They need at least as much."""
     found = []
     if guest.pci_ports:
         kinds = {
@@ -118,7 +118,7 @@ def requests_held(
     return tuple(
         model.PortRequest(
             resources,
-            # Neutron names physical networks, tunnels and types of port so.
+            # Neutron's traits for networks and types of port are all custom.
             frozenset(t for t in provider.traits if t.startswith('CUSTOM_')),
             # An agent serves the packet rate, and its bridge the bandwidth.
             numbers.get(provider.parent or '', numbers[uuid]),
@@ -130,7 +130,7 @@ def requests_held(
 def interfaces_without_devices(
     cloud: index.Index, guest: model.Guest, host: model.Host
 ) -> Iterator[str]:
-    """The SR-IOV interfaces that may get the guest's bandwidth in vain.
+    """The SR-IOV interfaces that offer the bandwidth but lack free devices.
 
     Placement chooses the interface, and the compute then needs its devices
     from that very one.

@@ -89,7 +89,7 @@ def free_gb(cloud: index.Index, pool: str) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class SuspectedPool:
-    """Hosts whose figures look like one pool's, and that do not say so."""
+    """Hosts that seem to share a disk pool, though none is declared."""
 
     #: A name for it that no aggregate or pool has yet.
     name: str

@@ -12,7 +12,7 @@ from nova_sched_ext.cloud import redact
 #: The last microversion that lists hosts' sizes, and asks no compute for its
 #: uptime. It has no way to force a move.
 VERSION = '2.87'
-#: The last that lists every hypervisor at once, and by its row number.
+#: The last microversion that lists all hypervisors at once, by row number.
 _NUMBERED_VERSION = '2.32'
 #: How often, a second apart, a page may end with its own marker.
 _MOST_REPEATS = 5
@@ -36,7 +36,7 @@ class Unavailable(ComputeError, http.Outage):
 
 
 class NotFound(ComputeError, http.NotFound):
-    """What was asked for has gone, or never was."""
+    """The compute API answered 404, or does not list what was asked for."""
 
 
 class Forbidden(ComputeError):
@@ -89,7 +89,7 @@ class Client(http.Client):
     def servers(
         self, version: str = VERSION, **query: object
     ) -> Iterator[Any]:
-        """Those of every project."""
+        """The servers of every project."""
         return self._pages(
             '/servers/detail', 'servers', 'id', version, all_tenants=1, **query
         )

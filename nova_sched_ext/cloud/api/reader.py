@@ -40,7 +40,7 @@ _OPEN_MOVES = (
     'confirming',
     'reverting',
 )
-# Between this machine's clock and the controllers'.
+# How far this machine's clock may be from those of the controllers.
 _CLOCK_SKEW = datetime.timedelta(minutes=5)
 _UNREADABLE = (
     model.Gap(
@@ -186,7 +186,8 @@ class Reader(reading.Reader):
         self._progress('Reading ports', 0, 0)
         neutron = http.Client(self._apis.service('network'), name='Neutron')
         try:
-            # Neutron is asked if it exists, since a port needs no address.
+            # A port may have no address, so Neutron is asked whenever it
+            # exists.
             if wired or self._apis.offers('network'):
                 routed = bool(index.Index(self._cloud).segments)
                 found, unknown = networks.read(neutron, routed=routed), set()

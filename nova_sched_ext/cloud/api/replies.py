@@ -15,7 +15,7 @@ from nova_sched_ext.cloud import power
 from nova_sched_ext.cloud import redact
 from nova_sched_ext.cloud.api import compute
 
-# Nova 31 shows every property of an image, in which people keep anything.
+# Nova 31 shows all image properties, even secrets. Only nova's own are kept.
 _NOVA_PROPERTY = re.compile(
     r'(hw|os|img|vmware|hypervisor)_|trait:'
     r'|(architecture|auto_disk_config|owner_id|vm_mode)$'

@@ -139,7 +139,7 @@ class Cell:
     def guests(
         self, uuids: Sequence[str], segments: services.Segments | None = None
     ) -> list[model.Guest]:
-        """Without what the API database and Placement know of them."""
+        """The guests, without their groups, requests and allocations."""
         column, extra = _INSTANCES.c, models.InstanceExtra.__table__
         query = (
             sa.select(

@@ -100,7 +100,7 @@ def _load(
 def _configure_clients() -> None:
     # This registers transport_url, which cell mappings may refer to.
     oslo_messaging.TransportURL.parse(CONF, 'none:/')
-    # A service waits for its database, perhaps for ever. A report must not.
+    # Nova may retry a database that is down for ever, but a command must end.
     for section in ('database', 'api_database'):
         CONF.set_override('max_retries', 0, section)
     for section in ('placement', 'cyborg'):

@@ -190,7 +190,7 @@ class Reader(reading.Reader):
         properties = guest.image_properties
         if spec.get('image'):
             properties = guest_tables.as_requested(properties, requested)
-        # Nova forgets these at the first move.
+        # Nova drops a forced host at the first move, so it binds only a boot.
         forced = spec if not guest.host or guest.vm_state == 'building' else {}
         return dataclasses.replace(
             guest,

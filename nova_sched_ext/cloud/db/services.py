@@ -13,7 +13,7 @@ import nova.conf
 
 CONF = nova.conf.CONF
 
-#: By network and CIDR, since nova's copy of a port does not name its subnet.
+#: Segment IDs by network and CIDR. Nova's copy of a port has no subnet ID.
 Segments = dict[tuple[str, str], str]
 _TLS_OPTIONS = ('cafile', 'certfile', 'insecure')
 
@@ -44,7 +44,7 @@ def _ask_glance(images: list[str]) -> Iterator[tuple[str, bool]]:
         try:
             glance.API().get(context, image, show_deleted=False)
         except exception.ImageNotFound:
-            # To anybody else, another project's image looks deleted.
+            # Without the admin role, another project's image gives 404 too.
             if sees_all:
                 yield image, False
         except exception.ImageNotAuthorized:

@@ -177,7 +177,7 @@ def ports(
                 assumed=segments is None,
             )
         )
-    # The cache can lose ports, which the stored PCI requests then give away.
+    # Nova's cache can lose ports. More PCI requests than ports prove that.
     with_device = sum(p.vnic_type in port_facts.PCI_TYPES for p in found)
     return tuple(found) if with_device >= len(policies) else None
 

@@ -29,9 +29,10 @@ def opened(path: Path) -> Iterator[scenario.Scenario]:
 
 
 def load(path: Path) -> model.Cloud:
-    """The cloud of a file, before its requests.
+    """The cloud of a file, as it is before any of the file's requests.
 
-    Guests in short form need nova: see ``simulator.launch.load_cloud``.
+    Only nova can place the guests under the key ``guests``. For such a file,
+    use ``simulator.launch.load_cloud``.
     """
     with opened(path) as found:
         if found.residents:

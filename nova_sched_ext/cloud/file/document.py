@@ -21,7 +21,7 @@ Ratio = Annotated[float, Between(0.001, 1000)]
 
 @dataclasses.dataclass(frozen=True)
 class GPUs:
-    """Equal physical GPUs of one host. Each is a resource provider."""
+    """Identical physical GPUs of one host. Each is a resource provider."""
 
     owner: Literal['nova', 'cyborg']
     count: Annotated[int, Between(1, 64)] = 1
@@ -34,14 +34,14 @@ class GPUs:
 
 @dataclasses.dataclass(frozen=True)
 class PCIDevices:
-    """Equal PCI devices of one host."""
+    """Identical PCI devices of one host."""
 
     vendor_id: Name
     product_id: Name
     count: Positive = 1
     numa_node: Amount | None = None
     dev_type: Literal['type-PCI', 'type-PF', 'type-VF', 'vdpa'] = 'type-PCI'
-    #: Makes them the devices of SR-IOV ports on this network.
+    #: If this is set, the devices serve SR-IOV ports on this network.
     physical_network: Name | None = None
 
 
@@ -55,7 +55,7 @@ class CPU:
 
 @dataclasses.dataclass(frozen=True)
 class Hosts:
-    """Equal libvirt hosts. A key that ``model.Host`` has too is copied."""
+    """Identical libvirt hosts. A field of the same name in Host is copied."""
 
     name: Name
     count: Annotated[int, Between(1, limits.HOSTS)] | None = None
@@ -87,14 +87,14 @@ class Hosts:
     pci_devices: tuple[PCIDevices, ...] = ()
     cpu: CPU | None = None
     image_formats: tuple[Name, ...] = ('qcow2', 'raw')
-    #: The first host's. The others get the addresses that follow.
+    #: The first host's address. The others get the addresses that follow.
     host_ip: Name | None = None
     metrics: Mapping[Name, Amount] | None = None
-    #: Those of routed networks.
+    #: The segments of routed networks that the hosts are attached to.
     segments: tuple[Name, ...] = ()
     #: By physical network: the kbit/s that ports may be guaranteed.
     bandwidth: Mapping[Name, Positive] = field(default_factory=dict)
-    #: Makes them Ironic nodes, of this resource class.
+    #: If this is set, the hosts are Ironic nodes of this resource class.
     bare_metal: Name | None = None
 
 
@@ -139,7 +139,7 @@ class Port:
     ] = 'normal'
     physnet: Name | None = None
     segment: Name | None = None
-    #: Guaranteed, outbound, in kbit/s.
+    #: The guaranteed outbound bandwidth, in kbit/s.
     bandwidth: Amount = 0
 
 
@@ -168,7 +168,8 @@ class Guests(Servers):
     state: Literal['active', 'stopped', 'paused', 'suspended', 'error'] = (
         'active'
     )
-    #: The model that it names, as with ``cpu_mode = custom``.
+    #: The CPU model that they were started with, as with ``cpu_mode =
+    #: custom``.
     cpu_model: Name | None = None
     has_volumes: bool = False
     has_shares: bool = False
@@ -197,7 +198,7 @@ class Document:
     version: int
     description: str = ''
     options: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
-    #: Everything of a real cloud but its options. The rest adds to it.
+    #: A real cloud, without its options. The keys below add to it.
     snapshot: model.Cloud | None = None
     hosts: tuple[Hosts, ...] = ()
     disabled_cells: tuple[Name, ...] = ()

@@ -1,4 +1,4 @@
-"""From a cloud file's short forms to a cloud with nothing left implicit."""
+"""Builds a cloud from the short entries that people write by hand."""
 
 import collections
 from collections.abc import Iterable, Sequence
@@ -111,7 +111,7 @@ def _with_hosts(
 
 
 class _Aggregates:
-    """Those of the snapshot, of ``aggregates``, and of the hosts' keys."""
+    """The aggregates that a file lists, and those that its hosts imply."""
 
     def __init__(
         self, base: model.Cloud, declared: Sequence[document.Aggregate]
@@ -213,7 +213,7 @@ def _with_groups(base: model.Cloud, given: document.Document) -> model.Cloud:
 
 
 def _custom(traits: Iterable[str]) -> set[str]:
-    """A custom trait exists in Placement once a short form mentions it."""
+    """A custom trait that the file mentions is taken to exist in Placement."""
     return {trait for trait in traits if trait.startswith('CUSTOM_')}
 
 

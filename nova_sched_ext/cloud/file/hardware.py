@@ -1,4 +1,4 @@
-"""What a libvirt compute would report for a host in short form."""
+"""What a libvirt compute would report for an entry of ``hosts``."""
 
 from collections.abc import Collection, Iterator
 import dataclasses

@@ -76,7 +76,7 @@ def _named(path: Path, line: int | None, error: Exception) -> errors.Error:
 
 def read(path: Path) -> bytes:
     try:
-        # A pipe has no size, so the read is limited too.
+        # A pipe reports a size of 0, so the read itself is limited too.
         if os.path.getsize(path) <= limits.FILE_BYTES:
             with open(path, 'rb') as stream:
                 data = stream.read(limits.FILE_BYTES + 1)

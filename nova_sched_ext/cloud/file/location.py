@@ -37,7 +37,7 @@ class Invalid(errors.Error):
 
 @contextlib.contextmanager
 def under(*steps: str | int) -> Iterator[None]:
-    """The block judges the part of the file that these steps lead to."""
+    """Puts these keys before the place of an Invalid raised in the block."""
     try:
         yield
     except Invalid as error:

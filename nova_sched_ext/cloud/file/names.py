@@ -13,7 +13,7 @@ _NAMESPACE = uuid.uuid5(uuid.NAMESPACE_URL, 'nova-sched-ext:cloud-file')
 
 
 def uuid_of(kind: str, name: str) -> str:
-    """The same on every run, so that results repeat."""
+    """A UUID that is the same on every run, so that results repeat."""
     return str(uuid.uuid5(_NAMESPACE, f'{kind}:{name}'))
 
 

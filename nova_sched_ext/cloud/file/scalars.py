@@ -38,7 +38,7 @@ def text(node: Any) -> str:
 
 
 def tidy(name: str) -> str:
-    """One spelling for names that look the same."""
+    """Gives names that look the same the same Unicode form and no padding."""
     return unicodedata.normalize('NFC', name).strip()
 
 
@@ -54,7 +54,7 @@ def whole_number(node: Any) -> int:
         raise unexpected('a whole number', node)
     digits, _, zeros = node.strip().partition('.')
     if len(zeros) == 3:
-        # It is a thousand times as much in much of the world.
+        # In many countries, 1.000 means one thousand.
         raise unexpected('a whole number without separators', node)
     return int(digits)
 

@@ -35,9 +35,9 @@ class Change:
 
 @dataclasses.dataclass(frozen=True)
 class Residents:
-    """Guests in short form: they name a host, but hold nothing there yet.
+    """The guests of one entry of ``guests``, which hold no resources yet.
 
-    Only nova can tell what they pin and what they are charged.
+    Nova's own code must work out their pins and their allocations.
     """
 
     place: location.Place

@@ -1,4 +1,4 @@
-"""Guests and requests in short form."""
+"""Builds the guests and the requests that a cloud file declares."""
 
 import collections
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class Catalog:
         self.flavors = names.Index[model.Flavor](
             'flavor', ((flavor, flavor.name) for flavor in cloud.flavors)
         )
-        # A name counts before an ID that looks the same.
+        # If one flavor's name is another's ID, the name wins.
         for flavor in cloud.flavors:
             if flavor.flavorid and flavor.flavorid not in self.flavors:
                 self.flavors.add(flavor, flavor.flavorid)

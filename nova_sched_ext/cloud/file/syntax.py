@@ -20,7 +20,7 @@ _Loader = getattr(yaml, 'CBaseLoader', yaml.BaseLoader)
 _Dumper = getattr(yaml, 'CDumper', yaml.Dumper)
 _NULLS = frozenset({'', '~', 'null', 'Null', 'NULL'})
 _MERGE = '<<'
-#: A host or a guest is this deep: under ``snapshot``, its kind, and a list.
+#: The depth of a host or a guest: ``snapshot``, then ``hosts``, then an item.
 _RECORD_DEPTH = 3
 _NO_KEY = object()
 # Text that every YAML reader takes for text when it has no quotes.

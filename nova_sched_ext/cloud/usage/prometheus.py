@@ -16,7 +16,8 @@ from nova_sched_ext.progress import Progress
 CEILOMETER_QUERY = 'max by (resource) (rate(ceilometer_cpu[15m])) / 1e9'
 
 _STEPS = 24 * 3600 // reply.STEP_SECONDS
-#: The steps of one request. They are halved whenever they are too many.
+#: The steps to ask for at once. This is halved if Prometheus finds it too
+#: much.
 _PAGE_STEPS = _STEPS // 4
 # Prometheus gives up after two minutes by default, and then says why.
 _CONNECT_AND_READ_SECONDS = 10, 150
@@ -78,7 +79,7 @@ def _log_in(url: str) -> tuple[str, requests.Session]:
             request.headers['Authorization'] = f'Bearer {token}'
             return request
 
-        # As a header of the session, it would lose against ~/.netrc.
+        # A login in ~/.netrc would override a plain header of the session.
         session.auth = bearer
     prefix = parts.path.partition('/api/v1/query')[0].rstrip('/')
     endpoint = parts._replace(

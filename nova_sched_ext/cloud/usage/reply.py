@@ -47,7 +47,7 @@ def parse(body: bytes) -> Reply:
 
 
 def _compact(node: dict[str, Any]) -> Any:
-    """Convert each series as it is parsed. As lists, all would take a GiB."""
+    """Makes arrays of each series as it is parsed. Lists would take a GiB."""
     if not isinstance(node.get('metric'), dict) or 'values' not in node:
         return node
     try:

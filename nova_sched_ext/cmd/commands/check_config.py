@@ -105,7 +105,8 @@ def _target(args: argparse.Namespace) -> tuple[index.Index, model.Host]:
             cloud = launch.settled(given, progress.show).cloud
     source.require(cloud, 'api-database', 'placement', 'host-topology')
     hosts = [h for h in cloud.hosts if args.host in (h.name, h.node)]
-    # Guests may be lost with a cell whose hosts were read before it failed.
+    # A cell may fail after its hosts were read, and their guests are then
+    # missing.
     if not hosts or any(gap.name == hosts[0].cell for gap in cloud.gaps):
         source.require(cloud, 'cell')
     return index.Index(cloud), selection.node(cloud, args.host, '--host')

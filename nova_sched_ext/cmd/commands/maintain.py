@@ -132,7 +132,7 @@ def _rehearse(args: argparse.Namespace) -> Outcome:
         outcome, queue = _begin(args, cloud, _chosen(args, cloud), state)
         if state:
             queue.timing = queue.timing.corrected_by(state.saved.measured)
-        # The planner's stages would hide how many hosts are left.
+        # The planner's own progress would overwrite the count of hosts left.
         with _drafting(args, cloud, silent) as draft:
             for window, batch in queue.rehearse(draft, progress.show):
                 seconds = math.ceil(queue.timing.of_batch(batch.moves))

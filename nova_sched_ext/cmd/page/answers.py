@@ -29,7 +29,7 @@ class Answers:
     refusal: str | None = None
 
     def count(self, severity: str) -> int:
-        """What many checks repeat, such as cell-down, counts once."""
+        """A finding that several checks report counts only once."""
         return len(
             {
                 (finding.code, finding.subject, finding.message)

@@ -29,7 +29,7 @@ class Kind:
 
 
 def kinds(answers: Answers) -> list[Kind]:
-    """Failures first. What many checks repeat, as cell-down, stands once."""
+    """Failures first. A finding that several checks report is listed once."""
     alike: dict[tuple[str, str, str], dict[object, base.Finding]] = {}
     checks = collections.defaultdict[object, set[str]](set)
     for result in answers.results:

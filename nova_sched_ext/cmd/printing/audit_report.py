@@ -67,7 +67,7 @@ def print_table(audit: acceptance.Sifted) -> None:
 
 
 def print_prometheus(audit: acceptance.Sifted, read_at: str | None) -> None:
-    """Subjects are not labels, since each would add a time series."""
+    """Findings are only counted, or each subject would add a time series."""
     findings = collections.Counter[tuple[str, ...]](
         (result.name, finding.code, finding.severity)
         for result in audit.results

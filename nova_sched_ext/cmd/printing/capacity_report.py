@@ -75,7 +75,8 @@ class Report:
         )
 
     def _print_gauges(self, question: str, shown: list[gauges.Gauge]) -> None:
-        # Each question has a file of its own, and no two may share a series.
+        # Operators save each question's gauges in a file of its own, and
+        # node_exporter refuses a series that is in two files.
         read = gauges.read_time('capacity', self.read_at, question=question)
         gauges.print_gauges([*shown, *read])
 

@@ -81,7 +81,7 @@ def _by_reason(hosts: _Hosts) -> list[_Hosts]:
 
 
 def _distance(verdict: results.HostVerdict) -> tuple[float, ...]:
-    """A host that only lacks room is nearer than one that never suits."""
+    """A host that only lacks room sorts before one that could never fit."""
     stop = verdict.lasting or verdict.stop
     if not stop:
         return 0, -verdict.takes

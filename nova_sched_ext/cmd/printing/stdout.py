@@ -74,7 +74,8 @@ def guarded(program: str, work: Callable[[], int], error_status: int) -> int:
         # Python flushes stdout again at exit, and would complain then.
         with open(os.devnull, 'wb') as nowhere:
             os.dup2(nowhere.fileno(), sys.stdout.fileno())
-        # A reader such as "head" has simply had enough.
+        # A reader such as "head" closes the pipe on purpose, which is no
+        # error.
         if not isinstance(lost.error, BrokenPipeError):
             cause = lost.error.strerror or lost.error
             output.complain(program, f'{_CANNOT_WRITE}: {cause}')
