@@ -52,10 +52,11 @@ def _run(argv: Sequence[str]) -> int:
 
 
 def _module_of(command: str) -> ModuleType:
-    progress.show('Starting')
     name = f'{__package__}.commands.{command.replace("-", "_")}'
     try:
-        return importlib.import_module(name)
+        with progress.show:
+            progress.show('Starting')
+            return importlib.import_module(name)
     except ModuleNotFoundError:
         from nova_sched_ext.simulator import launch
 
@@ -73,6 +74,7 @@ def _run_for_nagios(argv: Sequence[str]) -> int:
     except errors.Error as error:
         cause = str(error)
     except Exception as error:
+        progress.show.wipe()
         traceback.print_exc()
         cause = f'{PROGRAM} crashed with {type(error).__name__}'
     nagios.print_line(nagios.UNKNOWN, cause)

@@ -1,5 +1,6 @@
 """The commands as users run them, with the worker process."""
 
+import contextlib
 import importlib.util
 import io
 import json
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from unittest import mock
 
 import pytest
 
@@ -181,6 +183,38 @@ def test_progress_is_a_bar_on_a_terminal_and_rare_in_a_log(monkeypatch):
     assert 'Loading [############............] 2/4' in terminal.getvalue()
     assert terminal.getvalue().endswith('\r\x1b[K')
     assert log.getvalue() == 'Loading 2/4\n'
+
+
+@pytest.mark.parametrize(
+    'line', ['capacity', 'check-config --suggest /dev/null --host web-a-1']
+)
+def test_the_bar_is_wiped_before_any_output(line):
+    cloud = running.EXAMPLES / 'tutorial' / 'cloud.yaml'
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    with (
+        contextlib.redirect_stdout(terminal),
+        contextlib.redirect_stderr(terminal),
+        mock.patch('logging.captureWarnings'),
+    ):
+        main.main([*line.split(), '--snapshot', str(cloud)])
+    bars, _, printed = terminal.getvalue().rpartition('\r\x1b[K')
+    assert 'Reading the cloud file' in bars and '\n' not in bars
+    assert printed.startswith(('+-', 'warning: ', '/dev/null', 'Files: '))
+
+
+@pytest.mark.parametrize('line', ['capacity', 'plan mend', 'overview a.html'])
+def test_a_command_that_needs_nova_says_so(line):
+    code = (
+        'import sys; sys.modules["nova"] = None;'
+        'from nova_sched_ext.cmd import main; sys.exit(main.main())'
+    )
+    done = subprocess.run(
+        [sys.executable, '-c', code, *line.split()],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and 'needs the "simulate" extra' in done.stderr
 
 
 def test_audit_places_short_guests_without_novas_warnings(write):

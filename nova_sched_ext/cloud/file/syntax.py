@@ -67,7 +67,7 @@ def decode(data: bytes) -> str:
 
 def parse(text: str) -> Any:
     """Raises Invalid, with the line."""
-    if found := _FALSE_SPACE.search(text):
+    if not text.isascii() and (found := _FALSE_SPACE.search(text)):
         raise location.Invalid(
             f'the line has U+{ord(found[0][-1]):04X}, which only looks like '
             f'a space; use ordinary spaces',

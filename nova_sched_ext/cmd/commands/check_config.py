@@ -32,7 +32,8 @@ def run(args: argparse.Namespace) -> int:
     if not paths:
         raise errors.Error('Name at least one file to check.')
 
-    target = None if args.host is None else _target(args)
+    with progress.show:
+        target = None if args.host is None else _target(args)
     found = config.check_files(paths, target)
     severities: list[str] = [finding.severity for finding in found]
     result = max(severities, key=_EXIT_STATUS.__getitem__, default='fine')

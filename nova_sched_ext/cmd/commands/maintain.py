@@ -199,7 +199,7 @@ def _maintain(args: argparse.Namespace) -> Outcome:
 @contextlib.contextmanager
 def _read(args: argparse.Namespace, apis: session.Session) -> Iterator[Draft]:
     """The cloud as it is now. A short outage must not end a night's work."""
-    with contextlib.ExitStack() as stack:
+    with progress.show, contextlib.ExitStack() as stack:
 
         def read() -> model.Cloud:
             try:

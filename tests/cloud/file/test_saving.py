@@ -98,6 +98,15 @@ def test_a_snapshot_survives_another_yaml_library(tmp_path):
     assert file.load(path) == cloud
 
 
+def test_guests_share_one_copy_of_a_flavor(tmp_path):
+    flavors = [model.Flavor('f', 1, size) for size in (1, 1, 2)]
+    guests = tuple(model.Guest(f'{n}', 'g', f) for n, f in enumerate(flavors))
+    file.save(model.Cloud(guests=guests), tmp_path / 'cloud.yaml')
+    first, same, other = file.load(tmp_path / 'cloud.yaml').guests
+    assert first.flavor is same.flavor
+    assert other.flavor == flavors[2]
+
+
 def test_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     path = tmp_path / 'cloud.yaml'
     path.write_text('old')
