@@ -27,8 +27,8 @@ class Service:
         self,
         method: str,
         path: str,
-        version: str | None = None,
         body: Any = None,
+        version: str | None = None,
     ) -> Any:
         return getattr(self._connection, self._kind).request(
             path,
@@ -44,14 +44,9 @@ class Service:
             status_code_retries=0,
         )
 
-    def get(self, url: str, version: str | None = None) -> Any:
-        return self.request('GET', url, version)
-
-    def put(self, url: str, data: Any, version: str | None = None) -> Any:
-        return self.request('PUT', url, version, data)
-
-    def post(self, url: str, data: Any, version: str | None = None) -> Any:
-        return self.request('POST', url, version, data)
+    get = functools.partialmethod(request, 'GET')
+    put = functools.partialmethod(request, 'PUT')
+    post = functools.partialmethod(request, 'POST')
 
 
 class Session:
