@@ -83,6 +83,8 @@ class HostTable:
         self.versions = Column(
             state, lambda host: state.versions[host.uuid] % 2**62, int
         )
+        #: Arrays that callers keep from one question to the next.
+        self.kept: dict[Hashable, Any] = {}
         self._masks: dict[Hashable, Mask] = {}
         self._limits = functools.cache(self._find_limits)
         self._most_guests = functools.cache(self._find_most_guests)

@@ -1,21 +1,22 @@
 """Where a guest can go, best first. Hosts are judged only as far as needed."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 import dataclasses
 import itertools
 
 import numpy
 
 from nova_sched_ext.cloud import model
+from nova_sched_ext.cloud.analysis import cpu_models
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
 from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.placement_request import PlacementRequest
-from nova_sched_ext.planner import by_load
 from nova_sched_ext.planner.by_load import Numbers
 from nova_sched_ext.planner.draft import EVACUATE
+from nova_sched_ext.planner.draft import LIVE
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.draft import Option
 
@@ -72,9 +73,9 @@ def weighed(
     if load.packs(state, state.hosts[hosts.argmax()]):
         key = -key
     key += _devices_last(draft, guest)
-    order = by_load.ordered(hosts & question.hopeful(), key)
     size = _WEIGHINGS // (draft.moving or len(state.guests))
-    return _options(draft, guest, order, wanted, size if size > 2 else 0)
+    hosts &= question.hopeful()
+    return _options(draft, guest, hosts, key, wanted, size if size > 2 else 0)
 
 
 def by_key(
@@ -88,8 +89,20 @@ def by_key(
     if not (question := draft.question(guest)):
         return iter(())
     hosts = open_to(draft, guest) if among is None else among
-    order = by_load.ordered(hosts & question.hopeful(), key)
-    return _options(draft, guest, order, wanted)
+    return _options(draft, guest, hosts & question.hopeful(), key, wanted)
+
+
+def with_its_cpu(draft: Draft, guest: model.Guest, hosts: Mask) -> Mask:
+    """Those of these hosts whose CPUs allow a live move of the guest."""
+    state, source, kinds = (
+        draft.state,
+        draft.host_of(guest),
+        draft.by_load.cpus,
+    )
+    for host, alike in kinds if len(kinds) > 1 else ():
+        if cpu_models.judge(state, guest, source, host).refusal:
+            hosts = hosts & ~alike
+    return hosts
 
 
 def dislike(
@@ -141,15 +154,16 @@ def _devices_last(draft: Draft, guest: model.Guest) -> Numbers:
 def _options(
     draft: Draft,
     guest: model.Guest,
-    order: Numbers,
+    hosts: Mask,
+    key: Numbers,
     wanted: Wanted | None,
     shortlist: int = 0,
 ) -> Iterator[Option]:
-    """Live before cold, then by ``dislike``, then in the order given.
+    """Live before cold, then by ``dislike``, then the lowest key first.
 
     Between two options, the State must be as it was at the first.
     """
-    if not len(order):
+    if not hosts.any():
         return
     layout, nodes = draft.layout(guest), draft.state.nodes
     grave, slight = dislike(draft, guest, layout)
@@ -164,14 +178,15 @@ def _options(
 
     def in_order(tier: Numbers) -> Iterator[str]:
         uuids = draft.evaluator.table.uuids
-        numbers = _sampled(tier, shortlist)
-        hosts = filter(is_worth_asking, map(uuids.__getitem__, numbers))
+        numbers = _sampled(tier, key, shortlist)
+        asked = filter(is_worth_asking, map(uuids.__getitem__, numbers))
         if not shortlist:
-            return hosts
-        return _by_weight(_alone(draft, guest, action), hosts, shortlist)
+            return asked
+        return _by_weight(_alone(draft, guest, action), asked, shortlist)
 
     for action in draft.actions(guest):
-        for alike in _split(order, grave):
+        usable = with_its_cpu(draft, guest, hosts) if action == LIVE else hosts
+        for alike in _split(numpy.flatnonzero(usable), grave):
             tiers = map(in_order, _split(alike, slight))
             for uuid in _cool_first(
                 draft, guest, itertools.chain.from_iterable(tiers)
@@ -198,7 +213,7 @@ def _cool_first(
 
 
 def _split(order: Numbers, points: Sequence[Numbers]) -> Iterator[Numbers]:
-    if not points:
+    if len(order) and not points:
         yield order
         return
     while len(order):
@@ -208,18 +223,20 @@ def _split(order: Numbers, points: Sequence[Numbers]) -> Iterator[Numbers]:
         order = order[~is_best]
 
 
-def _sampled(hosts: Numbers, size: int) -> Iterable[int]:
-    """The first shortlist is half the best by load, and half a sample.
+def _sampled(hosts: Numbers, key: Numbers, size: int) -> Iterator[int]:
+    """The first shortlist is half the best by the key, and half a sample.
 
     A weigher may care for something else, or shun the emptiest hosts.
     """
-    if not 0 < size < len(hosts):
-        return iter(hosts)
-    half = size // 2
-    sample = hosts[half :: len(hosts) // half]
-    return dict.fromkeys(
-        numpy.concatenate([hosts[:half], sample, hosts]).tolist()
-    )
+    keys = key[hosts]
+    # The first host usually takes the guest, and to sort thousands is slow.
+    yield hosts[keys.argmin()]
+    hosts = hosts[numpy.argsort(keys, kind='stable')]
+    if 0 < size < len(hosts):
+        half = size // 2
+        sample = hosts[half :: len(hosts) // half]
+        hosts = numpy.concatenate([hosts[:half], sample, hosts])
+    yield from itertools.islice(dict.fromkeys(hosts.tolist()), 1, None)
 
 
 def _by_weight(

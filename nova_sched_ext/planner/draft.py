@@ -229,6 +229,20 @@ class Draft:
         group = self.state.groups.get(guest.group or '')
         return self.claimed_by(group).without(guest) if group else None
 
+    def is_simple(self, guest: model.Guest) -> bool:
+        """False if moves among other hosts may change whether one takes it."""
+        layout = self.layout(guest)
+        return not (
+            guest.hints.keys() - {'group'}
+            or (layout and layout.cap)
+            or self.evaluator.loaded.spans_hosts
+        )
+
+    def is_bound(self, guest: model.Guest) -> bool:
+        """Whether it is in an affinity group."""
+        group = self.state.groups.get(guest.group or '')
+        return bool(group and group.policy == 'affinity')
+
     def claimed_by(self, group: model.Group) -> groups.Layout:
         def find() -> groups.Layout:
             members = self.state.members_of(group.uuid)

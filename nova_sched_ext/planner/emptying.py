@@ -6,7 +6,6 @@ import functools
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
-from nova_sched_ext.cloud.analysis import cpu_models
 from nova_sched_ext.cloud.analysis import groups
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import load
@@ -311,7 +310,7 @@ def greedily(
         for done, guest in enumerate(waiting):
             draft.progress('Finding hosts', done, len(waiting))
             if not draft.take_first(choose(guest)):
-                if give_up and is_simple(draft, guest):
+                if give_up and draft.is_simple(guest):
                     return left + waiting[done:]
                 left.append(guest)
     return left
@@ -343,26 +342,13 @@ def hosts_of_use(
     question = draft.question(guest)
     if not question:
         return draft.evaluator.table.mask(())
-    hosts, state = destinations.open_to(draft, guest), draft.state
-    if len(draft.by_load.cpus) > 1 and draft.actions(guest) == [LIVE]:
-        source = draft.host_of(guest)
-        for host, alike in draft.by_load.cpus:
-            if cpu_models.judge(state, guest, source, host).refusal:
-                hosts &= ~alike
-    if not is_simple(draft, guest):
+    hosts = destinations.open_to(draft, guest)
+    if draft.actions(guest) == [LIVE]:
+        hosts = destinations.with_its_cpu(draft, guest, hosts)
+    if not draft.is_simple(guest):
         return hosts
     return hosts & (
         question.hopeful() if as_they_are else question.screen.suited
-    )
-
-
-def is_simple(draft: Draft, guest: model.Guest) -> bool:
-    """False if moves among other hosts may change whether one takes it."""
-    layout = draft.layout(guest)
-    return not (
-        guest.hints.keys() - {'group'}
-        or (layout and layout.cap)
-        or draft.evaluator.loaded.spans_hosts
     )
 
 

@@ -203,10 +203,8 @@ class Neighbourhood:
 
     def _is_tied(self, guest: model.Guest) -> bool:
         """Whether it could move only if other guests came along."""
-        state = self.draft.state
-        group = state.groups.get(guest.group or '')
-        if group and group.policy == 'affinity':
-            members = state.members_of(group.uuid)
+        if self.draft.is_bound(guest):
+            members = self.draft.state.members_of(guest.group or '')
             # Members that are apart may join each other, which is left out.
             self.is_exact &= len({member.host for member in members}) == 1
             return len(members) > 1

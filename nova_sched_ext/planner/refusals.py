@@ -1,15 +1,24 @@
 """Why a guest stays where it is."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
+from typing import Any
+
+import numpy
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud import plan
+from nova_sched_ext.cloud.analysis import cpu_models
+from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.cloud.analysis import mobility
 from nova_sched_ext.evaluator import unjudged
+from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.verdicts import Stop
 from nova_sched_ext.planner import destinations
 from nova_sched_ext.planner.draft import PLANNER
 from nova_sched_ext.planner.draft import Draft
+from nova_sched_ext.planner.draft import Option
 
 MAX_MOVES = 'max-moves'
 NO_OTHER_HOST = 'no-other-host'
@@ -24,12 +33,15 @@ def of(draft: Draft, guest: model.Guest) -> plan.Unplaced:
     draft = draft.but(required=[guest.uuid])
     if refusal := draft.why_immovable(guest):
         return plan.Unplaced(guest.uuid, guest.name, refusal.code, guest.host)
-    source = draft.host_of(guest).uuid
-    hosts = [u for u in destinations.hosts_for(draft, guest) if u != source]
-    verdicts = draft.judge(guest, hosts).values()
-    stops = [verdict for verdict in verdicts if isinstance(verdict, Stop)]
-    code, counts = sum_up(stops)
-    if len(stops) < len(hosts):
+    table, source = draft.evaluator.table, draft.host_of(guest).uuid
+    hosts = destinations.open_to(draft, guest) & ~table.mask([source])
+    full = hosts & _refused_to_all_alike(draft, guest)
+    verdicts = draft.judge(guest, table.listed(hosts & ~full)).values()
+    causes = collections.Counter(map(_cause, verdicts))
+    causes.update(_shared_causes(draft, guest, full))
+    has_host = causes.pop(None, 0)
+    code, counts = _most_telling(causes)
+    if has_host:
         code = MAX_MOVES if draft.is_full else NO_BETTER_HOST
     return plan.Unplaced(guest.uuid, guest.name, code, guest.host, counts)
 
@@ -56,14 +68,62 @@ def never(name: str, stops: Sequence[Stop]) -> list[str]:
 
 
 def sum_up(stops: Iterable[Stop]) -> tuple[str, dict[str, int]]:
-    """The most telling code, and how many hosts gave each code.
+    """The most telling code, and how many hosts gave each code."""
+    return _most_telling(collections.Counter(map(_cause, stops)))
 
-    The codes of hosts that could never take the guest come last.
+
+def _cause(verdict: Option | Stop) -> Any:
+    """None for an option. Hosts that could never take the guest sort last."""
+    if not isinstance(verdict, Stop):
+        return None
+    is_ours = verdict.lasting and verdict.stage == PLANNER
+    return verdict.lasting, is_ours, verdict.code
+
+
+def _refused_to_all_alike(draft: Draft, guest: model.Guest) -> Mask:
+    """The hosts that refuse its flavor, whatever its server group is."""
+    state, table = draft.state, draft.evaluator.table
+    question = draft.question(guest)
+    if (
+        not (question and draft.is_simple(guest))
+        or draft.is_bound(guest)
+        or guest.uuid in state.hinted
+        or draft.evaluator.loaded.foreign_depends_on
+    ):
+        return table.mask(())
+    members = state.members_of(guest.group) if guest.group else ()
+    homes = filter(None, map(state.host_of, members))
+    return ~(question.screen.hopeful() | table.mask(h.uuid for h in homes))
+
+
+def _shared_causes(
+    draft: Draft, guest: model.Guest, hosts: Mask
+) -> dict[Any, int]:
+    """Hosts are judged again only if they changed since a like guest asked.
+
+    Otherwise each of a large cloud's stranded guests would ask every host.
     """
-    counts = collections.Counter(
-        (stop.lasting, stop.lasting and stop.stage == PLANNER, stop.code)
-        for stop in stops
+    table, source = draft.evaluator.table, draft.host_of(guest)
+    key = (
+        (guests.needs(guest), guest.zone, draft.evaluator.project_key(guest)),
+        (mobility.key(guest), bool(guest.numa_cells), *draft.actions(guest)),
+        draft.evacuating or (cpu_models.of(source), source.hypervisor_version),
     )
+    if key not in table.kept:
+        table.kept[key] = {}, *numpy.full((2, len(hosts)), -1)
+    causes, numbers, versions = table.kept[key]
+    stale = hosts & (versions != table.versions())
+    alone = dataclasses.replace(guest, group=None)
+    numbers[stale] = [
+        causes.setdefault(_cause(verdict), len(causes))
+        for verdict in draft.judge(alone, table.listed(stale)).values()
+    ]
+    versions[stale] = table.versions()[stale]
+    counts = numpy.bincount(numbers[hosts]).tolist()
+    return {cause: n for cause, n in zip(causes, counts, strict=False) if n}
+
+
+def _most_telling(counts: Mapping[Any, int]) -> tuple[str, dict[str, int]]:
     totals = collections.Counter[str]()
     for key in sorted(counts, key=lambda key: (key[:2], -counts[key], key)):
         totals[key[-1]] += counts[key]

@@ -1,6 +1,6 @@
 """Goes on with the solver where ``packing`` has left guests of a loss."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 import dataclasses
 
 from nova_sched_ext.cloud import model
@@ -50,27 +50,7 @@ def stranded(
         ]
     with draft.state.trial():
         hosts, left = _move(draft, leaving, way, trial)
-        return hosts, _explained(draft, left)
-
-
-def _explained(
-    draft: Draft, left: Sequence[model.Guest]
-) -> list[plan.Unplaced]:
-    """Equal requests for which no host has room are explained only once."""
-    known: dict[Hashable, plan.Unplaced] = {}
-    found = []
-    for guest in left:
-        key: Hashable = guest.uuid
-        question = draft.question(guest)
-        if question and not (question.screen.hopeful() & draft.is_open).any():
-            key = question.shape
-        same = known[key] = known.get(key) or refusals.of(draft, guest)
-        found.append(
-            dataclasses.replace(
-                same, server=guest.uuid, name=guest.name, host=guest.host
-            )
-        )
-    return found
+        return hosts, [refusals.of(draft, guest) for guest in left]
 
 
 def _move(

@@ -6,7 +6,7 @@ nearly every loss: it finds a way, or the sums prove that there is none.
 """
 
 import collections
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 import dataclasses
 from typing import Any, NamedTuple
 
@@ -17,7 +17,6 @@ from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import storage
 from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.evaluator.placement_request import PlacementRequest
-from nova_sched_ext.planner import emptying
 from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 
@@ -92,12 +91,15 @@ def find(
         else:
             others.append(asked)
 
-    def relaxed() -> list[_Item]:
-        return [_item(draft, q, q.hopeful()) for q in (*others, *plain)]
+    def relaxed(questions: Sequence[PlacementRequest]) -> list[_Item]:
+        return [_item(draft, q, q.hopeful()) for q in questions]
+
+    def packable() -> list[_Item]:
+        return [_item(draft, q, _takers(draft, q)) for q in plain]
 
     if others:
         # These go first, so the sums must say where they leave room for all.
-        first = _pack(draft, relaxed(), first).hosts
+        first = _pack(draft, relaxed(others) + packable(), first).hosts
     judged = {}
     with draft.state.trial():
         for question in others:
@@ -106,16 +108,15 @@ def find(
                 judged[uuid] = host
             else:
                 left.append(question.guest)
-        items = [_item(draft, q, _takers(draft, q)) for q in plain]
-        packed = _pack(draft, items, first)
+        packed = _pack(draft, packable(), first)
     left += packed.left
-    mixed = set(judged.values())
+    mixed, free = set(judged.values()), draft.evaluator.table.free()
     return Evacuation(
         {**judged, **packed.hosts},
         {uuid: row for uuid, row in packed.needs.items() if uuid not in mixed},
         tied(draft, judged),
         left,
-        bool(left) and _is_hopeless(relaxed(), draft.evaluator.table.free()),
+        bool(left) and _is_hopeless(relaxed(others + plain), free),
     )
 
 
@@ -124,13 +125,12 @@ def tied(draft: Draft, hosts: Mapping[str, str]) -> dict[str, int]:
     state, found = draft.state, {}
     for uuid, host in hosts.items():
         guest = state.guests[uuid]
-        group = state.groups.get(guest.group or '')
         own = state.disk_pool_of(guest.host or '')
         if (
             state.sharing
             or draft.evaluator.loaded.foreign_depends_on
-            or not emptying.is_simple(draft, guest)
-            or (group and group.policy == 'affinity')
+            or not draft.is_simple(guest)
+            or draft.is_bound(guest)
             or state.disk_pool_of(state.nodes[host].name) not in (None, own)
         ):
             found[uuid] = state.versions[guest.group or '']
@@ -184,13 +184,15 @@ def _pack(
 ) -> Evacuation:
     """The best of some passes. Each starts with those that the last left."""
     items = sorted(items, key=lambda item: numpy.count_nonzero(item.hosts))
-    ways = []
+    free, ways = draft.evaluator.table.free().T, []
     for number, rule in enumerate(_PASSES):
-        ways.append(_one_pass(draft, items, rule, first))
-        if not ways[-1].left:
+        ways.append(way := _one_pass(draft, items, rule, first))
+        left = [item for item in items if item.guest.uuid not in way.hosts]
+        # No other pass helps a guest that would not even fit as the first.
+        if not any(_fits(item, free).any() for item in left):
             break
         if number:
-            items.sort(key=lambda item: item.guest.uuid in ways[-1].hosts)
+            items.sort(key=lambda item: item.guest.uuid in way.hosts)
     return min(ways, key=lambda way: len(way.left))
 
 
@@ -202,29 +204,51 @@ def _one_pass(
     hosts, left = {}, []
     taken: dict[str, NDArray[Any]] = {}
     members = collections.defaultdict[str | None, list[int]](list)
-    for guest, allowed, needs in items:
-        fits = allowed & (free >= needs[:, None]).all(axis=0)
-        group = draft.state.groups.get(guest.group or '')
-        if group and group.policy == 'anti-affinity':
-            fits[members[guest.group]] = False
-        while fits.any():
-            if rule == 'first':
-                row = table.position.get(first.get(guest.uuid, ''), -1)
-                row = row if row >= 0 and fits[row] else int(fits.argmax())
-            else:
-                rows = numpy.flatnonzero(fits)
-                room = _copies(needs, free[:, rows])
-                row = rows[(-room if rule == 'roomiest' else room).argmin()]
-            if not draft.objects(guest, table.uuids[row], EVACUATE):
-                free[:, row] -= needs
+    for item in items:
+        guest, group = (
+            item.guest,
+            draft.state.groups.get(item.guest.group or ''),
+        )
+        is_apart = group and group.policy == 'anti-affinity'
+        earlier = table.position.get(first.get(guest.uuid, ''))
+        for row in _rows(item, free, rule, earlier):
+            uuid = table.uuids[row]
+            if not (is_apart and row in members[guest.group]) and (
+                not draft.objects(guest, uuid, EVACUATE)
+            ):
+                free[:, row] -= item.needs
                 members[guest.group].append(row)
-                hosts[guest.uuid] = uuid = table.uuids[row]
-                taken[uuid] = taken.get(uuid, 0) + needs
+                hosts[guest.uuid] = uuid
+                taken[uuid] = taken.get(uuid, 0) + item.needs
                 break
-            fits[row] = False
         else:
             left.append(guest)
     return Evacuation(hosts, taken, left=left)
+
+
+def _rows(
+    item: _Item, free: NDArray[Any], rule: str, earlier: int | None
+) -> Iterator[int]:
+    """The hosts that have room for a guest, in the order of a rule."""
+    if rule != 'first':
+        rows = numpy.flatnonzero(_fits(item, free))
+        room = _copies(item.needs, free[:, rows])
+        key = -room if rule == 'roomiest' else room
+        yield from rows[key.argsort(kind='stable')]
+        return
+    if earlier is not None and _fits(item, free, slice(earlier, earlier + 1)):
+        yield earlier
+    # The first few hosts nearly always do, so the rest are read only if not.
+    start, size = int(item.hosts.argmax()), 256
+    while start < len(item.hosts):
+        fits = _fits(item, free, slice(start, start + size))
+        yield from (start + numpy.flatnonzero(fits)).tolist()
+        start, size = start + size, 2 * size
+
+
+def _fits(item: _Item, free: NDArray[Any], rows: slice = slice(None)) -> Any:
+    has_room = (free[:, rows] >= item.needs[:, None]).all(axis=0)
+    return item.hosts[rows] & has_room
 
 
 def _copies(needs: NDArray[Any], free: NDArray[Any]) -> Any:

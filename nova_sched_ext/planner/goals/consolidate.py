@@ -22,9 +22,9 @@ from nova_sched_ext.planner.goal import Start
 from nova_sched_ext.planner.milp import Budget
 from nova_sched_ext.planner.milp import Terms
 
-#: After it has failed to empty this many hosts of one kind in a row, the
-#: greedy plan leaves that kind alone.
-_MOST_FAILURES = 4
+#: Once the greedy plan has failed to empty this share of the hosts of one kind
+#: in a row, and at least a few, it leaves that kind alone.
+_FAILING_SHARE = 0.05
 
 
 def run(
@@ -168,16 +168,21 @@ class _Consolidate(Goal):
         rows = [self._table.position[uuid] for uuid in self._candidates]
         off = self._table.listed(spare.off)
         left = self._sizes - collections.Counter(self._pool_of[u] for u in off)
-        failures = collections.Counter[Hashable]()
+        kinds = list(map(self._kind, self._candidates))
+        sizes, failures = collections.Counter(kinds), dict.fromkeys(kinds, 0)
         for done, uuid in enumerate(self._candidates):
             draft.progress('Emptying hosts', len(off), most)
-            pool, kind = self._pool_of[uuid], self._kind(uuid)
+            pool, kind = self._pool_of[uuid], kinds[done]
             if len(off) >= most:
                 return
             if (
                 spare.off[rows[done]]
                 or left[pool] < 2
-                or failures[kind] > _MOST_FAILURES
+                or failures[kind] > max(4, _FAILING_SHARE * sizes[kind])
+                or not all(
+                    emptying.has_hope(draft.within(~spare.off), guest)
+                    for guest in self._guests(uuid)
+                )
             ):
                 continue
             mark = state.mark()
@@ -219,10 +224,8 @@ class _Consolidate(Goal):
             return destinations.by_key(draft, guest, key)
 
         leaving = self._guests(uuid)
-        return all(emptying.has_hope(draft, g) for g in leaving) and not (
-            emptying.greedily(
-                draft.during(0, 0), leaving, fullest, give_up=True
-            )
+        return not emptying.greedily(
+            draft.during(0, 0), leaving, fullest, True
         )
 
     def _kind(self, uuid: str) -> Hashable:

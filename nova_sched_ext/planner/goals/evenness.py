@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 import math
+from typing import cast
+
+import numpy
 
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import guests
 from nova_sched_ext.cloud.analysis import ideal_load
 from nova_sched_ext.cloud.analysis import load
+from nova_sched_ext.evaluator.host_table import Mask
 from nova_sched_ext.planner import capacity_constraints
+from nova_sched_ext.planner.by_load import Numbers
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover.failover_reserve import SpareRoom
 from nova_sched_ext.planner.formulation import Program
@@ -20,15 +25,17 @@ HAIR = 1e-9
 
 
 def spares_devices(
-    draft: Draft, guest: model.Guest, host: str, load_after: float
-) -> bool:
+    draft: Draft, guest: model.Guest, loads_after: Numbers | float
+) -> Mask:
     """As in the scheduler, free devices keep most other guests off a host."""
     source, kept = draft.host_of(guest), draft.by_load.kept()
-    to, away = (draft.state.positions[u] for u in (host, source.uuid))
-    if not kept[to] or kept[away] or guests.has_devices(guest):
-        return True
-    here = policy.key([load.load(draft.state, source) / 100])
-    return policy.key([load_after / 100], scarce=1) < here
+    if kept[draft.state.positions[source.uuid]] or guests.has_devices(guest):
+        return numpy.ones_like(kept)
+    here = load.load(draft.state, source) / 100
+    # With one share the key needs no comparison, so it takes an array too.
+    _, there = policy.key([cast(float, loads_after / 100)], scarce=1)
+    spared: Mask = ~kept | (there < here)
+    return spared
 
 
 class Even(Goal):
@@ -80,6 +87,7 @@ class Even(Goal):
     def allows(self, guest: model.Guest, host: str) -> bool:
         layout = self.draft.layout(guest)
         name = self._state.nodes[host].name
-        return (not layout or layout.is_no_worse(name)) and spares_devices(
-            self.draft, guest, host, self._ceiling
+        spared = spares_devices(self.draft, guest, self._ceiling)
+        return bool(spared[self._state.positions[host]]) and (
+            not layout or layout.is_no_worse(name)
         )

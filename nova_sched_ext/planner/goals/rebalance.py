@@ -225,15 +225,15 @@ class _Pool:
         for guest in self._worth_moving(source, self._lowest()):
             wanted, needs = groups.Layout.is_no_worse, guests.needs(guest)
             amounts = draft.ask(guest, draft.actions(guest)[-1]).screen.needs
-            hosts = emptier & (draft.by_load.loads_with(amounts) < now - HAIR)
+            loads = draft.by_load.loads_with(amounts)
+            hosts = emptier & (loads < now - HAIR)
+            hosts &= evenness.spares_devices(draft, guest, loads)
             for option in destinations.emptiest(draft, guest, wanted, hosts):
                 host, mark = option.fit.host, state.mark()
                 key = host, state.versions[host], needs
-                after = self._load_with(option)
                 if (
-                    after < now - HAIR
+                    self._load_with(option) < now - HAIR
                     and key not in self._reserved
-                    and evenness.spares_devices(draft, guest, host, after)
                     and draft.take(option)
                 ):
                     if spare.allows():
