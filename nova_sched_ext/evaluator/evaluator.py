@@ -52,11 +52,7 @@ class Evaluator:
         """
         loaded = self.loaded
         if loaded.kept > self._most_kept:
-            self._shapes.clear()
-            # Shapes refer to themselves through their requests, and a full
-            # collection is otherwise rare.
-            gc.collect()
-            loaded.kept = 0
+            self._free_memory()
         source = None if action == 'boot' else self.state.host_of(guest)
         # Naming a host only hides the sharing providers.
         named = named and bool(self.state.sharing or loaded.has_foreign)
@@ -80,6 +76,16 @@ class Evaluator:
         if self.loaded.reads_projects:
             return guest.project_id, guest.user_id
         return self._is_named_project(guest.project_id) and guest.project_id
+
+    def _free_memory(self) -> None:
+        for shape in self._shapes.values():
+            shape.forget_verdicts()
+        if 2 * _SHAPE_SIZE * len(self._shapes) > self._most_kept:
+            self._shapes.clear()
+            # Shapes refer to themselves through their requests, and a full
+            # collection is otherwise rare.
+            gc.collect()
+        self.loaded.kept = _SHAPE_SIZE * len(self._shapes)
 
     def _has_aggregate(self, project: str) -> bool:
         """Nova treats all projects alike that no aggregate names."""

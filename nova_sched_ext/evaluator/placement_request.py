@@ -113,7 +113,16 @@ class PlacementRequest:
         ]
         if new:
             self.shape.loaded.kept += len(new)
-            known.update((keys[u], v) for u, v in self.judge(new).items())
+            # A refusal of this guest alone says nothing about its shape.
+            is_typical = not (self._group or self.beyond_hosts())
+            for uuid, verdict in self.judge(new).items():
+                known[keys[uuid]] = verdict
+                if (
+                    is_typical
+                    and self.shape.screen
+                    and isinstance(verdict, Stop)
+                ):
+                    self.screen.note_refusal(uuid)
         return {
             uuid: _SOURCE if uuid == source else known[key]
             for uuid, key in keys.items()

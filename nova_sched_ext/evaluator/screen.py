@@ -79,6 +79,8 @@ class Screen:
         self._ways: list[tuple[Mask, list[tuple[int, int]]]] = []
         self._changing: list[Any] = []
         self._pins = 0
+        # For each host, the version in which the filters last refused it.
+        self._refused_in: Any = None
         if shape.refused:
             return
         by_setup = self._by_setup()
@@ -105,7 +107,19 @@ class Screen:
             found |= fits
         if self._pins:
             found &= self._table.pinnable() >= self._pins
+        if self._refused_in is not None:
+            found &= self._refused_in != self._table.versions()
         return found
+
+    def note_refusal(self, uuid: str) -> None:
+        """Rule a host out for as long as it stays as it is.
+
+        The sums cannot show, for example, that no NUMA node has the memory.
+        """
+        if self._refused_in is None:
+            self._refused_in = numpy.full(len(self.suited), -1)
+        row = self._table.position[uuid]
+        self._refused_in[row] = self._table.versions()[row]
 
     def certain(self) -> Mask:
         """The suited hosts on which only sums and group counts can refuse."""

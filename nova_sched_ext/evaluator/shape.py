@@ -86,6 +86,11 @@ class Shape:
             text = query.resources.to_querystring()
             self.generators.append(loaded.generator(text))
 
+    def forget_verdicts(self) -> None:
+        self.known.clear()
+        self._claims.clear()
+        self.weighing = None
+
     def request(self, guest: model.Guest, group: Any) -> Request:
         """:param group: nova's InstanceGroup, or None."""
         spec = copy.copy(self.spec)

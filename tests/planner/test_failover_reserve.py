@@ -175,8 +175,11 @@ def test_the_kept_evacuations_stay_legal_through_moves_and_undo(
             if not reserve.allows():
                 state.undo(marks.pop())
             elif rng.random() < 0.1:
+                if rng.random() < 0.3:
+                    reserve.settle()
                 del marks[rng.randrange(len(marks)) + 1 :]
                 state.undo(marks.pop())
+                assert reserve.allows()
         failing = Draft(draft.evaluator, evacuating=True).within(~reserve.off)
         ways = {name: way.hosts for name, way in reserve._ways.items()}
         shared = ways.pop(failover_reserve._WAITING)

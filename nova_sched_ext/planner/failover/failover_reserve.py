@@ -19,6 +19,8 @@ from nova_sched_ext.planner.failover.packing import Evacuation
 #: In a larger cloud the solver is too slow to judge the steps of a plan. A
 #: step is then refused unless the quick search finds each evacuation.
 _MOST_HOSTS_FOR_SOLVER = 24
+#: To change a host on which more losses than this rely takes too many repairs.
+_MOST_USERS = 128
 #: Stands among the losses for the guests of the hosts that are down already.
 _WAITING = ''
 
@@ -47,7 +49,8 @@ class SpareRoom:
         self._ways: dict[str, Evacuation] = {}
         #: By the UUID of a host or a server group, the losses that rely on it.
         self._users = collections.defaultdict[str, set[str]](set)
-        self._arrivals = numpy.zeros(len(state.nodes), int)
+        self._user_counts = numpy.zeros(len(state.nodes), int)
+        self._undoable = object()
         #: By a host's UUID, the losses that it is a part of.
         self._parts = collections.defaultdict[str, list[str]](list)
         self._units: Mapping[str, list[model.Host]] = {}
@@ -61,7 +64,22 @@ class SpareRoom:
     @property
     def relied_on(self) -> Mask:
         """The hosts to which the evacuations send guests."""
-        return self._arrivals > 0
+        return self._user_counts > 0
+
+    @property
+    def vital(self) -> Mask:
+        """Those of them that a plan had better leave alone.
+
+        Only a large cloud has any, and they are few however large it is.
+        """
+        return self._user_counts > _MOST_USERS
+
+    def settle(self) -> None:
+        """Let no undo of the steps so far bring older evacuations back.
+
+        That saves repairs if much the same moves are about to be made again.
+        """
+        self._undoable = object()
 
     def switch_off(self, hosts: Mask) -> None:
         """Set ``off``, until an undo of the State."""
@@ -81,8 +99,7 @@ class SpareRoom:
         changed = numpy.flatnonzero(versions != self._proven)
         if not self._mend(self._spoilt_by(changed)):
             return False
-        undo = changed, self._proven[changed]
-        self._state.on_undo(functools.partial(self._proven.put, *undo))
+        self._on_undo(self._proven.put, changed, self._proven[changed])
         self._proven[changed] = versions[changed]
         return True
 
@@ -120,6 +137,10 @@ class SpareRoom:
             for name in self._idle
             if not self._find(name, with_solver=True)
         ]
+
+    def _on_undo(self, revert: Callable[..., object], *args: object) -> None:
+        token = self._undoable
+        self._state.on_undo(lambda: token is self._undoable and revert(*args))
 
     def _versions(self) -> NDArray[Any]:
         return numpy.where(self.off, -1, self._table.versions())
@@ -199,30 +220,26 @@ class SpareRoom:
 
     def _mend_one(self, name: str, spoilt: set[str]) -> bool:
         with_solver = len(self._state.nodes) <= _MOST_HOSTS_FOR_SOLVER
-        way = self._patched(name, spoilt) or self._find(name, with_solver)
+        if name == _WAITING:
+            way = self._for_the_waiting(spoilt, with_solver)
+        else:
+            way = self._patched(name, spoilt) or self._find(name, with_solver)
         if not way:
             self._tight[name] = None
             return False
-        undo = functools.partial(self._store, name, self._ways[name])
-        self._state.on_undo(undo)
+        self._on_undo(self._store, name, self._ways[name])
         self._store(name, way)
         return True
 
     def _patched(self, name: str, spoilt: set[str]) -> Evacuation | None:
         """Keep what still holds, and send the other guests to other hosts."""
         old, draft = self._ways[name], self._failing.within(~self.off)
-        if name == _WAITING:
-            # To take a host that the losses rely on would spoil most of them.
-            others = self.relied_on & ~self._waiting.hosts
-            draft = host_loss.in_service(draft).within(~others)
-            leaving = set(old.hosts)
-        elif sum(host.uuid in spoilt for host in self._units[name]) > 1:
+        if sum(host.uuid in spoilt for host in self._units[name]) > 1:
             # A guest may have moved within the rack, and so have a new source.
             return None
-        else:
-            draft, needy = self._waiting.problem(draft, self._units[name])
-            leaving = {g for g in old.hosts if g in self._waiting.way.hosts}
-            leaving.update(guest.uuid for guest in needy)
+        draft, needy = self._waiting.problem(draft, self._units[name])
+        leaving = {g for g in old.hosts if g in self._waiting.way.hosts}
+        leaving.update(guest.uuid for guest in needy)
         gone = {old.hosts[guest] for guest in old.hosts.keys() - leaving}
         kept = old.without(spoilt | gone)
         way = packing.find(
@@ -232,25 +249,43 @@ class SpareRoom:
         )
         return None if way.left else way.beside(kept)
 
+    def _for_the_waiting(
+        self, spoilt: set[str], with_solver: bool
+    ) -> Evacuation | None:
+        """Like ``_patched``, and with more hosts in play if that fails."""
+        old, own = self._waiting.way, self._waiting.hosts
+        draft = host_loss.in_service(self._failing).within(~self.off)
+        # To take a host that losses rely on would spoil their evacuations.
+        for avoided, is_last in (self.relied_on, False), (self.vital, True):
+            kept = old.without(spoilt)
+            rest = draft.within(own | ~avoided).without(kept.hosts.values())
+            guests = [
+                self._state.guests[g] for g in old.hosts if g not in kept.hosts
+            ]
+            way = packing.find(rest, guests, old.hosts)
+            if with_solver and is_last:
+                way = evacuating.completed(rest, guests, way)
+            if not way.left:
+                return way.beside(kept)
+            spoilt = spoilt.union(self._waiting.in_the_way(draft, way.left))
+        return None
+
     def _find(self, name: str, with_solver: bool) -> Evacuation | None:
-        draft = self._failing.within(~self.off)
-        earlier = self._ways[name].hosts if name in self._ways else {}
-        if name != _WAITING:
-            return host_loss.evacuation(
-                draft, self._units[name], self._waiting, earlier, with_solver
-            )
-        draft = host_loss.in_service(draft)
-        guests = [self._state.guests[uuid] for uuid in earlier]
-        way = packing.find(draft, guests, earlier)
-        way = evacuating.completed(draft, guests, way) if with_solver else way
-        return None if way.left else way
+        return host_loss.evacuation(
+            self._failing.within(~self.off),
+            self._units[name],
+            self._waiting,
+            self._ways[name].hosts if name in self._ways else None,
+            with_solver,
+        )
 
     def _store(self, name: str, way: Evacuation) -> None:
         guests, old = self._state.guests, self._ways.get(name, Evacuation({}))
-        for each, change, count in (old, set.discard, -1), (way, set.add, 1):
+        for each, change in (old, set.discard), (way, set.add):
             for guest, host in each.hosts.items():
-                self._arrivals[self._table.position[host]] += count
                 change(self._users[host], name)
+                row = self._table.position[host]
+                self._user_counts[row] = len(self._users[host])
                 if group := guests[guest].group:
                     change(self._users[group], name)
         self._ways[name] = way

@@ -42,6 +42,7 @@ def run(
     spare.keep(lambda: goal.greedily(draft.during(0.2, 0.8), possible))
     is_proven = goal.improve(start, possible)
     goal.count = len(goal.emptied()[: goal.count])
+    spare.settle()
     search.merge_second_moves(draft, start, lambda: not goal.shortfall())
     off = [state.nodes[uuid] for uuid in goal.emptied()[: goal.count]]
     spare.switch_off(draft.evaluator.table.mask(host.uuid for host in off))
@@ -175,12 +176,13 @@ class _Consolidate(Goal):
             pool, kind = self._pool_of[uuid], kinds[done]
             if len(off) >= most:
                 return
+            usable = draft.within(~(spare.off | spare.vital))
             if (
-                spare.off[rows[done]]
+                usable.is_closed(uuid)
                 or left[pool] < 2
                 or failures[kind] > max(4, _FAILING_SHARE * sizes[kind])
                 or not all(
-                    emptying.has_hope(draft.within(~spare.off), guest)
+                    emptying.has_hope(usable, guest)
                     for guest in self._guests(uuid)
                 )
             ):
@@ -188,7 +190,7 @@ class _Consolidate(Goal):
             mark = state.mark()
             spare.switch_off(spare.off | self._table.mask([uuid]))
             upcoming = rows[done : done + most - len(off)]
-            is_empty = self._empty(draft.within(~spare.off), uuid, upcoming)
+            is_empty = self._empty(usable.without([uuid]), uuid, upcoming)
             if is_empty and spare.allows():
                 failures[kind] = 0
                 left[pool] -= 1

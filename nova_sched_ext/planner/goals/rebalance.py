@@ -86,6 +86,7 @@ def run(
                 proven.append(pool.even_out(spare))
         if made := len(draft.moves):
             spare.keep(spread_again)
+    spare.settle()
     search.merge_second_moves(draft, start, spare.holds)
     uneven = [pool for pool in pools if pool.too_full()]
     cut_short = draft.is_full and (
