@@ -78,3 +78,20 @@ def test_each_filter_is_screened_or_passes_plain_guests():
     for cls in (*nova_filters.all_filters(), *filters.all_filters()):
         judges = screen._judges(object.__new__(cls))
         assert judges is not filter_facts.Judges.ANYTHING, cls
+
+
+def test_flavors_that_differ_only_in_name_are_screened_apart(write):
+    cloud = playing.load(
+        write("""
+        options:
+          filter_scheduler: {enabled_filters: AggregateTypeAffinityFilter}
+        aggregates: [{name: own, metadata: {instance_type: a}}]
+        hosts: [{name: kept, aggregates: [own]}]
+        flavors: [{name: a, vcpus: 1}, {name: b, vcpus: 1}]
+        """)
+    )
+    with evaluator.opened(cloud) as asking:
+        assert [
+            asking.ask(model.Guest('0' * 32, 'new', flavor)).hopeful().any()
+            for flavor in cloud.flavors
+        ] == [True, False]

@@ -238,6 +238,26 @@ def test_a_named_host_cannot_use_its_shared_disk(explain, write):
     assert (status, stops(result)['h'][1]) == (3, 'shared-pool-hidden')
 
 
+@pytest.mark.parametrize(
+    ('name', 'limit'),
+    [('NumInstancesFilter', 2), ('AggregateNumInstancesFilter', 1)],
+)
+def test_a_filter_gives_its_limit_for_the_host(explain, write, name, limit):
+    path = write(f"""
+        options:
+          filter_scheduler:
+            enabled_filters: {name}
+            max_instances_per_host: 2
+        aggregates: [{{name: few, metadata: {{max_instances_per_host: 1}}}}]
+        hosts: [{{name: h, aggregates: [few]}}]
+        flavors: [{{name: f, vcpus: 1}}]
+        guests: [{{flavor: f, host: h, count: 2}}]
+        """)
+    _, result = explain(path, '--flavor', 'f')
+    facts = {'used': 2, 'limit': limit}
+    assert stops(result) == {'h': (name, 'instance-limit', facts)}
+
+
 def test_result_limit_and_report_mode(explain, write):
     path = write("""
         options:
