@@ -1,6 +1,8 @@
 """Hosts on which nova and Placement disagree, and undeclared disk pools."""
 
+import collections
 from collections.abc import Iterator
+import itertools
 import shlex
 
 import os_traits
@@ -77,8 +79,7 @@ class ProviderCheck(base.Check):
                 'sends there fails.',
             )
         yield from _unmatched(cloud)
-        for aggregate in cloud.cloud.aggregates:
-            yield from _unmirrored(cloud, aggregate)
+        yield from _unmirrored(cloud)
         for pool in storage.suspected_pools(cloud):
             yield POOL_UNDECLARED.at(
                 pool.hosts[0],
@@ -141,19 +142,23 @@ def _deleting(cloud: index.Index, provider: model.Provider) -> Iterator[str]:
     yield shlex.join((*_CLIENT, 'delete', provider.uuid))
 
 
-def _unmirrored(
-    cloud: index.Index, aggregate: model.Aggregate
-) -> Iterator[base.Finding]:
-    members = set(aggregate.hosts)
-    only_in: dict[str, list[str]] = {'nova': [], 'Placement': []}
+def _unmirrored(cloud: index.Index) -> Iterator[base.Finding]:
+    in_nova = collections.defaultdict(set)
+    for aggregate in cloud.cloud.aggregates:
+        for name in aggregate.hosts:
+            in_nova[name].add(aggregate.uuid)
+    only_in = collections.defaultdict(list)
     # Nova finds a provider by its host's name, so it mirrors no Ironic node.
     for host in cloud.hypervisors:
-        root = cloud.providers.get(host.uuid)
-        in_nova = host.name in members
-        if root and in_nova != (aggregate.uuid in root.aggregates):
-            only_in['nova' if in_nova else 'Placement'].append(host.name)
-    for service, hosts in only_in.items():
-        if hosts:
+        if root := cloud.providers.get(host.uuid):
+            for uuid in in_nova[host.name] - root.aggregates:
+                only_in[uuid, 'nova'].append(host.name)
+            for uuid in root.aggregates - in_nova[host.name]:
+                only_in[uuid, 'Placement'].append(host.name)
+    for aggregate, service in itertools.product(
+        cloud.cloud.aggregates, ('nova', 'Placement')
+    ):
+        if hosts := only_in.get((aggregate.uuid, service)):
             problem = NOT_MIRRORED
             # sync_aggregates only ever adds a provider to an aggregate.
             if service != 'nova':
