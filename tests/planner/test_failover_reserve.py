@@ -1,5 +1,6 @@
 """Consolidation, evacuation, and plans that keep a loss survivable."""
 
+import dataclasses
 import random
 
 import numpy
@@ -192,3 +193,33 @@ def test_the_kept_evacuations_stay_legal_through_moves_and_undo(
                 for uuid, host in *others, *own.items():
                     assert after.take(after.option(state.guests[uuid], host))
                 assert not host_loss.needing_a_host(state, lost)
+
+
+def test_a_drain_keeps_a_guest_on_the_storage_that_its_evacuation_needs(write):
+    cloud = playing.load(
+        write("""
+        hosts:
+          - {name: old, rack: r1}
+          - {name: near, rack: r1}
+          - {name: far, rack: r2}
+        aggregates:
+          - {name: ceph, hosts: [old, far], metadata: {shared_disk_pool: vms}}
+        flavors:
+          - {name: s, vcpus: 1, memory_mb: 512, root_gb: 1}
+          - {name: l, vcpus: 1, memory_mb: 1024, root_gb: 1}
+        guests:
+          - {name: first, flavor: l, host: old}
+          - {name: second, flavor: s, host: old}
+          - {name: other, flavor: l, host: far, count: 3}
+        """)
+    )
+    # Without its image, a guest is evacuated only to a host that has its disk.
+    image = dataclasses.replace(cloud.guests[0].image, exists=False)
+    cloud = playing.changed(cloud, 'second', image=image)
+    with playing.drafting(cloud) as draft:
+        old = [host for host in cloud.hosts if host.name == 'old']
+        plan = drain.run(draft, old, 'rack')
+    after = playing.evaluated(cloud, plan)
+    assert 'r1' in survived(cloud, 'rack')
+    assert 'r1' in survived(after, 'rack', off=['old'])
+    assert left(plan) == {'second': 'failover-reserve'}

@@ -143,7 +143,9 @@ class SpareRoom:
         self._state.on_undo(lambda: token is self._undoable and revert(*args))
 
     def _versions(self) -> NDArray[Any]:
-        return numpy.where(self.off, -1, self._table.versions())
+        """A host's number changes with its guests, and when it goes off."""
+        versions = self._table.versions()
+        return numpy.where(self.off, ~versions, versions)
 
     def _find_first_ways(self, draft: Draft) -> None:
         self._units = units = host_loss.units(self._state, self._unit)
