@@ -116,3 +116,27 @@ def test_the_solver_saves_no_loss_that_is_called_hopeless(seed, monkeypatch):
     quickly = survived()
     monkeypatch.setattr(packing, '_is_hopeless', lambda items, free: False)
     assert survived() == quickly
+
+
+def test_a_refused_guest_does_not_take_the_host_that_another_needs(write):
+    # The sums send the small guest to the legacy host, which refuses it.
+    cloud = playing.load(
+        write("""
+        hosts:
+          - {name: a, cpu_shared_set: 0-7, memory_mb: 8704}
+          - {name: b, vcpu_pin_set: 0-7, memory_mb: 3584}
+          - {name: c, cpu_shared_set: 0-7, memory_mb: 2560}
+          - {name: lost, cpu_shared_set: 0-7, memory_mb: 16896}
+        flavors:
+          - {name: large, vcpus: 1, memory_mb: 8192}
+          - {name: small, vcpus: 1, memory_mb: 2048,
+             extra_specs: {'hw:numa_nodes': '1'}}
+          - {name: pinned, vcpus: 1, memory_mb: 1024,
+             extra_specs: {'hw:cpu_policy': dedicated}}
+        guests:
+          - {flavor: pinned, host: b}
+          - {flavor: large, host: lost}
+          - {flavor: small, host: lost}
+        """)
+    )
+    assert 'lost' in proven(cloud)

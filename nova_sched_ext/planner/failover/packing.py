@@ -104,7 +104,7 @@ def find(
     with draft.state.trial():
         for question in others:
             uuid = question.guest.uuid
-            if host := _place(draft, question, first.get(uuid)):
+            if host := _place(draft, question, first):
                 judged[uuid] = host
             else:
                 left.append(question.guest)
@@ -163,13 +163,19 @@ def _takers(draft: Draft, question: PlacementRequest) -> Mask:
 
 
 def _place(
-    draft: Draft, question: PlacementRequest, first: str | None
+    draft: Draft, question: PlacementRequest, planned: Mapping[str, str]
 ) -> str | None:
-    """Move one guest in the State. Returns the UUID of its host."""
+    """Move one guest in the State. Returns the UUID of its host.
+
+    :param planned: each guest's host by the sums alone. This guest tries its
+        own first, and those of the other guests last.
+    """
     table, hosts = question.table, question.hopeful() & draft.is_open
     rows: list[int] = numpy.flatnonzero(hosts).tolist()
     # Neighbours in the table may share a rack, and refuse for the same cause.
     tried = [table.uuids[n] for n in rows[:: 1 + len(rows) // _MOST_REFUSALS]]
+    tried.sort(key=set(planned.values()).__contains__)
+    first = planned.get(question.guest.uuid)
     if first and hosts[table.position[first]]:
         tried.insert(0, first)
     for uuid in tried:
