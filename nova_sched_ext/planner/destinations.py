@@ -229,7 +229,7 @@ def _sampled(hosts: Numbers, key: Numbers, size: int) -> Iterator[int]:
     A weigher may care for something else, or shun the emptiest hosts.
     """
     keys = key[hosts]
-    # The first host usually takes the guest, and to sort thousands is slow.
+    # The best host usually takes the guest, so sort only if it does not.
     yield hosts[keys.argmin()]
     hosts = hosts[numpy.argsort(keys, kind='stable')]
     if 0 < size < len(hosts):

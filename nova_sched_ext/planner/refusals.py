@@ -73,7 +73,10 @@ def sum_up(stops: Iterable[Stop]) -> tuple[str, dict[str, int]]:
 
 
 def _cause(verdict: Option | Stop) -> Any:
-    """None for an option. Hosts that could never take the guest sort last."""
+    """A key by which refusals are counted, or None for an option.
+
+    The keys of hosts that could never take the guest sort last.
+    """
     if not isinstance(verdict, Stop):
         return None
     is_ours = verdict.lasting and verdict.stage == PLANNER
@@ -99,9 +102,10 @@ def _refused_to_all_alike(draft: Draft, guest: model.Guest) -> Mask:
 def _shared_causes(
     draft: Draft, guest: model.Guest, hosts: Mask
 ) -> dict[Any, int]:
-    """Hosts are judged again only if they changed since a like guest asked.
+    """How many of these hosts give each ``_cause``.
 
-    Otherwise each of a large cloud's stranded guests would ask every host.
+    Similar guests share the answers, and a host is judged again only after it
+    has changed. Otherwise each stranded guest would ask every host.
     """
     table, source = draft.evaluator.table, draft.host_of(guest)
     key = (
@@ -111,6 +115,7 @@ def _shared_causes(
     )
     if key not in table.kept:
         table.kept[key] = {}, *numpy.full((2, len(hosts)), -1)
+    # A number for each cause, and each host's cause and version when judged.
     causes, numbers, versions = table.kept[key]
     stale = hosts & (versions != table.versions())
     alone = dataclasses.replace(guest, group=None)

@@ -19,9 +19,11 @@ from nova_sched_ext.planner.failover.packing import Evacuation
 #: In a larger cloud the solver is too slow to judge the steps of a plan. A
 #: step is then refused unless the quick search finds each evacuation.
 _MOST_HOSTS_FOR_SOLVER = 24
-#: To change a host on which more losses than this rely takes too many repairs.
+#: A host is vital if more losses than this send guests to it. A change to it
+#: would spoil all their evacuations, which are slow to find again.
 _MOST_USERS = 128
-#: Stands among the losses for the guests of the hosts that are down already.
+#: The guests of hosts that are down already are *waiting*. Their evacuation is
+#: kept like that of a loss, under this name.
 _WAITING = ''
 
 #: By the name of a loss, the hosts that may no longer suit its evacuation.
@@ -46,19 +48,23 @@ class SpareRoom:
         self.off = self._table.mask(())
         #: The losses that have refused a step. They are judged first.
         self._tight: dict[str, None] = {}
+        #: The evacuation of each loss, by its name.
         self._ways: dict[str, Evacuation] = {}
         #: By the UUID of a host or a server group, the losses that rely on it.
         self._users = collections.defaultdict[str, set[str]](set)
         self._user_counts = numpy.zeros(len(state.nodes), int)
+        #: ``settle`` replaces this token, which cancels earlier ``_on_undo``s.
         self._undoable = object()
         #: By a host's UUID, the losses that it is a part of.
         self._parts = collections.defaultdict[str, list[str]](list)
         self._units: Mapping[str, list[model.Host]] = {}
+        #: The losses of empty hosts, for which no room is kept.
         self._idle: list[str] = []
         if unit != 'none':
             self._find_first_ways(draft)
         #: The hosts' versions at which the evacuations were last right.
         self._proven = self._versions()
+        #: The State's version when the tied guests were last all placed anew.
         self._proven_in_full = state.version
 
     @property
@@ -68,16 +74,17 @@ class SpareRoom:
 
     @property
     def vital(self) -> Mask:
-        """Those of them that a plan had better leave alone.
+        """The hosts that so many losses rely on that a plan should keep off.
 
         Only a large cloud has any, and they are few however large it is.
         """
         return self._user_counts > _MOST_USERS
 
     def settle(self) -> None:
-        """Let no undo of the steps so far bring older evacuations back.
+        """Keep the present evacuations even if the steps so far are undone.
 
-        That saves repairs if much the same moves are about to be made again.
+        Call it before a plan is undone and made again with small changes. The
+        evacuations then nearly fit the new plan, and need few repairs.
         """
         self._undoable = object()
 
@@ -190,7 +197,11 @@ class SpareRoom:
         return spoilt
 
     def _is_too_near(self, way: Evacuation, group: str, host: str) -> bool:
-        """Whether a member on this host may keep another from its new one."""
+        """Whether the group's member on this host may spoil the evacuation.
+
+        It may if another member is sent to this host, or if the group has
+        changed since a tied member was placed.
+        """
         version = self._state.versions[group]
         return any(
             way.hosts.get(member.uuid) == host
@@ -254,10 +265,14 @@ class SpareRoom:
     def _for_the_waiting(
         self, spoilt: set[str], with_solver: bool
     ) -> Evacuation | None:
-        """Like ``_patched``, and with more hosts in play if that fails."""
+        """Repair the waiting guests' evacuation, in up to two attempts.
+
+        The first moves only the guests whose hosts are spoilt, and avoids the
+        hosts that losses rely on, so as not to spoil their evacuations. The
+        second also moves those in the way, and avoids only the vital hosts.
+        """
         old, own = self._waiting.way, self._waiting.hosts
         draft = host_loss.in_service(self._failing).within(~self.off)
-        # To take a host that losses rely on would spoil their evacuations.
         for avoided, is_last in (self.relied_on, False), (self.vital, True):
             kept = old.without(spoilt)
             rest = draft.within(own | ~avoided).without(kept.hosts.values())

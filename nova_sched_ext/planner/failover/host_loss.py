@@ -20,8 +20,8 @@ from nova_sched_ext.progress import Progress
 from nova_sched_ext.progress import silent
 
 YES, NO, NOT_JUDGED = 'yes', 'no', unjudged.CODE
-#: One loss places anew the waiting guests of at most this many hosts, so that
-#: its cost does not grow with the number of hosts that are down.
+#: How many of the hosts that are set aside for waiting guests one loss may
+#: open. It keeps the cost of a loss from growing with the hosts that are down.
 _MOST_OPENED = 32
 
 
@@ -41,10 +41,11 @@ class Loss:
 
 
 class Waiting:
-    """Room for the guests of the hosts that are down already.
+    """Room for the *waiting* guests: those of hosts that are down already.
 
     All losses share one evacuation of these guests, and keep off its hosts.
-    A loss that needs one of those hosts must place that host's share anew.
+    A loss may *open* one of those hosts for its own guests. It must then also
+    find room for the waiting guests that were to go there.
 
     :param not_judged: guests that may need any amount of room, so that no loss
         in their zone is a yes.
@@ -71,7 +72,7 @@ class Waiting:
     ) -> tuple[Draft, list[model.Guest]]:
         """A draft without the lost hosts, and the guests that need a host.
 
-        :param opened: those of the waiting guests' hosts that it may use.
+        :param opened: the hosts to open. Those of tied guests always are.
         """
         state, uuids = draft.state, [host.uuid for host in lost]
         opened = dict.fromkeys([*uuids, *self._tied, *opened])
@@ -85,7 +86,7 @@ class Waiting:
     def in_the_way(
         self, draft: Draft, left: Sequence[model.Guest]
     ) -> list[str]:
-        """The waiting guests' hosts that are worth opening for these."""
+        """The hosts worth opening for the guests that found no other."""
         if len(self._on) <= _MOST_OPENED:
             return list(self._on)
         table = draft.evaluator.table

@@ -20,7 +20,7 @@ from nova_sched_ext.evaluator.placement_request import PlacementRequest
 from nova_sched_ext.planner.draft import EVACUATE
 from nova_sched_ext.planner.draft import Draft
 
-#: A guest that the filters refuse on this many hosts is left to the solver.
+#: A guest is tried on at most this many hosts, and then left to the solver.
 _MOST_REFUSALS = 32
 #: How a host is chosen in each pass, until one leaves no guest. With the first
 #: that fits, all losses rely on the same few hosts, so a plan can leave those
@@ -38,8 +38,9 @@ class Evacuation:
     #: For the hosts that take only packed guests, the room that those need,
     #: in the columns of ``HostTable.free``.
     needs: Mapping[str, NDArray[Any]] = dataclasses.field(default_factory=dict)
-    #: The guests whose verdicts depend on more than their new host, each with
-    #: the version of its server group.
+    #: The guests that a change to some other host can keep from their new one,
+    #: for example through a hint, a cap per rack or shared storage. Every
+    #: repair places them anew. The value is the version of the guest's group.
     tied: Mapping[str, int] = dataclasses.field(default_factory=dict)
     #: The guests for which no host was found.
     left: Sequence[model.Guest] = ()
@@ -55,7 +56,7 @@ class Evacuation:
         )
 
     def beside(self, kept: 'Evacuation') -> 'Evacuation':
-        """Join a result of ``without`` that shares no host with this way."""
+        """Add the kept part of an older way, which must use other hosts."""
         return dataclasses.replace(
             self,
             hosts={**kept.hosts, **self.hosts},
@@ -172,7 +173,8 @@ def _place(
     """
     table, hosts = question.table, question.hopeful() & draft.is_open
     rows: list[int] = numpy.flatnonzero(hosts).tolist()
-    # Neighbours in the table may share a rack, and refuse for the same cause.
+    # Sample evenly, since hosts that are next to each other in the table may
+    # share a rack, and so refuse for the same cause.
     tried = [table.uuids[n] for n in rows[:: 1 + len(rows) // _MOST_REFUSALS]]
     tried.sort(key=set(planned.values()).__contains__)
     first = planned.get(question.guest.uuid)
