@@ -21,7 +21,7 @@ from nova_sched_ext.policy import overcommit
 
 MEMBERS_IN_RACK = 'members in a rack'
 _MEMBERS_ON_HOST = 'members on a host'
-_SMALL_PAGES = 'memory outside huge pages'
+SMALL_PAGES = 'memory outside huge pages'
 #: How a shortage is worded: the resource, its unit, and the amount in a unit.
 _WORDS = {
     orc.MEMORY_MB: ('memory', ' GiB', 1024),
@@ -58,7 +58,7 @@ def held(state: State, guest: model.Guest, host: model.Host) -> dict[Row, int]:
             rows[Row(host.uuid, pool, cell.id)] += cell.memory_mb
     small = pages.small_pages(state, host, guest)
     if small and guest in small.users:
-        rows[Row(host.uuid, _SMALL_PAGES)] = guest.flavor.memory_mb
+        rows[Row(host.uuid, SMALL_PAGES)] = guest.flavor.memory_mb
     if guest.group:
         rows[Row(host.uuid, _MEMBERS_ON_HOST, guest.group)] = 1
         for rack in sorted(map(str, state.domains_of(host.name))):
@@ -97,7 +97,7 @@ def free(state: State, host: model.Host) -> dict[Row, int]:
             rows[Row(host.uuid, name, cell.id)] = left // 1024
     # If one cell is over its limit, these figures are not the whole host's.
     if (small := pages.small_pages(state, host)) and small.cell is None:
-        rows[Row(host.uuid, _SMALL_PAGES)] = small.room_mb - small.used_mb
+        rows[Row(host.uuid, SMALL_PAGES)] = small.room_mb - small.used_mb
     return dict(rows)
 
 

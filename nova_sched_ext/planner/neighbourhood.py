@@ -123,6 +123,13 @@ class Neighbourhood:
                         state, host, group_uuid, layout
                     )
                 )
+        if draft.evacuating:
+            # Only a plan spares the small pages. Nova's scheduler does not.
+            self.free = {
+                row: left
+                for row, left in self.free.items()
+                if row.resource != capacity_constraints.SMALL_PAGES
+            }
         self._open(boot, allows)
 
     @property

@@ -7,9 +7,12 @@ import random
 import pytest
 
 from nova_sched_ext.evaluator import evaluator
+from nova_sched_ext.planner import emptying
+from nova_sched_ext.planner import search
 from nova_sched_ext.planner.draft import Draft
 from nova_sched_ext.planner.failover import host_loss
 from nova_sched_ext.planner.failover import packing
+from nova_sched_ext.planner.goal import Start
 from tests.planner import clouds
 from tests.planner import playing
 
@@ -140,3 +143,22 @@ def test_a_refused_guest_does_not_take_the_host_that_another_needs(write):
         """)
     )
     assert 'lost' in proven(cloud)
+
+
+@pytest.mark.parametrize('evacuating', [True, False])
+def test_the_solver_spares_small_pages_only_in_a_plan(write, evacuating):
+    cloud = playing.load(
+        write("""
+        hosts:
+          - {name: lost, memory_mb: 16384}
+          - {name: huge, memory_mb: 16384, numa_nodes: 1, huge_pages_2m: 6144}
+        flavors: [{name: f, vcpus: 1, memory_mb: 8192}]
+        guests: [{flavor: f, host: lost}]
+        """)
+    )
+    with evaluator.opened(cloud) as asking:
+        draft, (guest,) = Draft(asking, evacuating=evacuating), cloud.guests
+        goal = emptying.Leave(draft, [guest])
+        goal.open({guest.uuid: draft.is_open}, bystanders=False)
+        search.improve(goal, Start.here(draft))
+        assert goal.left() == ([] if evacuating else [guest])
