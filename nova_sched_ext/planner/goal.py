@@ -25,7 +25,10 @@ class Goal(abc.ABC):
 
     @abc.abstractmethod
     def shortfall(self) -> float:
-        """How far the State is from the goal. It is 0 once that is reached."""
+        """How far the State is from the goal.
+
+        It is 0 once that is reached, and infinite if the State is unsafe.
+        """
 
     @abc.abstractmethod
     def shortfall_in(self, program: Program) -> tuple[Terms, int]:

@@ -69,6 +69,9 @@ def improve(goal: Goal, start: Start, budget: Budget | None = None) -> bool:
         before = cost(goal, start)
         if not (before.shortfall or (before.stops and not whole)):
             break
+        # A round needs a finite shortfall to aim below.
+        if before.shortfall == math.inf:
+            break
         draft.progress('Solving', int(given - budget.left), int(given))
         if failures >= (1 if few else _MOST_FAILURES):
             break

@@ -140,6 +140,8 @@ class _Search:
     def _keep_if_better(self, promised: float) -> bool:
         """Returns whether the draft has come as near as the proposal did."""
         found = cost(self._goal, self._start)
+        if found.shortfall == math.inf:
+            return False
         # A plan that falls short is of use only for what it gains.
         is_gain = found.shortfall < self._best.shortfall
         if found <= self._best and (is_gain or found.shortfall <= promised):

@@ -223,3 +223,21 @@ def test_a_drain_keeps_a_guest_on_the_storage_that_its_evacuation_needs(write):
     assert 'r1' in survived(cloud, 'rack')
     assert 'r1' in survived(after, 'rack', off=['old'])
     assert left(plan) == {'second': 'failover-reserve'}
+
+
+@pytest.mark.parametrize(
+    'hosts',
+    [
+        [(8, 2, 2), (16,), (32, 4, 12, 1), (16,), (16, 1, 6, 4)],
+        *(
+            [(64, 1 + n % 30, 63 - n % 30) for n in range(full)] + [(64,)] * 2
+            for full in (60, 140)
+        ),
+    ],
+)
+def test_consolidate_keeps_an_empty_host_that_a_loss_needs(hosts):
+    cloud = clouds.by_memory(hosts)
+    plan = playing.consolidate(cloud)
+    after = playing.evaluated(cloud, plan)
+    in_use = {guest.host for guest in after.guests}
+    assert plan.disable and survived(after, off=plan.disable) == in_use

@@ -93,8 +93,7 @@ class _Consolidate(Goal):
     def emptied(self) -> list[str]:
         """Each pool keeps a host in service, even if it has no guests."""
         left, found = self._sizes.copy(), []
-        off, row = self._spare.off, self._table.position
-        for uuid in sorted(self._candidates, key=lambda u: not off[row[u]]):
+        for uuid in self._candidates:
             host = self._state.nodes[uuid]
             if left[self._pool_of[uuid]] > 1 and emptying.is_empty(
                 self._state, host
@@ -202,16 +201,22 @@ class _Consolidate(Goal):
 
     def improve(self, start: Start, most: int) -> bool:
         """Returns whether no plan empties as many hosts in fewer moves."""
+        off = self._table.listed(self._spare.off)
+        # An empty host that the greedy plan left on may be one that a loss
+        # needs. To count it would make that plan look unsafe.
+        needed = {u for u in self._candidates if not self._guests(u)} - {*off}
+        self._candidates = [u for u in self._candidates if u not in needed]
         budget, self.count = Budget(), most
         is_small = search.is_small(self, budget)
         # A round on a few hosts cannot see what the losses need elsewhere.
         if self._is_held_back and not is_small:
             return not self.draft.moves
         # A plan for too many hosts leaves no spare room, and is refused.
-        least = int(self._spare.off.sum()) if is_small else most
+        least = len(off) if is_small else most
         for self.count in range(most, least - 1, -1):
             is_proven = search.improve(self, start, budget)
             if not self.shortfall():
+                is_proven &= not (needed and self._is_held_back)
                 return is_proven or not self.draft.moves
         return not self.draft.moves
 
