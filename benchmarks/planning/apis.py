@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 import contextlib
 import pathlib
+import sqlite3
 from typing import Any
 from unittest import mock
 
@@ -15,6 +16,8 @@ import yaml
 from benchmarks import audit_site
 from nova_sched_ext.cloud import model
 from nova_sched_ext.simulator.embedded import services
+
+_LONG_AGO = '2020-01-01 00:00:00'
 
 
 @contextlib.contextmanager
@@ -32,6 +35,11 @@ def serving(cloud: model.Cloud, folder: pathlib.Path) -> Iterator[str]:
             return_value={},
         ),
     ):
+        # The tools ask again about each guest that changed in the last
+        # minutes. In a real cloud those are few, but here all are new.
+        for cell in site.databases.cell_paths.values():
+            with contextlib.closing(sqlite3.connect(cell)) as db, db:
+                db.execute('UPDATE instances SET created_at = ?', [_LONG_AGO])
         policy.init()
         router = compute.APIRouterV21()
 
