@@ -39,7 +39,7 @@ def serving(cloud: model.Cloud, folder: pathlib.Path) -> Iterator[str]:
         # minutes. In a real cloud those are few, but here all are new.
         for cell in site.databases.cell_paths.values():
             with contextlib.closing(sqlite3.connect(cell)) as db, db:
-                db.execute('UPDATE instances SET created_at = ?', [_LONG_AGO])
+                db.execute('UPDATE instances SET updated_at = ?', [_LONG_AGO])
         policy.init()
         router = compute.APIRouterV21()
 
