@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import highspy
 import numpy
 
-#: The work of a whole command. A unit is about one verdict on a host.
+#: The usual work of a whole command. A unit is about one verdict on a host.
 _WORK = 40_000
 #: A rough solution is taken after this much work, if it is within this share
 #: of the bound.
@@ -26,7 +26,7 @@ class Budget:
 
     Work is counted and not timed, so that the same input gives the same plan.
 
-    :param share: the search's part of the command, from 0 to 1.
+    :param share: the search's work, as a multiple of a command's usual work.
     """
 
     def __init__(self, share: float = 1) -> None:
@@ -170,7 +170,7 @@ def _dive(lp: Any, whole: Any, budget: Budget) -> dict[int, float]:
     bounds = list(zip(lp.col_lower_, lp.col_upper_, strict=True))
 
     def solved(number: int, low: float, high: float) -> float:
-        budget.spend(1 + len(factors) / 1000)
+        budget.spend(1 + len(factors) / 5000)
         highs.changeColBounds(number, low, high)
         highs.run()
         is_optimal = (

@@ -1,9 +1,11 @@
 """The search on clouds that are too large or too full for a greedy plan."""
 
 import collections
+import math
 import random
 
 import pytest
+import yaml
 
 from nova_sched_ext.planner import milp
 from nova_sched_ext.planner import plans
@@ -137,3 +139,47 @@ def test_one_scarce_host_does_not_undo_a_large_consolidation(write):
     plan = playing.consolidate(playing.load(path))
     assert len(plan.disable) >= 14
     assert {'big', 'spare'}.isdisjoint(plan.disable)
+
+
+def lopsided(rng, hosts):
+    """Every second host is full of memory, and the others are full of CPUs."""
+    sizes = (1, 2, 4, 6, 8, 12, 16, 24, 32)
+    flavors = [(n, n * ratio) for n in sizes for ratio in (1, 2, 4)]
+    guests = []
+    for host in range(hosts):
+        cpus, gib = 128 - rng.choice([0, 0, 8]), 288 - rng.choice([0, 0, 32])
+        own = [(c, m) for c, m in flavors if (m > 2 * c) == host % 2]
+        while fitting := [(c, m) for c, m in own if c <= cpus and m <= gib]:
+            c, m = rng.choice(fitting)
+            cpus, gib = cpus - c, gib - m
+            guests.append({'flavor': f'c{c}m{m}', 'host': f'h-{host + 1}'})
+    hardware = {
+        'cores': 128,
+        'cpu_shared_set': '0-127',
+        'cpu_allocation_ratio': 1,
+        'memory_mb': 288 * 1024,
+        'reserved_host_memory_mb': 0,
+    }
+    return yaml.safe_dump(
+        {
+            'hosts': [{'name': 'h', 'count': hosts, **hardware}],
+            'flavors': [
+                {'name': f'c{c}m{m}', 'vcpus': c, 'memory_mb': m * 1024}
+                for c, m in flavors
+            ],
+            'guests': [{'name': f'g{n}', **g} for n, g in enumerate(guests)],
+        }
+    )
+
+
+def test_consolidate_swaps_guests_until_the_sums_allow_no_more(write):
+    cloud = playing.load(write(lopsided(random.Random(0), 80)))
+    flavors = [guest.flavor for guest in cloud.guests]
+    needed = max(
+        math.ceil(sum(f.vcpus for f in flavors) / 128),
+        math.ceil(sum(f.memory_mb for f in flavors) / (288 * 1024)),
+    )
+    plan = playing.consolidate(cloud, survive='none')
+    after = playing.evaluated(cloud, plan)
+    assert len({guest.host for guest in after.guests}) == needed < 70
+    assert len(plan.disable) == 80 - needed

@@ -109,7 +109,10 @@ class _Consolidate(Goal):
         return sorted(filter(self._guests, self._candidates), key=self._price)
 
     def near(self, host: str) -> list[str]:
-        return list(filter(self._guests, super().near(host)))
+        """The hosts in use, and an empty one on which guests can wait."""
+        hosts = list(super().near(host))
+        empty = [uuid for uuid in hosts if not self._guests(uuid)]
+        return [*filter(self._guests, hosts), *empty[:1]]
 
     def shortfall(self) -> float:
         """It is infinite if a loss would no longer be survived."""
@@ -206,7 +209,9 @@ class _Consolidate(Goal):
         # needs. To count it would make that plan look unsafe.
         needed = {u for u in self._candidates if not self._guests(u)} - {*off}
         self._candidates = [u for u in self._candidates if u not in needed]
-        budget, self.count = Budget(), most
+        # This program has every guest in it, unlike those of other goals, and
+        # a search that is cut short empties far fewer hosts.
+        budget, self.count = Budget(2), most
         is_small = search.is_small(self, budget)
         # A round on a few hosts cannot see what the losses need elsewhere.
         if self._is_held_back and not is_small:
