@@ -218,11 +218,10 @@ class VTPM(base.Cloud):
             group='key_manager',
         )
         super().setUp()
-        connection = fakelibvirt.virConnect
-        self.patch(
-            connection,
-            _domain_capability_tpm=connection._domain_capability_tpm_supported,
-        )
+        # Nova's fake libvirt is given a TPM in a different way from one
+        # release to the next, so this sets what the driver reads from it.
+        self.stub('nova.virt.libvirt.host.Host.tpm_models', ['tpm-tis'])
+        self.stub('nova.virt.libvirt.host.Host.tpm_versions', ['2.0'])
         self.stub(
             'nova.virt.libvirt.driver.LibvirtDriver._check_vtpm_support',
             lambda driver: None,
