@@ -16,6 +16,7 @@ from nova_sched_ext.cloud import plan as plans
 from nova_sched_ext.operations.apply import migration
 from nova_sched_ext.operations.apply import nova_api
 from nova_sched_ext.operations.apply import run
+from nova_sched_ext.scheduler import releases
 from tests.operations.apply import base
 
 AUTO = 'AUTO: Connection to libvirt lost'
@@ -99,6 +100,12 @@ class Faults(base.Cloud):
 
         with mock.patch.object(fakelibvirt.Domain, 'migrateToURI3', abort):
             statuses, said = self.apply('--keep-going', status=3)
+        if releases.installed().startswith('31.'):
+            # This release rolls the move back and leaves the guest ACTIVE,
+            # so there is no error to stop at.
+            self.assertEqual(['failed'] * 3, statuses)
+            self.assertEqual([('a', 'ACTIVE')] * 3, self.states(*guests))
+            return
         self.assertEqual(['failed', 'left', 'left'], statuses)
         self.assertIn('it is in ERROR on a', said)
         self.assertCountEqual(guests, self.domains('a'))
