@@ -12,6 +12,7 @@ from nova_sched_ext.cloud import index
 from nova_sched_ext.cloud import model
 from nova_sched_ext.cloud.analysis import cpu_allocations
 from nova_sched_ext.cloud.analysis import guests
+from nova_sched_ext.cloud.analysis import nova_release
 from nova_sched_ext.evaluator.to_nova import flavors
 from nova_sched_ext.policy import overcommit
 
@@ -21,6 +22,11 @@ OVER_CAPACITY = base.Problem(
     'host',
     'Release any leaked allocation. Then raise the allocation ratio again, '
     'or move guests away with "nova-sched-ext plan mend".',
+)
+_RAISE_THE_RATIO = (
+    'Release any leaked allocation. Then raise the allocation ratio until '
+    'the guests fit. Placement before release 14 lets none of them move away '
+    'until they do.'
 )
 LEAKED_ALLOCATION = base.Problem(
     'leaked-allocation',
@@ -63,12 +69,15 @@ class AllocationCheck(base.Check):
 def _over_capacity(
     cloud: index.Index, hosts: _Hosts
 ) -> Iterator[base.Finding]:
+    over_capacity = OVER_CAPACITY
+    if nova_release.holds_guests_over_capacity(nova_release.of(cloud)):
+        over_capacity = over_capacity.but(remedy=_RAISE_THE_RATIO)
     for provider in cloud.providers.values():
         host = hosts.get(provider.uuid)
         # Ironic reserves the whole of a node that is in use.
         if host and host.is_bare_metal:
             continue
-        problem, subject = OVER_CAPACITY, provider.name
+        problem, subject = over_capacity, provider.name
         if host and host.uuid == provider.uuid:
             subject = host.name
         else:

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from nova_sched_ext.checks import runner
+from nova_sched_ext.scheduler import releases
 from tests import clouds
 from tests.planner import playing
 
@@ -29,6 +30,10 @@ def lopsided(ratio=1.0, **options):
     return plan
 
 
+@pytest.mark.skipif(
+    releases.installed().startswith('31.'),
+    reason='Placement 13 lets no guest leave an overdrawn host',
+)
 def test_rebalance_clears_a_lopsided_zone_and_an_overdrawn_host():
     cloud = lopsided(ratio=0.75).cloud()
     found = findings(cloud)
@@ -37,6 +42,23 @@ def test_rebalance_clears_a_lopsided_zone_and_an_overdrawn_host():
     assert findings(followed(cloud, found['zone-lopsided'])) == {}
     mended = followed(cloud, found['over-capacity'])
     assert 'over-capacity' not in findings(mended)
+
+
+def test_on_nova_31_an_overdrawn_host_needs_a_higher_ratio():
+    def cloud(ratio):
+        return dataclasses.replace(
+            lopsided(ratio).cloud(), nova_version='31.0.0'
+        )
+
+    assert not playing.moves(playing.mend(cloud(0.75)))
+    remedy = findings(cloud(0.75))['over-capacity'].remedy
+    assert 'raise the allocation ratio' in remedy
+    assert 'plan mend' not in remedy
+
+    raised = cloud(1.0)
+    found = findings(raised)
+    assert set(found) == {'zone-lopsided'}
+    assert findings(followed(raised, found['zone-lopsided'])) == {}
 
 
 def test_zone_may_be_uneven_for_good_reason():
